@@ -1,0 +1,176 @@
+"""The backend class: picks the kernel for each name and dtype."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy import asarray, ndarray
+
+from ndtensor.backend import Array, Backend, Kernel, Key
+from ndtensor_numpy import _buffers, _elementwise, _memory, _reductions, _tiles
+from ndtensor_numpy._half import is_half, through_float32
+from ndtensor_numpy._tiles import LARGE
+
+# These never round, so half types need no detour through float32.
+_MOVERS = frozenset(
+    {"astype", "broadcast_to", "concat", "copy", "gather", "index", "permute_dims", "roll", "stack", "view"}
+    | {"where", "zero_unreached"}
+)
+
+
+def _as_arrays(function: Kernel) -> Kernel:
+    """NumPy hands back scalars in place of 0-d arrays."""
+
+    def kernel(*operands: Array, **options: Any) -> Array:
+        result = function(*operands, **options)
+        return tuple(map(asarray, result)) if isinstance(result, tuple) else asarray(result)
+
+    return kernel
+
+
+class NumPyBackend(Backend):
+    """Tensors in host memory."""
+
+    @functools.cached_property
+    def namespace(self) -> Any:
+        import array_api_compat.numpy  # slow to import, and the common kernels do without it
+
+        return array_api_compat.numpy
+
+    def kernel(self, name: str, dtype: np.dtype[Any]) -> Kernel:
+        if elementwise := _elementwise.find(name, dtype):
+            return _elementwise.kernel(*elementwise)
+        if is_half(dtype) and name not in _MOVERS:
+            return through_float32(self.kernel(name, np.dtype(np.float32)), dtype)
+        if name in _reductions.UFUNCS:
+            return _reductions.kernel(name, dtype)
+        found = super().kernel(name, dtype)
+        return found if hasattr(self, name) else _as_arrays(found)
+
+    def owns(self, obj: object) -> bool:
+        return isinstance(obj, ndarray)
+
+    def from_host(self, host: Array, index: int | None) -> Array:
+        return host
+
+    def to_host(self, array: Array) -> Any:
+        return array
+
+    def create(self, name: str, index: int | None, /, *args: Any, **options: Any) -> Array:
+        if name in ("empty", "full", "ones") and math.prod(args[0]) >= LARGE:
+            out = _buffers.empty(args[0], options["dtype"])
+            if name != "empty":
+                _tiles.copy_into(out, asarray(args[1] if name == "full" else 1, out.dtype))
+            return out
+        return super().create(name, index, *args, **options)
+
+    address = staticmethod(_memory.address)
+    extent = staticmethod(_memory.extent)
+    scatter_add = staticmethod(_memory.scatter_add)
+    strided = staticmethod(_memory.strided)
+    where = staticmethod(_elementwise.where)
+    write = staticmethod(_memory.write)
+
+    def strides(self, array: Array) -> tuple[int, ...]:
+        strides: tuple[int, ...] = array.strides
+        return strides
+
+    def offset(self, array: Array, anchor: Array) -> int:
+        apart = 0 if array is anchor else _memory.address(array) - _memory.address(anchor)
+        return apart + _memory.below(anchor)
+
+    def is_writable(self, array: Array) -> bool:
+        writable: bool = array.flags.writeable
+        return writable
+
+    def read_only(self, array: Array) -> Array:
+        view = array.view()
+        view.flags.writeable = False
+        return view
+
+    def view(self, array: Array, shape: tuple[int, ...]) -> Array | None:
+        try:
+            return array.reshape(shape, copy=False)
+        except ValueError:
+            return None
+
+    def permute_dims(self, array: Array, axes: tuple[int, ...]) -> Array:
+        return array.transpose(axes)
+
+    def broadcast_to(self, array: Array, shape: tuple[int, ...]) -> Array:
+        if array.ndim or not shape:
+            return np.broadcast_to(array, shape)
+        view = ndarray(shape, array.dtype, array if array.dtype.kind != "V" else array.view("u2"), 0, (0,) * len(shape))
+        view.flags.writeable = False
+        return view
+
+    def copy(self, array: Array) -> Array:
+        return _tiles.copy(array, array.dtype)
+
+    def astype(self, array: Array, dtype: np.dtype[Any]) -> Array:
+        return _tiles.copy(array, dtype)
+
+    def gather(self, array: Array, key: Key) -> Array:
+        *lead, last = key
+        if type(last) is ndarray and last.dtype.kind == "i" and array.flags.c_contiguous and array.size:
+            if len(key) <= array.ndim and all(type(part) is slice and part == slice(None) for part in lead):
+                return array.take(last, axis=len(lead))
+        return array[key]
+
+    def cumulative_sum(self, array: Array, axis: int) -> Array:
+        if array.dtype in (np.float32, np.complex64):  # a float32 running total drifts
+            return np.cumsum(array, axis, np.promote_types(array.dtype, np.float64)).astype(array.dtype)
+        return np.cumsum(array, axis)
+
+    def linalg_eig(self, array: Array) -> tuple[Array, ...]:
+        dtype = np.promote_types(array.dtype, np.complex64)  # NumPy's are real when they happen to be
+        return tuple(part.astype(dtype) for part in np.linalg.eig(array))
+
+    def linalg_eigvals(self, array: Array) -> Array:
+        return np.linalg.eigvals(array).astype(np.promote_types(array.dtype, np.complex64))
+
+    def update(self, name: str, array: Array, *operands: Array) -> None:
+        found = _elementwise.find(name, array.dtype) if array.size >= LARGE else None
+        if not (found and _memory.update_directly(found[0], array, operands)):
+            _tiles.copy_into(array, self._cached_kernel(name, array.dtype)(array, *operands))
+
+    @functools.cached_property
+    def _cached_kernel(self) -> Kernel:
+        return functools.cache(self.kernel)
+
+    def concat(self, arrays: Sequence[Array], axis: int) -> Array:
+        if sum([x.size for x in arrays]) < LARGE:
+            return np.concatenate(arrays, axis)
+        shape = list(arrays[0].shape)
+        shape[axis] = sum(x.shape[axis] for x in arrays)
+        out, start = _buffers.empty(tuple(shape), arrays[0].dtype), 0
+        for x in arrays:
+            _tiles.copy_into(out[(slice(None),) * axis + (slice(start, start + x.shape[axis]),)], x)
+            start += x.shape[axis]
+        return out
+
+    def stack(self, arrays: Sequence[Array], axis: int) -> Array:
+        key = (slice(None),) * axis + (None,)
+        return self.concat([x[key] for x in arrays], axis)
+
+    def matmul(self, x1: Array, x2: Array) -> Array:
+        if x1.ndim == x2.ndim == 2 and x1.shape[0] * x2.shape[1] >= LARGE:
+            return np.matmul(x1, x2, out=_buffers.empty((x1.shape[0], x2.shape[1]), x1.dtype))
+        return asarray(x1 @ x2)
+
+    def zero_unreached(self, gradient: Array, reached: Array) -> Array:
+        if np.count_nonzero(np.isfinite(gradient)) == gradient.size:
+            return gradient
+        return _elementwise.where(reached, gradient, 0.0)
+
+    def set_num_threads(self, count: int) -> None:
+        import threadpoolctl
+
+        threadpoolctl.threadpool_limits(count, user_api="blas")
+
+    def empty_cache(self) -> None:
+        _buffers.clear()

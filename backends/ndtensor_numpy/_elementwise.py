@@ -1,0 +1,107 @@
+"""Elementwise kernels: a ufunc bound ahead of time for small arrays, tiles on the pool for large ones."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy import asarray, ndarray
+
+from ndtensor.backend import Array, Kernel
+from ndtensor_numpy import _special_cases, _tiles
+from ndtensor_numpy._half import is_half, widen
+from ndtensor_numpy._tiles import LARGE
+
+
+def _copy(x: Array, out: Array = None) -> Array:
+    if out is None:
+        return x.copy()
+    out[...] = x
+    return out
+
+
+def _expit(x: Array, out: Array = None) -> Array:
+    with np.errstate(over="ignore"):
+        return np.reciprocal(1 + np.exp(-x), out=out)
+
+
+_REPAIRED: dict[tuple[str, str], Kernel] = {
+    ("floor_divide", "f"): _special_cases.floor_divide,
+    ("pow", "f"): _special_cases.power,
+    ("expm1", "c"): _special_cases.complex_expm1,
+    ("sign", "c"): _special_cases.complex_sign,
+    ("tanh", "c"): _special_cases.complex_tanh,
+    ("expit", "f"): _expit,
+    ("round", "f"): np.rint,
+    ("round", "c"): np.rint,
+    ("conj", "b"): _copy,
+    **{(name, kind): _copy for name in ("ceil", "floor", "round", "trunc") for kind in "biu"},
+}
+
+
+def _in_float32(function: Kernel, dtype: np.dtype[Any]) -> Kernel:
+    def rounded(*operands: Array, out: Array = None) -> Array:
+        result = asarray(function(*map(widen, operands)))
+        return _copy(result, out) if out is not None else result.astype(dtype)
+
+    return rounded
+
+
+def _like_operands(function: Kernel, dtype: np.dtype[Any]) -> Kernel:
+    """For kernels whose answer depends on a scalar being rounded to the half type first."""
+    return lambda *operands, out=None: function(*(asarray(x, dtype) for x in operands), out=out)
+
+
+def find(name: str, dtype: np.dtype[Any]) -> tuple[Kernel, int, np.dtype[Any]] | None:
+    """The function, its number of operands and its result dtype; ``None`` if ``name`` is not elementwise."""
+    work = np.dtype(np.float32) if is_half(dtype) else dtype
+    plain = getattr(np, name, None)
+    function = _REPAIRED.get((name, work.kind), plain if isinstance(plain, np.ufunc) else None)
+    if function is None or getattr(function, "signature", None):
+        return None
+    count = getattr(plain, "nin", 1)
+    result = function(*[np.ones(0, work)] * count).dtype
+    if work is dtype:
+        return function, count, result
+    if name == "nextafter":
+        return _like_operands(function, dtype), count, dtype
+    if result.kind == "b":
+        return _like_operands(_in_float32(function, result), dtype), count, result
+    return _in_float32(function, dtype), count, dtype
+
+
+def kernel(function: Kernel, count: int, dtype: np.dtype[Any]) -> Kernel:
+    def unary(x: Array) -> Array:
+        if x.size >= LARGE:
+            return _tiles.apply(function, dtype, x)
+        result = function(x)
+        return result if type(result) is ndarray else asarray(result)
+
+    def binary(x1: Array, x2: Array) -> Array:
+        if type(x2) is not ndarray:
+            size = x1.size
+        elif type(x1) is not ndarray:
+            size = x2.size
+        else:
+            size = x1.size * x2.size  # a bound on the broadcast size
+            if size >= LARGE and x1.shape == x2.shape:
+                size = x1.size
+        if size >= LARGE:
+            return _tiles.apply(function, dtype, x1, x2)
+        result = function(x1, x2)
+        return result if type(result) is ndarray else asarray(result)
+
+    return unary if count == 1 else binary
+
+
+def _where(condition: Array, x1: Array, x2: Array, out: Array = None) -> Array:
+    result = np.where(condition, x1, x2)
+    return result if out is None else _copy(result, out)
+
+
+def where(condition: Array, x1: Array, x2: Array) -> Array:
+    dtype = (x1 if type(x1) is ndarray else x2).dtype
+    x1, x2 = asarray(x1, dtype), asarray(x2, dtype)  # np.where would wrap a scalar that is out of range
+    if condition.size * x1.size * x2.size < LARGE:
+        return np.where(condition, x1, x2)
+    return _tiles.apply(_where, dtype, condition, x1, x2)

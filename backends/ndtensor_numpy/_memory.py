@@ -1,0 +1,99 @@
+"""Addresses, strided views and writes for NumPy arrays."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ndtensor.backend import Array, Kernel, Key
+from ndtensor_numpy import _tiles
+from ndtensor_numpy._half import is_half, widen
+
+
+def address(array: Array) -> int:
+    pointer: int = array.__array_interface__["data"][0]
+    return pointer
+
+
+def below(array: Array) -> int:
+    """How many bytes of the array lie below its element at index 0."""
+    steps = zip(array.shape, array.strides)
+    return sum((1 - length) * step for length, step in steps if step < 0) if array.size else 0
+
+
+def extent(array: Array) -> int:
+    if array.flags.forc:
+        return int(array.nbytes)
+    return int(array.itemsize + sum((length - 1) * abs(step) for length, step in zip(array.shape, array.strides)))
+
+
+class _Bytes:
+    """Offers the memory that an array spans to NumPy as plain bytes, and keeps the array alive."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (extent(array),),
+            "data": (address(array) - below(array), not array.flags.writeable),
+        }
+
+
+def strided(
+    anchor: Array, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...], offset: int
+) -> Array:
+    memory = np.asarray(_Bytes(anchor))
+    return ndarray(shape, dtype, memory, min(offset, memory.size), strides)
+
+
+def _apart(x: Array, target: Array) -> Array:
+    return x.copy() if type(x) is ndarray and np.may_share_memory(x, target) else x
+
+
+def write(array: Array, key: Key, value: Array) -> None:
+    value = _apart(value, array) if type(value) is ndarray else np.asarray(value, array.dtype)
+    if any(type(part) is ndarray for part in key):
+        # NumPy visits repeated indices in memory order, so only in C order is the last value the one kept.
+        key = tuple(np.asarray(_apart(k, array), order="C") if type(k) is ndarray else k for k in key)
+        array[key] = np.asarray(value, order="C")
+    elif array.size < _tiles.LARGE:
+        array[key] = value
+    else:
+        _tiles.copy_into(array[key], value)
+
+
+def scatter_add(array: Array, key: Key, value: Array) -> None:
+    if not any(type(part) is ndarray for part in key):
+        part = array[key]
+        if part.size < _tiles.LARGE or not update_directly(np.add, part, (value,)):
+            np.add(part, np.asarray(value, part.dtype), out=part)
+    elif not any(type(part) is ndarray and part.dtype.kind != "b" for part in key):
+        array[key] += np.asarray(value, array.dtype)
+    elif is_half(array.dtype):
+        total = widen(array)
+        np.add.at(total, key, widen(value))
+        array[...] = total
+    else:
+        np.add.at(array, key, np.asarray(value, array.dtype))
+
+
+def _may_raise() -> bool:
+    """Whether a floating-point event would be an exception, and so leave an update half done."""
+    if not set(np.geterr().values()) <= {"ignore", "warn"}:
+        return True
+    return any(action == "error" and issubclass(RuntimeWarning, kind) for action, _, kind, *_ in warnings.filters)
+
+
+def update_directly(function: Kernel, array: Array, operands: tuple[Array, ...]) -> bool:
+    """Run a ufunc with ``array`` as its first operand and its output, if that cannot fail midway."""
+    if not isinstance(function, np.ufunc) or function is np.power or _may_raise():
+        return False
+    operands = tuple(np.asarray(x if x is array else _apart(x, array), array.dtype) for x in operands)
+    order = _tiles.memory_order(array)
+    spread = [np.broadcast_to(x, array.shape).transpose(order) for x in operands]
+    _tiles.fill(function, array.transpose(order), [array.transpose(order), *spread])
+    return True

@@ -1,0 +1,95 @@
+"""The thread pool.
+
+The caller works through the tasks itself and only invites the workers to join. So a call never waits for a
+busy pool, and nested or concurrent calls cannot deadlock.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from ndtensor.backend import get_num_threads
+
+T = TypeVar("T")
+
+
+class _Job:
+    __slots__ = ("error", "items", "task")
+
+    def __init__(self, task: Callable[[Any], object], items: Iterator[Any]) -> None:
+        self.task: Callable[[Any], object] | None = task
+        self.items = items
+        self.error: BaseException | None = None
+
+    def work(self) -> None:
+        task = self.task
+        if task is None:
+            return
+        try:
+            for item in self.items:
+                task(item)
+        except BaseException as error:
+            self.error = self.error or error
+            deque(self.items, maxlen=0)
+
+
+_Invitations = SimpleQueue[tuple[_Job, threading.Lock, contextvars.Context]]
+_invitations = _Invitations()
+_workers = 0
+
+
+def _serve(invitations: _Invitations) -> None:
+    while True:
+        job, seat, context = invitations.get()
+        with seat:
+            context.run(job.work)
+        del job, context
+
+
+def _hire(wanted: int) -> int:
+    global _workers
+    while _workers < wanted:
+        try:
+            threading.Thread(target=_serve, args=(_invitations,), name="ndtensor", daemon=True).start()
+        except RuntimeError:  # the interpreter is exiting, or the system has no thread to give
+            return _workers
+        _workers += 1
+    return wanted
+
+
+def _forget_workers() -> None:
+    global _invitations, _workers
+    _invitations, _workers = _Invitations(), 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_workers)
+
+
+def run(task: Callable[[T], object], items: Sequence[T]) -> None:
+    """Call ``task`` on every item. On an error or Ctrl-C, stop early; no task is running on return."""
+    job = _Job(task, iter(items))
+    seats = [threading.Lock() for _ in range(_hire(min(get_num_threads(), len(items)) - 1))]
+    try:
+        for seat in seats:
+            _invitations.put((job, seat, contextvars.copy_context()))  # np.errstate is a context variable
+        job.work()
+    finally:
+        job.task = None  # a worker that comes late does nothing, and pins no array
+        while seats:
+            try:
+                with seats[-1]:
+                    seats.pop()
+            except KeyboardInterrupt as interrupt:
+                job.error = interrupt
+    if job.error is not None:
+        try:
+            raise job.error
+        finally:
+            job.error = None

@@ -1,0 +1,92 @@
+"""Reductions in fixed blocks: accurate along any axis, threaded, and the same bits for any thread count."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy import asarray, ndarray
+
+from ndtensor.backend import Array, Kernel
+from ndtensor_numpy import _buffers, _pool
+from ndtensor_numpy._tiles import LARGE, memory_order, tiles
+
+UFUNCS = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+    "all": np.logical_and,
+    "any": np.logical_or,
+}
+
+_RUN = 128
+"""NumPy adds pairwise only along the fastest axis. Along another, at most this many terms go in a row."""
+
+_BLOCK = 1 << 16
+"""A long fastest axis is cut into blocks of this length, so that there is something to share out."""
+
+
+def _along(ufunc: np.ufunc, x: Array, axis: int, dtype: np.dtype[Any]) -> Array:
+    """NumPy's own reduction of one axis, shared out over the other axes."""
+    kept = x.shape[:axis] + x.shape[axis + 1 :]
+    if x.size < LARGE or not kept:
+        return asarray(ufunc.reduce(x, axis, dtype))
+    out = _buffers.empty(kept, dtype)
+    first = np.moveaxis(x, axis, 0)
+    _pool.run(lambda key: ufunc.reduce(first[:, *key], 0, dtype, out[key]), tiles(kept, x.shape[axis]))
+    return out
+
+
+def _fold(ufunc: np.ufunc, x: Array, axis: int, dtype: np.dtype[Any]) -> Array:
+    """Reduce one axis of an array in memory order, a bounded number of terms at a time."""
+    fastest = axis == x.ndim - 1
+    width = _BLOCK if fastest else _RUN
+    lead = (slice(None),) * axis
+    while (length := x.shape[axis]) > width:
+        groups = length // width if fastest else -(-length // width)
+        terms = width if fastest else length // groups
+        split = (groups, terms) if fastest else (terms, groups)  # keeps NumPy's inner loop long
+        head = x[*lead, : groups * terms].reshape(x.shape[:axis] + split + x.shape[axis + 1 :])
+        tail = x[*lead, groups * terms :]
+        x = _along(ufunc, head, axis + fastest, dtype)
+        if tail.size:
+            rest = ufunc.reduce(tail, axis, dtype, keepdims=True) if fastest else tail
+            start = x[*lead, : rest.shape[axis]]
+            ufunc(start, rest, out=start, dtype=dtype)
+    return _along(ufunc, x, axis, dtype)
+
+
+def _in_blocks(ufunc: np.ufunc, x: Array, axes: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    order = [axis for axis in memory_order(x) if x.shape[axis] > 1]
+    x = x.squeeze().transpose([sorted(order).index(axis) for axis in order])
+    for at in reversed(range(len(order))):
+        if order[at] not in axes:
+            continue
+        if at and order[at - 1] in axes and x.strides[at - 1] == x.strides[at] * x.shape[at]:
+            x = x.reshape((*x.shape[: at - 1], -1, *x.shape[at + 1 :]))
+        else:
+            x = _fold(ufunc, x, at, dtype)
+    kept = [axis for axis in order if axis not in axes]
+    return x.transpose([kept.index(axis) for axis in sorted(kept)])
+
+
+def kernel(name: str, operand: np.dtype[Any]) -> Kernel:
+    ufunc = UFUNCS[name]
+    reduce = ufunc.reduce
+    natural = asarray(reduce(np.ones(1, operand))).dtype
+    drifts = name == "sum" and operand.kind in "fc"
+
+    def reduction(x: Array, axis: tuple[int, ...], keepdims: bool) -> Array:
+        size = x.size
+        if size > _RUN and (drifts or size >= LARGE):
+            terms = math.prod([x.shape[each] for each in axis])
+            pairwise = x.flags.c_contiguous and axis[:1] == (x.ndim - len(axis),)
+            if terms > 1 and (size >= LARGE or (terms > _RUN and not pairwise)):
+                shape = [1 if at in axis else n for at, n in enumerate(x.shape) if keepdims or at not in axis]
+                return _in_blocks(ufunc, x, axis, natural).reshape(shape)
+        result = reduce(x, axis, None, None, keepdims)
+        return result if type(result) is ndarray else asarray(result)
+
+    return reduction

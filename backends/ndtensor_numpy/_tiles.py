@@ -1,0 +1,100 @@
+"""Elementwise work and copies, cut into tiles for the pool.
+
+Tiles depend on the shape alone, never on the thread count, so that results have the same bits for any count.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ndtensor.backend import Array, Kernel, Key
+from ndtensor_numpy import _buffers, _pool
+
+LARGE = 1 << 18
+"""Below this many elements, waking a thread costs more than it saves."""
+
+_SMALLEST_TILE = 1 << 17
+_LARGEST_TILE = 1 << 20
+_TRANSPOSE_WIDTH = 64
+
+
+def tiles(shape: Sequence[int], weight: int = 1) -> list[Key]:
+    """Keys that cover ``shape`` in C order, where an element stands for ``weight`` units of work."""
+    work = min(max(math.prod(shape) * weight // 8, _SMALLEST_TILE), _LARGEST_TILE)
+    axis = len(shape) - 1
+    while axis > 0 and weight * shape[axis] <= work:
+        weight *= shape[axis]
+        axis -= 1
+    pieces = min(shape[axis], -(-shape[axis] * weight // work))
+    cuts = [shape[axis] * piece // pieces for piece in range(pieces + 1)]
+    outer = [[slice(at, at + 1) for at in range(length)] for length in shape[:axis]]
+    return list(itertools.product(*outer, map(slice, cuts, cuts[1:])))
+
+
+def memory_order(array: Array) -> list[int]:
+    """The axes from the slowest to the fastest in memory."""
+    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+
+
+def fill(function: Kernel, out: Array, operands: Sequence[Array]) -> None:
+    """Run ``function(*operands, out=out)`` tile by tile."""
+    shape = out.shape
+    spread = [np.broadcast_to(x, shape) if getattr(x, "shape", ()) not in (shape, ()) else x for x in operands]
+    whole = [(x, bool(getattr(x, "ndim", 0))) for x in spread]
+    _pool.run(lambda key: function(*[x[key] if cut else x for x, cut in whole], out=out[key]), tiles(shape))
+
+
+def apply(function: Kernel, dtype: np.dtype[Any], *operands: Array) -> Array:
+    """A new array of ``function(*operands)``, laid out like its operands."""
+    together = np.broadcast(*operands)
+    if together.size < LARGE:
+        return np.asarray(function(*operands))
+    shape = together.shape
+    model = next((x for x in operands if getattr(x, "shape", ()) == shape and 0 not in x.strides), None)
+    if model is None or model.flags.c_contiguous:
+        out = _buffers.empty(shape, dtype)
+        fill(function, out, operands)
+        return out
+    order = memory_order(model)
+    out = _buffers.empty(tuple(shape[axis] for axis in order), dtype)
+    fill(function, out, [np.broadcast_to(x, shape).transpose(order) if np.ndim(x) else x for x in operands])
+    return out.transpose(np.argsort(order))
+
+
+def _assign(source: Array, out: Array) -> None:
+    out[...] = source
+
+
+def _assign_in_strips(source: Array, out: Array) -> None:
+    for start in range(0, out.shape[-1], _TRANSPOSE_WIDTH):
+        out[..., start : start + _TRANSPOSE_WIDTH] = source[..., start : start + _TRANSPOSE_WIDTH]
+
+
+def copy_into(out: Array, source: Array) -> None:
+    """``out[...] = source`` for arrays that share no memory."""
+    if out.size < LARGE:
+        out[...] = source
+        return
+    if np.ndim(source):
+        order = memory_order(out)
+        out, source = out.transpose(order), np.broadcast_to(source, out.shape).transpose(order)
+        steps = [abs(step) for step, length in zip(source.strides, source.shape) if step and length > 1]
+        if steps and abs(source.strides[-1]) > max(min(steps), _TRANSPOSE_WIDTH):
+            # A row of `out` takes one element from each of many cache lines. Narrow strips reuse the lines.
+            fill(_assign_in_strips, out, [source])
+            return
+    fill(_assign, out, [source])
+
+
+def copy(source: Array, dtype: np.dtype[Any]) -> Array:
+    """A C-contiguous copy, cast to ``dtype``."""
+    if source.size < LARGE:
+        return source.astype(dtype, order="C")
+    out = _buffers.empty(source.shape, dtype)
+    copy_into(out, source)
+    return out

@@ -1,0 +1,1 @@
+"""Dtypes, devices, storage, the Tensor, the op declaration and the backward engine."""

@@ -1,0 +1,179 @@
+"""Devices, the default device, and the (device, dtype) pairs that ops dispatch on."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import operator
+import os
+from contextvars import ContextVar
+from typing import Any, ClassVar, Self, TypeAlias
+
+from ndtensor._core import dtypes
+from ndtensor._core.dtypes import DType
+from ndtensor.backend import Backend, Kernel, backend_names, get_backend
+
+
+class layout(enum.Enum):
+    """How a tensor's elements are stored."""
+
+    strided = "strided"
+
+    def __repr__(self) -> str:
+        return f"ndtensor.{self.name}"
+
+    __str__ = __repr__
+
+
+class device:
+    """Where a tensor lives: ``device("cpu")``, ``device("name:1")`` or ``device("name", 1)``.
+
+    A device equals its own spelling as a string. As a context manager it sets the default device.
+    """
+
+    __slots__ = ("_index", "_type")
+    _interned: ClassVar[dict[tuple[str, int | None], Any]] = {}
+    _type: str
+    _index: int | None
+
+    def __new__(cls, type: str | device, index: int | None = None) -> Self:
+        if not isinstance(type, str | device):
+            raise TypeError(f"device: expected a device or a string such as 'cpu', got {type!r}")
+        spelling = str(type) if index is None else f"{type}:{operator.index(index)}"
+        name, colon, number = spelling.partition(":")
+        if name not in backend_names() or (colon and not (number.isascii() and number.isdecimal())):
+            raise ValueError(
+                f"device: {spelling!r} is not a device; write 'type' or 'type:index', "
+                f"where the installed types are {', '.join(backend_names()) or 'none'}"
+            )
+        self = super().__new__(cls)
+        self._type, self._index = name, int(number) if colon else None
+        interned: Self = cls._interned.setdefault((self._type, self._index), self)
+        return interned
+
+    @property
+    def type(self) -> str:
+        """The name of the backend."""
+        return self._type
+
+    @property
+    def index(self) -> int | None:
+        """Which of the backend's devices, if it numbers them."""
+        return self._index
+
+    def __str__(self) -> str:
+        return self._type if self._index is None else f"{self._type}:{self._index}"
+
+    def __repr__(self) -> str:
+        return f"device({str(self)!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, str) and other == str(self))
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (str(self),)
+
+    def __enter__(self) -> Self:
+        _scoped.set((*_scoped.get(), place(self)))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _scoped.set(_scoped.get()[:-1])
+
+
+device.__module__ = layout.__module__ = "ndtensor"  # pickles name the public path
+DeviceLike: TypeAlias = device | str
+
+
+class Place:
+    """A usable device. There is one object for each, so that ``is`` compares them."""
+
+    __slots__ = ("backend", "device", "index", "is_cpu", "kinds")
+
+    def __init__(self, name: str, index: int | None) -> None:
+        self.device = device(name, index)
+        self.backend = get_backend(name)
+        self.index = index
+        self.is_cpu = name == "cpu"
+        self.kinds: dict[DType, Kind] = {}
+
+    def of(self, dtype: DType) -> Kind:
+        try:
+            return self.kinds[dtype]
+        except KeyError:
+            return self.kinds.setdefault(dtype, Kind(self, dtypes.as_dtype(dtype, "ndtensor")))
+
+
+class _Kernels(dict[str, Kernel]):
+    def __init__(self, backend: Backend, dtype: DType) -> None:
+        self.backend, self.dtype = backend, dtype
+
+    def __missing__(self, name: str) -> Kernel:
+        return self.setdefault(name, self.backend.kernel(name, self.dtype))
+
+
+class Kind:
+    """A dtype in a place. There is one object for each pair, so one ``is`` tells whether operands match."""
+
+    __slots__ = ("backend", "category", "dtype", "floating", "is_complex", "kernels", "place")
+
+    def __init__(self, place: Place, dtype: DType) -> None:
+        self.place = place
+        self.dtype = dtype
+        self.backend = place.backend
+        self.kernels = _Kernels(place.backend, dtype)
+        self.category = dtypes.category(dtype)
+        self.floating = self.category >= dtypes.REAL
+        self.is_complex = self.category == dtypes.COMPLEX
+
+
+_places: dict[tuple[str, int | None], Place] = {}
+_scoped: ContextVar[tuple[Place, ...]] = ContextVar("ndtensor.device", default=())
+_default: Place | None = None
+
+
+def place_at(name: str, index: int | None) -> Place:
+    return _places.get((name, index)) or _places.setdefault((name, index), Place(name, index))
+
+
+@functools.cache
+def cpu() -> Place:
+    get_backend("cpu")
+    return place_at("cpu", None)
+
+
+def place(spec: DeviceLike | None) -> Place:
+    """The place that a ``device=`` argument means."""
+    if spec is None:
+        return chosen_place() or cpu()
+    named = spec if isinstance(spec, device) else device(spec)
+    return place_at(named._type, get_backend(named._type).resolve_index(named._index))
+
+
+@functools.cache
+def _from_environment() -> Place | None:
+    spelling = os.environ.get("NDTENSOR_DEFAULT_DEVICE", "").strip()
+    try:
+        return place(spelling) if spelling else None
+    except ValueError as error:
+        raise ValueError(f"NDTENSOR_DEFAULT_DEVICE: {error}") from None
+
+
+def chosen_place() -> Place | None:
+    """The default that the user has set, if any."""
+    scoped = _scoped.get()
+    return scoped[-1] if scoped else _default or _from_environment()
+
+
+def get_default_device() -> device:
+    """The device that creation functions use when they are given none."""
+    return place(None).device
+
+
+def set_default_device(device: DeviceLike | None, /) -> None:
+    """Set the default device for the process. ``None`` goes back to ``NDTENSOR_DEFAULT_DEVICE``, or ``cpu``."""
+    global _default
+    _default = None if device is None else place(device)

@@ -1,0 +1,158 @@
+"""Declares an elementwise op from a signature and its rules, and derives its operator forms.
+
+These closures are the hot path of the library. Operands that need no cast find their kernel with two dict
+look-ups; anything else is converted first and then takes the same path.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from ndtensor._core import dtypes
+from ndtensor._core.convert import Operand, as_operands, as_tensor
+from ndtensor._core.devices import Kind
+from ndtensor._core.dtypes import DType
+from ndtensor._core.grad_mode import enabled
+from ndtensor._core.op import KERNEL_ERRORS, Formula, Op, Rule, unchanged
+from ndtensor._core.operands import Domain
+from ndtensor._core.tensor import Tensor, new
+from ndtensor.backend import Kernel, backend_names, get_backend
+
+F = TypeVar("F", bound=Callable[..., Tensor])
+Operator = Callable[[Tensor, Operand], Tensor]
+_Plan = tuple[Kernel, Kind]
+
+
+class Elementwise(Op):
+    __slots__ = ("arity", "domain", "plans", "result")
+
+    arity: int
+    domain: Domain
+    result: Callable[[DType], DType]
+    plans: dict[Any, Any]  # by the Kind of a tensor or the type of a scalar, one level for each operand
+
+    def plan(self, kind: Kind) -> _Plan:
+        return kind.kernels[self.kernel], kind.place.of(self.result(kind.dtype))
+
+
+def boolean(dtype: DType) -> DType:
+    return dtypes.bool_
+
+
+def selects(gradient: Formula, picks: Formula) -> Rule:
+    """The rule for an operand of which the result takes only some elements."""
+    return Rule(gradient, reach=unchanged, picks=picks)
+
+
+def is_operand(x: object) -> bool:
+    """Whether an operator should take ``x``, or leave it to ``x``'s own reflected method."""
+    return isinstance(x, Tensor | int | float | complex | np.number | np.bool_ | list | tuple) or (
+        any(get_backend(name).owns(x) for name in backend_names())
+        or (isinstance(x, np.generic) and x.dtype.name == "bfloat16")
+    )
+
+
+def _unary(op: Elementwise) -> Callable[[Any], Tensor]:
+    plans, differentiable = op.plans, bool(op.rules)
+
+    def call(x: Any) -> Tensor:
+        plan = plans.get(x._kind) if isinstance(x, Tensor) else None
+        if plan is None:
+            x = as_tensor(x, op.name, op.domain)
+            plan = plans[x._kind] = plans.get(x._kind) or op.plan(x._kind)
+        kernel, kind = plan
+        out = new(Tensor)
+        out._data = kernel(x._data)
+        out._kind = kind
+        out._storage = out._history = None
+        if x._history is not None and differentiable and enabled.get():
+            out._history = op.record((x,), {}, out)
+        return out
+
+    return call
+
+
+def _key(x: Any) -> object:
+    return x._kind if isinstance(x, Tensor) else type(x)
+
+
+def _binary(op: Elementwise, is_operator: bool) -> Callable[[Any, Any], Tensor]:
+    plans, differentiable = op.plans, bool(op.rules)
+    no_plans: dict[object, _Plan] = {}
+
+    def convert(x1: Any, x2: Any) -> Any:
+        if is_operator and not (is_operand(x1) and is_operand(x2)):
+            return NotImplemented
+        x1, x2 = as_operands(op.name, (x1, x2), op.domain)
+        row = plans.setdefault(_key(x1), {})
+        if _key(x2) not in row:
+            row[_key(x2)] = op.plan((x1 if isinstance(x1, Tensor) else x2)._kind)
+        return call(x1, x2)
+
+    def call(x1: Any, x2: Any) -> Tensor:
+        if isinstance(x1, Tensor):
+            a, row, history = x1._data, plans.get(x1._kind, no_plans), x1._history
+        else:
+            a, row, history = x1, plans.get(type(x1), no_plans), None
+        if isinstance(x2, Tensor):
+            b, plan = x2._data, row.get(x2._kind)
+            if history is None:
+                history = x2._history
+        else:
+            b, plan = x2, row.get(type(x2))
+        if plan is None:
+            return convert(x1, x2)  # type: ignore[no-any-return]
+        kernel, kind = plan
+        out = new(Tensor)
+        try:
+            out._data = kernel(a, b)
+        except KERNEL_ERRORS as error:
+            raise op.explain(error, (x1, x2)) from None
+        out._kind = kind
+        out._storage = out._history = None
+        if history is not None and differentiable and enabled.get():
+            out._history = op.record((x1, x2), {}, out)
+        return out
+
+    return call
+
+
+_declared: dict[Callable[..., Tensor], Elementwise] = {}
+
+
+def elementwise(
+    domain: Domain,
+    *rules: Formula | Rule | None,
+    result: Callable[[DType], DType] = unchanged,
+    kernel: str | None = None,
+    holomorphic: bool = False,
+) -> Callable[[F], F]:
+    """Give a signature of one or two operands its body. Its name is the kernel's, unless ``kernel`` is given."""
+
+    def declare(signature: F) -> F:
+        full = [rule if rule is None or isinstance(rule, Rule) else Rule(rule, reach=unchanged) for rule in rules]
+        op = Elementwise(signature.__name__.lstrip("_"), *full, kernel=kernel, holomorphic=holomorphic)
+        op.arity, op.domain, op.result, op.plans = signature.__code__.co_argcount, domain, result, {}
+        function = _unary(op) if op.arity == 1 else _binary(op, is_operator=False)
+        _declared[functools.update_wrapper(function, signature)] = op
+        return cast(F, function)
+
+    return declare
+
+
+def declaration(function: Callable[..., Tensor]) -> Elementwise | None:
+    return _declared.get(function)
+
+
+def operator(function: Callable[..., Tensor]) -> Operator:
+    """The form for ``x1 + x2``, which gives way to operands that it does not know."""
+    return _binary(_declared[function], is_operator=True)
+
+
+def reflected(function: Callable[..., Tensor]) -> Operator:
+    forward: Callable[[Any, Any], Tensor] = operator(function)
+    return lambda x2, x1: forward(x1, x2)

@@ -1,0 +1,229 @@
+"""The backward pass.
+
+Beside each gradient travels a mask of the elements that reach the result. Selecting ops narrow it. Wherever
+it is false the gradient is exactly zero, whatever the local derivative is; a zero elsewhere is an ordinary
+number, so zero times infinity is still NaN there. A graph with no selection carries no mask.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from heapq import heappop, heappush
+
+import numpy as np
+
+from ndtensor._core import grad_mode
+from ndtensor._core.dtypes import bool_
+from ndtensor._core.graph import Hooks, Joint, Leaf, Node, edge_of
+from ndtensor._core.tensor import Tensor, new
+
+
+class Flow:
+    """The gradient that has arrived at a node so far."""
+
+    __slots__ = ("node", "owned", "owns_reached", "reached", "value")
+
+    node: Node
+    value: Tensor
+    owned: bool  # nothing else refers to the memory of `value`, so it may be changed in place
+    reached: Tensor | None  # broadcasts to the node's shape; None means every element
+    owns_reached: bool
+
+    def own(self) -> Tensor:
+        if not self.owned:
+            self.value, self.owned = self.value.clone(), True
+        return self.value
+
+    def own_reached(self) -> Tensor:
+        if self.reached is None:
+            self.reached = self.value.new_ones(self.node.shape, dtype=bool_)
+        elif not self.owns_reached:
+            self.reached = self.reached.expand(self.node.shape).clone()
+        self.owns_reached = True
+        return self.reached
+
+
+def _broadcast_axes(wide: tuple[int, ...], narrow: tuple[int, ...]) -> tuple[int, ...]:
+    extra = len(wide) - len(narrow)
+    return tuple(at for at, length in enumerate(wide) if at < extra or (narrow[at - extra] == 1 and length != 1))
+
+
+def _fit(edge: Node, value: Tensor, reached: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """Undo broadcasting, promotion and transfer."""
+    shape, kind = edge.shape, edge.kind
+    if value._data.shape != shape:
+        axes = _broadcast_axes(value._data.shape, shape)
+        leading = len(axes) == value._data.ndim - len(shape)
+        if reached is not None:
+            reached = reached.expand(value.shape).any(axis=axes).reshape(shape)
+        value = value.sum(axis=axes) if leading else value.sum(axis=axes).reshape(shape)
+    if value._kind is not kind:
+        if value._kind.is_complex and not kind.is_complex:
+            value = value.real.clone()
+        value = value.to(kind.place.device, kind.dtype)
+        reached = None if reached is None else reached.to(kind.place.device)
+    return value, reached
+
+
+class Pass:
+    """One walk from some results back to the leaves, or to ``targets``."""
+
+    __slots__ = ("collected", "create", "flows", "found", "heap", "needed", "parts", "retain", "targets")
+
+    def __init__(self, targets: Collection[Node] | None, retain: bool, create: bool) -> None:
+        self.targets, self.retain, self.create = targets, retain, create
+        self.needed: set[Node] | None = None
+        self.heap: list[int] = []
+        self.flows: dict[int, Flow] = {}
+        self.parts: dict[int, dict[int, Flow]] = {}
+        self.collected: list[tuple[Leaf, Flow]] = []
+        self.found: dict[Node, Flow] = {}
+
+    def wanted(self, edge: Node | None) -> Node | None:
+        """``edge``, if a gradient sent to it can reach something that was asked for."""
+        return edge if self.needed is None or edge in self.needed else None
+
+    def send(self, edge: Node, value: Tensor, reached: Tensor | None, owned: bool) -> None:
+        """Add to the gradient of ``edge``."""
+        if reached is not None and not edge.edges:
+            reached = None
+        if value._kind is not edge.kind or value._data.shape != edge.shape:
+            given = value
+            value, reached = _fit(edge, value, reached)
+            owned = owned or value is not given
+        order = edge.order
+        flow = self.flows.get(order)
+        if flow is None:
+            flow = self.flows[order] = new(Flow)
+            flow.node = edge
+            flow.value = value
+            flow.owned = owned
+            flow.reached = reached
+            flow.owns_reached = False
+            heappush(self.heap, order)
+            return
+        flow.value = flow.value + value
+        flow.owned = True
+        if flow.reached is not reached:
+            flow.reached = None if reached is None or flow.reached is None else flow.reached | reached
+            flow.owns_reached = False
+
+    def pass_on(self, edge: Node, flow: Flow) -> None:
+        """Hand a whole flow, with what it owns, to an earlier value of the same tensor."""
+        if edge.order in self.flows or not edge.edges:
+            self.send(edge, flow.value, flow.reached, flow.owned)
+        else:
+            flow.node = edge
+            self.flows[edge.order] = flow
+            heappush(self.heap, edge.order)
+
+    def send_part(self, joint: Node, index: int, flow: Flow) -> None:
+        if self.wanted(joint) is None:
+            return
+        if joint.order not in self.parts:
+            self.parts[joint.order] = {}
+            self.flows[joint.order] = placeholder = new(Flow)
+            placeholder.node = joint
+            heappush(self.heap, joint.order)
+        self.parts[joint.order][index] = flow
+
+    def _apply_hooks(self, hooks: Hooks, flow: Flow) -> None:
+        node = flow.node
+        for function in list(hooks.functions.values()):
+            flow.value, flow.owned = flow.value.clone(), False  # a hook may keep it or write to it
+            result = function(flow.value)
+            if result is not None:
+                if not isinstance(result, Tensor) or result.shape != node.shape or result._kind is not node.kind:
+                    raise RuntimeError(
+                        f"backward: a hook on {node.name()} must return None or a tensor of shape {node.shape} "
+                        f"and dtype {node.kind.dtype} on {node.kind.place.device}, got {result!r}"
+                    )
+                flow.value = result
+            if flow.reached is not None:
+                flow.reached, flow.owns_reached = flow.reached | (flow.value != 0), False
+        if hooks.retained is not None and self.targets is None:
+            self.collected.append((hooks.retained, _snapshot(flow)))
+
+    def _check_for_nan(self, node: Node, origin: str) -> None:
+        for edge in node.edges:
+            flow = None if edge is None or isinstance(edge, Joint) else self.flows.get(edge.order)
+            if flow is not None and flow.value.isnan().any():
+                raise RuntimeError(f"backward: the gradient through {node.name()} holds NaN. {origin}")
+
+    def _walk(self) -> None:
+        heap, flows, targets = self.heap, self.flows, self.targets
+        while heap:
+            flow = flows.pop(heappop(heap))
+            node = flow.node
+            hooks = node.hooks
+            if hooks is not None and not isinstance(node, Joint):
+                self._apply_hooks(hooks, flow)
+            if targets is not None and node in targets:
+                if not any(map(self.wanted, node.edges)):
+                    self.found[node] = flow
+                    continue
+                self.found[node] = _snapshot(flow)
+            if hooks is not None and hooks.before is not None:
+                hooks.before()
+            node.backward(flow, self)
+            if hooks is not None and hooks.origin is not None:
+                self._check_for_nan(node, hooks.origin)
+
+    def run(self, seeds: Sequence[tuple[Node, Tensor, Tensor | None]]) -> None:
+        """Walk back from ``(node, gradient, reached)`` seeds. No ``.grad`` changes unless all of it succeeds."""
+        if self.targets is not None:
+            self.needed = leading_to(self.targets, [node for node, _, _ in seeds])
+        token = grad_mode.enabled.set(self.create)
+        try:
+            with np.errstate(all="ignore"):
+                for node, value, reached in seeds:
+                    if self.wanted(node):
+                        self.send(node, value if self.create else value.detach(), reached, False)
+                self._walk()
+                for flow in self.found.values():
+                    flow.own()
+                for leaf, flow in self.collected:
+                    accumulate(leaf, flow.own())
+        finally:
+            grad_mode.enabled.reset(token)
+
+
+def _snapshot(flow: Flow) -> Flow:
+    """A second holder of a flow's value. Neither may change it in place after this."""
+    other = new(Flow)
+    other.node, other.value, other.reached = flow.node, flow.value, None
+    other.owned = flow.owned = False
+    return other
+
+
+def accumulate(leaf: Leaf, gradient: Tensor) -> None:
+    """Add a gradient that nothing else refers to into ``leaf.grad``."""
+    with leaf.lock:
+        total = leaf.grad
+        if total is None:
+            leaf.grad = gradient
+        elif edge_of(gradient) or edge_of(total) or not total._kind.backend.is_writable(total._data):
+            leaf.grad = total + gradient
+        else:
+            total += gradient
+
+
+def ancestry(roots: Iterable[Node], oldest: int | None = None) -> list[Node]:
+    """The nodes that ``roots`` depend on, oldest first, back to the one whose order is ``oldest``."""
+    seen = set(roots)
+    stack = list(seen)
+    while stack:
+        for edge in stack.pop().edges:
+            if edge is not None and edge not in seen and (oldest is None or edge.order <= oldest):
+                seen.add(edge)
+                stack.append(edge)
+    return sorted(seen, key=lambda node: -node.order)
+
+
+def leading_to(targets: Collection[Node], roots: Sequence[Node]) -> set[Node]:
+    """The targets, and the nodes on a path from a root to one of them."""
+    needed = set(targets)
+    for node in ancestry(roots, max((target.order for target in targets), default=0)):
+        if not needed.isdisjoint(node.edges):
+            needed.add(node)
+    return needed

@@ -1,0 +1,115 @@
+"""Whether ops are recorded. The mode belongs to the current thread or asyncio task."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Generator
+from contextvars import ContextVar
+from typing import Any, ClassVar, Self, TypeVar, cast, overload
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+enabled: ContextVar[bool] = ContextVar("ndtensor.grad_enabled", default=True)
+_outer: ContextVar[tuple[bool, ...]] = ContextVar("ndtensor.outer_grad_modes", default=())
+
+
+def is_grad_enabled() -> bool:
+    """Whether ops on tensors that require grad are being recorded."""
+    return enabled.get()
+
+
+def _call_in(mode: bool, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    token = enabled.set(mode)
+    try:
+        return function(*args, **options)
+    finally:
+        enabled.reset(token)
+
+
+def _drive(mode: bool, steps: Any) -> Generator[Any, Any, Any]:
+    """Run a generator with the mode set only while its body runs."""
+    resume, value = steps.send, None
+    while True:
+        try:
+            item = _call_in(mode, resume, value)
+        except StopIteration as stop:
+            return stop.value
+        try:
+            resume, value = steps.send, (yield item)
+        except BaseException as error:
+            resume, value = steps.throw, error
+
+
+def _decorate(mode: bool, function: F) -> F:
+    if inspect.isasyncgenfunction(function) or inspect.isclass(function) or not callable(function):
+        raise TypeError(f"a grad mode cannot decorate {function!r}; use it in a `with` block inside")
+
+    def plain(*args: Any, **options: Any) -> Any:
+        return _call_in(mode, function, *args, **options)
+
+    def generator(*args: Any, **options: Any) -> Any:
+        return (yield from _drive(mode, function(*args, **options)))
+
+    async def coroutine(*args: Any, **options: Any) -> Any:
+        with set_grad_enabled(mode):
+            return await function(*args, **options)
+
+    if inspect.iscoroutinefunction(function):
+        return cast(F, functools.wraps(function)(coroutine))
+    return cast(F, functools.wraps(function)(generator if inspect.isgeneratorfunction(function) else plain))
+
+
+class _Mode:
+    _mode: ClassVar[bool]
+
+    @overload
+    def __new__(cls) -> Self: ...
+    @overload
+    def __new__(cls, function: F, /) -> F: ...  # type: ignore[misc]
+    def __new__(cls, function: Any = None, /) -> Any:
+        return super().__new__(cls) if function is None else _decorate(cls._mode, function)
+
+    def __call__(self, function: F, /) -> F:
+        return _decorate(self._mode, function)
+
+    def __enter__(self) -> None:
+        _outer.set((*_outer.get(), enabled.get()))
+        enabled.set(self._mode)
+
+    def __exit__(self, *exception: object) -> None:
+        *rest, previous = _outer.get()
+        _outer.set(tuple(rest))
+        enabled.set(previous)
+
+
+class no_grad(_Mode):
+    """Stop recording, in a ``with`` block or a decorated function."""
+
+    _mode = False
+
+
+class enable_grad(_Mode):
+    """Record again inside ``no_grad``, in a ``with`` block or a decorated function."""
+
+    _mode = True
+
+
+class set_grad_enabled:
+    """Set the mode: for good as a plain call, or for a ``with`` block or a decorated function."""
+
+    def __init__(self, mode: bool) -> None:
+        if not isinstance(mode, bool):
+            raise TypeError(f"set_grad_enabled: the mode must be True or False, got {mode!r}")
+        self._mode, self._previous = mode, enabled.get()
+        enabled.set(mode)
+
+    def __call__(self, function: F, /) -> F:
+        enabled.set(self._previous)
+        return _decorate(self._mode, function)
+
+    def __enter__(self) -> None:
+        enabled.set(self._mode)
+
+    def __exit__(self, *exception: object) -> None:
+        enabled.set(self._previous)

@@ -1,0 +1,269 @@
+"""The op declaration: a kernel's name with its derivative rules, and the node that records a call.
+
+A rule is a function of the incoming gradient and of whatever else it names. The names say what is saved:
+
+- ``x``, or ``x1``, ``x2``, ``x3``: the operands;
+- ``y``: the result (a tuple, like the gradient, when there are several);
+- ``x_shape``: the shape of the first operand;
+- ``reached``: the mask that came with the gradient, or ``None``;
+- any keyword that the op was called with.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from ndtensor._core.dtypes import bool_
+from ndtensor._core.engine import Flow, Pass
+from ndtensor._core.grad_mode import enabled
+from ndtensor._core.graph import Alias, Joint, Node, Recipe, announce, edge_of, next_order, observers
+from ndtensor._core.storage import alias, save
+from ndtensor._core.tensor import Tensor, new, wrap, wrap_result
+
+Formula: TypeAlias = Callable[..., Any]
+_POSITIONS = {"x": 0, "x1": 0, "x2": 1, "x3": 2}
+KERNEL_ERRORS = (ValueError, IndexError, TypeError, OverflowError)
+
+
+def unchanged(g: Any) -> Any:
+    """The rule of an op that passes its gradient on, and the reach of an elementwise op."""
+    return g
+
+
+def _names(formula: Formula | None, skip: int = 1) -> tuple[str, ...]:
+    return () if formula is None else formula.__code__.co_varnames[skip : formula.__code__.co_argcount]
+
+
+def _bind(formula: Formula) -> Callable[[Any, dict[str, Any]], Any]:
+    names = _names(formula)
+    if not names:
+        return lambda g, saved: formula(g)
+    if len(names) == 1:
+        return lambda g, saved: formula(g, saved[names[0]])
+    pick = operator.itemgetter(*names)
+    return lambda g, saved: formula(g, *pick(saved))
+
+
+class Rule:
+    """The derivative with respect to one operand.
+
+    ``gradient`` maps the result's gradient to the operand's; the engine undoes broadcasting and promotion.
+    ``reach`` maps the result's mask to one that broadcasts to that gradient; without it the mask is dropped.
+    ``picks``, for a selecting op, gives the elements of the operand that the result took.
+    """
+
+    __slots__ = ("gradient", "names", "operands", "picks", "reach", "uses_result", "uses_shape")
+
+    def __init__(self, gradient: Formula, *, reach: Formula | None = None, picks: Formula | None = None) -> None:
+        self.gradient = _bind(gradient)
+        self.reach = reach and _bind(reach)
+        self.picks = picks and functools.partial(_pick, picks, _names(picks, 0))
+        self.names = {*_names(gradient), *_names(reach), *_names(picks, 0)}
+        self.operands = tuple((name, _POSITIONS[name]) for name in self.names if name in _POSITIONS)
+        self.uses_result = "y" in self.names
+        self.uses_shape = "x_shape" in self.names
+
+
+def _pick(picks: Formula, names: tuple[str, ...], saved: dict[str, Any]) -> Any:
+    return picks(*[saved[name] for name in names])
+
+
+def moves(gradient: Formula) -> Rule:
+    """The rule of an op that only moves and adds elements. The same rule then moves the mask."""
+    return Rule(gradient, reach=gradient)
+
+
+class Op:
+    """A kernel and one rule for each operand. With no rules, the result never requires grad.
+
+    An operand whose rule is ``None`` raises at backward if it needs a gradient.
+    ``holomorphic`` rules are written as for real numbers, and the conjugates are added for complex ones.
+    """
+
+    __slots__ = ("holds", "holomorphic", "kernel", "name", "rules", "uses_reached")
+
+    def __init__(self, name: str, *rules: Rule | None, kernel: str | None = None, holomorphic: bool = False) -> None:
+        self.name = name
+        self.kernel = kernel or name
+        self.rules = rules
+        self.holomorphic = holomorphic
+        self.holds = any(rule.operands or rule.uses_result for rule in rules if rule)
+        self.uses_reached = any("reached" in rule.names for rule in rules if rule)
+
+    def explain(self, error: Exception, operands: Sequence[Any]) -> Exception:
+        """A kernel's error, with the op's name and operands."""
+        parts = [f"{x.dtype} {x.shape}" if isinstance(x, Tensor) else repr(x) for x in operands]
+        message = f"{self.name}: {str(error).strip()} (given {' and '.join(parts)})"
+        try:
+            return type(error)(message)
+        except TypeError:
+            return next(kind for kind in KERNEL_ERRORS if isinstance(error, kind))(message)
+
+    def compute(self, operands: Sequence[Tensor], options: dict[str, Any]) -> Any:
+        try:
+            return operands[0]._kind.kernels[self.kernel](*[x._data for x in operands], **options)
+        except KERNEL_ERRORS as error:
+            raise self.explain(error, operands) from None
+
+    def __call__(self, *operands: Tensor, **options: Any) -> Tensor:
+        """Run the kernel on checked operands that are in one place."""
+        out = wrap_result(self.compute(operands, options), operands[0]._kind)
+        for x in operands:
+            if x._history is not None:
+                if self.rules and enabled.get() and out._kind.floating:
+                    out._history = self.record(operands, options, out)
+                break
+        return out
+
+    def several(self, x: Tensor, **options: Any) -> tuple[Tensor, ...]:
+        """Run a kernel that has several results."""
+        results = tuple(wrap_result(data, x._kind) for data in self.compute((x,), options))
+        edge = edge_of(x) if self.rules and enabled.get() else None
+        if edge is not None:
+            saved = {**options, "x": save(x, edge)} if self.rules[0] and self.rules[0].operands else options
+            saved["y"] = tuple(save(out, None) for out in results)
+            node = _JointCall(results, (edge,), saved)
+            node.op = self
+            for index, out in enumerate(results):
+                out._history = node.output(index, out)
+            announce(node, results[0])
+        return results
+
+    def record(self, operands: Sequence[Any], saved: dict[str, Any], out: Tensor) -> Node | None:
+        """The node for ``out``, if an operand requires grad. ``saved`` holds the options, and is kept."""
+        edges = []
+        tracked = False
+        for x in operands:
+            edge = x._history if isinstance(x, Tensor) else None
+            if edge is not None:
+                if isinstance(edge, Alias):
+                    edge = edge_of(x)
+                tracked = tracked or edge is not None
+            edges.append(edge)
+        if not tracked:
+            return None
+        recipe = observers.get() and Recipe(self._bound(operands, saved), operands)
+        for edge, rule in zip(edges, self.rules):
+            if edge is not None and rule is not None:
+                for name, at in rule.operands:
+                    x = operands[at]
+                    saved[name] = save(x, edges[at]) if isinstance(x, Tensor) else x
+                if rule.uses_result:
+                    saved["y"] = save(out, None)  # with its history, it would point back at its own node
+                if rule.uses_shape:
+                    saved["x_shape"] = operands[0]._data.shape
+        node = new(Call)
+        node.op = self
+        node.edges = edges
+        node.hooks = None
+        node.kind = out._kind
+        node.order = next_order()
+        node.saved = saved
+        node.shape = out._data.shape
+        if recipe:
+            announce(node, out, recipe)
+        return node
+
+    def _bound(self, operands: Sequence[Any], options: dict[str, Any]) -> Formula:
+        kind = next(x._kind for x in operands if isinstance(x, Tensor) and x._kind.floating)
+        return functools.partial(kind.kernels[self.kernel], **options)
+
+
+def with_history(kept: Tensor, node: Node | None) -> Tensor:
+    out = alias(kept)
+    out._history = node
+    return out
+
+
+def zero_unreached(gradient: Tensor, reached: Tensor) -> Tensor:
+    """Clear what zero times a non-finite derivative left in the elements that do not reach the result."""
+    if enabled.get():  # the next derivative may be infinite where this one is finite
+        return gradient.where(reached, 0.0)
+    data = gradient._kind.kernels["zero_unreached"](gradient._data, reached._data)
+    return gradient if data is gradient._data else wrap(data, gradient._kind)
+
+
+class Call(Node):
+    __slots__ = ("op",)
+    op: Op
+
+    def name(self) -> str:
+        return self.op.name
+
+    def backward(self, flow: Flow, run: Pass) -> None:
+        op, saved, g, reached, needed = self.op, self.saved, flow.value, flow.reached, run.needed
+        if saved is None:
+            raise self.freed()
+        if run.create and "y" in saved:
+            saved = {**saved, "y": with_history(saved["y"], self)}
+        if op.uses_reached:
+            saved = {**saved, "reached": None if reached is None else reached.expand(self.shape)}
+        conjugate = op.holomorphic and self.kind.is_complex
+        if conjugate:
+            g = g.conj()
+        for edge, rule in zip(self.edges, op.rules):
+            if edge is None or (needed is not None and edge not in needed):
+                continue
+            if rule is None:
+                raise NotImplementedError(
+                    f"backward: {op.name} has no derivative with respect to one of its operands; "
+                    "detach() that operand, or give the rule in an autograd.Function"
+                )
+            part = rule.gradient(g, saved)
+            if conjugate:
+                part = part.conj()
+            mask = None
+            if reached is not None or rule.picks is not None:
+                part, mask = self._mask(rule, saved, part, reached, edge)
+            run.send(edge, part, mask, part is not g and part._storage is None)
+        if op.holds and not run.retain:
+            self.saved = None
+
+    def _mask(
+        self, rule: Rule, saved: dict[str, Any], part: Tensor, reached: Tensor | None, edge: Node
+    ) -> tuple[Tensor, Tensor | None]:
+        mask = None
+        scales = bool(rule.operands or rule.uses_result)  # otherwise a zero stays a zero
+        if reached is not None and rule.reach is not None and (scales or edge.edges):
+            mask = rule.reach(reached if reached.shape == self.shape else reached.expand(self.shape), saved)
+            mask = mask.to(bool_)
+        if rule.picks is not None:
+            picked = rule.picks(saved)
+            mask = picked if mask is None else mask & picked
+            return part.where(mask, 0.0), mask
+        return (zero_unreached(part, mask) if scales and mask is not None else part), mask
+
+
+class _JointCall(Joint):
+    __slots__ = ("op",)
+    op: Op
+
+    def name(self) -> str:
+        return self.op.name
+
+    def backward_all(self, flows: list[Flow | None], run: Pass) -> None:
+        """The rule gets zeros and an all-false mask for a result that was not used."""
+        (edge,), (rule,) = self.edges, self.op.rules
+        assert edge is not None and rule is not None and rule.reach is not None
+        if self.saved is None:
+            raise self.freed()
+        results = self.saved["y"]
+        if run.create:
+            results = tuple(with_history(y, self.output(index, y)) for index, y in enumerate(results))
+        gradients, masks = [], []
+        for flow, y in zip(flows, results):
+            gradients.append(y.new_zeros(y.shape) if flow is None else flow.value)
+            whole = flow is None or flow.reached is None
+            mask = y.new_full((), flow is not None, dtype=bool_) if whole else flow.reached  # type: ignore[union-attr]
+            masks.append(mask.expand(y.shape))
+        saved = {**self.saved, "y": results, "reached": masks}
+        part, mask = rule.gradient(gradients, saved), None
+        if all(flow is None or flow.reached is not None for flow in flows):
+            mask = rule.reach(masks, saved)
+            part = zero_unreached(part, mask)
+        run.send(edge, part, mask, False)
+        if not run.retain:
+            self.saved = None

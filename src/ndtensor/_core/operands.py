@@ -1,0 +1,143 @@
+"""Copies, casts, transfers and joins, and how the operands of one op are brought to one dtype and place."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ndtensor._core import dtypes
+from ndtensor._core.devices import Kind, Place
+from ndtensor._core.dtypes import BOOL, COMPLEX, INTEGER, REAL, SCALAR_CATEGORY, DType
+from ndtensor._core.engine import Flow, Pass
+from ndtensor._core.grad_mode import enabled
+from ndtensor._core.graph import Node, Recipe, announce, edge_of
+from ndtensor._core.op import Op, moves, unchanged
+from ndtensor._core.tensor import Tensor, wrap
+
+COPY = Op("clone", moves(unchanged), kernel="copy")
+_CAST = Op("astype", moves(unchanged))
+
+
+class _Transfer(Node):
+    __slots__ = ()
+
+    def name(self) -> str:
+        return "to"
+
+    def backward(self, flow: Flow, run: Pass) -> None:
+        if edge := run.wanted(self.edges[0]):
+            run.send(edge, flow.value, flow.reached, False)
+
+
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    """``x`` itself if it has the dtype already."""
+    return x if x._kind.dtype is dtype else _CAST(x, dtype=dtype)
+
+
+def transfer(x: Tensor, place: Place) -> Tensor:
+    """``x`` itself if it is in the place already."""
+    kind = x._kind
+    if kind.place is place:
+        return x
+    host = kind.backend.to_host(kind.backend.copy(x._data) if kind.place.is_cpu else x._data)
+    out = wrap(place.backend.from_host(host, place.index), place.of(kind.dtype))
+    if enabled.get() and (edge := edge_of(x)):
+        out._history = _Transfer(out, (edge,), {})
+        announce(out._history, out)
+    return out
+
+
+def common_place(name: str, tensors: Sequence[Tensor]) -> Place:
+    place = tensors[0]._kind.place
+    for x in tensors:
+        if x._kind.place is not place:
+            break
+    else:
+        return place
+    place = next(x._kind.place for x in tensors if not x._kind.place.is_cpu)
+    for x in tensors:
+        other = x._kind.place
+        if other is not place and not (other.is_cpu and (x.ndim == 0 or place.backend.accepts_cpu_operands)):
+            raise RuntimeError(
+                f"{name}: got tensors on {place.device} and on {other.device}; move one with .to(...), or put "
+                f"`with ndtensor.device({str(place.device)!r}):` round the code that made the stray tensor"
+            )
+    return place
+
+
+class Domain(NamedTuple):
+    """The dtypes that an op takes. Categories in ``floats`` are first cast to the default float."""
+
+    words: str
+    takes: tuple[int, ...]
+    floats: tuple[int, ...] = ()
+
+    def admit(self, name: str, dtype: DType) -> DType:
+        category = dtypes.category(dtype)
+        if category in self.takes:
+            return dtype
+        if category in self.floats:
+            return dtypes.get_default_dtype()
+        raise TypeError(f"{name}: needs {self.words} input, got {dtype}; cast it with astype")
+
+
+ANY = Domain("any", (BOOL, INTEGER, REAL, COMPLEX))
+NUMERIC = Domain("numeric", (INTEGER, REAL, COMPLEX))
+ORDERED = Domain("real", (BOOL, INTEGER, REAL))
+REAL_NUMERIC = Domain("integer or real floating-point", (INTEGER, REAL))
+FLOATING = Domain("numeric", (REAL, COMPLEX), (BOOL, INTEGER))
+REAL_FLOATING = Domain("real", (REAL,), (BOOL, INTEGER))
+BITS = Domain("boolean or integer", (BOOL, INTEGER))
+INTEGERS = Domain("integer", (INTEGER,))
+
+
+def common_dtype(name: str, operands: Sequence[Any]) -> DType:
+    """The promoted dtype of tensors, dtypes and Python scalars, of which one at least is not a scalar."""
+    dtype, weak = None, BOOL
+    for x in operands:
+        if type(x) in SCALAR_CATEGORY:
+            weak = max(weak, SCALAR_CATEGORY[type(x)])
+        else:
+            other = x._kind.dtype if isinstance(x, Tensor) else x
+            dtype = other if dtype is None or dtype is other else dtypes.promote(dtype, other, name)
+    assert dtype is not None
+    return dtypes.promote_scalar(dtype, weak)
+
+
+def conform(x: Tensor, kind: Kind) -> Tensor:
+    return x if x._kind is kind else transfer(cast(x, kind.dtype), kind.place)
+
+
+def unify(name: str, operands: Sequence[Any], domain: Domain = ANY) -> list[Any]:
+    """The operands in one dtype and place. Python scalars stay as they are."""
+    place = common_place(name, [x for x in operands if isinstance(x, Tensor)])
+    kind = place.of(domain.admit(name, common_dtype(name, operands)))
+    return [conform(x, kind) if isinstance(x, Tensor) else x for x in operands]
+
+
+class _Join(Node):
+    __slots__ = ()
+
+    def name(self) -> str:
+        assert self.saved is not None
+        return str(self.saved["name"])
+
+    def backward(self, flow: Flow, run: Pass) -> None:
+        assert self.saved is not None
+        lead = (slice(None),) * self.saved["axis"]
+        reached = None if flow.reached is None else flow.reached.expand(self.shape)
+        for edge, part in zip(map(run.wanted, self.edges), self.saved["parts"]):
+            if edge is not None:
+                run.send(edge, flow.value[*lead, part], None if reached is None else reached[*lead, part], False)
+
+
+def join(name: str, tensors: Sequence[Tensor], axis: int, parts: Sequence[int | slice]) -> Tensor:
+    """Run ``concat`` or ``stack`` on matching tensors, each of which becomes one part along ``axis``."""
+    kind = tensors[0]._kind
+    kernel = functools.partial(kind.kernels[name], axis=axis)
+    out = wrap(kernel([x._data for x in tensors]), kind)
+    if enabled.get() and any(edges := [edge_of(x) for x in tensors]):
+        out._history = _Join(out, edges, {"name": name, "axis": axis, "parts": parts})
+        announce(out._history, out, Recipe(lambda *arrays: kernel(arrays), tensors))
+    return out

@@ -1,0 +1,102 @@
+"""The Tensor's state. Its methods come from the table in ``ndtensor._methods``."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from ndtensor._core import devices
+from ndtensor._core.devices import Kind
+from ndtensor._core.dtypes import DType
+from ndtensor.backend import Array
+
+if TYPE_CHECKING:
+    from ndtensor._core.graph import Alias, Leaf, Node
+    from ndtensor._core.storage import Storage
+    from ndtensor._methods import Methods
+else:
+    Methods = object
+
+
+class ElementCount(int):
+    """The standard's ``x.size``, which can also be called as PyTorch's ``x.size()`` or ``x.size(dim)``."""
+
+    _shape: tuple[int, ...]
+
+    def __call__(self, dim: int | None = None) -> Any:
+        shape = self._shape
+        if dim is not None and not -len(shape) <= dim < len(shape):
+            raise IndexError(f"size: dim {dim} is out of range for shape {shape}")
+        return shape if dim is None else shape[dim]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (int(self),)
+
+
+class Tensor(Methods):
+    """An N-dimensional array on one device. Make one with ``asarray`` or another creation function."""
+
+    __slots__ = ("__weakref__", "_data", "_history", "_kind", "_leaf", "_storage")
+    __module__ = "ndtensor"
+    __array_priority__ = 1000  # `ndarray + tensor` comes to us
+
+    _data: Array
+    _kind: Kind
+    _storage: Storage | None  # made when the memory is first shared or saved
+    _history: Node | Alias | None
+    _leaf: Leaf  # set only once the tensor has needed a place for .grad
+
+    def __init__(self, *args: object, **options: object) -> NoReturn:  # type: ignore[misc]
+        raise TypeError("Tensor cannot be called; use ndtensor.asarray(data) or a function such as zeros")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        shape: tuple[int, ...] = self._data.shape
+        return shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        ndim: int = self._data.ndim
+        return ndim
+
+    @property
+    def size(self) -> ElementCount:
+        """The number of elements. ``size()`` is the shape, and ``size(dim)`` the length of one axis."""
+        count = ElementCount(self._data.size)
+        count._shape = self._data.shape
+        return count
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return self._kind.dtype
+
+    @property
+    def device(self) -> devices.device:
+        """Where the elements live."""
+        return self._kind.place.device
+
+    @property
+    def layout(self) -> devices.layout:
+        """Always ``strided``."""
+        return devices.layout.strided
+
+
+new = object.__new__
+
+
+def wrap(data: Array, kind: Kind, storage: Storage | None = None) -> Tensor:
+    """A tensor with no history."""
+    out = new(Tensor)
+    out._data = data
+    out._kind = kind
+    out._storage = storage
+    out._history = None
+    return out
+
+
+def wrap_result(data: Array, like: Kind) -> Tensor:
+    """A tensor for what a kernel returned, in the same place as ``like``."""
+    dtype = data.dtype
+    return wrap(data, like if dtype is like.dtype else like.place.of(dtype))

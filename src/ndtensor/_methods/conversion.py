@@ -1,0 +1,172 @@
+"""Casts, transfers, and new tensors modelled on an existing one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ndtensor._core import devices, dtypes
+from ndtensor._core.checks import Shape
+from ndtensor._core.convert import Operand, asarray, cast_real
+from ndtensor._core.devices import DeviceLike
+from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.operands import COPY, transfer
+from ndtensor._core.tensor import Tensor
+from ndtensor._methods.shapes import sizes
+from ndtensor._ops import creation
+
+_TYPE_NAMES = {
+    "bool": "Bool", "uint8": "Byte", "int8": "Char", "int16": "Short", "int32": "Int", "int64": "Long",
+    "uint16": "UInt16", "uint32": "UInt32", "uint64": "UInt64", "float16": "Half", "bfloat16": "BFloat16",
+    "float32": "Float", "float64": "Double", "complex64": "ComplexFloat", "complex128": "ComplexDouble",
+}  # fmt: skip
+
+
+def to(
+    x: Tensor,
+    /,
+    *targets: DeviceLike | DTypeLike | Tensor | None,
+    device: DeviceLike | None = None,
+    dtype: DTypeLike | None = None,
+    copy: bool = False,
+) -> Tensor:
+    """Move or cast: ``to(device)``, ``to(dtype)``, ``to(device, dtype)`` or ``to(other_tensor)``.
+
+    Returns the tensor itself if nothing changes, unless ``copy`` is true.
+    """
+    places: list[Any] = [] if device is None else [device]
+    kinds: list[Any] = [] if dtype is None else [dtype]
+    for target in targets:
+        if isinstance(target, Tensor):
+            places.append(target.device)
+            kinds.append(target.dtype)
+        elif isinstance(target, devices.device) or (isinstance(target, str) and target not in _TYPE_NAMES):
+            places.append(target)
+        elif target is not None:
+            kinds.append(target)
+    if len(places) > 1 or len(kinds) > 1:
+        raise TypeError(f"to: takes one device and one dtype at most, got {[*places, *kinds]}")
+    out = cast_real("to", x, dtypes.as_dtype(kinds[0], "to")) if kinds else x
+    if places and places[0] is not x._kind.place.device:
+        out = transfer(out, devices.place(places[0]))
+    return COPY(x) if copy and out is x else out
+
+
+def to_device(x: Tensor, device: DeviceLike, /, *, stream: None = None) -> Tensor:
+    """The tensor on a device."""
+    if stream is not None:
+        raise ValueError(f"to_device: streams are not supported, got {stream!r}")
+    return transfer(x, devices.place(device))
+
+
+def cpu(x: Tensor, /) -> Tensor:
+    """The tensor in host memory."""
+    return transfer(x, devices.cpu())
+
+
+def type_(x: Tensor, /, dtype: DTypeLike | None = None) -> Any:
+    """The tensor cast to a dtype or a type name; with no argument, its type name, such as ``ndtensor.FloatTensor``."""
+    if dtype is None:
+        where = "" if x._kind.place.is_cpu else f"{x.device.type}."
+        return f"ndtensor.{where}{_TYPE_NAMES[x.dtype.name]}Tensor"
+    if isinstance(dtype, str):
+        *path, last = dtype.split(".")
+        for name, short in _TYPE_NAMES.items():
+            if last == f"{short}Tensor":
+                return to(x, path[1] if len(path) > 1 else "cpu", name)
+    return to(x, dtype=dtype)
+
+
+def type_as(x: Tensor, other: Tensor, /) -> Tensor:
+    """The tensor with the dtype and device of ``other``."""
+    return to(x, other)
+
+
+def caster(dtype: str) -> Callable[[Tensor], Tensor]:
+    def method(x: Tensor, /) -> Tensor:
+        return to(x, dtype=dtype)
+
+    method.__doc__ = f"The tensor as {dtype}."
+    return method
+
+
+def is_floating_point(x: Tensor, /) -> bool:
+    """Whether the dtype is real floating-point."""
+    return x._kind.category == dtypes.REAL
+
+
+def is_complex(x: Tensor, /) -> bool:
+    """Whether the dtype is complex."""
+    return x._kind.is_complex
+
+
+def _like(x: Tensor, dtype: DTypeLike | None, device: DeviceLike | None, requires_grad: bool) -> dict[str, Any]:
+    return {
+        "dtype": x._kind.dtype if dtype is None else dtype,
+        "device": x._kind.place.device if device is None else device,
+        "requires_grad": requires_grad,
+    }
+
+
+def new_empty(
+    x: Tensor,
+    /,
+    *size: Shape,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """``empty``, by default with this tensor's dtype and device."""
+    return creation.empty(sizes(size), **_like(x, dtype, device, requires_grad))
+
+
+def new_zeros(
+    x: Tensor,
+    /,
+    *size: Shape,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """``zeros``, by default with this tensor's dtype and device."""
+    return creation.zeros(sizes(size), **_like(x, dtype, device, requires_grad))
+
+
+def new_ones(
+    x: Tensor,
+    /,
+    *size: Shape,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """``ones``, by default with this tensor's dtype and device."""
+    return creation.ones(sizes(size), **_like(x, dtype, device, requires_grad))
+
+
+def new_full(
+    x: Tensor,
+    /,
+    size: Shape,
+    fill_value: Operand,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """``full``, by default with this tensor's dtype and device."""
+    return creation.full(size, fill_value, **_like(x, dtype, device, requires_grad))
+
+
+def new_tensor(
+    x: Tensor,
+    /,
+    data: Any,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A copy of ``data`` outside any graph, by default with this tensor's dtype and device."""
+    out = asarray(data, copy=True, **_like(x, dtype, device, False))
+    return out.requires_grad_(requires_grad)

@@ -1,0 +1,60 @@
+"""Methods whose arguments differ from those of the standard's function."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ndtensor._core.convert import Operand, as_operand
+from ndtensor._core.dtypes import Scalar
+from ndtensor._core.elementwise import is_operand
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops import arithmetic, searching
+from ndtensor._ops.mutation import in_place
+from ndtensor._ops.products import matmul
+
+_add_in_place, _subtract_in_place = in_place(arithmetic.add), in_place(arithmetic.subtract)
+
+
+def _scaled(name: str, other: Operand, alpha: Scalar) -> Any:
+    return other if type(alpha) is int and alpha == 1 else as_operand(other, name) * alpha
+
+
+def add(x: Tensor, other: Operand, /, *, alpha: Scalar = 1) -> Tensor:
+    """``x + alpha * other``."""
+    return arithmetic.add(x, _scaled("add", other, alpha))
+
+
+def add_(x: Tensor, other: Operand, /, *, alpha: Scalar = 1) -> Tensor:
+    """``x += alpha * other``. Returns the tensor itself."""
+    return _add_in_place(x, _scaled("add_", other, alpha))
+
+
+def sub(x: Tensor, other: Operand, /, *, alpha: Scalar = 1) -> Tensor:
+    """``x - alpha * other``."""
+    return arithmetic.subtract(x, _scaled("sub", other, alpha))
+
+
+def sub_(x: Tensor, other: Operand, /, *, alpha: Scalar = 1) -> Tensor:
+    """``x -= alpha * other``. Returns the tensor itself."""
+    return _subtract_in_place(x, _scaled("sub_", other, alpha))
+
+
+def where(x: Tensor, /, condition: Tensor, other: Operand) -> Tensor:
+    """This tensor where the condition holds, and ``other`` elsewhere."""
+    return searching.where(condition, x, other)
+
+
+def matmul_operator(x: Tensor, other: Any, /) -> Tensor:
+    return matmul(x, other) if is_operand(other) else NotImplemented
+
+
+def reflected_matmul(x: Tensor, other: Any, /) -> Tensor:
+    return matmul(other, x) if is_operand(other) else NotImplemented
+
+
+def set_real(x: Tensor, value: Operand) -> None:
+    x.real[...] = value
+
+
+def set_imag(x: Tensor, value: Operand) -> None:
+    x.imag[...] = value

@@ -1,0 +1,147 @@
+"""The storage model as users see it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Self, overload
+
+from ndtensor._core import checks, devices, dtypes
+from ndtensor._core.dtypes import DType
+from ndtensor._core.geometry import c_strides
+from ndtensor._core.operands import COPY
+from ndtensor._core.storage import geometry_of, storage_of
+from ndtensor._core.tensor import Tensor, wrap
+
+
+def flat_alias(x: Tensor, dtype: DType) -> Tensor:
+    """The whole storage of ``x`` as a 1-D tensor outside the graph."""
+    storage, backend, size = storage_of(x), x._kind.backend, dtype.itemsize
+    data = backend.strided(storage.anchor, dtype, (backend.extent(storage.anchor) // size,), (size,), 0)
+    return wrap(data, x._kind.place.of(dtype), storage)
+
+
+class _Storage:
+    def __init__(self, flat: Tensor) -> None:
+        self._flat = flat
+
+    @property
+    def device(self) -> devices.device:
+        """Where the memory is."""
+        return self._flat.device
+
+    def __len__(self) -> int:
+        return len(self._flat)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tolist())
+
+    def __getitem__(self, key: int | slice) -> Any:
+        part = self._flat[key]
+        return type(self)(part) if part.ndim else part.item()
+
+    def __setitem__(self, key: int | slice, value: Any) -> None:
+        value = value._flat if isinstance(value, _Storage) else value
+        self._flat.detach()[key] = value.detach() if isinstance(value, Tensor) else value
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}{repr(self._flat).removeprefix('Tensor')}"
+
+    def size(self) -> int:
+        """The number of elements."""
+        return len(self)
+
+    def element_size(self) -> int:
+        """The bytes in one element."""
+        return self._flat.dtype.itemsize
+
+    def nbytes(self) -> int:
+        """The size in bytes."""
+        return len(self) * self.element_size()
+
+    def data_ptr(self) -> int:
+        """The address of the first element."""
+        return data_ptr(self._flat)
+
+    def tolist(self) -> list[Any]:
+        """The elements as Python numbers."""
+        return list(self._flat.tolist())
+
+    def fill_(self, value: Any, /) -> Self:
+        """Set every element."""
+        self[:] = value
+        return self
+
+
+class UntypedStorage(_Storage):
+    """The memory behind a tensor and its views, as writable bytes."""
+
+
+class TypedStorage(_Storage):
+    """The memory behind a tensor and its views, as a writable 1-D sequence of its elements."""
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return self._flat.dtype
+
+    def untyped(self) -> UntypedStorage:
+        """The same memory as bytes."""
+        return UntypedStorage(self._flat.view(dtypes.uint8))
+
+
+def storage(x: Tensor, /) -> TypedStorage:
+    """The memory behind this tensor, as a 1-D sequence of elements."""
+    return TypedStorage(flat_alias(x, x.dtype))
+
+
+def untyped_storage(x: Tensor, /) -> UntypedStorage:
+    """The memory behind this tensor, as bytes."""
+    return UntypedStorage(flat_alias(x, dtypes.uint8))
+
+
+@overload
+def stride(x: Tensor, /, dim: None = None) -> tuple[int, ...]: ...
+@overload
+def stride(x: Tensor, /, dim: int) -> int: ...
+def stride(x: Tensor, /, dim: int | None = None) -> Any:
+    """The step in the storage, in elements, along each axis or along one."""
+    size = x.dtype.itemsize
+    steps = tuple(step // size for step in x._kind.backend.strides(x._data)) if x._data.size else c_strides(x.shape, 1)
+    return steps if dim is None else steps[checks.axis_of("stride", dim, x.ndim)]
+
+
+def storage_offset(x: Tensor, /) -> int:
+    """The position in the storage of the element at index 0."""
+    return geometry_of(x).offset // x.dtype.itemsize
+
+
+def data_ptr(x: Tensor, /) -> int:
+    """The address of the element at index 0."""
+    return x._kind.backend.address(x._data)
+
+
+def element_size(x: Tensor, /) -> int:
+    """The bytes in one element."""
+    return x.dtype.itemsize
+
+
+def nbytes(x: Tensor, /) -> int:
+    """The bytes in all elements."""
+    return int(x._data.size) * x.dtype.itemsize
+
+
+def is_contiguous(x: Tensor, /) -> bool:
+    """Whether the elements lie in C order with no gaps."""
+    shape = x._data.shape
+    steps = zip(shape, x._kind.backend.strides(x._data), c_strides(shape, x._kind.dtype.itemsize))
+    return 0 in shape or all(length == 1 or have == want for length, have, want in steps)
+
+
+def contiguous(x: Tensor, /) -> Tensor:
+    """The tensor itself if it is contiguous, else a copy that is."""
+    return x if is_contiguous(x) else COPY(x)
+
+
+def clone(x: Tensor, /) -> Tensor:
+    """A contiguous copy that stays in the graph."""
+    return COPY(x)

@@ -1,0 +1,241 @@
+"""Reductions as methods. With ``axis=`` or ``keepdims=`` they mean what NumPy's do; otherwise PyTorch's."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ndtensor._core import checks
+from ndtensor._core.checks import Axes
+from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops import arithmetic, searching, statistical
+from ndtensor._ops.indexing import take_along_axis
+from ndtensor._ops.views import squeeze
+
+
+class _Unset:
+    def __repr__(self) -> str:
+        return "..."
+
+
+_UNSET: Any = _Unset()
+
+
+class ValuesAndIndices(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def _over(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims: Any, out: None) -> dict[str, Any]:
+    """The ``axis`` and ``keepdims`` that a method's arguments mean."""
+    if out is not None:  # NumPy's functions pass out=None when they call a method
+        raise TypeError(f"{name}: out= is not supported; assign the result instead")
+    if (dim is not None and axis is not _UNSET) or (keepdim and keepdims is not _UNSET):
+        raise TypeError(f"{name}: give dim and keepdim, or axis and keepdims, not both spellings of one")
+    if x._data.ndim == 0 and dim in (0, -1):
+        dim = None
+    return {"axis": dim if axis is _UNSET else axis, "keepdims": keepdim if keepdims is _UNSET else keepdims}
+
+
+def _cast(name: str, x: Tensor, dtype: DTypeLike | None) -> Tensor:
+    out = x if dtype is None else x.to(dtype=dtype)
+    if dtype is not None and not out._kind.floating:
+        raise TypeError(f"{name}: dtype must be floating-point, got {out.dtype}")
+    return out
+
+
+def sum(
+    x: Tensor,
+    /,
+    dim: Axes | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    axis: Axes | None = _UNSET,
+    keepdims: bool = _UNSET,
+    out: None = None,
+) -> Tensor:
+    """The sum over axes, or over all."""
+    return statistical.sum(x, dtype=dtype, **_over("sum", x, dim, keepdim, axis, keepdims, out))
+
+
+def prod(
+    x: Tensor,
+    /,
+    dim: Axes | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    axis: Axes | None = _UNSET,
+    keepdims: bool = _UNSET,
+    out: None = None,
+) -> Tensor:
+    """The product over axes, or over all."""
+    return statistical.prod(x, dtype=dtype, **_over("prod", x, dim, keepdim, axis, keepdims, out))
+
+
+def mean(
+    x: Tensor,
+    /,
+    dim: Axes | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: DTypeLike | None = None,
+    axis: Axes | None = _UNSET,
+    keepdims: bool = _UNSET,
+    out: None = None,
+) -> Tensor:
+    """The mean over axes, or over all."""
+    return statistical.mean(_cast("mean", x, dtype), **_over("mean", x, dim, keepdim, axis, keepdims, out))
+
+
+def all(
+    x: Tensor,
+    /,
+    dim: Axes | None = None,
+    keepdim: bool = False,
+    *,
+    axis: Axes | None = _UNSET,
+    keepdims: bool = _UNSET,
+    out: None = None,
+) -> Tensor:
+    """Whether every element is true."""
+    return statistical.all(x, **_over("all", x, dim, keepdim, axis, keepdims, out))
+
+
+def any(
+    x: Tensor,
+    /,
+    dim: Axes | None = None,
+    keepdim: bool = False,
+    *,
+    axis: Axes | None = _UNSET,
+    keepdims: bool = _UNSET,
+    out: None = None,
+) -> Tensor:
+    """Whether some element is true."""
+    return statistical.any(x, **_over("any", x, dim, keepdim, axis, keepdims, out))
+
+
+def argmax(
+    x: Tensor,
+    /,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    axis: int | None = _UNSET,
+    keepdims: bool = _UNSET,
+    out: None = None,
+) -> Tensor:
+    """The index of the first largest element."""
+    return searching.argmax(x, **_over("argmax", x, dim, keepdim, axis, keepdims, out))
+
+
+def argmin(
+    x: Tensor,
+    /,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    axis: int | None = _UNSET,
+    keepdims: bool = _UNSET,
+    out: None = None,
+) -> Tensor:
+    """The index of the first smallest element."""
+    return searching.argmin(x, **_over("argmin", x, dim, keepdim, axis, keepdims, out))
+
+
+def _extreme(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims: Any, out: None) -> Any:
+    if isinstance(dim, Tensor):
+        if keepdim or axis is not _UNSET or keepdims is not _UNSET or out is not None:
+            raise TypeError(f"{name}: with another tensor it takes no further argument")
+        return (arithmetic.maximum if name == "max" else arithmetic.minimum)(x, dim)
+    over = _over(name, x, dim, keepdim, axis, keepdims, out)
+    if dim is None or keepdims is not _UNSET:
+        return (statistical.max if name == "max" else statistical.min)(x, **over)
+    lanes = x if x.ndim else x[None]
+    dim = checks.axis_of(name, dim, lanes.ndim)
+    indices = (searching.argmax if name == "max" else searching.argmin)(lanes, axis=dim, keepdims=True)
+    found = take_along_axis(lanes, indices, axis=dim), indices
+    return ValuesAndIndices(*(part if keepdim and x.ndim else squeeze(part, dim) for part in found))
+
+
+def max(
+    x: Tensor,
+    /,
+    dim: int | Tensor | None = None,
+    keepdim: bool = False,
+    *,
+    axis: Axes | None = _UNSET,
+    keepdims: bool = _UNSET,
+    out: None = None,
+) -> Any:
+    """The largest element. With ``dim``, the values and their indices; with a tensor, ``maximum``."""
+    return _extreme("max", x, dim, keepdim, axis, keepdims, out)
+
+
+def min(
+    x: Tensor,
+    /,
+    dim: int | Tensor | None = None,
+    keepdim: bool = False,
+    *,
+    axis: Axes | None = _UNSET,
+    keepdims: bool = _UNSET,
+    out: None = None,
+) -> Any:
+    """The smallest element. With ``dim``, the values and their indices; with a tensor, ``minimum``."""
+    return _extreme("min", x, dim, keepdim, axis, keepdims, out)
+
+
+def _correction(name: str, numpy_style: bool, *spellings: float | None) -> float:
+    given = [each for each in spellings if each is not None]
+    if len(given) > 1:
+        raise TypeError(f"{name}: give only one of correction, unbiased and ddof")
+    return given[0] if given else 0 if numpy_style else 1
+
+
+def var(
+    x: Tensor,
+    /,
+    dim: Axes | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    ddof: float | None = None,
+    dtype: DTypeLike | None = None,
+    axis: Axes | None = _UNSET,
+    keepdims: bool = _UNSET,
+    out: None = None,
+) -> Tensor:
+    """The variance. The correction is 1 by default, or 0 if ``axis`` or ``keepdims`` is given."""
+    if isinstance(dim, bool) and unbiased is None:
+        dim, unbiased = None, dim
+    lost = _correction("var", axis is not _UNSET or keepdims is not _UNSET, correction, unbiased, ddof)
+    return statistical.var(
+        _cast("var", x, dtype), correction=lost, **_over("var", x, dim, keepdim, axis, keepdims, out)
+    )
+
+
+def std(
+    x: Tensor,
+    /,
+    dim: Axes | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    ddof: float | None = None,
+    dtype: DTypeLike | None = None,
+    axis: Axes | None = _UNSET,
+    keepdims: bool = _UNSET,
+    out: None = None,
+) -> Tensor:
+    """The standard deviation. The correction is 1 by default, or 0 if ``axis`` or ``keepdims`` is given."""
+    if isinstance(dim, bool) and unbiased is None:
+        dim, unbiased = None, dim
+    lost = _correction("std", axis is not _UNSET or keepdims is not _UNSET, correction, unbiased, ddof)
+    return statistical.std(
+        _cast("std", x, dtype), correction=lost, **_over("std", x, dim, keepdim, axis, keepdims, out)
+    )

@@ -1,0 +1,112 @@
+"""A tensor as Python sees it: numbers, lists, iteration and text."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+from ndtensor._core import dtypes
+from ndtensor._core.graph import Leaf, edge_of, is_recorded
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.logic import equal
+from ndtensor._ops.regions import read
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+def _only(name: str, x: Tensor, error: type[Exception] = TypeError, advice: str = "index or reduce it first") -> Any:
+    if x._data.size != 1:
+        raise error(f"{name}: needs a tensor with one element, got shape {x.shape}; {advice}")
+    return x._kind.backend.to_host(x._data).item()
+
+
+def item(x: Tensor, /) -> Any:
+    """The only element, as a Python number."""
+    return _only("item", x, ValueError)
+
+
+def tolist(x: Tensor, /) -> Any:
+    """The elements as nested lists of Python numbers."""
+    return x._kind.backend.to_host(x._data).tolist()
+
+
+def to_bool(x: Tensor, /) -> bool:
+    return bool(_only("bool", x, ValueError, "its truth value is ambiguous, so use any() or all()"))
+
+
+def _real(name: str, x: Tensor) -> Any:
+    if x._kind.is_complex:
+        raise TypeError(f"{name}: cannot convert a tensor of {x.dtype}; use real() or abs() first")
+    return _only(name, x)
+
+
+def _warn_if_tracked(name: str, x: Tensor) -> None:
+    if is_recorded(x):
+        warnings.warn(
+            f"{name}() of a tensor that requires grad leaves the graph, so no gradient flows through the result; "
+            "use item() or detach() if that is meant",
+            stacklevel=3,
+        )
+
+
+def to_int(x: Tensor, /) -> int:
+    return int(_real("int", x))
+
+
+def to_float(x: Tensor, /) -> float:
+    value = float(_real("float", x))
+    _warn_if_tracked("float", x)
+    return value
+
+
+def to_complex(x: Tensor, /) -> complex:
+    value = complex(_only("complex", x))
+    _warn_if_tracked("complex", x)
+    return value
+
+
+def to_index(x: Tensor, /) -> int:
+    if x._kind.category != dtypes.INTEGER or x._data.ndim:
+        raise TypeError(f"only a 0-d integer tensor can be used as an integer, got {x.dtype} of shape {x.shape}")
+    return int(_only("index", x))
+
+
+def length(x: Tensor, /) -> int:
+    if not x._data.ndim:
+        raise TypeError("a 0-d tensor has no len() and cannot be iterated; use item()")
+    return x.shape[0]
+
+
+def iterate(x: Tensor, /) -> Iterator[Tensor]:
+    return (read(x, (at, ...), False) for at in range(length(x)))
+
+
+def contains(x: Tensor, value: Any, /) -> bool:
+    return bool(equal(x, value).any())
+
+
+def represent(x: Tensor, /) -> str:
+    prefix, notes = "Tensor(", []
+    if x._data.size == 0 and x.ndim > 1:
+        notes.append(f"shape={x.shape}")
+    notes.append(f"dtype={x.dtype}")
+    if not x._kind.place.is_cpu:
+        notes.append(f"device={str(x.device)!r}")
+    if edge := edge_of(x):
+        notes.append("requires_grad=True" if isinstance(edge, Leaf) else f"grad_fn={edge!r}")
+    return f"{prefix}{x._kind.backend.format(x._data, prefix)}, {', '.join(notes)})"
+
+
+def format_with(x: Tensor, spec: str, /) -> str:
+    if x._data.ndim == 0 or spec:
+        return format(_only("format", x), spec)
+    return represent(x)
+
+
+def namespace(x: Tensor, /, *, api_version: str | None = None) -> ModuleType:
+    if api_version is not None and api_version not in API_VERSIONS:
+        raise ValueError(f"__array_namespace__: version {api_version!r} is not one of {', '.join(API_VERSIONS)}")
+    return sys.modules["ndtensor"]

@@ -1,0 +1,129 @@
+"""PyTorch's methods for shapes and views."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ndtensor._core import checks
+from ndtensor._core.checks import Axes, Shape
+from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops import views
+
+
+def sizes(given: Sequence[Any]) -> Any:
+    """Lengths that were passed one by one, or as one sequence."""
+    return given[0] if len(given) == 1 else tuple(given)
+
+
+def dim(x: Tensor, /) -> int:
+    """The number of axes."""
+    return x.ndim
+
+
+def numel(x: Tensor, /) -> int:
+    """The number of elements."""
+    return int(x._data.size)
+
+
+def view(x: Tensor, /, *shape: Shape | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
+    """The same memory in another shape, or read as another dtype. It never copies."""
+    if dtype is not None and shape:
+        raise TypeError(f"view: takes a shape or a dtype, got {shape} and {dtype}")
+    wanted = sizes(shape) if dtype is None else dtype
+    if isinstance(wanted, np.dtype | type | str):
+        return views.view_as_dtype(x, wanted)
+    lengths = views.resolve_shape("view", x, wanted)
+    out = views.try_view(x, lengths)
+    if out is None:
+        raise RuntimeError(
+            f"view: shape {x.shape} with strides {x.stride()} has no view of shape {lengths}; "
+            "use reshape, which copies when it must"
+        )
+    return out
+
+
+def view_as(x: Tensor, other: Tensor, /) -> Tensor:
+    """``view`` with the shape of ``other``."""
+    return view(x, other.shape)
+
+
+def reshape(x: Tensor, /, *shape: Shape) -> Tensor:
+    """The same elements in another shape: a view if the strides allow it, else a copy."""
+    return views.reshape(x, sizes(shape))
+
+
+def reshape_as(x: Tensor, other: Tensor, /) -> Tensor:
+    """``reshape`` with the shape of ``other``."""
+    return views.reshape(x, other.shape)
+
+
+def flatten(x: Tensor, /, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merge a run of axes, by default all, into one."""
+    shape = x.shape or (1,)
+    first, last = (checks.axis_of("flatten", axis, len(shape)) for axis in (start_dim, end_dim))
+    if first > last:
+        raise ValueError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
+    return views.reshape(x, (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]))
+
+
+def expand(x: Tensor, /, *shape: Shape) -> Tensor:
+    """A view that repeats axes of length 1. A length of -1 keeps an axis as it is."""
+    lengths = checks.integers("expand", "the shape", sizes(shape))
+    added = len(lengths) - x.ndim
+    if added >= 0 and -1 in lengths:
+        lengths = (
+            *lengths[:added],
+            *(old if new == -1 else new for old, new in zip(x.shape, lengths[added:])),
+        )
+    checks.fits("expand", x.shape, checks.shape_of("expand", lengths))
+    return views.broadcast_to(x, lengths)
+
+
+def expand_as(x: Tensor, other: Tensor, /) -> Tensor:
+    """``expand`` with the shape of ``other``."""
+    return expand(x, other.shape)
+
+
+def permute(x: Tensor, /, *dims: Axes) -> Tensor:
+    """A view with the axes in the given order."""
+    return views.permute_dims(x, sizes(dims))
+
+
+def transpose(x: Tensor, /, dim0: int, dim1: int) -> Tensor:
+    """A view with two axes swapped."""
+    order = list(range(x.ndim))
+    first, second = (checks.axis_of("transpose", axis, x.ndim) for axis in (dim0, dim1))
+    order[first], order[second] = second, first
+    return views.permute(x, tuple(order))
+
+
+def t(x: Tensor, /) -> Tensor:
+    """The transpose of a matrix. Below two dimensions it changes nothing."""
+    if x.ndim > 2:
+        raise ValueError(f"T: needs at most 2 dimensions, got shape {x.shape}; use mT or permute")
+    return views.permute(x, tuple(reversed(range(x.ndim))))
+
+
+def squeeze(x: Tensor, /, dim: Axes | None = None, *, axis: Axes | None = None) -> Tensor:
+    """A view without axes of length 1. ``dim`` passes over an axis of another length; ``axis`` refuses it."""
+    if dim is None:
+        return views.squeeze(x, axis)
+    if axis is not None:
+        raise TypeError("squeeze: give dim or axis, not both")
+    return views.squeeze(x, [at for at in checks.axes_of("squeeze", dim, x.ndim or 1) if x.shape[at : at + 1] == (1,)])
+
+
+def unsqueeze(x: Tensor, /, dim: int) -> Tensor:
+    """A view with a new axis of length 1."""
+    return views.expand_dims(x, checks.axis_of("unsqueeze", dim, x.ndim + 1))
+
+
+def diagonal(x: Tensor, /, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A view of a diagonal of two axes, as a new last axis."""
+    pair = checks.axes_of("diagonal", (dim1, dim2), x.ndim)
+    return views.diagonal(views.moveaxis(x, pair, (-2, -1)), offset=offset)

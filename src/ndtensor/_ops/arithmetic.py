@@ -1,0 +1,225 @@
+"""Elementwise arithmetic, rounding and bounds."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ndtensor._core import dtypes
+from ndtensor._core.convert import Operand, as_operand, as_tensor
+from ndtensor._core.elementwise import elementwise, selects
+from ndtensor._core.op import unchanged
+from ndtensor._core.operands import ANY, COPY, FLOATING, NUMERIC, ORDERED, REAL_FLOATING, REAL_NUMERIC, cast
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.searching import where
+
+_FLAT = selects(unchanged, lambda: as_tensor(False, "backward"))
+"""The rule of a step function. Nothing that comes before it affects the slope."""
+
+
+def over(numerator: Any, denominator: Tensor) -> Tensor:
+    """A quotient that is zero where the denominator is, for slopes that are zero there by convention."""
+    zero = denominator == 0
+    return where(zero, 0.0, numerator / where(zero, 1.0, denominator))
+
+
+@elementwise(ANY, unchanged, unchanged)
+def add(x1: Operand, x2: Operand, /) -> Tensor:
+    """``x1 + x2``."""
+
+
+@elementwise(NUMERIC, unchanged, lambda g: -g)
+def subtract(x1: Operand, x2: Operand, /) -> Tensor:
+    """``x1 - x2``."""
+
+
+@elementwise(ANY, lambda g, x2: g * x2, lambda g, x1: g * x1, holomorphic=True)
+def multiply(x1: Operand, x2: Operand, /) -> Tensor:
+    """``x1 * x2``."""
+
+
+@elementwise(FLOATING, lambda g, x2: g / x2, lambda g, x2, y: -g * (y / x2), holomorphic=True)
+def divide(x1: Operand, x2: Operand, /) -> Tensor:
+    """``x1 / x2``. Integers give the default floating-point dtype."""
+
+
+@elementwise(REAL_NUMERIC, _FLAT, _FLAT)
+def floor_divide(x1: Operand, x2: Operand, /) -> Tensor:
+    """``x1 // x2``."""
+
+
+@elementwise(REAL_NUMERIC, unchanged, lambda g, x1, x2: -g * floor_divide(x1, x2))
+def remainder(x1: Operand, x2: Operand, /) -> Tensor:
+    """``x1 % x2``, with the sign of ``x2``."""
+
+
+def _pow_by_base(g: Tensor, x1: Tensor, x2: Any) -> Tensor:
+    if isinstance(x2, Tensor):
+        # x ** 0 is flat, but x2 * x1 ** -1 would be NaN where the base is 0 or NaN.
+        return g * x2 * pow(where((x2 == 0) & ((x1 == 0) | (x1 != x1)), 1.0, x1), x2 - 1)
+    if x2 == 0:
+        return where(as_tensor(False, "pow"), g, 0.0)
+    return g if x2 == 1 else g * x2 * (x1 if x2 == 2 else pow(x1, x2 - 1))
+
+
+def _pow_by_exponent(g: Tensor, x1: Any, x2: Tensor, y: Tensor) -> Tensor:
+    base = x1 if isinstance(x1, Tensor) else y.new_full((), x1)
+    flat = ((base == 0) & (x2.real >= 0)) | (base.isinf() & (y == 0))
+    return g * y * where(flat, 1.0, base).log()
+
+
+@elementwise(NUMERIC, _pow_by_base, _pow_by_exponent, holomorphic=True)
+def pow(x1: Operand, x2: Operand, /) -> Tensor:
+    """``x1 ** x2``."""
+
+
+@elementwise(NUMERIC, lambda g: -g)
+def negative(x: Tensor, /) -> Tensor:
+    """``-x``."""
+
+
+@elementwise(NUMERIC, unchanged)
+def positive(x: Tensor, /) -> Tensor:
+    """``+x``, a copy."""
+
+
+@elementwise(FLOATING, lambda g, y: -g * y * y, holomorphic=True)
+def reciprocal(x: Tensor, /) -> Tensor:
+    """``1 / x``."""
+
+
+@elementwise(NUMERIC, lambda g, x: g * (x + x), holomorphic=True)
+def square(x: Tensor, /) -> Tensor:
+    """``x * x``."""
+
+
+@elementwise(FLOATING, lambda g, y: g / (y + y + 0.0), holomorphic=True)  # + 0.0 turns -0 into +0
+def sqrt(x: Tensor, /) -> Tensor:
+    """The principal square root."""
+
+
+@elementwise(REAL_FLOATING, lambda g, y: over(g, y + y), kernel="sqrt")
+def root(x: Tensor, /) -> Tensor:
+    """``sqrt`` with slope zero at zero, the convention for norms and spreads."""
+
+
+@elementwise(ANY, lambda g, x: g * sign(x), result=dtypes.real_of)
+def abs(x: Tensor, /) -> Tensor:
+    """The absolute value, or the modulus of a complex number."""
+
+
+@elementwise(ANY, lambda g: conj(g))
+def conj(x: Tensor, /) -> Tensor:
+    """The complex conjugate."""
+
+
+@elementwise(NUMERIC, _FLAT, kernel="sign")
+def _real_sign(x: Tensor, /) -> Tensor: ...
+
+
+@elementwise(NUMERIC, lambda g, x, y: y * 1j * over((conj(y) * g).imag, abs(x)), kernel="sign")
+def _complex_sign(x: Tensor, /) -> Tensor: ...
+
+
+def sign(x: Tensor, /) -> Tensor:
+    """-1, 0 or 1; for a complex number, ``x / abs(x)``."""
+    x = as_tensor(x, "sign", NUMERIC)
+    return _complex_sign(x) if x._kind.is_complex else _real_sign(x)
+
+
+@elementwise(REAL_FLOATING, lambda g, x1, y: g * sign(x1) * sign(y), _FLAT)
+def copysign(x1: Operand, x2: Operand, /) -> Tensor:
+    """The magnitude of ``x1`` with the sign of ``x2``."""
+
+
+@elementwise(REAL_FLOATING, unchanged, _FLAT)
+def nextafter(x1: Operand, x2: Operand, /) -> Tensor:
+    """The next representable number after ``x1`` in the direction of ``x2``."""
+
+
+def cosine(leg: Any, length: Tensor) -> Tensor:
+    """``leg / length``, where an infinite leg lies along the whole length."""
+    endless = leg.isinf()
+    return where(endless, sign(leg), over(where(endless, 0.0, leg), length))
+
+
+@elementwise(REAL_FLOATING, lambda g, x1, y: g * cosine(x1, y), lambda g, x2, y: g * cosine(x2, y))
+def hypot(x1: Operand, x2: Operand, /) -> Tensor:
+    """``sqrt(x1**2 + x2**2)``, without overflow."""
+
+
+@elementwise(ORDERED, _FLAT)
+def ceil(x: Tensor, /) -> Tensor:
+    """Round up."""
+
+
+@elementwise(ORDERED, _FLAT)
+def floor(x: Tensor, /) -> Tensor:
+    """Round down."""
+
+
+@elementwise(ORDERED, _FLAT)
+def trunc(x: Tensor, /) -> Tensor:
+    """Round toward zero."""
+
+
+@elementwise(ANY, _FLAT)
+def round(x: Tensor, /) -> Tensor:
+    """Round to the nearest integer, and halves to the even one."""
+
+
+def _halve_ties(g: Tensor, x1: Any, x2: Any) -> Tensor:
+    return where(x1 == x2, g * 0.5, g)
+
+
+@elementwise(ORDERED, selects(_halve_ties, lambda x1, x2: ~(x1 < x2)), selects(_halve_ties, lambda x1, x2: ~(x2 < x1)))
+def maximum(x1: Operand, x2: Operand, /) -> Tensor:
+    """The larger element, or NaN if either is."""
+
+
+@elementwise(ORDERED, selects(_halve_ties, lambda x1, x2: ~(x1 > x2)), selects(_halve_ties, lambda x1, x2: ~(x2 > x1)))
+def minimum(x1: Operand, x2: Operand, /) -> Tensor:
+    """The smaller element, or NaN if either is."""
+
+
+@elementwise(
+    ORDERED,
+    selects(unchanged, lambda x1, x2: ~(x1 < x2)),
+    selects(unchanged, lambda x1, x2: x1 < x2),
+    kernel="maximum",
+)
+def _clip_min(x1: Operand, x2: Operand, /) -> Tensor: ...
+
+
+@elementwise(
+    ORDERED,
+    selects(unchanged, lambda x1, x2: ~(x1 > x2)),
+    selects(unchanged, lambda x1, x2: x1 > x2),
+    kernel="minimum",
+)
+def _clip_max(x1: Operand, x2: Operand, /) -> Tensor: ...
+
+
+def _bound(x: Tensor, limit: Any, harmless: float) -> Any:
+    """A bound that does not widen ``x``, or ``None`` if it cannot bind."""
+    limit = None if limit is None else as_operand(limit, "clip")
+    if isinstance(limit, Tensor):
+        return cast(limit, x.dtype) if limit._kind.category == x._kind.category == dtypes.REAL else limit
+    if x._kind.category == dtypes.INTEGER and type(limit) is int:
+        bounds = np.iinfo(x.dtype)
+        if limit <= bounds.min if harmless < 0 else limit >= bounds.max:
+            return None
+    return limit
+
+
+def clip(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """Limit the elements to a range. The dtype is kept, unless a bound is of a higher kind."""
+    out = x = as_tensor(x, "clip", ORDERED)
+    for limit, apply in ((_bound(x, min, -math.inf), _clip_min), (_bound(x, max, math.inf), _clip_max)):
+        if limit is not None:
+            out = apply(out, limit)
+    if out is x:
+        return COPY(x)
+    return cast(out, x.dtype) if out._kind.category == x._kind.category else out

@@ -1,0 +1,271 @@
+"""Creation functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+
+from ndtensor._core import checks, devices, dtypes
+from ndtensor._core.checks import Shape
+from ndtensor._core.convert import Operand, as_operand, as_tensor, asarray, track
+from ndtensor._core.devices import DeviceLike, Place
+from ndtensor._core.dtypes import REAL, SCALAR_CATEGORY, DType, DTypeLike
+from ndtensor._core.graph import edge_of
+from ndtensor._core.op import KERNEL_ERRORS
+from ndtensor._core.operands import COPY, common_dtype, common_place
+from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._ops.searching import where
+from ndtensor._ops.views import broadcast_to, reshape
+
+
+def create(name: str, place: Place, dtype: DType, *args: Any, **options: Any) -> Tensor:
+    try:
+        data = place.backend.create(name, place.index, *args, dtype=dtype, **options)
+    except KERNEL_ERRORS as error:
+        raise type(error)(f"{name}: {error} (given {args} and {dtype})") from None
+    return wrap(data, place.of(dtype))
+
+
+def _dtype(name: str, dtype: DTypeLike | None, category: int = REAL) -> DType:
+    return dtypes.default_for(category) if dtype is None else dtypes.as_dtype(dtype, name)
+
+
+def _finish(name: str, out: Tensor, requires_grad: bool) -> Tensor:
+    return track(out, name) if requires_grad else out
+
+
+def _filled(name: str, shape: Shape, dtype: DTypeLike | None, device: DeviceLike | None, tracked: bool) -> Tensor:
+    out = create(name.removesuffix("_like"), devices.place(device), _dtype(name, dtype), checks.shape_of(name, shape))
+    return _finish(name, out, tracked)
+
+
+def _like(x: Tensor, dtype: DTypeLike | None, device: DeviceLike | None) -> tuple[Shape, DTypeLike, DeviceLike]:
+    x = as_tensor(x, "*_like")
+    return x.shape, x.dtype if dtype is None else dtype, x.device if device is None else device
+
+
+def empty(
+    shape: Shape,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor whose elements are not set."""
+    return _filled("empty", shape, dtype, device, requires_grad)
+
+
+def empty_like(
+    x: Tensor,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """``empty`` with the shape of ``x``, and by default its dtype and device."""
+    return _filled("empty_like", *_like(x, dtype, device), requires_grad)
+
+
+def zeros(
+    shape: Shape,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor of zeros."""
+    return _filled("zeros", shape, dtype, device, requires_grad)
+
+
+def zeros_like(
+    x: Tensor,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """``zeros`` with the shape of ``x``, and by default its dtype and device."""
+    return _filled("zeros_like", *_like(x, dtype, device), requires_grad)
+
+
+def ones(
+    shape: Shape,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor of ones."""
+    return _filled("ones", shape, dtype, device, requires_grad)
+
+
+def ones_like(
+    x: Tensor,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """``ones`` with the shape of ``x``, and by default its dtype and device."""
+    return _filled("ones_like", *_like(x, dtype, device), requires_grad)
+
+
+def full(
+    shape: Shape,
+    fill_value: Operand,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A tensor filled with one value. A tensor as the value is broadcast, and stays in its graph."""
+    lengths, value = checks.shape_of("full", shape), as_operand(fill_value, "full")
+    if isinstance(value, Tensor):
+        out = COPY(broadcast_to(asarray(value, dtype=dtype, device=device), lengths))
+    else:
+        wanted = _dtype("full", dtype, SCALAR_CATEGORY[type(value)])
+        try:
+            value = np.array(value, wanted).item()
+        except KERNEL_ERRORS as error:
+            raise type(error)(f"full: cannot fill a tensor of {wanted} with {value}: {error}") from None
+        out = create("full", devices.place(device), wanted, lengths, value)
+    return _finish("full", out, requires_grad)
+
+
+def full_like(
+    x: Tensor,
+    /,
+    fill_value: Operand,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """``full`` with the shape of ``x``, and by default its dtype and device."""
+    shape, dtype, device = _like(x, dtype, device)
+    return full(shape, fill_value, dtype=dtype, device=device, requires_grad=requires_grad)
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A matrix with ones on diagonal ``k``."""
+    rows = checks.count("eye", "n_rows", n_rows)
+    columns = rows if n_cols is None else checks.count("eye", "n_cols", n_cols)
+    out = create("eye", devices.place(device), _dtype("eye", dtype), rows, columns, k=checks.integer("eye", "k", k))
+    return _finish("eye", out, requires_grad)
+
+
+def _bounds(name: str, device: DeviceLike | None, *given: Any) -> tuple[list[Any], list[Any], Place]:
+    """Scalars or 0-d tensors; the same as scalars; and the place for a range between them."""
+    bounds = [as_operand(bound, name) for bound in given]
+    tensors = [bound for bound in bounds if isinstance(bound, Tensor)]
+    if any(x.ndim for x in tensors):
+        raise ValueError(f"{name}: the bounds must be scalars, got shapes {[x.shape for x in tensors]}")
+    place = common_place(name, tensors) if tensors and device is None else devices.place(device)
+    return bounds, [x.item() if isinstance(x, Tensor) else x for x in bounds], place
+
+
+def _with_slope(values: Tensor, *terms: tuple[Any, Tensor | float]) -> Tensor:
+    """``values``, depending on each ``(bound, slope)`` whose bound requires grad."""
+    for bound, slope in terms:
+        if values._kind.floating and isinstance(bound, Tensor) and edge_of(bound):
+            values = values + ((bound - bound.detach()) * slope).to(values.device, values.dtype)
+    return values
+
+
+def arange(
+    start: Operand,
+    /,
+    stop: Operand | None = None,
+    step: Operand = 1,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Values from ``start`` up to but not including ``stop``, ``step`` apart."""
+    bounds, numbers, place = _bounds("arange", device, *((0, start) if stop is None else (start, stop)), step)
+    if any(type(number) is complex or not math.isfinite(number) for number in numbers) or numbers[2] == 0:
+        raise ValueError(f"arange: needs finite real numbers and a step that is not 0, got {tuple(numbers)}")
+    wanted = _dtype("arange", dtype, max(dtypes.INTEGER, *(SCALAR_CATEGORY[type(number)] for number in numbers)))
+    if dtypes.category(wanted) < REAL:
+        if any(number != int(number) for number in numbers[::2]):
+            raise ValueError(f"arange: {wanted} needs a whole start and step, got {numbers[0]} and {numbers[2]}")
+        whole = range(int(numbers[0]), (math.ceil if numbers[2] > 0 else math.floor)(numbers[1]), int(numbers[2]))
+        if wanted.kind != "b" and whole and not np.iinfo(wanted).min <= whole[-1] <= np.iinfo(wanted).max:
+            raise OverflowError(f"arange: {whole[-1]} does not fit in {wanted}; pass a wider dtype")
+        out = create("arange", place, wanted, whole.start, whole.stop, whole.step)
+    else:  # NumPy would step in the narrow dtype, and drift
+        out = create("arange", place, dtypes.float64, *numbers).to(wanted)
+    if any(isinstance(bound, Tensor) for bound in bounds):
+        out = _with_slope(out, (bounds[0], 1.0), (bounds[2], create("arange", place, dtypes.float64, len(out))))
+    return _finish("arange", out, requires_grad)
+
+
+def linspace(
+    start: Operand,
+    stop: Operand,
+    /,
+    num: int,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    endpoint: bool = True,
+    requires_grad: bool = False,
+) -> Tensor:
+    """``num`` evenly spaced values from ``start`` to ``stop``."""
+    bounds, numbers, place = _bounds("linspace", device, start, stop)
+    num = checks.count("linspace", "num", num)
+    natural = common_dtype("linspace", [dtypes.bool_, *bounds, 0.0])
+    wanted = natural if dtype is None else dtypes.as_dtype(dtype, "linspace")
+    if natural.kind == "c" and wanted.kind != "c":
+        raise TypeError(f"linspace: complex bounds need a complex dtype, got {wanted}")
+    out = create("linspace", place, wanted, *numbers, num, endpoint=endpoint)
+    if any(isinstance(bound, Tensor) for bound in bounds):
+        part = create("linspace", place, dtypes.float64, 0, 1, num, endpoint=endpoint)
+        out = _with_slope(out, (bounds[0], 1 - part), (bounds[1], part))
+    return _finish("linspace", out, requires_grad)
+
+
+def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
+    """Coordinate grids from coordinate vectors. ``"xy"`` swaps the first two axes."""
+    checks.choice("meshgrid", "indexing", indexing, ("xy", "ij"))
+    vectors = [reshape(as_tensor(x, "meshgrid"), -1) for x in arrays]
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shape = [len(vectors[axis]) for axis in axes]
+    lined_up = (reshape(x, [len(x) if at == axis else 1 for at in range(len(axes))]) for x, axis in zip(vectors, axes))
+    return tuple(COPY(broadcast_to(x, shape)) for x in lined_up)
+
+
+def _above_diagonal(name: str, x: Tensor, k: int) -> Tensor:
+    """How far each element lies above diagonal ``k``."""
+    checks.at_least_dims(name, x.shape, 2)
+    rows, columns = (create("arange", x._kind.place, dtypes.int64, length) for length in x.shape[-2:])
+    return columns - checks.integer(name, "k", k) - rows[:, None]
+
+
+def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
+    """A copy with zeros above diagonal ``k`` of the last two axes."""
+    x = as_tensor(x, "tril")
+    return where(_above_diagonal("tril", x, k) <= 0, x, False)
+
+
+def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
+    """A copy with zeros below diagonal ``k`` of the last two axes."""
+    x = as_tensor(x, "triu")
+    return where(_above_diagonal("triu", x, k) >= 0, x, False)

@@ -1,0 +1,144 @@
+"""Indexing and item assignment, with NumPy's meaning."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ndtensor._core import checks, dtypes
+from ndtensor._core.convert import Operand, as_operand, as_tensor, cast_real, from_host
+from ndtensor._core.devices import Place
+from ndtensor._core.grad_mode import enabled
+from ndtensor._core.graph import edge_of
+from ndtensor._core.operands import INTEGERS, common_place, transfer
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.regions import read, write
+from ndtensor._ops.views import reshape
+from ndtensor.backend import Key
+
+_PLAIN = frozenset({int, type(None)})
+
+
+def _frozen(part: slice) -> slice:
+    """A slice of Python integers, whose meaning cannot change before backward."""
+    if type(part.start) in _PLAIN and type(part.stop) in _PLAIN and type(part.step) in _PLAIN:
+        return part
+    bounds = (part.start, part.stop, part.step)
+    return slice(*(None if bound is None else checks.integer("index", "a slice bound", bound) for bound in bounds))
+
+
+def _index_array(part: Any) -> Tensor | int:
+    if not isinstance(part, Tensor | bool | np.bool_) and not getattr(part, "shape", ()):
+        if hasattr(part, "__index__") and getattr(part, "dtype", dtypes.int64).kind in "iu":
+            return operator.index(part)
+    try:
+        index = as_tensor(part, "index")
+    except TypeError:
+        index = None
+    if index is not None and not hasattr(part, "dtype") and index._data.size == 0:
+        return index.to(dtypes.int64)
+    if index is None or index._kind.floating:
+        given = f"a tensor of {index.dtype}" if index is not None and index.ndim else repr(part)
+        raise IndexError(f"index: use integers, slices, None, ..., or integer or boolean tensors; got {given}")
+    if index.ndim == 0 and index._kind.category == dtypes.INTEGER and index._kind.place.is_cpu:
+        return operator.index(index)
+    return index
+
+
+def _parse(key: Any) -> tuple[Key, list[Tensor]]:
+    """A key in the form that backends take, and the tensors in it."""
+    parts, tensors, open_ended = [], [], True
+    for part in key if isinstance(key, tuple) else (key,):
+        if type(part) is slice:
+            part = _frozen(part)
+        elif part is ...:
+            open_ended = False
+        elif type(part) not in _PLAIN:
+            part = _index_array(part)
+            if isinstance(part, Tensor):
+                tensors.append(part)
+        parts.append(part)
+    if open_ended and not tensors:
+        parts.append(...)  # so that a single element is a 0-d view
+    return tuple(parts), tensors
+
+
+def _placed(key: Key, place: Place) -> Key:
+    return tuple([transfer(part, place) if isinstance(part, Tensor) else part for part in key])
+
+
+def getitem(x: Tensor, key: Any, /) -> Tensor:
+    """``x[key]``: a view for integers, slices, ``None`` and ``...``; a copy for masks and integer arrays."""
+    if type(key) is int:
+        return read(x, (key, ...), False)
+    if type(key) is slice:
+        return read(x, (_frozen(key), ...), False)
+    parsed, tensors = _parse(key)
+    if not tensors:
+        return read(x, parsed, False)
+    place = common_place("index", [x, *(index for index in tensors if not index._kind.place.is_cpu)])
+    return read(transfer(x, place), _placed(parsed, place), True)
+
+
+def assignable(name: str, x: Tensor, value: Any) -> Any:
+    """``value`` as a scalar, or as a tensor with the dtype and place of ``x``."""
+    value = as_operand(value, name)
+    if not isinstance(value, Tensor):
+        if type(value) is complex and x._kind.category in (dtypes.INTEGER, dtypes.REAL):
+            raise TypeError(f"{name}: cannot put {value} in a tensor of {x.dtype}")
+        return value
+    if value._kind is x._kind:
+        return value
+    if not x._kind.floating and enabled.get() and edge_of(value):
+        raise TypeError(
+            f"{name}: a tensor of {x.dtype} cannot carry the gradient of the value; "
+            "make it floating-point, or detach() the value"
+        )
+    if name != "copy_" and not (x._kind.place.is_cpu and value._kind.backend.accepts_cpu_operands):
+        common_place(name, [x.expand(1, *x.shape), value])
+    return transfer(cast_real(name, value, x.dtype), x._kind.place)
+
+
+def setitem(x: Tensor, key: Any, value: Operand, /) -> None:
+    """``x[key] = value``. Of several values for one element the last is kept."""
+    parsed, tensors = _parse(key)
+    source = assignable("setitem", x, value)
+    while isinstance(source, Tensor) and source.ndim and source.shape[0] == 1:
+        source = reshape(source, source.shape[1:])
+    write(x, _placed(parsed, x._kind.place) if tensors else parsed, bool(tensors), source)
+
+
+def _indices(name: str, indices: Any) -> Tensor:
+    found = as_tensor(indices, name)
+    return found.to(dtypes.int64) if isinstance(indices, list) and not indices else as_tensor(found, name, INTEGERS)
+
+
+def _gather(name: str, x: Tensor, key: Key) -> Tensor:
+    try:
+        out = getitem(x, key)
+    except IndexError as error:
+        raise IndexError(f"{name}: {str(error).removeprefix('index: ')}") from None
+    return out if out._storage is None else out.clone()
+
+
+def take(x: Tensor, indices: Tensor, /, *, axis: int | None = None) -> Tensor:
+    """The elements at ``indices`` along an axis. With no axis, ``x`` is flattened first."""
+    x = as_tensor(x, "take")
+    if axis is None:
+        x, axis = reshape(x, -1), 0
+    return _gather("take", x, (*[slice(None)] * checks.axis_of("take", axis, x.ndim), _indices("take", indices)))
+
+
+def take_along_axis(x: Tensor, indices: Tensor, /, *, axis: int = -1) -> Tensor:
+    """For each position of ``indices``, the element of ``x`` that it names along an axis."""
+    name = "take_along_axis"
+    x, indices = as_tensor(x, name), _indices(name, indices)
+    axis = checks.axis_of(name, axis, x.ndim)
+    if indices.ndim != x.ndim:
+        raise ValueError(f"{name}: the indices have shape {indices.shape}, but need the dimensions of {x.shape}")
+    checks.broadcast(name, *((*shape[:axis], 1, *shape[axis + 1 :]) for shape in (x.shape, indices.shape)))
+    grids = np.indices(tuple(1 if at == axis else length for at, length in enumerate(x.shape)), sparse=True)
+    key = [indices if at == axis else from_host(grid, x._kind.place) for at, grid in enumerate(grids)]
+    return _gather(name, x, tuple(key))

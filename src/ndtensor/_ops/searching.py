@@ -1,0 +1,85 @@
+"""Searching functions."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from ndtensor._core import checks
+from ndtensor._core.checks import Axes
+from ndtensor._core.convert import Operand, as_operands, as_tensor, as_tensors
+from ndtensor._core.dtypes import bool_
+from ndtensor._core.elementwise import selects
+from ndtensor._core.grad_mode import enabled
+from ndtensor._core.op import KERNEL_ERRORS, Op, unchanged
+from ndtensor._core.operands import ORDERED, cast, common_place, transfer
+from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._ops.indexing import take
+from ndtensor._ops.views import reshape
+
+_WHERE = Op("where", None, selects(unchanged, lambda x1: x1), selects(unchanged, lambda x1: ~x1))
+_ARGMAX, _ARGMIN, _NONZERO, _SEARCHSORTED = map(Op, ("argmax", "argmin", "nonzero", "searchsorted"))
+
+
+def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor:
+    """``x1`` where the condition holds and ``x2`` elsewhere. The other branch gets a gradient of zero."""
+    condition = cast(as_tensor(condition, "where"), bool_)
+    if isinstance(x1, Tensor) and x1._kind.floating and type(x2) is float:
+        values = [x1, x2]
+    else:
+        values = as_operands("where", (x1, x2))
+    kind = (values[0] if isinstance(values[0], Tensor) else values[1])._kind  # type: ignore[union-attr]
+    operands = [condition, *values]
+    if condition._kind.place is not kind.place:
+        place = common_place("where", [x for x in operands if isinstance(x, Tensor)])
+        operands = [transfer(x, place) if isinstance(x, Tensor) else x for x in operands]
+        kind = place.of(kind.dtype)
+    try:
+        out = wrap(kind.kernels["where"](*[x._data if isinstance(x, Tensor) else x for x in operands]), kind)
+    except KERNEL_ERRORS as error:
+        raise _WHERE.explain(error, operands) from None
+    if kind.floating and enabled.get():
+        out._history = _WHERE.record(operands, {}, out)
+    return out
+
+
+def _position(op: Op, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
+    x = as_tensor(x, op.name, ORDERED)
+    return op(x, axis=None if axis is None else checks.axis_of(op.name, axis, x.ndim), keepdims=keepdims)
+
+
+def argmax(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """The index of the first largest element along an axis, or in the flattened tensor."""
+    return _position(_ARGMAX, x, axis, keepdims)
+
+
+def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
+    """The index of the first smallest element along an axis, or in the flattened tensor."""
+    return _position(_ARGMIN, x, axis, keepdims)
+
+
+def count_nonzero(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """The number of elements that are not zero."""
+    x = as_tensor(x, "count_nonzero")
+    return cast(x, bool_).sum(axis=checks.axes_of("count_nonzero", axis, x.ndim), keepdims=keepdims)
+
+
+def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
+    """The indices of the elements that are not zero, one tensor for each axis."""
+    x = as_tensor(x, "nonzero")
+    checks.at_least_dims("nonzero", x.shape, 1)
+    return tuple(index.contiguous() for index in _NONZERO.several(x))
+
+
+def searchsorted(
+    x1: Tensor, x2: Operand, /, *, side: Literal["left", "right"] = "left", sorter: Tensor | None = None
+) -> Tensor:
+    """Where each of ``x2`` would go in the sorted 1-D ``x1``. ``sorter`` gives the order of an unsorted one."""
+    checks.choice("searchsorted", "side", side, ("left", "right"))
+    known, wanted = as_tensors("searchsorted", (x1, x2), ORDERED)
+    if known.ndim != 1:
+        raise ValueError(f"searchsorted: the sorted tensor must be 1-D, got shape {known.shape}")
+    if sorter is not None:
+        if (shape := as_tensor(sorter, "searchsorted").shape) != known.shape:
+            raise ValueError(f"searchsorted: the sorter has shape {shape}, but the tensor has {known.shape}")
+        known = take(known, sorter)
+    return reshape(_SEARCHSORTED(known, reshape(wanted, -1), side=side), wanted.shape)

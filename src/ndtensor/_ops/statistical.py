@@ -1,0 +1,232 @@
+"""Reductions, running totals and differences."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ndtensor._core import checks, dtypes
+from ndtensor._core.checks import Axes
+from ndtensor._core.convert import Operand, as_tensor, as_tensors, cast_real
+from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.grad_mode import enabled
+from ndtensor._core.op import Op, Rule, moves
+from ndtensor._core.operands import ANY, COPY, FLOATING, ORDERED, Domain, cast
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.arithmetic import root, square
+from ndtensor._ops.data_types import finfo
+from ndtensor._ops.manipulation import concat
+from ndtensor._ops.searching import where
+from ndtensor._ops.views import broadcast_to, expand_dims, flip, moveaxis, reshape
+
+
+def _restored(reduced: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
+    """A reduction's result, lined up with its input."""
+    return reduced if keepdims or not reduced.ndim else expand_dims(reduced, axis)
+
+
+def _spread(g: Tensor, x_shape: tuple[int, ...], axis: tuple[int, ...], keepdims: bool) -> Tensor:
+    return broadcast_to(_restored(g, axis, keepdims), x_shape)
+
+
+def _shifted(x: Tensor, axis: int, by: int, fill: float) -> Tensor:
+    """``x`` moved ``by`` places toward the end of an axis, or toward its start if that is negative."""
+    lead, length = (slice(None),) * axis, x.shape[axis]
+    gap = x.new_full((*x.shape[:axis], builtins.min(abs(by), length), *x.shape[axis + 1 :]), fill)
+    return concat([gap, x[*lead, :-by]] if by > 0 else [x[*lead, -by:], gap], axis=axis)
+
+
+def _from_the_end(scan: Callable[..., Tensor], x: Tensor, axis: int) -> Tensor:
+    return flip(scan(flip(x, axis=axis), axis=axis), axis=axis)
+
+
+def _can_divide(y: Tensor) -> bool:
+    """Whether products may be divided by a factor. Higher derivatives of a quotient would cancel."""
+    return not enabled.get() and bool(all(y.isfinite() & (y.abs() >= finfo(y).smallest_normal)))
+
+
+def _prod_rule(g: Tensor, x: Tensor, y: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
+    g = _restored(g, axis, keepdims)
+    if _can_divide(y):
+        return g * (_restored(y, axis, keepdims) / x)
+    front = tuple(range(len(axis)))
+    moved = moveaxis(x, axis, front)
+    lanes = reshape(moved, (math.prod(moved.shape[: len(axis)]), *moved.shape[len(axis) :]))
+    before = cumulative_prod(_shifted(lanes, 0, 1, 1.0), axis=0)
+    after = _from_the_end(cumulative_prod, _shifted(lanes, 0, -1, 1.0), 0)
+    return g * moveaxis(reshape(before * after, moved.shape), front, axis)
+
+
+def _cumulative_sum_rule(g: Tensor, axis: int) -> Tensor:
+    return _from_the_end(cumulative_sum, g, axis)
+
+
+def _cumulative_prod_rule(g: Tensor, x: Tensor, y: Tensor, axis: int, reached: Tensor | None) -> Tensor:
+    if _can_divide(y):
+        return _cumulative_sum_rule(g * y, axis) / x
+    if reached is not None:
+        x = where(_cumulative_sum_rule(reached, axis) != 0, x, 1.0)
+    # total[i] = g[i] + x[i + 1] * total[i + 1], solved without division by doubling the span of each term.
+    total, factor, span = g, _shifted(x, axis, -1, 1.0), 1
+    lead = (slice(None),) * axis
+    while span < x.shape[axis]:
+        head = total[*lead, :-span] + factor[*lead, :-span] * total[*lead, span:]
+        total = concat([head, total[*lead, -span:]], axis=axis)
+        factor, span = factor * _shifted(factor, axis, -span, 1.0), 2 * span
+    return total * _shifted(y, axis, 1, 1.0)
+
+
+def _extremes(x: Tensor, y: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
+    return (x == _restored(y, axis, keepdims)) | x.isnan()
+
+
+def _share_among_ties(g: Tensor, x: Tensor, y: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
+    ties = sum(_extremes(x, y, axis, keepdims), axis=axis, keepdims=True)
+    return cast(widened(_restored(g, axis, keepdims)) / ties, g.dtype)
+
+
+_EXTREME = Rule(_share_among_ties, reach=_restored, picks=_extremes)
+_SUM = Op("sum", moves(_spread))
+_PROD = Op("prod", Rule(_prod_rule, reach=_restored), holomorphic=True)
+_MAX, _MIN = Op("max", _EXTREME), Op("min", _EXTREME)
+_ALL, _ANY = Op("all"), Op("any")
+_CUMULATIVE_SUM = Op("cumulative_sum", moves(_cumulative_sum_rule))
+_CUMULATIVE_PROD = Op("cumulative_prod", Rule(_cumulative_prod_rule, reach=_cumulative_sum_rule), holomorphic=True)
+
+
+def widened(x: Tensor) -> Tensor:
+    """Half types as float32, for a formula of several steps."""
+    return cast(x, dtypes.float32) if dtypes.is_half(x._kind.dtype) else x
+
+
+def reduced_axes(name: str, x: Tensor, axis: Axes | None) -> tuple[int, ...]:
+    axes = checks.axes_of(name, axis, x._data.ndim)
+    return axes if axis is None or len(axes) < 2 else tuple(sorted(axes))
+
+
+def _reduce(op: Op, x: Tensor, axis: Axes | None, keepdims: bool, domain: Domain = ANY) -> Tensor:
+    x = as_tensor(x, op.name, domain)
+    return op(x, axis=reduced_axes(op.name, x, axis), keepdims=bool(keepdims))
+
+
+def _in_dtype(name: str, x: Tensor, dtype: DTypeLike, compute: Callable[[Tensor], Tensor]) -> Tensor:
+    wanted = dtypes.as_dtype(dtype, name)
+    return cast(compute(cast_real(name, as_tensor(x, name), wanted)), wanted)
+
+
+def sum(x: Tensor, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Tensor:
+    """The sum over axes, or over all. Booleans and integers add up in 64 bits unless ``dtype`` is given."""
+    if dtype is None:
+        return _reduce(_SUM, x, axis, keepdims)
+    return _in_dtype("sum", x, dtype, lambda x: _reduce(_SUM, x, axis, keepdims))
+
+
+def prod(x: Tensor, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Tensor:
+    """The product over axes, or over all. Booleans and integers use 64 bits unless ``dtype`` is given."""
+    if dtype is None:
+        return _reduce(_PROD, x, axis, keepdims)
+    return _in_dtype("prod", x, dtype, lambda x: _reduce(_PROD, x, axis, keepdims))
+
+
+def max(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """The largest element over axes, or over all; NaN if any is."""
+    return _reduce(_MAX, x, axis, keepdims, ORDERED)
+
+
+def min(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """The smallest element over axes, or over all; NaN if any is."""
+    return _reduce(_MIN, x, axis, keepdims, ORDERED)
+
+
+def all(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """Whether every element is true."""
+    return _reduce(_ALL, x, axis, keepdims)
+
+
+def any(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """Whether some element is true."""
+    return _reduce(_ANY, x, axis, keepdims)
+
+
+def _count(x: Tensor, axes: tuple[int, ...]) -> int:
+    return math.prod([x.shape[axis] for axis in axes])
+
+
+def mean(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """The arithmetic mean over axes, or over all."""
+    x = as_tensor(x, "mean", FLOATING)
+    axes = reduced_axes("mean", x, axis)
+    return cast(_SUM(widened(x), axis=axes, keepdims=bool(keepdims)) / _count(x, axes), x.dtype)
+
+
+def squared_modulus(x: Tensor) -> Tensor:
+    return square(x.real) + square(x.imag) if x._kind.is_complex else square(x)
+
+
+def _variance(name: str, x: Tensor, axis: Axes | None, correction: float, keepdims: bool) -> Tensor:
+    axes, x = reduced_axes(name, x, axis), widened(x)
+    if isinstance(correction, str) or not float(correction) >= 0:
+        raise ValueError(f"{name}: the correction must be a number that is not negative, got {correction!r}")
+    freedom = _count(x, axes) - float(correction)
+    total = sum(squared_modulus(x - mean(x, axis=axes, keepdims=True)), axis=axes, keepdims=keepdims)
+    return total / freedom if freedom > 0 else total * math.nan
+
+
+def var(x: Tensor, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False) -> Tensor:
+    """The variance, with ``N - correction`` as the divisor."""
+    x = as_tensor(x, "var", FLOATING)
+    return cast(_variance("var", x, axis, correction, keepdims), dtypes.real_of(x.dtype))
+
+
+def std(x: Tensor, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False) -> Tensor:
+    """The standard deviation, with ``N - correction`` as the divisor."""
+    x = as_tensor(x, "std", FLOATING)
+    return cast(root(_variance("std", x, axis, correction, keepdims)), dtypes.real_of(x.dtype))
+
+
+def _scan(op: Op, x: Tensor, axis: int | None, dtype: DTypeLike | None, initial: int | None) -> Tensor:
+    x = as_tensor(x, op.name)
+    if dtype is not None:
+        return _in_dtype(op.name, x, dtype, lambda x: _scan(op, x, axis, None, initial))
+    if axis is None:
+        if x.ndim > 1:
+            raise ValueError(f"{op.name}: needs an axis for shape {x.shape}")
+        x, axis = reshape(x, -1), 0
+    axis = checks.axis_of(op.name, axis, x.ndim)
+    out = op(x, axis=axis)
+    if initial is None:
+        return out
+    return concat([out.new_full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), initial), out], axis=axis)
+
+
+def cumulative_sum(
+    x: Tensor, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
+) -> Tensor:
+    """The running sum along an axis, which starts with 0 if ``include_initial`` is true."""
+    return _scan(_CUMULATIVE_SUM, x, axis, dtype, 0 if include_initial else None)
+
+
+def cumulative_prod(
+    x: Tensor, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
+) -> Tensor:
+    """The running product along an axis, which starts with 1 if ``include_initial`` is true."""
+    return _scan(_CUMULATIVE_PROD, x, axis, dtype, 1 if include_initial else None)
+
+
+def diff(
+    x: Tensor, /, *, axis: int = -1, n: int = 1, prepend: Operand | None = None, append: Operand | None = None
+) -> Tensor:
+    """The ``n``-th difference along an axis, after joining ``prepend`` and ``append`` to its ends."""
+    x = as_tensor(x, "diff")
+    axis, n = checks.axis_of("diff", axis, x.ndim), checks.count("diff", "n", n)
+    lead, out = (slice(None),) * axis, x
+    if prepend is not None or append is not None:
+        edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        given: list[Any] = [part for part in (prepend, x, append) if part is not None]
+        out = concat([part if part.ndim else broadcast_to(part, edge) for part in as_tensors("diff", given)], axis=axis)
+    for _ in range(n):
+        later, earlier = out[*lead, 1:], out[*lead, :-1]
+        out = later != earlier if out.dtype == dtypes.bool_ else later - earlier
+    return COPY(x) if out is x else out

@@ -1,0 +1,136 @@
+"""Elementwise exponentials, logarithms, and circular and hyperbolic functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ndtensor._core.convert import Operand
+from ndtensor._core.elementwise import elementwise
+from ndtensor._core.operands import FLOATING, REAL_FLOATING
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.arithmetic import cosine, hypot, over, sqrt, square
+from ndtensor._ops.searching import where
+
+
+@elementwise(FLOATING, lambda g, y: g * y, holomorphic=True)
+def exp(x: Tensor, /) -> Tensor:
+    """``e ** x``."""
+
+
+@elementwise(FLOATING, lambda g, x: g * exp(x), holomorphic=True)
+def expm1(x: Tensor, /) -> Tensor:
+    """``exp(x) - 1``, accurate near zero."""
+
+
+@elementwise(FLOATING, lambda g, x: g / x, holomorphic=True)
+def log(x: Tensor, /) -> Tensor:
+    """The natural logarithm."""
+
+
+@elementwise(FLOATING, lambda g, x: g / (1 + x), holomorphic=True)
+def log1p(x: Tensor, /) -> Tensor:
+    """``log(1 + x)``, accurate near zero."""
+
+
+@elementwise(FLOATING, lambda g, x: g / (x * math.log(2)), holomorphic=True)
+def log2(x: Tensor, /) -> Tensor:
+    """The logarithm to base 2."""
+
+
+@elementwise(FLOATING, lambda g, x: g / (x * math.log(10)), holomorphic=True)
+def log10(x: Tensor, /) -> Tensor:
+    """The logarithm to base 10."""
+
+
+@elementwise(REAL_FLOATING, lambda g, x, y: g * y * expit(-x))
+def expit(x: Tensor, /) -> Tensor:
+    """The logistic function, ``1 / (1 + exp(-x))``."""
+
+
+def _share(g: Tensor, own: Tensor, other: Any) -> Tensor:
+    gap = own - other
+    if isinstance(other, Tensor) or math.isinf(other):
+        gap = where((own == other) & own.isinf(), 0.0, gap)  # equal infinities tie
+    return g * expit(gap)
+
+
+@elementwise(REAL_FLOATING, lambda g, x1, x2: _share(g, x1, x2), lambda g, x1, x2: _share(g, x2, x1))
+def logaddexp(x1: Operand, x2: Operand, /) -> Tensor:
+    """``log(exp(x1) + exp(x2))``, without overflow."""
+
+
+@elementwise(FLOATING, lambda g, x: g * cos(x), holomorphic=True)
+def sin(x: Tensor, /) -> Tensor:
+    """The sine."""
+
+
+@elementwise(FLOATING, lambda g, x: -g * sin(x), holomorphic=True)
+def cos(x: Tensor, /) -> Tensor:
+    """The cosine."""
+
+
+@elementwise(FLOATING, lambda g, y: g * (1 + square(y)), holomorphic=True)
+def tan(x: Tensor, /) -> Tensor:
+    """The tangent."""
+
+
+def _root_of_one_minus_square(x: Tensor) -> Tensor:
+    # Two roots keep the side of a branch cut that the sign of a zero imaginary part chose.
+    return sqrt(-(x - 1)) * sqrt(-(-x - 1)) if x._kind.is_complex else sqrt((1 - x) * (1 + x))
+
+
+@elementwise(FLOATING, lambda g, x: g / _root_of_one_minus_square(x), holomorphic=True)
+def asin(x: Tensor, /) -> Tensor:
+    """The inverse sine."""
+
+
+@elementwise(FLOATING, lambda g, x: -g / _root_of_one_minus_square(x), holomorphic=True)
+def acos(x: Tensor, /) -> Tensor:
+    """The inverse cosine."""
+
+
+@elementwise(FLOATING, lambda g, x: g / (1 + square(x)), holomorphic=True)
+def atan(x: Tensor, /) -> Tensor:
+    """The inverse tangent."""
+
+
+def _turn(leg: Any, x1: Any, x2: Any) -> Tensor:
+    """``leg / (x1**2 + x2**2)``, without overflow."""
+    length = hypot(x1, x2)
+    return over(cosine(leg if isinstance(leg, Tensor) else length.new_full((), leg), length), length)
+
+
+@elementwise(REAL_FLOATING, lambda g, x1, x2: g * _turn(x2, x1, x2), lambda g, x1, x2: -g * _turn(x1, x1, x2))
+def atan2(x1: Operand, x2: Operand, /) -> Tensor:
+    """The angle of the point ``(x2, x1)``, from -pi to pi."""
+
+
+@elementwise(FLOATING, lambda g, x: g * cosh(x), holomorphic=True)
+def sinh(x: Tensor, /) -> Tensor:
+    """The hyperbolic sine."""
+
+
+@elementwise(FLOATING, lambda g, x: g * sinh(x), holomorphic=True)
+def cosh(x: Tensor, /) -> Tensor:
+    """The hyperbolic cosine."""
+
+
+@elementwise(FLOATING, lambda g, y: g * (1 - square(y)), holomorphic=True)
+def tanh(x: Tensor, /) -> Tensor:
+    """The hyperbolic tangent."""
+
+
+@elementwise(FLOATING, lambda g, x: g / (cosh(asinh(x)) if x._kind.is_complex else hypot(x, 1.0)), holomorphic=True)
+def asinh(x: Tensor, /) -> Tensor:
+    """The inverse hyperbolic sine."""
+
+
+@elementwise(FLOATING, lambda g, x: g / (sqrt(x - 1) * sqrt(-(-x - 1))), holomorphic=True)
+def acosh(x: Tensor, /) -> Tensor:
+    """The inverse hyperbolic cosine."""
+
+
+@elementwise(FLOATING, lambda g, x: g / ((1 - x) * (1 + x)), holomorphic=True)
+def atanh(x: Tensor, /) -> Tensor:
+    """The inverse hyperbolic tangent."""

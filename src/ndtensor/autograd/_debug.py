@@ -1,0 +1,59 @@
+"""Tools for finding out what a graph does."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+
+from ndtensor._core.engine import ancestry
+from ndtensor._core.graph import Joint, Leaf, Node, Recipe, edge_of, observers
+from ndtensor._core.tensor import Tensor
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_FRAMES_SHOWN = 8
+
+
+def _note_origin(node: Node, out: Tensor, recipe: Recipe | None) -> None:
+    outside = (
+        each for each in traceback.walk_stack(sys._getframe()) if not each[0].f_code.co_filename.startswith(_PACKAGE)
+    )
+    frames = traceback.StackSummary.extract(itertools.islice(outside, _FRAMES_SHOWN))
+    frames.reverse()
+    node.hooked().origin = f"Its forward call was (most recent last):\n{''.join(frames.format()).rstrip()}"
+
+
+@contextlib.contextmanager
+def detect_anomaly() -> Iterator[None]:
+    """For ops recorded in this block, make backward raise at the first NaN gradient and name the forward line."""
+    token = observers.set((*observers.get(), _note_origin))
+    try:
+        yield
+    finally:
+        observers.reset(token)
+
+
+def _quoted(*lines: str) -> str:
+    """A DOT label that shows the text as it is."""
+    shown = ("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines if line)
+    escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in shown)
+    return '"' + "\\n".join(escaped) + '"'
+
+
+def to_dot(y: Tensor, /, names: Mapping[str, Tensor] | None = None) -> str:
+    """The graph behind ``y`` in Graphviz's DOT language, with shapes and dtypes. ``names`` labels tensors."""
+    root = edge_of(y) if isinstance(y, Tensor) else None
+    if root is None:
+        raise ValueError("to_dot: needs a tensor that requires grad; any other has no graph")
+    labels = {edge_of(x): str(name) for name, x in (names or {}).items()}
+    numbers = {node: at for at, node in enumerate(ancestry([root]))}
+    lines = ["digraph ndtensor {", '  node [shape=box, style=filled, fillcolor=white, fontname="monospace"];']
+    for node, at in numbers.items():
+        value = "" if isinstance(node, Joint) else f"{node.shape} {node.kind.dtype}"
+        fill = ", fillcolor=lightblue" if isinstance(node, Leaf) else ", fillcolor=palegreen" if node is root else ""
+        lines.append(f"  n{at} [label={_quoted(labels.get(node, ''), node.name(), value)}{fill}];")
+        lines += [f"  n{numbers[edge]} -> n{at};" for edge in node.edges if edge is not None]
+    return "\n".join([*lines, "}"]) + "\n"

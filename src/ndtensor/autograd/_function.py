@@ -1,0 +1,237 @@
+"""Ops that users define."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ndtensor._core import checks
+from ndtensor._core.engine import Flow, Pass
+from ndtensor._core.grad_mode import enabled, no_grad
+from ndtensor._core.graph import Joint, Node, announce, edge_of
+from ndtensor._core.op import with_history
+from ndtensor._core.storage import alias, save
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.exchange import exported
+
+
+class FunctionCtx:
+    """What a ``Function`` carries from forward to backward. Attributes may be set on it freely."""
+
+    needs_input_grad: tuple[bool, ...]
+    """For each argument, whether a gradient is wanted."""
+
+    def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
+        self.needs_input_grad = needs_input_grad
+        self._saved: tuple[Tensor | None, ...] = ()
+        self._constant: tuple[Tensor, ...] = ()
+        self._dirty: tuple[Tensor, ...] = ()
+        self._materialize = True
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors, safe from later writes. Inputs and outputs kept this way allow second derivatives."""
+        for x in tensors:
+            if x is not None and not isinstance(x, Tensor):
+                raise TypeError(f"save_for_backward: takes tensors, got a {type(x).__name__}; set other values on ctx")
+        self._saved = tensors
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        """What ``save_for_backward`` was given."""
+        return self._saved
+
+    def mark_non_differentiable(self, *outputs: Tensor) -> None:
+        """These outputs never require grad."""
+        self._constant = outputs
+
+    def mark_dirty(self, *inputs: Tensor) -> None:
+        """Forward wrote to these inputs in place, and returns them."""
+        self._dirty = inputs
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Whether backward gets zeros, as by default, or ``None`` for an output that was not used."""
+        self._materialize = value
+
+
+def _position(x: object, among: Sequence[object]) -> int | None:
+    return next((at for at, other in enumerate(among) if other is x), None)
+
+
+class _Refusal(Node):
+    """Stands for the dependence of a gradient on values that went through another library."""
+
+    __slots__ = ()
+
+    def name(self) -> str:
+        assert self.saved is not None
+        return f"{self.saved['name']}.backward"
+
+    def backward(self, flow: Flow, run: Pass) -> None:
+        raise NotImplementedError(
+            f"backward: {self.name()} computes outside ndtensor, so it cannot be differentiated in turn; write it "
+            "with ndtensor's ops on ctx.saved_tensors, or let it call another Function"
+        )
+
+
+class _Applied(Joint):
+    __slots__ = ("function",)
+    function: type[Function]
+
+    def name(self) -> str:
+        return self.function.__name__
+
+    def backward_all(self, flows: list[Flow | None], run: Pass) -> None:
+        if self.saved is None:
+            raise self.freed()
+        template: FunctionCtx = self.saved["ctx"]
+        ctx = FunctionCtx(())  # a copy, so that passes on several threads do not meet
+        vars(ctx).update(vars(template))
+        ctx._saved = tuple(self._restored(at, output, run) for at, output in enumerate(self.saved["outputs_saved"]))
+        gradients = [
+            flow.own() if flow else zero.expand(shape).clone() if zero is not None and ctx._materialize else None
+            for flow, (zero, shape) in zip(flows, self.saved["results"])
+        ]
+        exports: list[str] = []
+        token = exported.set(exports)
+        try:
+            returned = self.function.backward(ctx, *gradients)
+        finally:
+            exported.reset(token)
+        parts = list(returned) if isinstance(returned, tuple | list) else [returned]
+        if len(parts) < len(self.edges) or any(part is not None for part in parts[len(self.edges) :]):
+            raise RuntimeError(
+                f"{self.name()}.backward: returned {len(parts)} gradients for {len(self.edges)} arguments; "
+                "return one for each, with None where there is none"
+            )
+        opaque = run.create and (bool(exports) or any(isinstance(v, np.ndarray) for v in vars(template).values()))
+        for at, (edge, part) in enumerate(zip(map(run.wanted, self.edges), parts)):
+            if edge is not None and part is not None:
+                part = self._checked(at, edge, part)
+                run.send(edge, self._refused_again(part, gradients) if opaque else part, None, False)
+        if not run.retain:
+            self.saved = None
+
+    def _restored(self, at: int, output: int | None, run: Pass) -> Tensor | None:
+        assert self.saved is not None
+        kept = self.saved[f"tensor{at}"]
+        if kept is None:
+            return None
+        history = edge_of(kept) if output is None else self.output(output, kept)
+        # Read-only, because the memory may still be the caller's.
+        restored = with_history(kept, history if run.create else None)
+        restored._data = kept._kind.backend.read_only(kept._data)
+        return restored
+
+    def _checked(self, at: int, edge: Node, part: object) -> Tensor:
+        name = f"{self.name()}.backward: the gradient of argument {at}"
+        if not isinstance(part, Tensor):
+            raise TypeError(f"{name} must be a tensor or None, got a {type(part).__name__}; wrap it in asarray")
+        try:
+            checks.fits(name, edge.shape, part.shape)
+        except ValueError:
+            raise RuntimeError(f"{name} has shape {part.shape}, but the argument has shape {edge.shape}") from None
+        return part if enabled.get() else alias(part)
+
+    def _refused_again(self, part: Tensor, gradients: list[Tensor | None]) -> Tensor:
+        lost = [] if edge_of(part) else [edge_of(g) for g in gradients if g is not None]
+        zero = part.new_zeros(())
+        zero._history = _Refusal(zero, [*self.edges, *lost], {"name": self.name()})
+        return part + zero
+
+
+class Function:
+    """The base class of an op with a derivative of your own. Call it as ``MyOp.apply(...)``.
+
+    Define the static methods ``forward(ctx, *args)`` and ``backward(ctx, *gradients)``. Alternatively
+    ``forward(*args)`` takes no context, and ``setup_context(ctx, inputs, output)`` fills it.
+    """
+
+    def __init__(self) -> None:
+        raise TypeError(f"{type(self).__name__} is not meant to be instantiated; call {type(self).__name__}.apply(...)")
+
+    @staticmethod
+    def forward(*args: Any, **options: Any) -> Any:
+        """Compute a tensor, or a tuple of results. Nothing is recorded in here."""
+        raise NotImplementedError("a Function must define forward")
+
+    @staticmethod
+    def backward(*args: Any, **options: Any) -> Any:
+        """From one gradient for each result, give one for each argument, or ``None``."""
+        raise NotImplementedError("backward: this Function defines no backward, so it has no derivative")
+
+    @classmethod
+    def apply(cls, *args: Any, **options: Any) -> Any:
+        """Run the op and record it. Tensors that need a gradient must be positional arguments."""
+        edges = [edge_of(x) if isinstance(x, Tensor) and enabled.get() else None for x in args]
+        if enabled.get() and _holds_tracked([*(x for x in args if not isinstance(x, Tensor)), options]):
+            raise TypeError(
+                f"{cls.__name__}.apply: a tensor that requires grad inside a container or a keyword would get no "
+                "gradient; pass it as a positional argument of its own"
+            )
+        ctx = FunctionCtx(tuple(edge is not None for edge in edges))
+        with no_grad():
+            if setup := getattr(cls, "setup_context", None):
+                returned = cls.forward(*args, **options)
+                setup(ctx, args, returned)
+            else:
+                returned = cls.forward(ctx, *args, **options)
+        if not any(edges):
+            return returned
+        results = _record(cls, ctx, args, edges, returned if isinstance(returned, tuple) else (returned,))
+        if not isinstance(returned, tuple):
+            return results[0]
+        return type(returned)(*results) if hasattr(returned, "_fields") else tuple(results)
+
+
+def _holds_tracked(value: object) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(map(_holds_tracked, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Tensor) and edge_of(value) is not None
+
+
+def _record(
+    function: type[Function],
+    ctx: FunctionCtx,
+    args: Sequence[Any],
+    edges: list[Node | None],
+    returned: Sequence[Any],
+) -> list[Any]:
+    tensors = [y for y in returned if isinstance(y, Tensor)]
+    if not tensors or any(isinstance(y, np.ndarray) and y.dtype.kind in "fc" for y in returned):
+        raise TypeError(
+            f"{function.__name__}.forward: must return a tensor or a tuple of them, got "
+            f"{', '.join(type(y).__name__ for y in returned)}; wrap arrays in asarray"
+        )
+    if any(_position(x, returned) is None for x in ctx._dirty):
+        raise RuntimeError(f"{function.__name__}.forward: must return each tensor that it gave to mark_dirty")
+    tracked = [isinstance(y, Tensor) and y._kind.floating and _position(y, ctx._constant) is None for y in returned]
+    saved: dict[str, Any] = {"ctx": ctx, "outputs_saved": []}
+    for at, x in enumerate(ctx._saved):
+        output = _position(x, returned)
+        is_result = (
+            output is not None
+            and tracked[output]
+            and (_position(x, args) is None or _position(x, ctx._dirty) is not None)
+        )
+        saved["outputs_saved"].append(output if is_result else None)
+        saved[f"tensor{at}"] = None if x is None else save(x, None if is_result else edge_of(x))
+    saved["results"] = [(y.new_zeros(()), y.shape) if isinstance(y, Tensor) else (None, ()) for y in returned]
+    dirty, ctx._saved, ctx._constant, ctx._dirty = ctx._dirty, (), (), ()
+    node = _Applied([tensors[0]] * len(returned), edges, saved)
+    node.function = function
+    announce(node, tensors[0])
+    inputs = {x._storage for x in args if isinstance(x, Tensor)} - {None}
+    results = list(returned)
+    for at, y in enumerate(returned):
+        if tracked[at]:
+            # A result on an input's memory would let a write to one change the other behind the graph's back.
+            shared = y._storage in inputs or _position(y, [*args, *returned[:at]]) is not None
+            results[at] = alias(y).clone() if shared else alias(y)
+            results[at]._history = node.output(at, y)
+            if _position(y, dirty) is not None:
+                results[at] = y.copy_(results[at])
+        elif isinstance(y, Tensor):
+            results[at] = alias(y)
+    return results

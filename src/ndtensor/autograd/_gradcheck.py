@@ -1,0 +1,152 @@
+"""Checks of derivatives against finite differences."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ndtensor._core import dtypes
+from ndtensor._core.backward import grad
+from ndtensor._core.convert import asarray
+from ndtensor._core.grad_mode import enable_grad
+from ndtensor._core.tensor import Tensor
+
+_Array = np.ndarray[Any, Any]
+
+
+class GradcheckError(RuntimeError):
+    """A derivative disagrees with finite differences."""
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, tuple | list) else (value,)
+
+
+def _floating(results: Any) -> list[Tensor]:
+    found = [y for y in _as_tuple(results) if isinstance(y, Tensor) and y._kind.floating]
+    if not found:
+        raise ValueError("gradcheck: the function must return at least one floating-point tensor")
+    return found
+
+
+def _numbers(x: Tensor) -> _Array:
+    """The elements as a new flat array of doubles, in which a complex element is two."""
+    return (
+        np.array(x.numpy(force=True), np.complex128 if x.is_complex() else np.float64, order="C")
+        .reshape(-1)
+        .view(np.float64)
+    )
+
+
+def _tensor(numbers: _Array, like: Tensor) -> Tensor:
+    values = numbers.view(np.complex128) if like.is_complex() else numbers
+    return asarray(values.reshape(like.shape), dtype=like.dtype, device=like.device, copy=True)
+
+
+def _evaluate(
+    func: Callable[..., Any], args: Sequence[Any], points: dict[int, _Array]
+) -> tuple[list[Tensor], list[Tensor]]:
+    leaves = {at: _tensor(point, args[at]).requires_grad_() for at, point in points.items()}
+    # Clones, so that the function may write to its arguments.
+    given = [leaves.get(at, x).clone() if isinstance(x, Tensor) else x for at, x in enumerate(args)]
+    return list(leaves.values()), _floating(func(*given))
+
+
+def _by_backward(leaves: list[Tensor], results: list[Tensor]) -> list[_Array]:
+    rows = []
+    for y in results:
+        for unit in np.eye(_numbers(y).size):
+            parts = [x.new_zeros(x.shape) for x in leaves]
+            if y.requires_grad:
+                parts = list(grad(y, leaves, _tensor(unit, y), retain_graph=True, materialize_grads=True))
+            rows.append([_numbers(part) for part in parts])
+    return [np.reshape([row[at] for row in rows], (len(rows), _numbers(x).size)) for at, x in enumerate(leaves)]
+
+
+def _name_of(position: int, tensors: Sequence[Tensor], numbers: Sequence[int]) -> str:
+    for number, x in zip(numbers, tensors):
+        width = 2 if x.is_complex() else 1
+        if position < width * x.size:
+            index = list(map(int, np.unravel_index(position // width, x.shape)))
+            return f"{number}{index or ''}{('.real', '.imag')[position % 2] if width == 2 else ''}"
+        position -= width * x.size
+    raise AssertionError(position)
+
+
+def gradcheck(
+    func: Callable[..., Any],
+    inputs: Tensor | Sequence[Any],
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+) -> bool:
+    """Compare the whole Jacobian of ``func`` with central differences, for the inputs that require grad.
+
+    A mismatch raises ``GradcheckError``, or gives ``False`` if ``raise_exception`` is false.
+    """
+    args = _as_tuple(inputs)
+    points = {at: _numbers(x) for at, x in enumerate(args) if isinstance(x, Tensor) and x.requires_grad}
+    if not points:
+        raise ValueError("gradcheck: at least one input must be a tensor that requires grad")
+    if any(dtypes.real_of(args[at].dtype) != dtypes.float64 for at in points):
+        warnings.warn("gradcheck: finite differences need float64 or complex128 inputs to be accurate", stacklevel=2)
+    with enable_grad():
+        leaves, results = _evaluate(func, args, points)
+        for (at, point), found in zip(points.items(), _by_backward(leaves, results)):
+            for column in range(point.size):
+                step = eps * (np.arange(point.size) == column)
+                ahead, behind = (
+                    np.concatenate([_numbers(y) for y in _evaluate(func, args, {**points, at: moved})[1]])
+                    for moved in (point + step, point - step)
+                )
+                with np.errstate(all="ignore"):
+                    slope = (ahead - behind) / (2 * eps)
+                    wrong = np.flatnonzero(~(np.abs(found[:, column] - slope) <= atol + rtol * np.abs(slope)))
+                if wrong.size and raise_exception:
+                    raise GradcheckError(
+                        f"gradcheck: the derivative of output {_name_of(wrong[0], results, range(len(results)))} with "
+                        f"respect to input {_name_of(column, [args[at]], [at])} is {found[wrong[0], column]} by "
+                        f"backward, but {slope[wrong[0]]} by finite differences"
+                    )
+                if wrong.size:
+                    return False
+    return True
+
+
+def gradgradcheck(
+    func: Callable[..., Any],
+    inputs: Tensor | Sequence[Any],
+    grad_outputs: Tensor | Sequence[Tensor] | None = None,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+) -> bool:
+    """``gradcheck`` of the gradient of ``func``, in the inputs and in ``grad_outputs`` (by default random)."""
+    args = _as_tuple(inputs)
+    tracked = [at for at, x in enumerate(args) if isinstance(x, Tensor) and x.requires_grad]
+    if not tracked:
+        raise ValueError("gradgradcheck: at least one input must be a tensor that requires grad")
+    if grad_outputs is None:
+        draw = np.random.default_rng(0).normal
+        with enable_grad():
+            results = _evaluate(func, args, {at: _numbers(args[at]) for at in tracked})[1]
+        grad_outputs = [_tensor(draw(size=_numbers(y).size), y).requires_grad_() for y in results]
+
+    def gradient(*values: Any) -> list[Tensor]:
+        leaves = [values[at] for at in tracked]
+        results = _floating(func(*(x.clone() if isinstance(x, Tensor) else x for x in values[: len(args)])))
+        pairs = [(y, g) for y, g in zip(results, values[len(args) :], strict=True) if y.requires_grad]
+        if not pairs:
+            return [x.new_zeros(x.shape) for x in leaves]
+        outputs, seeds = zip(*pairs)
+        return list(grad(outputs, leaves, seeds, create_graph=True, materialize_grads=True))
+
+    everything = (*args, *_as_tuple(grad_outputs))
+    return gradcheck(gradient, everything, eps=eps, atol=atol, rtol=rtol, raise_exception=raise_exception)

@@ -1,0 +1,49 @@
+"""Linear algebra: the standard's ``linalg`` extension."""
+
+from numpy.linalg import LinAlgError
+
+from ndtensor._ops.decompositions import (
+    cholesky,
+    eig,
+    eigh,
+    eigvals,
+    eigvalsh,
+    matrix_rank,
+    pinv,
+    qr,
+    svd,
+    svdvals,
+)
+from ndtensor._ops.norms import matrix_norm, vector_norm
+from ndtensor._ops.products import cross, matmul, outer, tensordot, trace, vecdot
+from ndtensor._ops.solving import det, inv, matrix_power, slogdet, solve
+from ndtensor._ops.views import diagonal, matrix_transpose
+
+__all__ = [
+    "LinAlgError",
+    "cholesky",
+    "cross",
+    "det",
+    "diagonal",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "inv",
+    "matmul",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_rank",
+    "matrix_transpose",
+    "outer",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "svd",
+    "svdvals",
+    "tensordot",
+    "trace",
+    "vecdot",
+    "vector_norm",
+]
