@@ -11,7 +11,6 @@ from pathlib import Path
 
 SUITE_COMMIT = "55fcc60179efa2680ddd6cd926ddf17b83530e2b"
 STANDARD_COMMIT = "5f847a3858875c682ae901aa22b0413bf24be9da"
-ABSENT = 77  # the exit status when there is no checkout
 
 
 def _head(checkout: Path) -> str:
@@ -32,7 +31,7 @@ def main() -> int:
             f"with its submodule array-api at {STANDARD_COMMIT}. See docs/conformance.md.",
             file=sys.stderr,
         )
-        return ABSENT
+        return 1
     for checkout, pinned in ((suite, SUITE_COMMIT), (suite / "array-api", STANDARD_COMMIT)):
         if (checkout / ".git").exists() and _head(checkout) != pinned:
             print(f"{checkout} is at {_head(checkout)}; check out {pinned} there.", file=sys.stderr)

@@ -24,10 +24,10 @@ def below(array: Array) -> int:
     return sum((1 - length) * step for length, step in steps if step < 0) if array.size else 0
 
 
-def extent(array: Array) -> int:
-    if array.flags.forc:
-        return int(array.nbytes)
-    return int(array.itemsize + sum((length - 1) * abs(step) for length, step in zip(array.shape, array.strides)))
+def extent(anchor: Array) -> int:
+    if anchor.flags.forc:
+        return int(anchor.nbytes)
+    return int(anchor.itemsize + sum((length - 1) * abs(step) for length, step in zip(anchor.shape, anchor.strides)))
 
 
 class _Bytes:

@@ -74,7 +74,7 @@ def _in_blocks(ufunc: np.ufunc, x: Array, axes: tuple[int, ...], dtype: np.dtype
 
 def kernel(name: str, operand: np.dtype[Any]) -> Kernel:
     ufunc = UFUNCS[name]
-    reduce = ufunc.reduce
+    reduce: Kernel = ufunc.reduce
     natural = asarray(reduce(np.ones(1, operand))).dtype
     drifts = name == "sum" and operand.kind in "fc"
 

@@ -27,7 +27,7 @@ def power(x1: Array, x2: Array, out: Array = None) -> Array:
     if lone is None and x2.size == 1:
         lone = x2.item()
     if lone == 0.5 and np.signbit(x1).any():
-        x1 = np.where((x1 == 0) | np.isinf(x1), np.abs(x1), x1).astype(np.result_type(x1, x2))
+        x1 = np.asarray(np.where((x1 == 0) | np.isinf(x1), np.abs(x1), x1), np.result_type(x1, x2))
     return np.power(x1, x2, out=out)
 
 

@@ -197,7 +197,7 @@ def as_operand(x: Any, name: str) -> Any:
         return x
     if isinstance(x, np.generic) and x.dtype.kind in "biufcV" and type(x.item()) in SCALAR_CATEGORY:
         return x.item()
-    for kind in (int, float, complex):
+    for kind in SCALAR_CATEGORY:
         if isinstance(x, kind):
             return kind(x)
     return _convert(x, None, None, None, name)

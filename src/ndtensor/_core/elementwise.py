@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from ndtensor._core.tensor import Tensor, new
 from ndtensor.backend import Kernel, backend_names, get_backend
 
 F = TypeVar("F", bound=Callable[..., Tensor])
-Operator = Callable[[Tensor, Operand], Tensor]
+Operator: TypeAlias = Callable[[Tensor, Operand], Tensor]
 _Plan = tuple[Kernel, Kind]
 
 

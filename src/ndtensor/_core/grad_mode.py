@@ -64,7 +64,7 @@ class _Mode:
     _mode: ClassVar[bool]
 
     @overload
-    def __new__(cls) -> Self: ...
+    def __new__(cls, /) -> Self: ...
     @overload
     def __new__(cls, function: F, /) -> F: ...  # type: ignore[misc]
     def __new__(cls, function: Any = None, /) -> Any:

@@ -105,7 +105,7 @@ class Joint(Node):
 
     def output(self, index: int, like: Tensor) -> Output:
         known = self.outputs[index]
-        node = known and known()
+        node = None if known is None else known()
         if node is None:
             node = Output(like, (self,), {"index": index})
             self.outputs[index] = weakref.ref(node)

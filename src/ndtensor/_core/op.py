@@ -256,9 +256,10 @@ class _JointCall(Joint):
         gradients, masks = [], []
         for flow, y in zip(flows, results):
             gradients.append(y.new_zeros(y.shape) if flow is None else flow.value)
-            whole = flow is None or flow.reached is None
-            mask = y.new_full((), flow is not None, dtype=bool_) if whole else flow.reached  # type: ignore[union-attr]
-            masks.append(mask.expand(y.shape))
+            reached = None if flow is None else flow.reached
+            masks.append(
+                (y.new_full((), flow is not None, dtype=bool_) if reached is None else reached).expand(y.shape)
+            )
         saved = {**self.saved, "y": results, "reached": masks}
         part, mask = rule.gradient(gradients, saved), None
         if all(flow is None or flow.reached is not None for flow in flows):

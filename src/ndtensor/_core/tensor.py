@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from ndtensor._core import devices
 from ndtensor._core.devices import Kind
@@ -45,7 +45,7 @@ class Tensor(Methods):
     _history: Node | Alias | None
     _leaf: Leaf  # set only once the tensor has needed a place for .grad
 
-    def __init__(self, *args: object, **options: object) -> NoReturn:  # type: ignore[misc]
+    def __init__(self, *args: object, **options: object) -> None:
         raise TypeError("Tensor cannot be called; use ndtensor.asarray(data) or a function such as zeros")
 
     @property

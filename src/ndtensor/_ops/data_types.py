@@ -82,7 +82,7 @@ def finfo(type: DTypeLike | Tensor, /) -> FloatInfo:
     if dtype.kind == "V":
         import ml_dtypes
 
-        info: Any = ml_dtypes.finfo(dtype)
+        info: Any = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     else:
         info = np.finfo(dtype)
     return FloatInfo(info.bits, float(info.eps), float(info.max), float(info.min), float(info.tiny), dtype)

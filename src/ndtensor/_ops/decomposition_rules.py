@@ -16,7 +16,7 @@ from ndtensor._ops.manipulation import concat
 from ndtensor._ops.matrices import adjoint, as_diagonal, on_diagonal, per_matrix
 from ndtensor._ops.searching import where
 from ndtensor._ops.solving import solve, solve_or_nan
-from ndtensor._ops.statistical import widened
+from ndtensor._ops.statistical import largest, widened
 from ndtensor._ops.views import diagonal
 
 Parts = Sequence[Tensor]
@@ -34,7 +34,7 @@ def reach_of_parts(masks: Parts, y: Parts) -> Tensor:
 def _check_free_choice(name: str, what: str, residue: Tensor, gradients: Parts) -> None:
     """Refuse a result that depends on a choice which the decomposition leaves to the library."""
     if residue.size:
-        eps = finfo(residue).eps
+        eps = finfo(gradients[0]).eps
         scale = max(g.detach().abs().max().item() for g in gradients if g.size)
         if bool((residue.detach().abs() > math.sqrt(eps) * scale + 100 * eps).any()):
             raise RuntimeError(
@@ -56,7 +56,7 @@ def _over_gaps(turn: Tensor, values: Tensor, sizes: Tensor, idle: Tensor) -> Ten
     """``turn[i, j] / (values[j] - values[i])``, off the diagonal."""
     gaps = values[..., None, :] - values[..., :, None]
     rounding = 8 * values.shape[-1] * finfo(values).eps
-    tied = gaps.detach().abs() <= rounding * per_matrix(values.detach().abs().max(axis=-1))
+    tied = gaps.detach().abs() <= rounding * per_matrix(largest(values.detach().abs(), -1))
     skipped = on_diagonal(values) | (tied & idle[..., None, :] & idle[..., :, None])
     noise = turn.detach().abs() <= rounding * (sizes[..., None, :] + sizes[..., :, None])
     return where(skipped, 0.0, turn / where(skipped, 1.0, where(tied & noise, math.nan, gaps)))
@@ -91,8 +91,6 @@ def cholesky(g: Tensor, y: Tensor) -> Tensor:
 
 def eigh(g: Parts, y: Parts, reached: Parts) -> Tensor:
     (g_values, g_vectors), (values, vectors) = map(widened, g), map(widened, y)
-    if not vectors.size:
-        return g_vectors
     turn, sizes = _skew(vectors, g_vectors), _column_sizes(g_vectors)
     if turn._kind.is_complex:
         _check_free_choice("eigh", "the phase of an eigenvector", diagonal(turn), g)
@@ -102,8 +100,6 @@ def eigh(g: Parts, y: Parts, reached: Parts) -> Tensor:
 
 def eig(g: Parts, x: Tensor, y: Parts, reached: Parts) -> Tensor:
     (g_values, g_vectors), (values, vectors) = g, y
-    if not vectors.size:
-        return g_vectors
     left = adjoint(vectors)
     inner, sizes = left @ g_vectors, _column_sizes(g_vectors)
     stretch = diagonal(inner)
@@ -117,8 +113,6 @@ def eig(g: Parts, x: Tensor, y: Parts, reached: Parts) -> Tensor:
 def svd(g: Parts, y: Parts, reached: Parts) -> Tensor:
     (g_u, g_s, g_vh), (u, s, vh) = map(widened, g), map(widened, y)
     rank = s.shape[-1]
-    if not s.size:
-        return s.new_zeros((*u.shape[:-1], vh.shape[-1]))
     u, g_u = _without_complement("svd", u, g_u, rank, g)
     v, g_v = _without_complement("svd", adjoint(vh), adjoint(g_vh), rank, g)
     turn_u, turn_v = _skew(u, g_u), _skew(v, g_v)

@@ -49,7 +49,9 @@ def _index_array(part: Any) -> Tensor | int:
 
 def _parse(key: Any) -> tuple[Key, list[Tensor]]:
     """A key in the form that backends take, and the tensors in it."""
-    parts, tensors, open_ended = [], [], True
+    parts: list[Any] = []
+    tensors: list[Tensor] = []
+    open_ended = True
     for part in key if isinstance(key, tuple) else (key,):
         if type(part) is slice:
             part = _frozen(part)

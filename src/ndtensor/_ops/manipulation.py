@@ -16,7 +16,7 @@ from ndtensor._ops.creation import arange
 from ndtensor._ops.indexing import take
 from ndtensor._ops.views import broadcast_to, expand_dims, reshape
 
-_ROLL = Op("roll", moves(lambda g, shift, axis: _ROLL(g, shift=tuple(-each for each in shift), axis=axis)))
+_ROLL: Op = Op("roll", moves(lambda g, shift, axis: _ROLL(g, shift=tuple(-each for each in shift), axis=axis)))
 _REPEAT = Op("repeat")
 
 

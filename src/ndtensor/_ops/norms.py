@@ -10,16 +10,12 @@ from ndtensor._core.checks import Axes
 from ndtensor._core.convert import as_tensor
 from ndtensor._core.operands import FLOATING, cast
 from ndtensor._core.tensor import Tensor
+from ndtensor._ops import statistical
 from ndtensor._ops.arithmetic import root, sign
 from ndtensor._ops.decompositions import svdvals
 from ndtensor._ops.matrices import matrices, per_matrix
 from ndtensor._ops.searching import where
 from ndtensor._ops.statistical import reduced_axes, squared_modulus, widened
-
-
-def _largest(sizes: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
-    """The maximum of values that are not negative, so 0 if there are none."""
-    return (sizes.max if sizes.size else sizes.sum)(axis=axis, keepdims=keepdims)  # type: ignore[no-any-return]
 
 
 def _power(sizes: Tensor, exponent: float) -> Tensor:
@@ -33,9 +29,9 @@ def _norm(x: Tensor, axes: tuple[int, ...], keepdims: bool, ord: float) -> Tenso
         return root(squared_modulus(x).sum(axis=axes, keepdims=keepdims))
     sizes = x.abs()
     if ord == math.inf:
-        return _largest(sizes, axes, keepdims)
+        return statistical.largest(sizes, axes, keepdims)
     if ord == -math.inf:
-        return sizes.min(axis=axes, keepdims=keepdims)
+        return statistical.min(sizes, axis=axes, keepdims=keepdims)
     if ord in (0, 1):
         return (sizes if ord else sign(where(sizes.isnan(), 1.0, sizes))).sum(axis=axes, keepdims=keepdims)
     return _power(_power(sizes, ord).sum(axis=axes, keepdims=keepdims), 1 / ord)
@@ -58,5 +54,5 @@ def matrix_norm(x: Tensor, /, *, keepdims: bool = False, ord: float | Literal["f
         out = vector_norm(x, axis=(-2, -1)) if ord == "fro" else svdvals(x).sum(axis=-1)
     else:
         sizes = svdvals(x) if abs(ord) == 2 else x.abs().sum(axis=-2 if abs(ord) == 1 else -1)
-        out = _largest(sizes, -1) if ord > 0 else sizes.min(axis=-1)
+        out = statistical.largest(sizes, -1) if ord > 0 else sizes.min(axis=-1)
     return per_matrix(out) if keepdims else out

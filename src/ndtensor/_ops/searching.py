@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 from ndtensor._core import checks
 from ndtensor._core.checks import Axes
@@ -24,10 +24,10 @@ def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor:
     """``x1`` where the condition holds and ``x2`` elsewhere. The other branch gets a gradient of zero."""
     condition = cast(as_tensor(condition, "where"), bool_)
     if isinstance(x1, Tensor) and x1._kind.floating and type(x2) is float:
-        values = [x1, x2]
+        values: list[Any] = [x1, x2]
     else:
         values = as_operands("where", (x1, x2))
-    kind = (values[0] if isinstance(values[0], Tensor) else values[1])._kind  # type: ignore[union-attr]
+    kind = (values[0] if isinstance(values[0], Tensor) else values[1])._kind
     operands = [condition, *values]
     if condition._kind.place is not kind.place:
         place = common_place("where", [x for x in operands if isinstance(x, Tensor)])

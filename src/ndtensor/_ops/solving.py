@@ -61,7 +61,7 @@ def _slogdet_rule(g: Sequence[Tensor], x: Tensor, y: Sequence[Tensor]) -> Tensor
 
 _SVD = Op("det", kernel="linalg.svd")
 _INV = Op("inv", Rule(lambda g, y: -(y.mT @ g @ y.mT), reach=whole_matrices), kernel="linalg.inv", holomorphic=True)
-_SOLVE = Op(
+_SOLVE: Op = Op(
     "solve",
     Rule(lambda g, x1, y: -_SOLVE(x1.mT, g) @ y.mT, reach=whole_matrices),
     Rule(lambda g, x1: _SOLVE(x1.mT, g), reach=columns),

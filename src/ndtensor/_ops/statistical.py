@@ -140,6 +140,11 @@ def min(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Te
     return _reduce(_MIN, x, axis, keepdims, ORDERED)
 
 
+def largest(sizes: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
+    """The maximum of values that are not negative, so 0 if there are none."""
+    return (max if sizes.size else sum)(sizes, axis=axis, keepdims=keepdims)
+
+
 def all(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
     """Whether every element is true."""
     return _reduce(_ALL, x, axis, keepdims)

@@ -9,7 +9,7 @@ from ndtensor._core.convert import Operand
 from ndtensor._core.elementwise import elementwise
 from ndtensor._core.operands import FLOATING, REAL_FLOATING
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.arithmetic import cosine, hypot, over, sqrt, square
+from ndtensor._ops.arithmetic import cosine, hypot, over, sqrt
 from ndtensor._ops.searching import where
 
 
@@ -70,7 +70,7 @@ def cos(x: Tensor, /) -> Tensor:
     """The cosine."""
 
 
-@elementwise(FLOATING, lambda g, y: g * (1 + square(y)), holomorphic=True)
+@elementwise(FLOATING, lambda g, y: g * (1 + y * y), holomorphic=True)
 def tan(x: Tensor, /) -> Tensor:
     """The tangent."""
 
@@ -90,7 +90,7 @@ def acos(x: Tensor, /) -> Tensor:
     """The inverse cosine."""
 
 
-@elementwise(FLOATING, lambda g, x: g / (1 + square(x)), holomorphic=True)
+@elementwise(FLOATING, lambda g, x: g / (1 + x * x), holomorphic=True)
 def atan(x: Tensor, /) -> Tensor:
     """The inverse tangent."""
 
@@ -116,7 +116,7 @@ def cosh(x: Tensor, /) -> Tensor:
     """The hyperbolic cosine."""
 
 
-@elementwise(FLOATING, lambda g, y: g * (1 - square(y)), holomorphic=True)
+@elementwise(FLOATING, lambda g, y: g * (1 - y * y), holomorphic=True)
 def tanh(x: Tensor, /) -> Tensor:
     """The hyperbolic tangent."""
 

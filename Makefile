@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+EXAMPLES ?= 100
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet
+
+.PHONY: demo test lint test-torch conformance bench bench-autograd test-install fuzz-views
+
+demo: $(VENV)/.ready
+	$(BIN)/python examples/ridge_penalties.py
+
+test: $(VENV)/.ready
+	$(BIN)/python -m pytest -q -n auto
+
+lint: $(VENV)/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-torch: $(VENV)/.torch
+	$(BIN)/python -m pytest -q -m torch
+
+test-install: $(VENV)/.ready
+	$(BIN)/python -m pytest -q -m install
+
+fuzz-views: $(VENV)/.ready
+	VIEW_PROGRAMS=20000 $(BIN)/python -m pytest -q tests/autograd/test_view_machine.py --hypothesis-show-statistics
+
+conformance: $(VENV)/.ready
+	$(BIN)/python conformance/official.py --examples $(EXAMPLES) -n auto
+
+bench: $(VENV)/.torch
+	$(BIN)/python benchmarks/peers.py
+
+bench-autograd: $(VENV)/.ready
+	$(BIN)/python benchmarks/autograd_growth.py
+
+$(VENV)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --editable ".[dev]"
+	touch $@
+
+$(VENV)/.torch: $(VENV)/.ready
+	$(PIP) torch==2.13.0
+	touch $@
