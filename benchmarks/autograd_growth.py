@@ -86,6 +86,7 @@ def main():
         small, large = min(seconds(program, n) for _ in range(3)), seconds(program, 10 * n)
         print(f"{name:42}{n:9,}{small:8.2f}s{large:8.2f}s{large / small:7.1f}", flush=True)
         failed |= large / small > LIMIT
+    training_memory(3_000)  # fills the interpreter's free lists, which gc.collect() has emptied
     early, late = training_memory(10_000)
     print(f"\nin use with the collector off: {early:,} bytes at step 100, {late:,} at step 10,000")
     return int(failed or late > 1.1 * early)

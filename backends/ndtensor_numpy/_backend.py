@@ -43,7 +43,7 @@ class NumPyBackend(Backend):
 
     def kernel(self, name: str, dtype: np.dtype[Any]) -> Kernel:
         if elementwise := _elementwise.find(name, dtype):
-            return _elementwise.kernel(*elementwise)
+            return _elementwise.kernel(*elementwise, dtype)
         if is_half(dtype) and name not in _MOVERS:
             return through_float32(self.kernel(name, np.dtype(np.float32)), dtype)
         if name in _reductions.UFUNCS:
@@ -53,6 +53,12 @@ class NumPyBackend(Backend):
 
     def owns(self, obj: object) -> bool:
         return isinstance(obj, ndarray)
+
+    def direct_size(self, dtype: np.dtype[Any]) -> int:
+        return 0 if is_half(dtype) else LARGE
+
+    def wrap(self, obj: Any) -> tuple[Array, None]:
+        return asarray(obj), None
 
     def from_host(self, host: Array, index: int | None) -> Array:
         return host

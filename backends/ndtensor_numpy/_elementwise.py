@@ -12,6 +12,8 @@ from ndtensor_numpy import _special_cases, _tiles
 from ndtensor_numpy._half import is_half, widen
 from ndtensor_numpy._tiles import LARGE
 
+_SCALARS_KEPT = 64
+
 
 def _copy(x: Array, out: Array = None) -> Array:
     if out is None:
@@ -70,7 +72,20 @@ def find(name: str, dtype: np.dtype[Any]) -> tuple[Kernel, int, np.dtype[Any]] |
     return _in_float32(function, dtype), count, dtype
 
 
-def kernel(function: Kernel, count: int, dtype: np.dtype[Any]) -> Kernel:
+def kernel(function: Kernel, count: int, dtype: np.dtype[Any], operand: np.dtype[Any]) -> Kernel:
+    """``function`` on operands of dtype ``operand``, with a result of ``dtype``."""
+    scalars: dict[Any, Array] = {}
+    exact = operand.kind == "f" and not is_half(operand)
+
+    def remembered(value: Any) -> Any:
+        """A ufunc takes a 0-d array in half the time that it needs for a Python scalar."""
+        if not (exact and 1e-30 < abs(value) < 1e30):  # 0.0 and -0.0 are one key, and overflow must warn each time
+            return value
+        if len(scalars) >= _SCALARS_KEPT:
+            scalars.clear()
+        array = scalars[value] = asarray(value, operand)
+        return array
+
     def unary(x: Array) -> Array:
         if x.size >= LARGE:
             return _tiles.apply(function, dtype, x)
@@ -79,9 +94,11 @@ def kernel(function: Kernel, count: int, dtype: np.dtype[Any]) -> Kernel:
 
     def binary(x1: Array, x2: Array) -> Array:
         if type(x2) is not ndarray:
-            size = x1.size
+            size, x2 = x1.size, scalars.get(x2, x2)
+            x2 = x2 if type(x2) is ndarray else remembered(x2)
         elif type(x1) is not ndarray:
-            size = x2.size
+            size, x1 = x2.size, scalars.get(x1, x1)
+            x1 = x1 if type(x1) is ndarray else remembered(x1)
         else:
             size = x1.size * x2.size  # a bound on the broadcast size
             if size >= LARGE and x1.shape == x2.shape:

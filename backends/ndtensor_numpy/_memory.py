@@ -14,7 +14,7 @@ from ndtensor_numpy._half import is_half, widen
 
 
 def address(array: Array) -> int:
-    pointer: int = array.__array_interface__["data"][0]
+    pointer: int = array.ctypes.data
     return pointer
 
 
@@ -56,7 +56,7 @@ def _apart(x: Array, target: Array) -> Array:
 
 def write(array: Array, key: Key, value: Array) -> None:
     value = _apart(value, array) if type(value) is ndarray else np.asarray(value, array.dtype)
-    if any(type(part) is ndarray for part in key):
+    if ndarray in map(type, key):
         # NumPy visits repeated indices in memory order, so only in C order is the last value the one kept.
         key = tuple(np.asarray(_apart(k, array), order="C") if type(k) is ndarray else k for k in key)
         array[key] = np.asarray(value, order="C")
@@ -67,7 +67,7 @@ def write(array: Array, key: Key, value: Array) -> None:
 
 
 def scatter_add(array: Array, key: Key, value: Array) -> None:
-    if not any(type(part) is ndarray for part in key):
+    if ndarray not in map(type, key):
         part = array[key]
         if part.size < _tiles.LARGE or not update_directly(np.add, part, (value,)):
             np.add(part, np.asarray(value, part.dtype), out=part)

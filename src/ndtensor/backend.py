@@ -69,6 +69,13 @@ class Backend(abc.ABC):
         own: Kernel | None = getattr(self, name.replace(".", "_"), None)
         return own or operator.attrgetter(name)(self.namespace)
 
+    def direct_size(self, dtype: np.dtype[Any]) -> int:
+        """Below this many elements, the arrays' own ``+ - * /`` and ``+=`` may stand in for the kernels.
+
+        What they return goes through ``wrap``. It spares backward some overhead on small tensors.
+        """
+        return 0
+
     # Devices and transfer
 
     def device_indices(self) -> tuple[int | None, ...]:

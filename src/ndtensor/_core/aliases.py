@@ -16,32 +16,37 @@ if TYPE_CHECKING:
 class Readers:
     """The saved tensors that still read some memory. It does not keep them alive."""
 
-    __slots__ = ("__weakref__", "_merged", "_tensors")
+    __slots__ = ("__weakref__", "_merged", "_references", "_sweep_at")
 
     def __init__(self) -> None:
-        self._tensors: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+        # There is no lock: each change is one dict operation, and the key lives as long as its entry.
+        self._references: dict[int, weakref.ref[Tensor]] = {}
         self._merged: Readers | None = None
+        self._sweep_at = 16
 
     def _current(self) -> Readers:
         while self._merged is not None:
             self = self._merged
         return self
 
-    def add(self, tensor: Tensor) -> None:
-        self._current()._tensors[id(tensor)] = tensor
+    def add(self, reference: weakref.ref[Tensor]) -> None:
+        self = self._current()
+        references = self._references
+        references[id(reference)] = reference
+        if len(references) > self._sweep_at:
+            for key, other in references.copy().items():
+                if other() is None:
+                    references.pop(key, None)
+            self._sweep_at = 2 * len(references) + 16
 
     def drain(self) -> list[Tensor]:
-        tensors, found = self._current()._tensors, []
-        try:
-            while tensors:
-                found.append(tensors.popitem()[1])
-        except KeyError:  # the last ones died, or another thread took them
-            pass
-        return found
+        references = self._current()._references
+        taken = (references.pop(key, None) for key in list(references))
+        return [tensor for reference in taken if reference and (tensor := reference()) is not None]
 
     def absorb(self, other: Readers) -> None:
         for tensor in other.drain():
-            self.add(tensor)
+            self.add(weakref.ref(tensor))
         other._merged = self
 
 

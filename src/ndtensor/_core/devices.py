@@ -118,7 +118,7 @@ class _Kernels(dict[str, Kernel]):
 class Kind:
     """A dtype in a place. There is one object for each pair, so one ``is`` tells whether operands match."""
 
-    __slots__ = ("backend", "category", "dtype", "floating", "is_complex", "kernels", "place")
+    __slots__ = ("backend", "category", "direct_size", "dtype", "floating", "is_complex", "kernels", "place")
 
     def __init__(self, place: Place, dtype: DType) -> None:
         self.place = place
@@ -128,6 +128,7 @@ class Kind:
         self.category = dtypes.category(dtype)
         self.floating = self.category >= dtypes.REAL
         self.is_complex = self.category == dtypes.COMPLEX
+        self.direct_size = place.backend.direct_size(dtype) if self.category == dtypes.REAL else 0
 
 
 _places: dict[tuple[str, int | None], Place] = {}

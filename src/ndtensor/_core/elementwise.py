@@ -13,10 +13,12 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 
 from ndtensor._core import dtypes
+from ndtensor._core.chain import KERNEL_NAMES, ElementwiseCall, Lowered
 from ndtensor._core.convert import Operand, as_operands, as_tensor
 from ndtensor._core.devices import Kind
 from ndtensor._core.dtypes import DType
 from ndtensor._core.grad_mode import enabled
+from ndtensor._core.graph import Node, edge_of
 from ndtensor._core.op import KERNEL_ERRORS, Formula, Op, Rule, unchanged
 from ndtensor._core.operands import Domain
 from ndtensor._core.tensor import Tensor, new
@@ -28,10 +30,11 @@ _Plan = tuple[Kernel, Kind]
 
 
 class Elementwise(Op):
-    __slots__ = ("arity", "domain", "plans", "result")
+    __slots__ = ("arity", "domain", "lowered", "plans", "result")
 
     arity: int
     domain: Domain
+    lowered: Lowered
     result: Callable[[DType], DType]
     plans: dict[Any, Any]  # by the Kind of a tensor or the type of a scalar, one level for each operand
 
@@ -69,8 +72,8 @@ def _unary(op: Elementwise) -> Callable[[Any], Tensor]:
         out._data = kernel(x._data)
         out._kind = kind
         out._storage = out._history = None
-        if x._history is not None and differentiable and enabled.get():
-            out._history = op.record((x,), {}, out)
+        if x._history is not None and differentiable and enabled.get() and (edge := edge_of(x)):
+            out._history = op.node((x,), (edge,), 1, {}, out)
         return out
 
     return call
@@ -80,9 +83,8 @@ def _key(x: Any) -> object:
     return x._kind if isinstance(x, Tensor) else type(x)
 
 
-def _binary(op: Elementwise, is_operator: bool) -> Callable[[Any, Any], Tensor]:
+def _binary(op: Elementwise, is_operator: bool, swap: bool = False) -> Callable[[Any, Any], Tensor]:
     plans, differentiable = op.plans, bool(op.rules)
-    no_plans: dict[object, _Plan] = {}
 
     def convert(x1: Any, x2: Any) -> Any:
         if is_operator and not (is_operand(x1) and is_operand(x2)):
@@ -91,22 +93,24 @@ def _binary(op: Elementwise, is_operator: bool) -> Callable[[Any, Any], Tensor]:
         row = plans.setdefault(_key(x1), {})
         if _key(x2) not in row:
             row[_key(x2)] = op.plan((x1 if isinstance(x1, Tensor) else x2)._kind)
-        return call(x1, x2)
+        return call(x2, x1) if swap else call(x1, x2)
 
     def call(x1: Any, x2: Any) -> Tensor:
-        if isinstance(x1, Tensor):
-            a, row, history = x1._data, plans.get(x1._kind, no_plans), x1._history
-        else:
-            a, row, history = x1, plans.get(type(x1), no_plans), None
-        if isinstance(x2, Tensor):
-            b, plan = x2._data, row.get(x2._kind)
-            if history is None:
-                history = x2._history
-        else:
-            b, plan = x2, row.get(type(x2))
-        if plan is None:
+        if swap:
+            x1, x2 = x2, x1
+        try:
+            if isinstance(x1, Tensor):
+                a, row, first = x1._data, plans[x1._kind], x1._history
+            else:
+                a, row, first = x1, plans[type(x1)], None
+            if isinstance(x2, Tensor):
+                b, (kernel, kind), second = x2._data, row[x2._kind], x2._history
+            else:
+                b, (kernel, kind), second = x2, row[type(x2)], None
+        except KeyError:
+            kernel = None
+        if kernel is None:
             return convert(x1, x2)  # type: ignore[no-any-return]
-        kernel, kind = plan
         out = new(Tensor)
         try:
             out._data = kernel(a, b)
@@ -114,8 +118,13 @@ def _binary(op: Elementwise, is_operator: bool) -> Callable[[Any, Any], Tensor]:
             raise op.explain(error, (x1, x2)) from None
         out._kind = kind
         out._storage = out._history = None
-        if history is not None and differentiable and enabled.get():
-            out._history = op.record((x1, x2), {}, out)
+        if (first is not None or second is not None) and differentiable and enabled.get():
+            if first is not None and not isinstance(first, Node):
+                first = edge_of(x1)
+            if second is not None and not isinstance(second, Node):
+                second = edge_of(x2)
+            if tracked := (0 if first is None else 2) + (0 if second is None else 1):
+                out._history = op.node((x1, x2), (first, second), tracked, {}, out)
         return out
 
     return call
@@ -137,8 +146,11 @@ def elementwise(
         full = [rule if rule is None or isinstance(rule, Rule) else Rule(rule, reach=unchanged) for rule in rules]
         op = Elementwise(signature.__name__.lstrip("_"), *full, kernel=kernel, holomorphic=holomorphic)
         op.arity, op.domain, op.result, op.plans = signature.__code__.co_argcount, domain, result, {}
+        op.lowered, op.node_type = Lowered(op), ElementwiseCall
         function = _unary(op) if op.arity == 1 else _binary(op, is_operator=False)
         _declared[functools.update_wrapper(function, signature)] = op
+        if op.arity == 1 and result is unchanged:
+            KERNEL_NAMES[id(function)] = op.kernel
         return cast(F, function)
 
     return declare
@@ -154,5 +166,4 @@ def operator(function: Callable[..., Tensor]) -> Operator:
 
 
 def reflected(function: Callable[..., Tensor]) -> Operator:
-    forward: Callable[[Any, Any], Tensor] = operator(function)
-    return lambda x2, x1: forward(x1, x2)
+    return _binary(_declared[function], is_operator=True, swap=True)

@@ -15,7 +15,7 @@ import numpy as np
 from ndtensor._core import grad_mode
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.graph import Hooks, Joint, Leaf, Node, edge_of
-from ndtensor._core.tensor import Tensor, new
+from ndtensor._core.tensor import Tensor
 
 
 class Flow:
@@ -94,7 +94,7 @@ class Pass:
         order = edge.order
         flow = self.flows.get(order)
         if flow is None:
-            flow = self.flows[order] = new(Flow)
+            flow = self.flows[order] = Flow()
             flow.node = edge
             flow.value = value
             flow.owned = owned
@@ -122,7 +122,7 @@ class Pass:
             return
         if joint.order not in self.parts:
             self.parts[joint.order] = {}
-            self.flows[joint.order] = placeholder = new(Flow)
+            self.flows[joint.order] = placeholder = Flow()
             placeholder.node = joint
             heappush(self.heap, joint.order)
         self.parts[joint.order][index] = flow
@@ -155,19 +155,25 @@ class Pass:
         while heap:
             flow = flows.pop(heappop(heap))
             node = flow.node
-            hooks = node.hooks
-            if hooks is not None and not isinstance(node, Joint):
-                self._apply_hooks(hooks, flow)
-            if targets is not None and node in targets:
-                if not any(map(self.wanted, node.edges)):
-                    self.found[node] = flow
-                    continue
-                self.found[node] = _snapshot(flow)
-            if hooks is not None and hooks.before is not None:
-                hooks.before()
-            node.backward(flow, self)
-            if hooks is not None and hooks.origin is not None:
-                self._check_for_nan(node, hooks.origin)
+            if node.hooks is None and (targets is None or node not in targets):
+                node.backward(flow, self)
+            else:
+                self._visit_watched(node, flow)
+
+    def _visit_watched(self, node: Node, flow: Flow) -> None:
+        hooks = node.hooks
+        if hooks is not None and not isinstance(node, Joint):
+            self._apply_hooks(hooks, flow)
+        if self.targets is not None and node in self.targets:
+            if not any(map(self.wanted, node.edges)):
+                self.found[node] = flow
+                return
+            self.found[node] = _snapshot(flow)
+        if hooks is not None and hooks.before is not None:
+            hooks.before()
+        node.backward(flow, self)
+        if hooks is not None and hooks.origin is not None:
+            self._check_for_nan(node, hooks.origin)
 
     def run(self, seeds: Sequence[tuple[Node, Tensor, Tensor | None]]) -> None:
         """Walk back from ``(node, gradient, reached)`` seeds. No ``.grad`` changes unless all of it succeeds."""
@@ -190,7 +196,7 @@ class Pass:
 
 def _snapshot(flow: Flow) -> Flow:
     """A second holder of a flow's value. Neither may change it in place after this."""
-    other = new(Flow)
+    other = Flow()
     other.node, other.value, other.reached = flow.node, flow.value, None
     other.owned = flow.owned = False
     return other

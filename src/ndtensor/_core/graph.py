@@ -147,9 +147,9 @@ class Alias:
 def edge_of(x: Tensor) -> Node | None:
     """The node for the present value of ``x``, or ``None`` if it does not require grad."""
     history = x._history
-    if isinstance(history, Alias):
-        return history.node if history.seen is history.base._history else history.refresh(x)
-    return history
+    if history is None or isinstance(history, Node):
+        return history
+    return history.node if history.seen is history.base._history else history.refresh(x)
 
 
 def is_recorded(x: Tensor) -> bool:

@@ -12,6 +12,7 @@ A rule is a function of the incoming gradient and of whatever else it names. The
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -19,12 +20,13 @@ from typing import Any, TypeAlias
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.grad_mode import enabled
-from ndtensor._core.graph import Alias, Joint, Node, Recipe, announce, edge_of, next_order, observers
+from ndtensor._core.graph import Joint, Node, Recipe, announce, edge_of, next_order, observers
 from ndtensor._core.storage import alias, save
-from ndtensor._core.tensor import Tensor, new, wrap, wrap_result
+from ndtensor._core.tensor import Tensor, wrap, wrap_result
 
 Formula: TypeAlias = Callable[..., Any]
-_POSITIONS = {"x": 0, "x1": 0, "x2": 1, "x3": 2}
+_RESULT, _SHAPE = -1, -2
+_SOURCES = {"x": 0, "x1": 0, "x2": 1, "x3": 2, "y": _RESULT, "x_shape": _SHAPE}
 KERNEL_ERRORS = (ValueError, IndexError, TypeError, OverflowError)
 
 
@@ -47,6 +49,9 @@ def _bind(formula: Formula) -> Callable[[Any, dict[str, Any]], Any]:
     return lambda g, saved: formula(g, *pick(saved))
 
 
+_SAME = _bind(unchanged)
+
+
 class Rule:
     """The derivative with respect to one operand.
 
@@ -55,16 +60,14 @@ class Rule:
     ``picks``, for a selecting op, gives the elements of the operand that the result took.
     """
 
-    __slots__ = ("gradient", "names", "operands", "picks", "reach", "uses_result", "uses_shape")
+    __slots__ = ("formula", "gradient", "names", "picks", "reach", "scales")
 
     def __init__(self, gradient: Formula, *, reach: Formula | None = None, picks: Formula | None = None) -> None:
-        self.gradient = _bind(gradient)
-        self.reach = reach and _bind(reach)
+        self.formula, self.gradient = gradient, _bind(gradient)
+        self.reach = _SAME if reach is unchanged else reach and _bind(reach)
         self.picks = picks and functools.partial(_pick, picks, _names(picks, 0))
         self.names = {*_names(gradient), *_names(reach), *_names(picks, 0)}
-        self.operands = tuple((name, _POSITIONS[name]) for name in self.names if name in _POSITIONS)
-        self.uses_result = "y" in self.names
-        self.uses_shape = "x_shape" in self.names
+        self.scales = not self.names.isdisjoint({"x", "x1", "x2", "x3", "y"})  # otherwise a zero stays a zero
 
 
 def _pick(picks: Formula, names: tuple[str, ...], saved: dict[str, Any]) -> Any:
@@ -83,15 +86,28 @@ class Op:
     ``holomorphic`` rules are written as for real numbers, and the conjugates are added for complex ones.
     """
 
-    __slots__ = ("holds", "holomorphic", "kernel", "name", "rules", "uses_reached")
+    __slots__ = ("holds", "holomorphic", "kernel", "name", "node_type", "rules", "saves", "uses_reached")
 
     def __init__(self, name: str, *rules: Rule | None, kernel: str | None = None, holomorphic: bool = False) -> None:
         self.name = name
         self.kernel = kernel or name
         self.rules = rules
         self.holomorphic = holomorphic
-        self.holds = any(rule.operands or rule.uses_result for rule in rules if rule)
+        self.holds = any(rule.scales for rule in rules if rule)
+        # What to save for each choice of operands that require grad, read as a binary number.
+        self.saves = [
+            tuple(
+                {
+                    (name, _SOURCES[name])
+                    for rule in itertools.compress(rules, wanted)
+                    if rule
+                    for name in rule.names & _SOURCES.keys()
+                }
+            )
+            for wanted in itertools.product((False, True), repeat=len(rules))
+        ]
         self.uses_reached = any("reached" in rule.names for rule in rules if rule)
+        self.node_type: Callable[[], Call] = Call
 
     def explain(self, error: Exception, operands: Sequence[Any]) -> Exception:
         """A kernel's error, with the op's name and operands."""
@@ -103,8 +119,11 @@ class Op:
             return next(kind for kind in KERNEL_ERRORS if isinstance(error, kind))(message)
 
     def compute(self, operands: Sequence[Tensor], options: dict[str, Any]) -> Any:
+        first = operands[0]
         try:
-            return operands[0]._kind.kernels[self.kernel](*[x._data for x in operands], **options)
+            if len(operands) == 1:
+                return first._kind.kernels[self.kernel](first._data, **options)
+            return first._kind.kernels[self.kernel](*[x._data for x in operands], **options)
         except KERNEL_ERRORS as error:
             raise self.explain(error, operands) from None
 
@@ -123,7 +142,7 @@ class Op:
         results = tuple(wrap_result(data, x._kind) for data in self.compute((x,), options))
         edge = edge_of(x) if self.rules and enabled.get() else None
         if edge is not None:
-            saved = {**options, "x": save(x, edge)} if self.rules[0] and self.rules[0].operands else options
+            saved = {**options, "x": save(x, edge)} if ("x", 0) in self.saves[1] else options
             saved["y"] = tuple(save(out, None) for out in results)
             node = _JointCall(results, (edge,), saved)
             node.op = self
@@ -134,28 +153,26 @@ class Op:
 
     def record(self, operands: Sequence[Any], saved: dict[str, Any], out: Tensor) -> Node | None:
         """The node for ``out``, if an operand requires grad. ``saved`` holds the options, and is kept."""
-        edges = []
-        tracked = False
-        for x in operands:
-            edge = x._history if isinstance(x, Tensor) else None
-            if edge is not None:
-                if isinstance(edge, Alias):
-                    edge = edge_of(x)
-                tracked = tracked or edge is not None
-            edges.append(edge)
-        if not tracked:
-            return None
+        edges = [edge_of(x) if isinstance(x, Tensor) else None for x in operands]
+        tracked = 0
+        for edge in edges:
+            tracked += tracked + (edge is not None)
+        return self.node(operands, edges, tracked, saved, out) if tracked else None
+
+    def node(
+        self, operands: Sequence[Any], edges: Sequence[Node | None], tracked: int, saved: dict[str, Any], out: Tensor
+    ) -> Node:
+        """``tracked`` has a binary digit for each operand, which is 1 if it has an edge."""
         recipe = observers.get() and Recipe(self._bound(operands, saved), operands)
-        for edge, rule in zip(edges, self.rules):
-            if edge is not None and rule is not None:
-                for name, at in rule.operands:
-                    x = operands[at]
-                    saved[name] = save(x, edges[at]) if isinstance(x, Tensor) else x
-                if rule.uses_result:
-                    saved["y"] = save(out, None)  # with its history, it would point back at its own node
-                if rule.uses_shape:
-                    saved["x_shape"] = operands[0]._data.shape
-        node = new(Call)
+        for name, at in self.saves[tracked]:
+            if at >= 0:
+                x = operands[at]
+                saved[name] = save(x, edges[at]) if isinstance(x, Tensor) else x
+            elif at == _RESULT:
+                saved[name] = save(out, None)  # with its history, it would point back at its own node
+            else:
+                saved[name] = operands[0]._data.shape
+        node = self.node_type()
         node.op = self
         node.edges = edges
         node.hooks = None
@@ -188,15 +205,18 @@ def zero_unreached(gradient: Tensor, reached: Tensor) -> Tensor:
 
 class Call(Node):
     __slots__ = ("op",)
+    __init__ = object.__init__  # `Op.node` fills it in, which is faster
     op: Op
 
     def name(self) -> str:
         return self.op.name
 
     def backward(self, flow: Flow, run: Pass) -> None:
-        op, saved, g, reached, needed = self.op, self.saved, flow.value, flow.reached, run.needed
+        op, saved, g, reached = self.op, self.saved, flow.value, flow.reached
         if saved is None:
             raise self.freed()
+        if op.holds and not run.retain:
+            self.saved = None
         if run.create and "y" in saved:
             saved = {**saved, "y": with_history(saved["y"], self)}
         if op.uses_reached:
@@ -204,8 +224,8 @@ class Call(Node):
         conjugate = op.holomorphic and self.kind.is_complex
         if conjugate:
             g = g.conj()
-        for edge, rule in zip(self.edges, op.rules):
-            if edge is None or (needed is not None and edge not in needed):
+        for edge, rule in zip(map(run.wanted, self.edges), op.rules):
+            if edge is None:
                 continue
             if rule is None:
                 raise NotImplementedError(
@@ -218,23 +238,23 @@ class Call(Node):
             mask = None
             if reached is not None or rule.picks is not None:
                 part, mask = self._mask(rule, saved, part, reached, edge)
-            run.send(edge, part, mask, part is not g and part._storage is None)
-        if op.holds and not run.retain:
-            self.saved = None
+            run.send(edge, part, mask, part._storage is None and part is not g)
 
     def _mask(
         self, rule: Rule, saved: dict[str, Any], part: Tensor, reached: Tensor | None, edge: Node
     ) -> tuple[Tensor, Tensor | None]:
         mask = None
-        scales = bool(rule.operands or rule.uses_result)  # otherwise a zero stays a zero
-        if reached is not None and rule.reach is not None and (scales or edge.edges):
-            mask = rule.reach(reached if reached.shape == self.shape else reached.expand(self.shape), saved)
-            mask = mask.to(bool_)
+        if reached is not None and rule.reach is not None and (rule.scales or edge.edges):
+            if rule.reach is _SAME:
+                mask = reached
+            else:
+                mask = rule.reach(reached if reached.shape == self.shape else reached.expand(self.shape), saved)
+            mask = mask if mask._kind.dtype is bool_ else mask.to(bool_)
         if rule.picks is not None:
             picked = rule.picks(saved)
             mask = picked if mask is None else mask & picked
             return part.where(mask, 0.0), mask
-        return (zero_unreached(part, mask) if scales and mask is not None else part), mask
+        return (zero_unreached(part, mask) if rule.scales and mask is not None else part), mask
 
 
 class _JointCall(Joint):
@@ -247,7 +267,7 @@ class _JointCall(Joint):
     def backward_all(self, flows: list[Flow | None], run: Pass) -> None:
         """The rule gets zeros and an all-false mask for a result that was not used."""
         (edge,), (rule,) = self.edges, self.op.rules
-        assert edge is not None and rule is not None and rule.reach is not None
+        assert edge and rule and rule.reach
         if self.saved is None:
             raise self.freed()
         results = self.saved["y"]

@@ -29,7 +29,7 @@ class Storage:
 
 
 def new_storage(anchor: Array, exposed: bool = False) -> Storage:
-    storage = new(Storage)
+    storage = Storage()
     storage.anchor = anchor
     storage.exposed = exposed
     storage.latest = storage.readers = None
@@ -39,7 +39,10 @@ def new_storage(anchor: Array, exposed: bool = False) -> Storage:
 def storage_of(x: Tensor) -> Storage:
     storage = x._storage
     if storage is None:
-        fresh = new_storage(x._data)
+        fresh = Storage()  # new_storage, without the call
+        fresh.anchor = x._data
+        fresh.exposed = False
+        fresh.latest = fresh.readers = None
         storage = x._storage = x._storage or fresh  # another thread may have come first
     return storage
 
@@ -57,8 +60,10 @@ def geometry_of(x: Tensor) -> Geometry:
 
 def save(x: Tensor, history: Node | None) -> Tensor:
     """The present value of ``x``, safe from later writes."""
-    storage = x._storage or storage_of(x)
-    if storage.latest is not None:
+    storage = x._storage
+    if storage is None:
+        storage = storage_of(x)
+    elif storage.latest is not None:
         kept = storage.latest()
         if kept is not None and kept._data is x._data and kept._history is history:
             return kept
@@ -70,9 +75,9 @@ def save(x: Tensor, history: Node | None) -> Tensor:
     mine = ref(kept)
     displaced, storage.latest = storage.latest, mine  # one statement, so that no thread's reader is lost
     if storage.exposed:
-        _readers(storage, x._kind.backend).add(kept)
-    elif displaced is not None and (earlier := displaced()) is not None:
-        _readers(storage, x._kind.backend).add(earlier)
+        _readers(storage, x._kind.backend).add(mine)
+    elif displaced is not None and displaced() is not None:
+        _readers(storage, x._kind.backend).add(displaced)
     return kept
 
 
@@ -146,4 +151,4 @@ def expose(x: Tensor) -> None:
         readers = _take_readers(storage, backend)
         storage.exposed, storage.readers = True, None
         for kept in readers:
-            _readers(storage, backend).add(kept)
+            _readers(storage, backend).add(ref(kept))

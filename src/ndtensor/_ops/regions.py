@@ -131,6 +131,10 @@ def _shortcut(edge: Node, run: Pass) -> tuple[Node, Callable[[Tensor], Tensor], 
     return edge, _as_it_is, steps
 
 
+def _whole(mask: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return mask if mask._data.shape == shape else mask.expand(shape)
+
+
 def _as_it_is(buffer: Tensor) -> Tensor:
     return buffer
 
@@ -171,7 +175,7 @@ class _Index(_RegionNode):
             if flow.reached is None:
                 write(part, region.key, region.fancy, True)
             else:
-                write(part, region.key, region.fancy, flow.reached.expand(self.shape), accumulate=True)
+                write(part, region.key, region.fancy, _whole(flow.reached, self.shape), accumulate=True)
 
 
 def _winners(target: Tensor, key: Key, shape: tuple[int, ...]) -> Tensor:

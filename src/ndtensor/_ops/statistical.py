@@ -108,7 +108,8 @@ def reduced_axes(name: str, x: Tensor, axis: Axes | None) -> tuple[int, ...]:
 
 def _reduce(op: Op, x: Tensor, axis: Axes | None, keepdims: bool, domain: Domain = ANY) -> Tensor:
     x = as_tensor(x, op.name, domain)
-    return op(x, axis=reduced_axes(op.name, x, axis), keepdims=bool(keepdims))
+    axes = tuple(range(x._data.ndim)) if axis is None else reduced_axes(op.name, x, axis)
+    return op(x, axis=axes, keepdims=bool(keepdims))
 
 
 def _in_dtype(name: str, x: Tensor, dtype: DTypeLike, compute: Callable[[Tensor], Tensor]) -> Tensor:

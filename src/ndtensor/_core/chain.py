@@ -1,0 +1,99 @@
+"""The fast lane of backward: runs of small, real, elementwise ops, taken on the backend's own arrays.
+
+On a few elements, wrapping each intermediate in a Tensor costs more than the arithmetic. A rule that uses only
+operators and elementwise functions means the same on bare arrays, so it is run on them, and the gradient goes
+straight on to the op before. Anything else falls back to the general ``Call.backward``.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from ndtensor._core.devices import Kind
+from ndtensor._core.engine import Flow, Pass
+from ndtensor._core.op import Call, Op, Rule, unchanged
+from ndtensor._core.tensor import Tensor, wrap
+
+KERNEL_NAMES: dict[int, str] = {}
+"""The kernel behind each function of one operand that a rule may call, by the function's id."""
+
+_Lowered = tuple[Callable[..., Any] | None, tuple[str, ...]]
+
+
+def _lower(rule: Rule | None, kind: Kind) -> _Lowered | None:
+    """The rule as a function of arrays (``None`` if it passes the gradient on), and what it needs saved."""
+    if rule is None or rule.picks is not None:
+        return None
+    if rule.formula is unchanged:
+        return None, ()
+    code, scope = rule.formula.__code__, rule.formula.__globals__
+    names = {name: KERNEL_NAMES.get(id(scope.get(name))) for name in code.co_names}
+    if code.co_freevars or not all(names.values()):
+        return None
+    kernels = {name: kind.kernels[kernel] for name, kernel in names.items() if kernel}
+    return FunctionType(code, kernels), code.co_varnames[1 : code.co_argcount]
+
+
+class Lowered(dict[Kind, list[_Lowered] | None]):
+    """The rules of one op for bare arrays of each kind, or ``None`` if there are none."""
+
+    def __init__(self, op: Op) -> None:
+        self.rules = op.rules
+
+    def __missing__(self, kind: Kind) -> list[_Lowered] | None:
+        found = [lowered for rule in self.rules if (lowered := _lower(rule, kind))]
+        usable = len(found) == len(self.rules) and kind.direct_size > 0
+        return self.setdefault(kind, found if usable else None)
+
+
+class ElementwiseCall(Call):
+    __slots__ = ()
+    op: Any
+
+    def backward(self, flow: Flow, run: Pass) -> None:
+        node: Any = self
+        kind, shape, g = self.kind, self.shape, flow.value._data
+        rules = self.op.lowered[kind]
+        if rules is None or run.create or flow.reached is not None or g.size >= kind.direct_size or self.hooks:
+            super().backward(flow, run)
+            return
+        needed, flows, free, as_array = run.needed, run.flows, not run.retain, kind.backend.wrap
+        while True:
+            saved, following, at = node.saved, None, -1
+            if saved is None:
+                raise node.freed()
+            if free and node.op.holds:
+                node.saved = None
+            for edge in node.edges:
+                at += 1
+                if edge is None or (needed is not None and edge not in needed):
+                    continue
+                formula, names = rules[at]
+                if formula is None:
+                    part = g
+                elif len(names) == 1:
+                    x = saved[names[0]]
+                    part = formula(g, x._data if isinstance(x, Tensor) else x)
+                else:
+                    part = formula(g, *[getattr(saved[name], "_data", saved[name]) for name in names])
+                if edge.kind is kind and edge.shape == shape:
+                    total = flows.get(edge.order)
+                    if total is not None:
+                        if total.owned and total.reached is None and total.value._storage is None:
+                            total.value._data += part
+                            continue
+                    elif edge.order == node.order + 1 and following is None:  # so no other user of it is waiting
+                        following, carried = edge, part
+                        continue
+                run.send(edge, wrap(as_array(part)[0], kind), None, part is not g)
+            if following is None:
+                return
+            if type(following) is ElementwiseCall and not following.hooks and following.order not in flows:
+                rules = following.op.lowered[kind]
+                if rules is not None and (run.targets is None or following not in run.targets):
+                    node, g = following, carried
+                    continue
+            run.send(following, wrap(as_array(carried)[0], kind), None, carried is not g)
+            return
