@@ -1,7 +1,7 @@
 from tests.op_table.case import B, Case, plain
 
 CASES = []
-for op in "sum prod mean max min var std".split():
+for op in ["sum", "prod", "mean", "max", "min", "var", "std"]:
     real_only = {"complex": op not in ("max", "min")}
     CASES += [
         plain(op, (2, 3), **real_only),
