@@ -97,9 +97,8 @@ def main():
     options = parser.parse_args()
     xp.set_num_threads(options.threads)
     torch.set_num_threads(options.threads)
-    print(
-        f"{options.threads} threads, Python {platform.python_version()}, NumPy {np.__version__}, PyTorch {torch.__version__}"
-    )
+    versions = f"Python {platform.python_version()}, NumPy {np.__version__}, PyTorch {torch.__version__}"
+    print(f"{options.threads} threads, {versions}")
     print(f"{'':38}{'ndtensor':>11}{'PyTorch':>11}{'NumPy':>11}{'x PyTorch':>11}{'x NumPy':>9}{'floor':>7}")
     missed = False
     for program in (each for each in PROGRAMS if options.k in each.name):

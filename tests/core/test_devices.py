@@ -56,7 +56,7 @@ def test_the_default_comes_from_the_block_then_the_setting_then_the_environment(
             kept = xp.ones(1)
         print(kept.device, xp.ones(1).device, xp.asarray(kept).device, xp.ones_like(kept).device)
     """
-    assert with_plugin(code, NDTENSOR_DEFAULT_DEVICE="shelf:1").split() == ["shelf:1", "shelf:1", "cpu", "shelf:0", "cpu", "cpu"]
+    assert with_plugin(code, NDTENSOR_DEFAULT_DEVICE="shelf:1") == "shelf:1 shelf:1\ncpu shelf:0 cpu cpu"
 
 
 def test_gradients_cross_transfers_and_mixed_devices_are_refused(with_plugin):
@@ -66,9 +66,9 @@ def test_gradients_cross_transfers_and_mixed_devices_are_refused(with_plugin):
         far = x.to("shelf:1")
         xp.sum(far * far * x[0]).backward()
         print(x.grad.tolist(), x.grad.device)
-        for call in (lambda: far + x, lambda: xp.concat([x, far]), lambda: x.detach().add_(far), lambda: xp.where(far > 0, x, 0)):
+        for call in ("far + x", "xp.concat([x, far])", "x.detach().add_(far)", "xp.where(far > 0, x, 0)"):
             with pytest.raises(RuntimeError, match="on shelf:1 and on cpu.*[.]to"):
-                call()
+                eval(call)
         with pytest.raises(RuntimeError, match="index 2"):
             x.to("shelf:2")
         with pytest.raises(TypeError, match="cpu"):

@@ -4,8 +4,17 @@ from tests.op_table import elementwise, fft, linalg, statistical, structure
 
 CASES = [*elementwise.CASES, *structure.CASES, *statistical.CASES, *linalg.CASES, *fft.CASES]
 
-INTEGER_OR_BOOLEAN = ["all", "any", "argmax", "argmin", "argsort", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "count_nonzero", "equal", "greater", "greater_equal", "isfinite", "isin", "isinf", "isnan", "less", "less_equal", "linalg.matrix_rank", "logical_and", "logical_not", "logical_or", "logical_xor", "nonzero", "not_equal", "searchsorted", "signbit"]
+INTEGER_OR_BOOLEAN = [
+    "all", "any", "argmax", "argmin", "argsort", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "count_nonzero", "equal", "greater", "greater_equal", "isfinite", "isin",
+    "isinf", "isnan", "less", "less_equal", "linalg.matrix_rank", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "nonzero", "not_equal", "searchsorted", "signbit",
+]  # fmt: skip
 
 CONSTANT = ["empty", "empty_like", "eye", "fft.fftfreq", "fft.rfftfreq", "ones", "ones_like", "zeros", "zeros_like"]
 
-NOT_OPS = ["__array_namespace_info__", "broadcast_shapes", "can_cast", "empty_cache", "finfo", "get_default_device", "get_default_dtype", "get_num_threads", "grad", "hessian", "hvp", "iinfo", "is_grad_enabled", "isdtype", "jacobian", "jvp", "result_type", "set_default_device", "set_default_dtype", "set_num_threads", "value_and_grad", "vjp"]
+NOT_OPS = [
+    "__array_namespace_info__", "broadcast_shapes", "can_cast", "empty_cache", "finfo", "get_default_device",
+    "get_default_dtype", "get_num_threads", "grad", "hessian", "hvp", "iinfo", "is_grad_enabled", "isdtype", "jacobian",
+    "jvp", "result_type", "set_default_device", "set_default_dtype", "set_num_threads", "value_and_grad", "vjp",
+]  # fmt: skip

@@ -2,17 +2,22 @@ from tests.op_table.case import B, Case, plain
 
 POSITIVE, UNIT = (0.3, 2.5), (-0.9, 0.9)
 
+
+def _each(ops, **traits):
+    return dict.fromkeys(ops.split(), traits)
+
+
 UNARY = {
-    **dict.fromkeys(["abs", "asinh", "conj", "cos", "cosh", "exp", "expm1", "negative", "positive", "real", "sign", "sin", "sinh", "square", "tanh"], {}),
-    **dict.fromkeys(["acos", "asin", "atanh", "tan"], {"between": UNIT}),
-    **dict.fromkeys(["atan", "log", "log10", "log1p", "log2", "reciprocal", "sqrt"], {"between": POSITIVE}),
-    **dict.fromkeys(["ceil", "floor", "round", "trunc"], {"complex": False}),
+    **_each("abs asinh conj cos cosh exp expm1 negative positive real sign sin sinh square tanh"),
+    **_each("acos asin atanh tan", between=UNIT),
+    **_each("atan log log10 log1p log2 reciprocal sqrt", between=POSITIVE),
+    **_each("ceil floor round trunc", complex=False),
     "acosh": {"between": (1.2, 3.0)},
 }
 BINARY = {
-    **dict.fromkeys(["add", "multiply", "subtract"], {}),
-    **dict.fromkeys(["divide", "pow"], {"between": POSITIVE}),
-    **dict.fromkeys(["atan2", "copysign", "hypot", "logaddexp", "maximum", "minimum", "nextafter", "remainder"], {"complex": False}),
+    **_each("add multiply subtract"),
+    **_each("divide pow", between=POSITIVE),
+    **_each("atan2 copysign hypot logaddexp maximum minimum nextafter remainder", complex=False),
     "floor_divide": {"complex": False, "torch": False},
 }
 

@@ -137,7 +137,7 @@ def test_shifts(device, x, by):
 @given(x=arrays(REAL, SHAPES), data=st.data())
 def test_indexing_and_assignment_follow_numpy(device, x, data):
     keys = [hnp.basic_indices(x.shape, allow_newaxis=True), hnp.arrays(bool, x.shape[:2])]
-    key = data.draw(st.one_of(keys + [hnp.integer_array_indices(x.shape)] if x.ndim and x.size else keys))
+    key = data.draw(st.one_of([*keys, hnp.integer_array_indices(x.shape)] if x.ndim and x.size else keys))
     tensor = xp.asarray(x, device=device, copy=True)
     np.testing.assert_array_equal(host(tensor[key]), x[key], strict=True)
     values = np.arange(np.size(x[key])).reshape(np.shape(x[key]))
