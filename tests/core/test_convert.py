@@ -1,4 +1,5 @@
 import array
+from collections import deque
 
 import numpy as np
 import pytest
@@ -73,3 +74,33 @@ def test_requires_grad_leaves_its_argument_alone():
     assert not plain.requires_grad
     xp.asarray(source, requires_grad=True, copy=False).data.zero_()
     assert source.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [np.complex128(1j), [np.array([1j])], [np.array(["1"])], [np.ma.array([1.0], mask=True)], np.datetime64("2020")],
+    ids=repr,
+)
+def test_numpy_items_are_not_cast_into_other_values(source):
+    with pytest.raises(TypeError, match="asarray"):
+        xp.asarray(source, dtype=xp.float64)
+
+
+def test_long_doubles_and_other_sequences():
+    close(xp.asarray(np.array([[0.1, 2]], np.longdouble), dtype=xp.float64), [[0.1, 2]], tol=0)
+    assert xp.asarray(deque([leaf(1.0)])).requires_grad
+    assert (xp.arange(3) == range(0, 6, 2)).tolist() == (np.arange(3) == range(0, 6, 2)).tolist()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values"),
+    [("int64", [0.5, 2**62 + 1]), ("uint64", [2**63 + 1, 0]), ("float64", [2**70, 0.1]), ("float64", [0.1, 0.2])],
+)
+def test_assigned_lists_keep_every_digit(dtype, values, device):
+    x, array = xp.zeros(2, dtype=dtype, device=device), np.zeros(2, dtype)
+    xp.set_default_dtype(xp.float32)
+    try:
+        x[:] = array[:] = values
+    finally:
+        xp.set_default_dtype(xp.float64)
+    assert x.tolist() == array.tolist()

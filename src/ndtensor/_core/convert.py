@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections import deque
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -18,8 +19,8 @@ from ndtensor._core.storage import alias, new_storage
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor.backend import backend_names, get_backend
 
-Operand: TypeAlias = Tensor | Scalar | np.ndarray[Any, Any] | np.generic
-_SEQUENCES = (list, tuple, range)
+Operand: TypeAlias = Tensor | Scalar | np.ndarray[Any, Any] | np.generic | list[Any] | tuple[Any, ...] | range
+_SEQUENCES = (list, tuple, range, deque)
 _MAX_DIMS = 64
 
 
@@ -94,9 +95,15 @@ def _from_numbers(obj: Any, kinds: set[type], dtype: DType | None, name: str) ->
     for kind in kinds - SCALAR_CATEGORY.keys():
         if issubclass(kind, str | bytes) or not (issubclass(kind, numbers.Number) or hasattr(kind, "__array__")):
             raise TypeError(f"{name}: cannot make a tensor from a {kind.__name__}; pass numbers")
+        if issubclass(kind, np.ndarray) and hasattr(kind, "mask"):
+            raise TypeError(f"{name}: a masked array would lose its mask; pass array.filled(value)")
     if dtype is None and kinds <= SCALAR_CATEGORY.keys():
         dtype = dtypes.default_for(max(map(SCALAR_CATEGORY.__getitem__, kinds), default=dtypes.REAL))
     try:
+        if dtype is not None and not kinds <= SCALAR_CATEGORY.keys():
+            own = np.asarray(obj).dtype  # NumPy would parse its strings, count its dates and drop imaginary parts
+            if own.kind in "SUTMm" or (own.kind == "c" and dtype.kind not in "cb"):
+                raise TypeError(f"the items are {own}")
         host = np.array(obj, dtype=dtype)
     except (ValueError, OverflowError, TypeError) as error:
         raise type(error)(f"{name}: cannot make a tensor of {dtype or 'one dtype'}: {error}") from None
@@ -139,7 +146,7 @@ def _convert(obj: Any, dtype: DType | None, place: Place | None, copy: bool | No
             return _from_tensors(obj, dtype, place, name)
         return from_host(_from_numbers(obj, kinds, dtype, name), place or devices.place(None))
     else:
-        if isinstance(obj, np.ndarray) and obj.dtype.kind == "O" and dtype is not None:
+        if isinstance(obj, np.ndarray) and obj.dtype.char in "OgG" and dtype is not None:  # objects, long doubles
             return _convert(obj.tolist(), dtype, place, copy, name)
         source, fresh = _borrow(memoryview(obj) if isinstance(obj, bytes) else obj, name)
         if place is None and source._kind.place.is_cpu:
@@ -201,6 +208,14 @@ def as_operand(x: Any, name: str) -> Any:
         if isinstance(x, kind):
             return kind(x)
     return _convert(x, None, None, None, name)
+
+
+def as_values(value: Any, like: Tensor, name: str) -> Any:
+    """An operand to store in ``like``. Listed numbers go straight to its dtype, so none is rounded or wrapped first."""
+    if isinstance(value, _SEQUENCES):
+        if like._kind.floating or not any(issubclass(kind, Tensor) for kind in _leaf_types(value, name)):
+            return _convert(value, like.dtype, like._kind.place, None, name)
+    return as_operand(value, name)
 
 
 def as_operands(name: str, operands: Sequence[Any], domain: Domain = ANY) -> list[Any]:

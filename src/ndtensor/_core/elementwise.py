@@ -53,7 +53,7 @@ def selects(gradient: Formula, picks: Formula) -> Rule:
 
 def is_operand(x: object) -> bool:
     """Whether an operator should take ``x``, or leave it to ``x``'s own reflected method."""
-    return isinstance(x, Tensor | int | float | complex | np.number | np.bool_ | list | tuple) or (
+    return isinstance(x, Tensor | int | float | complex | np.number | np.bool_ | list | tuple | range) or (
         any(get_backend(name).owns(x) for name in backend_names())
         or (isinstance(x, np.generic) and x.dtype.name == "bfloat16")
     )

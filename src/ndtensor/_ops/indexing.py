@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ndtensor._core import checks, dtypes
-from ndtensor._core.convert import Operand, as_operand, as_tensor, cast_real, from_host
+from ndtensor._core.convert import Operand, as_tensor, as_values, cast_real, from_host
 from ndtensor._core.devices import Place
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.graph import edge_of
@@ -86,7 +86,8 @@ def getitem(x: Tensor, key: Any, /) -> Tensor:
 
 def assignable(name: str, x: Tensor, value: Any) -> Any:
     """``value`` as a scalar, or as a tensor with the dtype and place of ``x``."""
-    value = as_operand(value, name)
+    if not isinstance(value, Tensor) and type(value) not in dtypes.SCALAR_CATEGORY:
+        value = as_values(value, x, name)
     if not isinstance(value, Tensor):
         if type(value) is complex and x._kind.category in (dtypes.INTEGER, dtypes.REAL):
             raise TypeError(f"{name}: cannot put {value} in a tensor of {x.dtype}")
