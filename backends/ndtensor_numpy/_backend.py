@@ -150,7 +150,7 @@ class NumPyBackend(Backend):
 
     def concat(self, arrays: Sequence[Array], axis: int) -> Array:
         if sum([x.size for x in arrays]) < LARGE:
-            return np.concatenate(arrays, axis)
+            return asarray(np.concatenate(arrays, axis), order="C")  # as for large ones, so that views agree
         shape = list(arrays[0].shape)
         shape[axis] = sum(x.shape[axis] for x in arrays)
         out, start = _buffers.empty(tuple(shape), arrays[0].dtype), 0

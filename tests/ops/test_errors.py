@@ -57,6 +57,10 @@ BAD = [
     ("x.sum(out=x)", TypeError, "out="),
     ("x.sum(0, axis=1)", TypeError, "not both"),
     ("xp.Tensor([1])", TypeError, "asarray"),
+    ("xp.linspace(0, 300, 3, dtype=xp.uint8)", OverflowError, "linspace.*300"),
+    ("xp.zeros_like('a')", TypeError, "zeros_like.*str"),
+    ("xp.full(2, i)", ValueError, r"full.*\(3,\)"),
+    ("xp.zeros(2, dtype='f8,,')", TypeError, "zeros.*f8,,"),
 ]
 FAILED_WRITES = [
     ("x += xp.ones((2, 2, 3))", ValueError),

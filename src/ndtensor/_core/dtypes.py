@@ -55,7 +55,7 @@ def as_dtype(spec: object, name: str) -> DType:
         return bfloat16()
     try:
         dtype = np.dtype(spec) if isinstance(spec, np.dtype | type | str) else None
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         dtype = None
     if dtype is not None and dtype.name == "bfloat16":
         return bfloat16()

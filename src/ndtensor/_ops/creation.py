@@ -41,8 +41,10 @@ def _filled(name: str, shape: Shape, dtype: DTypeLike | None, device: DeviceLike
     return _finish(name, out, tracked)
 
 
-def _like(x: Tensor, dtype: DTypeLike | None, device: DeviceLike | None) -> tuple[Shape, DTypeLike, DeviceLike]:
-    x = as_tensor(x, "*_like")
+def _like(
+    name: str, x: Tensor, dtype: DTypeLike | None, device: DeviceLike | None
+) -> tuple[Shape, DTypeLike, DeviceLike]:
+    x = as_tensor(x, name)
     return x.shape, x.dtype if dtype is None else dtype, x.device if device is None else device
 
 
@@ -66,7 +68,7 @@ def empty_like(
     requires_grad: bool = False,
 ) -> Tensor:
     """``empty`` with the shape of ``x``, and by default its dtype and device."""
-    return _filled("empty_like", *_like(x, dtype, device), requires_grad)
+    return _filled("empty_like", *_like("empty_like", x, dtype, device), requires_grad)
 
 
 def zeros(
@@ -89,7 +91,7 @@ def zeros_like(
     requires_grad: bool = False,
 ) -> Tensor:
     """``zeros`` with the shape of ``x``, and by default its dtype and device."""
-    return _filled("zeros_like", *_like(x, dtype, device), requires_grad)
+    return _filled("zeros_like", *_like("zeros_like", x, dtype, device), requires_grad)
 
 
 def ones(
@@ -112,7 +114,7 @@ def ones_like(
     requires_grad: bool = False,
 ) -> Tensor:
     """``ones`` with the shape of ``x``, and by default its dtype and device."""
-    return _filled("ones_like", *_like(x, dtype, device), requires_grad)
+    return _filled("ones_like", *_like("ones_like", x, dtype, device), requires_grad)
 
 
 def full(
@@ -126,8 +128,11 @@ def full(
     """A tensor filled with one value. A tensor as the value is broadcast, and stays in its graph."""
     lengths, value = checks.shape_of("full", shape), as_operand(fill_value, "full")
     if isinstance(value, Tensor):
+        checks.fits("full", value.shape, lengths)
         out = COPY(broadcast_to(asarray(value, dtype=dtype, device=device), lengths))
     else:
+        if dtype is None and isinstance(fill_value, np.generic):
+            dtype = fill_value.dtype
         wanted = _dtype("full", dtype, SCALAR_CATEGORY[type(value)])
         try:
             value = np.array(value, wanted).item()
@@ -147,7 +152,7 @@ def full_like(
     requires_grad: bool = False,
 ) -> Tensor:
     """``full`` with the shape of ``x``, and by default its dtype and device."""
-    shape, dtype, device = _like(x, dtype, device)
+    shape, dtype, device = _like("full_like", x, dtype, device)
     return full(shape, fill_value, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
@@ -207,7 +212,8 @@ def arange(
         whole = range(int(numbers[0]), (math.ceil if numbers[2] > 0 else math.floor)(numbers[1]), int(numbers[2]))
         if wanted.kind != "b" and whole and not np.iinfo(wanted).min <= whole[-1] <= np.iinfo(wanted).max:
             raise OverflowError(f"arange: {whole[-1]} does not fit in {wanted}; pass a wider dtype")
-        out = create("arange", place, wanted, whole.start, whole.stop, whole.step)
+        end = whole.start + len(whole) * whole.step  # NumPy divides in float64, and can come up one short
+        out = create("arange", place, wanted, whole.start, end, whole.step)
     else:  # NumPy would step in the narrow dtype, and drift
         out = create("arange", place, dtypes.float64, *numbers).to(wanted)
     if any(isinstance(bound, Tensor) for bound in bounds):
@@ -233,6 +239,12 @@ def linspace(
     wanted = natural if dtype is None else dtypes.as_dtype(dtype, "linspace")
     if natural.kind == "c" and wanted.kind != "c":
         raise TypeError(f"linspace: complex bounds need a complex dtype, got {wanted}")
+    if wanted.kind in "iu":
+        limits = np.iinfo(wanted)
+        last = numbers[1] if endpoint else numbers[1] - (numbers[1] - numbers[0]) / max(num, 1)
+        for number in (numbers[0], last)[:num]:
+            if not limits.min <= float(number) < limits.max + 1:
+                raise OverflowError(f"linspace: {number} does not fit in {wanted}; pass a wider dtype")
     out = create("linspace", place, wanted, *numbers, num, endpoint=endpoint)
     if any(isinstance(bound, Tensor) for bound in bounds):
         part = create("linspace", place, dtypes.float64, 0, 1, num, endpoint=endpoint)
@@ -256,7 +268,8 @@ def _above_diagonal(name: str, x: Tensor, k: int) -> Tensor:
     """How far each element lies above diagonal ``k``."""
     checks.at_least_dims(name, x.shape, 2)
     rows, columns = (create("arange", x._kind.place, dtypes.int64, length) for length in x.shape[-2:])
-    return columns - checks.integer(name, "k", k) - rows[:, None]
+    k = min(max(checks.integer(name, "k", k), -len(rows)), len(columns))  # a far diagonal would overflow
+    return columns - k - rows[:, None]
 
 
 def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
