@@ -14,6 +14,10 @@ x.unsqueeze(-1); x[None].squeeze(0); x.squeeze(0); x.expand(2, -1, -1); x.permut
 x.add(x, alpha=2); x.sub_(1, alpha=3); x.mul_(x); x.div_(2); x.pow_(2); x.clamp_(min=0.25); x.neg_(); x.exp_()
 x.fill_(3); x.zero_(); x.copy_(x[0] * 2); x.where(x > 0.5, 2.0); x.matmul(x.T); x.float(); x.half(); x.long(); x.bool()
 x.new_zeros(2, 1); x.new_ones((2,)); x.new_full((2,), 3); x.new_tensor([1, 2]); x.type_as(x.int()); x.to(x.float())
+x.sum(()); x.mean(dim=[]); x.var(()); (x > 0.5).any(()); x[0, 0].sum((0,)); x[0, 0].transpose(0, -1); x.gt_(0.5)
+x.view(size=(6,)); x.reshape(shape=(3, 2)); x.permute(dims=(1, 0)); x.expand(size=(2, 2, 3)); x.new_ones(size=(2,))
+x.to("cpu", non_blocking=True); x.copy_(x * 2, non_blocking=True); x.fill_(value=2); x.add_(other=x); x.eq_(0.9)
+x.new_ones(x.itemsize, x.ndimension(), x.nelement()); x[0, 0].permute(())
 """.replace("\n", ";")
     .strip(";")
     .split(";")
@@ -88,3 +92,36 @@ def test_dlpack_with_pytorch_both_ways():
     torch.from_dlpack(ours.T)[0, 1] = 1
     xp.from_dlpack(theirs).add_(1)
     assert (ours.tolist(), theirs.tolist()) == ([[0, 0], [1, 0]], [1, 1])
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "divmod(x, 0.25)",
+        "divmod(1, x)",
+        "round(x.sum()), round(x.mean(), 2)",
+        "None in x, 0.9 in x",
+        "x.astype(dtype=int)",
+        "x.sum(axis=()), x.sum((), keepdims=True)",
+    ],
+)
+def test_numpy_idioms(code):
+    got, want = (eval(code, {"x": x}) for x in (xp.asarray(DATA), DATA))
+    np.testing.assert_array_equal(np.array(got), np.array(want), strict=True)
+
+
+def test_augmented_assignment_to_a_transpose():
+    x, w = xp.asarray(DATA, copy=True), leaf([2.0, 3.0])
+    x.T += 1
+    x.mT *= w
+    close(x, (DATA + 1) * [[2], [3]])
+    x.sum().backward()
+    close(w.grad, (DATA + 1).sum(1))
+
+
+@pytest.mark.torch
+def test_what_dlpack_cannot_carry_is_named():
+    import torch
+
+    with pytest.raises(BufferError, match=r"from_dlpack.*bfloat16"):
+        xp.from_dlpack(torch.ones(1, dtype=torch.bfloat16))

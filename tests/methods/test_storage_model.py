@@ -83,3 +83,11 @@ def test_size_is_a_count_that_can_be_called(block):
 def test_a_wrapped_array_is_its_own_storage():
     x = xp.asarray(np.arange(10.0)[7:1:-2])
     assert (x.stride(), x.storage_offset(), x.storage().tolist()) == ((-2,), 4, [3, 4, 5, 6, 7])
+
+
+def test_one_storage_is_copied_into_another(block):
+    other = xp.zeros_like(block)
+    other.untyped_storage().copy_(block.untyped_storage())
+    close(other, np.arange(24).reshape(2, 3, 4))
+    with pytest.raises(ValueError, match="24"):
+        other.storage().copy_(block.storage()[:1])

@@ -61,6 +61,12 @@ BAD = [
     ("xp.zeros_like('a')", TypeError, "zeros_like.*str"),
     ("xp.full(2, i)", ValueError, r"full.*\(3,\)"),
     ("xp.zeros(2, dtype='f8,,')", TypeError, "zeros.*f8,,"),
+    ("x.sum(0, xp.float32)", TypeError, "sum.*keepdim.*float32"),
+    ("x.var(0, 2)", TypeError, "var.*unbiased.*2"),
+    ("x[:1, :1].view()", TypeError, "view.*lengths"),
+    ("x.reshape(6, shape=6)", TypeError, "reshape.*once"),
+    ("x.size(0.5)", TypeError, "size.*0.5"),
+    ("x.storage()[[0, 1]]", TypeError, "storage.*integer"),
 ]
 FAILED_WRITES = [
     ("x += xp.ones((2, 2, 3))", ValueError),

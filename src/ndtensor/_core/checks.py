@@ -6,6 +6,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex, TypeAlias
 
+import numpy as np
 from numpy.exceptions import AxisError
 
 Axes: TypeAlias = int | Sequence[int]
@@ -64,6 +65,12 @@ def axes_of(name: str, axes: Any, ndim: int) -> tuple[int, ...]:
     if len(set(found)) < len(found):
         raise ValueError(f"{name}: the axes {axes} name one axis twice")
     return found
+
+
+def flag(name: str, what: str, value: Any) -> None:
+    """Catch an argument that was meant for another position, and would count as true."""
+    if not (isinstance(value, int | np.bool_ | np.integer) and value in (0, 1)):
+        raise TypeError(f"{name}: {what} must be True or False, got {value!r}; give other arguments by keyword")
 
 
 def choice(name: str, what: str, value: Any, allowed: Sequence[Any]) -> None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
-from ndtensor._core import devices
+from ndtensor._core import checks, devices
 from ndtensor._core.devices import Kind
 from ndtensor._core.dtypes import DType
 from ndtensor.backend import Array
@@ -22,9 +22,13 @@ class ElementCount(int):
 
     _shape: tuple[int, ...]
 
+    @overload
+    def __call__(self, dim: None = None) -> tuple[int, ...]: ...
+    @overload
+    def __call__(self, dim: int) -> int: ...
     def __call__(self, dim: int | None = None) -> Any:
         shape = self._shape
-        if dim is not None and not -len(shape) <= dim < len(shape):
+        if dim is not None and not -len(shape) <= checks.integer("size", "dim", dim) < len(shape):
             raise IndexError(f"size: dim {dim} is out of range for shape {shape}")
         return shape if dim is None else shape[dim]
 

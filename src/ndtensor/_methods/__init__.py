@@ -47,6 +47,7 @@ class Methods:
     __iter__ = scalars.iterate
     __len__ = scalars.length
     __repr__ = scalars.represent
+    __round__ = scalars.rounded
     __getitem__ = indexing.getitem
     __setitem__ = indexing.setitem
     __copy__ = copying.shallow
@@ -89,6 +90,8 @@ class Methods:
     __mod__ = operator(arithmetic.remainder)
     __rmod__ = reflected(arithmetic.remainder)
     __imod__ = augmented(arithmetic.remainder)
+    __divmod__ = formulas.quotient_and_remainder
+    __rdivmod__ = formulas.reflected_quotient_and_remainder
     __pow__ = operator(arithmetic.pow)
     __rpow__ = reflected(arithmetic.pow)
     __ipow__ = augmented(arithmetic.pow)
@@ -128,6 +131,7 @@ class Methods:
     retain_grad = tracking.retain_grad
 
     # Storage
+    itemsize: builtins.int = _attribute(memory.element_size)
     nbytes: builtins.int = _attribute(memory.nbytes)
     clone = memory.clone
     contiguous = memory.contiguous
@@ -143,8 +147,8 @@ class Methods:
     zero_ = mutation.zero_
 
     # Shapes and views
-    T: Tensor = _attribute(shapes.t)
-    mT: Tensor = _attribute(views.matrix_transpose)
+    T: Tensor = _attribute(shapes.t, formulas.set_t)
+    mT: Tensor = _attribute(views.matrix_transpose, formulas.set_mt)
     imag: Tensor = _attribute(views.imag, formulas.set_imag)
     real: Tensor = _attribute(views.real, formulas.set_real)
     as_strided = views.as_strided
@@ -153,6 +157,8 @@ class Methods:
     expand = shapes.expand
     expand_as = shapes.expand_as
     flatten = shapes.flatten
+    ndimension = shapes.dim
+    nelement = shapes.numel
     numel = shapes.numel
     permute = shapes.permute
     reshape = shapes.reshape
@@ -324,11 +330,17 @@ class Methods:
     isnan = logic.isnan
     signbit = logic.signbit
     eq = logic.equal
+    eq_ = in_place(logic.equal)
     ne = logic.not_equal
+    ne_ = in_place(logic.not_equal)
     lt = logic.less
+    lt_ = in_place(logic.less)
     le = logic.less_equal
+    le_ = in_place(logic.less_equal)
     gt = logic.greater
+    gt_ = in_place(logic.greater)
     ge = logic.greater_equal
+    ge_ = in_place(logic.greater_equal)
 
 
 for _name, _member in vars(Methods).items():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 from ndtensor._core import devices, dtypes
 from ndtensor._core.checks import Shape
@@ -28,11 +28,13 @@ def to(
     *targets: DeviceLike | DTypeLike | Tensor | None,
     device: DeviceLike | None = None,
     dtype: DTypeLike | None = None,
+    non_blocking: bool = False,
     copy: bool = False,
 ) -> Tensor:
     """Move or cast: ``to(device)``, ``to(dtype)``, ``to(device, dtype)`` or ``to(other_tensor)``.
 
-    Returns the tensor itself if nothing changes, unless ``copy`` is true.
+    Returns the tensor itself if nothing changes, unless ``copy`` is true. ``non_blocking`` allows a transfer to
+    finish later, which one on the CPU never does.
     """
     places: list[Any] = [] if device is None else [device]
     kinds: list[Any] = [] if dtype is None else [dtype]
@@ -64,7 +66,11 @@ def cpu(x: Tensor, /) -> Tensor:
     return transfer(x, devices.cpu())
 
 
-def type_(x: Tensor, /, dtype: DTypeLike | None = None) -> Any:
+@overload
+def type_(x: Tensor, /, dtype: None = None) -> str: ...
+@overload
+def type_(x: Tensor, /, dtype: DTypeLike, non_blocking: bool = False) -> Tensor: ...
+def type_(x: Tensor, /, dtype: DTypeLike | None = None, non_blocking: bool = False) -> Any:
     """The tensor cast to a dtype or a type name; with no argument, its type name, such as ``ndtensor.FloatTensor``."""
     if dtype is None:
         where = "" if x._kind.place.is_cpu else f"{x.device.type}."
@@ -73,8 +79,8 @@ def type_(x: Tensor, /, dtype: DTypeLike | None = None) -> Any:
         *path, last = dtype.split(".")
         for name, short in _TYPE_NAMES.items():
             if last == f"{short}Tensor":
-                return to(x, path[1] if len(path) > 1 else "cpu", name)
-    return to(x, dtype=dtype)
+                return to(x, path[1] if len(path) > 1 else "cpu", name, non_blocking=non_blocking)
+    return to(x, dtype=dtypes.as_dtype(dtype, "type"))
 
 
 def type_as(x: Tensor, other: Tensor, /) -> Tensor:
@@ -111,37 +117,40 @@ def _like(x: Tensor, dtype: DTypeLike | None, device: DeviceLike | None, require
 def new_empty(
     x: Tensor,
     /,
-    *size: Shape,
+    *lengths: Shape,
+    size: Shape | None = None,
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """``empty``, by default with this tensor's dtype and device."""
-    return creation.empty(sizes(size), **_like(x, dtype, device, requires_grad))
+    return creation.empty(sizes("new_empty", lengths, size), **_like(x, dtype, device, requires_grad))
 
 
 def new_zeros(
     x: Tensor,
     /,
-    *size: Shape,
+    *lengths: Shape,
+    size: Shape | None = None,
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """``zeros``, by default with this tensor's dtype and device."""
-    return creation.zeros(sizes(size), **_like(x, dtype, device, requires_grad))
+    return creation.zeros(sizes("new_zeros", lengths, size), **_like(x, dtype, device, requires_grad))
 
 
 def new_ones(
     x: Tensor,
     /,
-    *size: Shape,
+    *lengths: Shape,
+    size: Shape | None = None,
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """``ones``, by default with this tensor's dtype and device."""
-    return creation.ones(sizes(size), **_like(x, dtype, device, requires_grad))
+    return creation.ones(sizes("new_ones", lengths, size), **_like(x, dtype, device, requires_grad))
 
 
 def new_full(

@@ -19,22 +19,22 @@ def _scaled(name: str, other: Operand, alpha: Scalar) -> Any:
     return other if type(alpha) is int and alpha == 1 else as_operand(other, name) * alpha
 
 
-def add(x: Tensor, other: Operand, /, *, alpha: Scalar = 1) -> Tensor:
+def add(x: Tensor, /, other: Operand, *, alpha: Scalar = 1) -> Tensor:
     """``x + alpha * other``."""
     return arithmetic.add(x, _scaled("add", other, alpha))
 
 
-def add_(x: Tensor, other: Operand, /, *, alpha: Scalar = 1) -> Tensor:
+def add_(x: Tensor, /, other: Operand, *, alpha: Scalar = 1) -> Tensor:
     """``x += alpha * other``. Returns the tensor itself."""
     return _add_in_place(x, _scaled("add_", other, alpha))
 
 
-def sub(x: Tensor, other: Operand, /, *, alpha: Scalar = 1) -> Tensor:
+def sub(x: Tensor, /, other: Operand, *, alpha: Scalar = 1) -> Tensor:
     """``x - alpha * other``."""
     return arithmetic.subtract(x, _scaled("sub", other, alpha))
 
 
-def sub_(x: Tensor, other: Operand, /, *, alpha: Scalar = 1) -> Tensor:
+def sub_(x: Tensor, /, other: Operand, *, alpha: Scalar = 1) -> Tensor:
     """``x -= alpha * other``. Returns the tensor itself."""
     return _subtract_in_place(x, _scaled("sub_", other, alpha))
 
@@ -50,6 +50,23 @@ def matmul_operator(x: Tensor, other: Any, /) -> Tensor:
 
 def reflected_matmul(x: Tensor, other: Any, /) -> Tensor:
     return matmul(other, x) if is_operand(other) else NotImplemented
+
+
+def quotient_and_remainder(x: Tensor, other: Operand, /) -> tuple[Tensor, Tensor]:
+    return (x // other, x % other) if is_operand(other) else NotImplemented
+
+
+def reflected_quotient_and_remainder(x: Tensor, other: Operand, /) -> tuple[Tensor, Tensor]:
+    return (arithmetic.floor_divide(other, x), arithmetic.remainder(other, x)) if is_operand(other) else NotImplemented
+
+
+# `x.T += 1` writes through the view and then assigns it. With no setter it would raise after the write.
+def set_t(x: Tensor, value: Operand) -> None:
+    x.T[...] = value
+
+
+def set_mt(x: Tensor, value: Operand) -> None:
+    x.mT[...] = value
 
 
 def set_real(x: Tensor, value: Operand) -> None:

@@ -36,7 +36,7 @@ class _Storage:
         return iter(self.tolist())
 
     def __getitem__(self, key: int | slice) -> Any:
-        part = self._flat[key]
+        part = self._flat[key if isinstance(key, slice) else checks.integer("storage", "the index", key)]
         return type(self)(part) if part.ndim else part.item()
 
     def __setitem__(self, key: int | slice, value: Any) -> None:
@@ -69,6 +69,13 @@ class _Storage:
     def fill_(self, value: Any, /) -> Self:
         """Set every element."""
         self[:] = value
+        return self
+
+    def copy_(self, source: _Storage, /) -> Self:
+        """Copy in the elements of a storage of the same length."""
+        if len(source) != len(self):
+            raise ValueError(f"copy_: the source has {len(source)} elements, but this storage has {len(self)}")
+        self[:] = source
         return self
 
 

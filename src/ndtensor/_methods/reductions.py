@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 from ndtensor._core import checks
 from ndtensor._core.checks import Axes
@@ -30,10 +30,16 @@ def _over(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims: An
     """The ``axis`` and ``keepdims`` that a method's arguments mean."""
     if out is not None:  # NumPy's functions pass out=None when they call a method
         raise TypeError(f"{name}: out= is not supported; assign the result instead")
+    if keepdim is not False and keepdim is not None:  # NumPy has dtype or out in this position
+        checks.flag(name, "keepdim", keepdim)
     if (dim is not None and axis is not _UNSET) or (keepdim and keepdims is not _UNSET):
         raise TypeError(f"{name}: give dim and keepdim, or axis and keepdims, not both spellings of one")
-    if x._data.ndim == 0 and dim in (0, -1):
-        dim = None
+    if dim is not None:
+        if x._data.ndim == 0:  # PyTorch lets it have an axis 0
+            checks.axes_of(name, dim, 1)
+            dim = None
+        elif isinstance(dim, tuple | list) and not dim and keepdims is _UNSET and name not in ("all", "any"):
+            dim = None  # to PyTorch, no axes means all of them
     return {"axis": dim if axis is _UNSET else axis, "keepdims": keepdim if keepdims is _UNSET else keepdims}
 
 
@@ -160,6 +166,14 @@ def _extreme(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims:
     return ValuesAndIndices(*(part if keepdim and x.ndim else squeeze(part, dim) for part in found))
 
 
+@overload
+def max(x: Tensor, /, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+@overload
+def max(x: Tensor, /, dim: int, *, keepdims: bool) -> Tensor: ...
+@overload
+def max(
+    x: Tensor, /, dim: Tensor | None = None, keepdim: bool = False, *, axis: Axes | None = ..., keepdims: bool = ...
+) -> Tensor: ...
 def max(
     x: Tensor,
     /,
@@ -174,6 +188,14 @@ def max(
     return _extreme("max", x, dim, keepdim, axis, keepdims, out)
 
 
+@overload
+def min(x: Tensor, /, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+@overload
+def min(x: Tensor, /, dim: int, *, keepdims: bool) -> Tensor: ...
+@overload
+def min(
+    x: Tensor, /, dim: Tensor | None = None, keepdim: bool = False, *, axis: Axes | None = ..., keepdims: bool = ...
+) -> Tensor: ...
 def min(
     x: Tensor,
     /,
@@ -188,8 +210,10 @@ def min(
     return _extreme("min", x, dim, keepdim, axis, keepdims, out)
 
 
-def _correction(name: str, numpy_style: bool, *spellings: float | None) -> float:
-    given = [each for each in spellings if each is not None]
+def _correction(name: str, numpy_style: bool, unbiased: bool | None, *spellings: float | None) -> float:
+    if unbiased is not None:
+        checks.flag(name, "unbiased", unbiased)
+    given = [each for each in (unbiased, *spellings) if each is not None]
     if len(given) > 1:
         raise TypeError(f"{name}: give only one of correction, unbiased and ddof")
     return given[0] if given else 0 if numpy_style else 1
@@ -212,7 +236,7 @@ def var(
     """The variance. The correction is 1 by default, or 0 if ``axis`` or ``keepdims`` is given."""
     if isinstance(dim, bool) and unbiased is None:
         dim, unbiased = None, dim
-    lost = _correction("var", axis is not _UNSET or keepdims is not _UNSET, correction, unbiased, ddof)
+    lost = _correction("var", axis is not _UNSET or keepdims is not _UNSET, unbiased, correction, ddof)
     return statistical.var(
         _cast("var", x, dtype), correction=lost, **_over("var", x, dim, keepdim, axis, keepdims, out)
     )
@@ -235,7 +259,7 @@ def std(
     """The standard deviation. The correction is 1 by default, or 0 if ``axis`` or ``keepdims`` is given."""
     if isinstance(dim, bool) and unbiased is None:
         dim, unbiased = None, dim
-    lost = _correction("std", axis is not _UNSET or keepdims is not _UNSET, correction, unbiased, ddof)
+    lost = _correction("std", axis is not _UNSET or keepdims is not _UNSET, unbiased, correction, ddof)
     return statistical.std(
         _cast("std", x, dtype), correction=lost, **_over("std", x, dim, keepdim, axis, keepdims, out)
     )

@@ -6,9 +6,10 @@ import sys
 import warnings
 from collections.abc import Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, overload
 
 from ndtensor._core import dtypes
+from ndtensor._core.elementwise import is_operand
 from ndtensor._core.graph import Leaf, edge_of, is_recorded
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.logic import equal
@@ -68,6 +69,17 @@ def to_complex(x: Tensor, /) -> complex:
     return value
 
 
+@overload
+def rounded(x: Tensor, ndigits: None = None, /) -> int: ...
+@overload
+def rounded(x: Tensor, ndigits: int, /) -> float: ...
+def rounded(x: Tensor, ndigits: int | None = None, /) -> Any:
+    value = round(_real("round", x), ndigits)
+    if ndigits is not None:
+        _warn_if_tracked("round", x)
+    return value
+
+
 def to_index(x: Tensor, /) -> int:
     if x._kind.category != dtypes.INTEGER or x._data.ndim:
         raise TypeError(f"only a 0-d integer tensor can be used as an integer, got {x.dtype} of shape {x.shape}")
@@ -85,7 +97,7 @@ def iterate(x: Tensor, /) -> Iterator[Tensor]:
 
 
 def contains(x: Tensor, value: Any, /) -> bool:
-    return bool(equal(x, value).any())
+    return is_operand(value) and bool(equal(x, value).any())
 
 
 def represent(x: Tensor, /) -> str:

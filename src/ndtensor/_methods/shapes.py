@@ -15,8 +15,12 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops import views
 
 
-def sizes(given: Sequence[Any]) -> Any:
-    """Lengths that were passed one by one, or as one sequence."""
+def sizes(name: str, given: Sequence[Any], by_keyword: Any = None) -> Any:
+    """Lengths or axes that were passed one by one, as one sequence, or by keyword."""
+    if bool(given) == (by_keyword is not None):
+        raise TypeError(f"{name}: needs its lengths or axes once, by position or by keyword; () stands for none")
+    if not given:
+        return by_keyword
     return given[0] if len(given) == 1 else tuple(given)
 
 
@@ -30,11 +34,11 @@ def numel(x: Tensor, /) -> int:
     return int(x._data.size)
 
 
-def view(x: Tensor, /, *shape: Shape | DTypeLike, dtype: DTypeLike | None = None) -> Tensor:
+def view(x: Tensor, /, *shape: Shape | DTypeLike, size: Shape | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """The same memory in another shape, or read as another dtype. It never copies."""
-    if dtype is not None and shape:
-        raise TypeError(f"view: takes a shape or a dtype, got {shape} and {dtype}")
-    wanted = sizes(shape) if dtype is None else dtype
+    if dtype is not None and (shape or size is not None):
+        raise TypeError(f"view: takes a shape or a dtype, got {shape or size} and {dtype}")
+    wanted = sizes("view", shape, size) if dtype is None else dtype
     if isinstance(wanted, np.dtype | type | str):
         return views.view_as_dtype(x, wanted)
     lengths = views.resolve_shape("view", x, wanted)
@@ -52,9 +56,9 @@ def view_as(x: Tensor, other: Tensor, /) -> Tensor:
     return view(x, other.shape)
 
 
-def reshape(x: Tensor, /, *shape: Shape) -> Tensor:
+def reshape(x: Tensor, /, *lengths: Shape, shape: Shape | None = None) -> Tensor:
     """The same elements in another shape: a view if the strides allow it, else a copy."""
-    return views.reshape(x, sizes(shape))
+    return views.reshape(x, sizes("reshape", lengths, shape))
 
 
 def reshape_as(x: Tensor, other: Tensor, /) -> Tensor:
@@ -71,9 +75,9 @@ def flatten(x: Tensor, /, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return views.reshape(x, (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]))
 
 
-def expand(x: Tensor, /, *shape: Shape) -> Tensor:
+def expand(x: Tensor, /, *shape: Shape, size: Shape | None = None) -> Tensor:
     """A view that repeats axes of length 1. A length of -1 keeps an axis as it is."""
-    lengths = checks.integers("expand", "the shape", sizes(shape))
+    lengths = checks.integers("expand", "the shape", sizes("expand", shape, size))
     added = len(lengths) - x.ndim
     if added >= 0 and -1 in lengths:
         lengths = (
@@ -89,17 +93,17 @@ def expand_as(x: Tensor, other: Tensor, /) -> Tensor:
     return expand(x, other.shape)
 
 
-def permute(x: Tensor, /, *dims: Axes) -> Tensor:
+def permute(x: Tensor, /, *axes: Axes, dims: Axes | None = None) -> Tensor:
     """A view with the axes in the given order."""
-    return views.permute_dims(x, sizes(dims))
+    return views.permute_dims(x, sizes("permute", axes, dims))
 
 
 def transpose(x: Tensor, /, dim0: int, dim1: int) -> Tensor:
     """A view with two axes swapped."""
-    order = list(range(x.ndim))
-    first, second = (checks.axis_of("transpose", axis, x.ndim) for axis in (dim0, dim1))
+    order = list(range(x.ndim or 1))
+    first, second = (checks.axis_of("transpose", axis, len(order)) for axis in (dim0, dim1))
     order[first], order[second] = second, first
-    return views.permute(x, tuple(order))
+    return views.permute(x, tuple(order[: x.ndim]))
 
 
 def t(x: Tensor, /) -> Tensor:

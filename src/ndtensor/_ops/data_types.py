@@ -56,7 +56,7 @@ def _dtype_of(x: Any, name: str) -> DType:
     return dtypes.as_dtype(x.dtype if isinstance(x, Tensor | np.ndarray | np.generic) else x, name)
 
 
-def astype(x: Tensor, dtype: DTypeLike, /, *, copy: bool = True, device: DeviceLike | None = None) -> Tensor:
+def astype(x: Tensor, /, dtype: DTypeLike, *, copy: bool = True, device: DeviceLike | None = None) -> Tensor:
     """The values in another dtype. With ``copy=False``, ``x`` itself if nothing changes."""
     x = as_tensor(x, "astype")
     out = cast_real("astype", x, dtypes.as_dtype(dtype, "astype"))

@@ -99,7 +99,12 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
     """A tensor on the memory of any array that supports DLPack, or a copy if ``copy`` is true."""
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(f"from_dlpack: a {type(x).__name__} has no __dlpack__ method; use asarray")
-    source = x[...] if isinstance(x, Tensor) else asarray(np.from_dlpack(x), device="cpu")
+    try:
+        source = x[...] if isinstance(x, Tensor) else asarray(np.from_dlpack(x), device="cpu")
+    except (BufferError, RuntimeError) as error:
+        raise BufferError(
+            f"from_dlpack: cannot take this {type(x).__name__} of {getattr(x, 'dtype', 'its dtype')}: {error}"
+        ) from None
     if device is not None and copy is False and devices.place(device) is not source._kind.place:
         raise BufferError(f"from_dlpack: copy=False, but going from {source.device} to {device} needs a copy")
     return asarray(source, device=device, copy=copy)

@@ -85,16 +85,16 @@ def augmented(function: Callable[..., Tensor]) -> Operator:
     return lambda x, other: method(x, other) if is_operand(other) else NotImplemented
 
 
-def copy_(x: Tensor, source: Operand, /) -> Tensor:
-    """Copy in the values of ``source``, which is broadcast, cast and moved as needed."""
-    value = assignable("copy_", x, source)
+def copy_(x: Tensor, /, src: Operand, non_blocking: bool = False) -> Tensor:
+    """Copy in the values of ``src``, which is broadcast, cast and moved as needed. ``non_blocking`` is as in ``to``."""
+    value = assignable("copy_", x, src)
     if isinstance(value, Tensor):
         checks.fits("copy_", value.shape, x.shape)
     write(x, ALL, False, value, "copy_")
     return x
 
 
-def fill_(x: Tensor, value: Operand, /) -> Tensor:
+def fill_(x: Tensor, /, value: Operand) -> Tensor:
     """Set every element to a scalar or a 0-d tensor."""
     filler = assignable("fill_", x, value)
     if isinstance(filler, Tensor) and filler.ndim:
