@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -77,3 +79,11 @@ def test_limits_are_python_numbers():
     assert xp.isdtype(xp.bfloat16, "real floating")
     assert isinstance(xp.bfloat16, xp.dtype)
     assert len(xp.__array_namespace_info__().dtypes()) == 13
+
+
+def test_promotion_does_not_depend_on_the_order():
+    for order in itertools.permutations((xp.int64, xp.uint64, xp.float32)):
+        assert xp.result_type(*order) == xp.float32
+    for order in itertools.permutations((xp.int8, xp.uint64, xp.uint8)):
+        with pytest.raises(TypeError, match="no integer dtype"):
+            xp.result_type(*order)

@@ -94,14 +94,17 @@ INTEGERS = Domain("integer", (INTEGER,))
 
 def common_dtype(name: str, operands: Sequence[Any]) -> DType:
     """The promoted dtype of tensors, dtypes and Python scalars, of which one at least is not a scalar."""
-    dtype, weak = None, BOOL
+    dtype, weak, clash = None, BOOL, None
     for x in operands:
         if type(x) in SCALAR_CATEGORY:
             weak = max(weak, SCALAR_CATEGORY[type(x)])
         else:
             other = x._kind.dtype if isinstance(x, Tensor) else x
-            dtype = other if dtype is None or dtype is other else dtypes.promote(dtype, other, name)
+            both = other if dtype is None or dtype is other else dtypes.common(dtype, other)
+            dtype, clash = (dtype, other) if both is None else (both, clash)
     assert dtype is not None
+    if clash is not None and max(weak, dtypes.category(dtype)) < REAL:  # a float settles it, wherever it comes
+        dtype = dtypes.promote(dtype, clash, name)
     return dtypes.promote_scalar(dtype, weak)
 
 
