@@ -100,7 +100,13 @@ def sqrt(x: Tensor, /) -> Tensor:
     """The principal square root."""
 
 
-@elementwise(REAL_FLOATING, lambda g, y: over(g, y + y), kernel="sqrt")
+def _root_rule(g: Tensor, y: Tensor) -> Tensor:
+    # sqrt(0) is a zero with no finite slope. A plain 0 would give norm(x) ** 2 a Hessian of 0 at the origin.
+    zero = y == 0
+    return g * where(zero, sqrt(y), 0.5 / where(zero, 1.0, y))
+
+
+@elementwise(REAL_FLOATING, _root_rule, kernel="sqrt")
 def root(x: Tensor, /) -> Tensor:
     """``sqrt`` with slope zero at zero, the convention for norms and spreads."""
 

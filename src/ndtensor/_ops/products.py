@@ -24,7 +24,7 @@ def _pair(name: str, x1: Any, x2: Any, domain: Domain = ANY) -> Sequence[Tensor]
     return (x1, x2) if x1._kind is x2._kind and domain is ANY else unify(name, (x1, x2), domain)
 
 
-def _times_transpose(g: Tensor, other: Tensor, reached: Tensor | None) -> Tensor:
+def times_transpose(g: Tensor, other: Tensor, reached: Tensor | None) -> Tensor:
     """``g @ other.mT``, in which an unreached element of ``g`` cancels even a factor that is not finite."""
     if reached is None or bool((finite := other.isfinite()).all()):
         return g @ other.mT
@@ -35,7 +35,7 @@ def _times_transpose(g: Tensor, other: Tensor, reached: Tensor | None) -> Tensor
 def _matmul_by_right(g: Tensor, x1: Tensor, reached: Tensor | None) -> Tensor:
     if reached is None:
         return x1.mT @ g
-    return _times_transpose(g.mT, x1.mT, reached.mT).mT
+    return times_transpose(g.mT, x1.mT, reached.mT).mT
 
 
 def _rows(mask: Tensor) -> Tensor:
@@ -48,7 +48,7 @@ def columns(mask: Tensor) -> Tensor:
 
 _MATMUL = Op(
     "matmul",
-    Rule(lambda g, x2, reached: _times_transpose(g, x2, reached), reach=_rows),
+    Rule(lambda g, x2, reached: times_transpose(g, x2, reached), reach=_rows),
     Rule(_matmul_by_right, reach=columns),
     holomorphic=True,
 )

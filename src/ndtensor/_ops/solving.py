@@ -14,7 +14,7 @@ from ndtensor._core.operands import COPY, FLOATING, unify
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.matrices import adjoint, on_diagonal, per_matrix, square_matrices, whole_matrices
-from ndtensor._ops.products import columns
+from ndtensor._ops.products import columns, times_transpose
 from ndtensor._ops.results import SlogdetResult
 from ndtensor._ops.searching import where
 from ndtensor._ops.statistical import widened
@@ -31,6 +31,13 @@ def _plain_cofactors(x: Tensor) -> Tensor:
     return per_matrix(det(x)) * solve_or_nan(x, on_diagonal(x)).mT
 
 
+def _cofactors_from_svd(x: Tensor, u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
+    """Accurate at any rank and scale, but a constant to autograd."""
+    others = where(on_diagonal(s), 1.0, s[..., None, :]).prod(axis=-1)
+    found = per_matrix(det(u) * det(vh)) * ((u * others[..., None, :]) @ vh).conj()
+    return where(whole_matrices(~x.isfinite()), math.nan, found)
+
+
 def _cofactors(x: Tensor) -> Tensor:
     """The matrix of cofactors, with all its derivatives, whatever the rank.
 
@@ -43,6 +50,8 @@ def _cofactors(x: Tensor) -> Tensor:
         if bool((plain.isfinite().all(axis=(-2, -1)) & (det(x) != 0)).all()):
             return plain
     u, s, vh = _SVD.several(where(x.isfinite(), x.detach(), 0.0))
+    if not enabled.get():
+        return _cofactors_from_svd(x, u, s, vh)
     null = s <= s[..., :1] * math.sqrt(finfo(s).eps)
     points = int(null.sum(axis=-1).max()) + 1 if s.size else 1
     if points == 1:
@@ -51,7 +60,8 @@ def _cofactors(x: Tensor) -> Tensor:
     shift = (u * where(null, 2 * where(radius.isinf(), 1.0, radius), 0.0)[..., None, :]) @ vh
     total = sum(_plain_cofactors(x + cmath.rect(1, 2 * math.pi * k / points) * shift) for k in range(points))
     assert isinstance(total, Tensor)
-    return (total if x._kind.is_complex else total.real) / points
+    mean = (total if x._kind.is_complex else total.real) / points
+    return _cofactors_from_svd(x, u, s, vh) + (mean - mean.detach())  # the mean's own value cancels if x is graded
 
 
 def _slogdet_rule(g: Sequence[Tensor], x: Tensor, y: Sequence[Tensor]) -> Tensor:
@@ -59,11 +69,15 @@ def _slogdet_rule(g: Sequence[Tensor], x: Tensor, y: Sequence[Tensor]) -> Tensor
     return per_matrix(scale) * solve_or_nan(adjoint(x), on_diagonal(x))
 
 
+def _solve_by_matrix(g: Tensor, x1: Tensor, y: Tensor, reached: Tensor | None) -> Tensor:
+    return -times_transpose(_SOLVE(x1.mT, g), y, None if reached is None else columns(reached).expand(y.shape))
+
+
 _SVD = Op("det", kernel="linalg.svd")
 _INV = Op("inv", Rule(lambda g, y: -(y.mT @ g @ y.mT), reach=whole_matrices), kernel="linalg.inv", holomorphic=True)
 _SOLVE: Op = Op(
     "solve",
-    Rule(lambda g, x1, y: -_SOLVE(x1.mT, g) @ y.mT, reach=whole_matrices),
+    Rule(_solve_by_matrix, reach=whole_matrices),
     Rule(lambda g, x1: _SOLVE(x1.mT, g), reach=columns),
     kernel="linalg.solve",
     holomorphic=True,
