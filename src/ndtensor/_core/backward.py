@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias, overload
 
-from ndtensor._core.convert import as_tensor, cast_real
+from ndtensor._core.convert import as_tensor, cast_real, leaf_of
 from ndtensor._core.engine import Pass, accumulate
 from ndtensor._core.grad_mode import set_grad_enabled
-from ndtensor._core.graph import Leaf, Node, edge_of
+from ndtensor._core.graph import Node, edge_of
 from ndtensor._core.operands import transfer
 from ndtensor._core.tensor import Tensor
 
@@ -75,17 +75,14 @@ def backward(
     *,
     inputs: Tensors | None = None,
 ) -> None:
-    """Add the gradient of ``tensors`` to ``.grad`` of every leaf, or only of the leaves in ``inputs``."""
+    """Add the gradient of ``tensors`` to ``.grad`` of every leaf, or only of the tensors in ``inputs``."""
     seeds = _seeds("backward", tensors, grad_tensors)
     retain = create_graph if retain_graph is None else retain_graph
     if inputs is None:
         Pass(None, retain, create_graph).run(seeds)
         return
-    targets = list({edge: None for _, edge in _tracked("backward", "input", inputs)})
-    leaves = [edge for edge in targets if isinstance(edge, Leaf)]
-    if len(leaves) < len(targets):
-        raise RuntimeError("backward: inputs must be leaf tensors; use autograd.grad for other tensors")
-    for leaf, gradient in zip(leaves, gradients_at(targets, seeds, retain, create_graph)):
+    targets = {edge: leaf_of(x) for x, edge in _tracked("backward", "input", inputs)}
+    for leaf, gradient in zip(targets.values(), gradients_at(list(targets), seeds, retain, create_graph)):
         if gradient is not None:
             with set_grad_enabled(bool(create_graph)):
                 accumulate(leaf, gradient)

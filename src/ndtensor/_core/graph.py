@@ -79,10 +79,11 @@ class Node:
 class Leaf(Node):
     """Where the gradient of a leaf tensor collects."""
 
-    __slots__ = ("grad", "lock")
+    __slots__ = ("frozen", "grad", "lock")
 
     def __init__(self, like: Tensor) -> None:
         super().__init__(like, (), {})
+        self.frozen = False  # the tensor has stopped requiring grad, though older graphs still lead here
         self.grad: Tensor | None = None
         self.lock = threading.Lock()
 
@@ -90,7 +91,7 @@ class Leaf(Node):
         return "leaf"
 
     def backward(self, flow: Flow, run: Pass) -> None:
-        if run.targets is None:
+        if run.targets is None and not self.frozen:
             run.collected.append((self, flow))
 
 

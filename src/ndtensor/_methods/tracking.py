@@ -21,11 +21,12 @@ def requires_grad_(x: Tensor, /, requires_grad: bool = True) -> Tensor:
     """Start or stop computing gradients for a leaf. Returns the tensor itself."""
     if not isinstance(requires_grad, bool):
         raise TypeError(f"requires_grad: must be True or False, got {requires_grad!r}")
-    if requires_grad:
-        return track(x, "requires_grad")
-    if not is_leaf(x):
+    edge = edge_of(track(x, "requires_grad") if requires_grad else x)
+    if isinstance(edge, Leaf):
+        edge.frozen = not requires_grad
+    elif edge is not None and not requires_grad:
         raise RuntimeError("requires_grad: only a leaf's flag can be cleared; use detach() for other tensors")
-    return detach_(x) if edge_of(x) else x
+    return x if requires_grad or edge is None else detach_(x)
 
 
 def grad_fn(x: Tensor) -> Node | None:

@@ -241,6 +241,12 @@ def _window_node(view: Tensor, source: Tensor, edge: Node) -> Node:
     return node
 
 
+def _keep_retaining(old: Node | None, node: Node | None) -> None:
+    """``retain_grad`` follows a tensor to its new value."""
+    if old is not None and old.hooks is not None and old.hooks.retained is not None and node is not None:
+        node.hooked().retained, old.hooks.retained = old.hooks.retained, None
+
+
 class View(Alias):
     __slots__ = ()
 
@@ -248,7 +254,8 @@ class View(Alias):
         if base_of(view) is view:
             return self.node
         source = edge_of(self.base)
-        self.node, self.seen = source and _window_node(view, self.base, source), source
+        old, self.node, self.seen = self.node, source and _window_node(view, self.base, source), source
+        _keep_retaining(old, self.node)
         return self.node
 
 
@@ -340,8 +347,7 @@ def check_writable(name: str, x: Tensor, *sources: Any) -> Tensor | None:
 def rebase(base: Tensor, node: Node | None) -> None:
     """Give a tensor the history of its new value."""
     old, base._history = edge_of(base), node
-    if old is not None and old.hooks is not None and old.hooks.retained is not None and node is not None:
-        node.hooked().retained, old.hooks.retained = old.hooks.retained, None
+    _keep_retaining(old, node)
 
 
 def write(x: Tensor, key: Key, fancy: bool, value: Any, name: str = "setitem", accumulate: bool = False) -> None:
@@ -362,3 +368,5 @@ def write(x: Tensor, key: Key, fancy: bool, value: Any, name: str = "setitem", a
     if base is not None and node is not None:
         rebase(base, node)
         announce(node, base)
+        if base is not x and hasattr(x, "_leaf"):
+            edge_of(x)  # a view that retains its gradient cannot wait for its next use
