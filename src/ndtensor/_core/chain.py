@@ -56,7 +56,8 @@ class ElementwiseCall(Call):
         node: Any = self
         kind, shape, g = self.kind, self.shape, flow.value._data
         rules = self.op.lowered[kind]
-        if rules is None or run.create or flow.reached is not None or g.size >= kind.direct_size or self.hooks:
+        watched = self.hooks or run.advice
+        if rules is None or run.create or flow.reached is not None or g.size >= kind.direct_size or watched:
             super().backward(flow, run)
             return
         needed, flows, free, as_array = run.needed, run.flows, not run.retain, kind.backend.wrap

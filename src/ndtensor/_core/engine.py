@@ -8,6 +8,7 @@ number, so zero times infinity is still NaN there. A graph with no selection car
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
+from contextvars import ContextVar
 from heapq import heappop, heappush
 
 import numpy as np
@@ -16,6 +17,9 @@ from ndtensor._core import grad_mode
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.graph import Hooks, Joint, Leaf, Node, edge_of
 from ndtensor._core.tensor import Tensor
+
+nan_advice: ContextVar[str | None] = ContextVar("ndtensor.nan_advice", default=None)
+"""If set, a pass checks every node for NaN, and says this of one that does not know its origin."""
 
 
 class Flow:
@@ -68,10 +72,11 @@ def _fit(edge: Node, value: Tensor, reached: Tensor | None) -> tuple[Tensor, Ten
 class Pass:
     """One walk from some results back to the leaves, or to ``targets``."""
 
-    __slots__ = ("collected", "create", "flows", "found", "heap", "needed", "parts", "retain", "targets")
+    __slots__ = ("advice", "collected", "create", "flows", "found", "heap", "needed", "parts", "retain", "targets")
 
     def __init__(self, targets: Collection[Node] | None, retain: bool, create: bool) -> None:
         self.targets, self.retain, self.create = targets, retain, create
+        self.advice = nan_advice.get()
         self.needed: set[Node] | None = None
         self.heap: list[int] = []
         self.flows: dict[int, Flow] = {}
@@ -151,11 +156,11 @@ class Pass:
                 raise RuntimeError(f"backward: the gradient through {node.name()} holds NaN. {origin}")
 
     def _walk(self) -> None:
-        heap, flows, targets = self.heap, self.flows, self.targets
+        heap, flows, targets, advice = self.heap, self.flows, self.targets, self.advice
         while heap:
             flow = flows.pop(heappop(heap))
             node = flow.node
-            if node.hooks is None and (targets is None or node not in targets):
+            if node.hooks is None and advice is None and (targets is None or node not in targets):
                 node.backward(flow, self)
             else:
                 self._visit_watched(node, flow)
@@ -172,8 +177,8 @@ class Pass:
         if hooks is not None and hooks.before is not None:
             hooks.before()
         node.backward(flow, self)
-        if hooks is not None and hooks.origin is not None:
-            self._check_for_nan(node, hooks.origin)
+        if origin := (hooks and hooks.origin) or self.advice:
+            self._check_for_nan(node, origin)
 
     def run(self, seeds: Sequence[tuple[Node, Tensor, Tensor | None]]) -> None:
         """Walk back from ``(node, gradient, reached)`` seeds. No ``.grad`` changes unless all of it succeeds."""

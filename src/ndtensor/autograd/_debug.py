@@ -9,7 +9,7 @@ import sys
 import traceback
 from collections.abc import Iterator, Mapping
 
-from ndtensor._core.engine import ancestry
+from ndtensor._core.engine import ancestry, nan_advice
 from ndtensor._core.graph import Joint, Leaf, Node, Recipe, edge_of, observers
 from ndtensor._core.tensor import Tensor
 
@@ -28,11 +28,13 @@ def _note_origin(node: Node, out: Tensor, recipe: Recipe | None) -> None:
 
 @contextlib.contextmanager
 def detect_anomaly() -> Iterator[None]:
-    """For ops recorded in this block, make backward raise at the first NaN gradient and name the forward line."""
+    """Make backward raise at the first NaN gradient, and name the forward line if that ran in this block."""
     token = observers.set((*observers.get(), _note_origin))
+    advice = nan_advice.set("Run the forward pass inside detect_anomaly() too, to see the line that made it.")
     try:
         yield
     finally:
+        nan_advice.reset(advice)
         observers.reset(token)
 
 
@@ -48,6 +50,9 @@ def to_dot(y: Tensor, /, names: Mapping[str, Tensor] | None = None) -> str:
     root = edge_of(y) if isinstance(y, Tensor) else None
     if root is None:
         raise ValueError("to_dot: needs a tensor that requires grad; any other has no graph")
+    for name, x in (names or {}).items():
+        if not isinstance(x, Tensor):
+            raise TypeError(f"to_dot: names must map text to tensors, but {name!r} is a {type(x).__name__}")
     labels = {edge_of(x): str(name) for name, x in (names or {}).items()}
     numbers = {node: at for at, node in enumerate(ancestry([root]))}
     lines = ["digraph ndtensor {", '  node [shape=box, style=filled, fillcolor=white, fontname="monospace"];']
