@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 from ndtensor._core.graph import Node, Recipe, observers
 from ndtensor._core.storage import save
 from ndtensor._core.tensor import Tensor, wrap
+from ndtensor.backend import Backend, Kernel
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -24,13 +25,19 @@ class _Earlier(NamedTuple):
     step: int
 
 
+class _Step(NamedTuple):
+    kernel: Kernel
+    operands: list[Any]
+    backend: Backend
+
+
 class _Replay:
     """The steps of a finished forward pass, and the emptied tensors that wait for their results."""
 
-    def __init__(self, steps: list[Recipe], waiting: dict[int, list[weakref.ref[Tensor]]]) -> None:
+    def __init__(self, steps: list[_Step], waiting: dict[int, list[weakref.ref[Tensor]]]) -> None:
         self.waiting = waiting
         self.last_use: dict[int, int] = {}
-        self.steps: dict[int, Recipe] = {}
+        self.steps: dict[int, _Step] = {}
         for at in reversed(range(len(steps))):
             if at in waiting or at in self.last_use:
                 self.steps[at] = steps[at]
@@ -40,9 +47,11 @@ class _Replay:
 
     def __call__(self) -> None:
         values: dict[int, Any] = {}
-        for at, (kernel, operands) in reversed(self.steps.items()):
-            arrays = (values[x.step] if isinstance(x, _Earlier) else getattr(x, "_data", x) for x in operands)
+        for at, (kernel, operands, backend) in reversed(self.steps.items()):
+            arrays = [values[x.step] if isinstance(x, _Earlier) else getattr(x, "_data", x) for x in operands]
             values[at] = kernel(*arrays)
+            if values[at] is None:  # a reshape whose operand has come out in another layout this time
+                values[at] = kernel(backend.copy(arrays[0]))
             for reference in self.waiting.get(at, ()):
                 if (emptied := reference()) is not None:
                     emptied._data = values[at]
@@ -67,13 +76,13 @@ class _Tape:
             self.log.append((Recipe(recipe.kernel, operands), save(out, None), is_view))
 
     def forget_values(self) -> None:
-        steps: list[Recipe] = []
+        steps: list[_Step] = []
         made: dict[int, _Earlier] = {}
         for (kernel, operands), result, is_view in self.log:
             sources = [made.get(id(x._data), x) if isinstance(x, Tensor) else x for x in operands]
             if not is_view or isinstance(sources[0], _Earlier):  # a view of an input costs nothing to keep
                 made.setdefault(id(result._data), _Earlier(len(steps)))
-                steps.append(Recipe(kernel, sources))
+                steps.append(_Step(kernel, sources, result._kind.backend))
         waiting: dict[int, list[weakref.ref[Tensor]]] = {}
         emptied_nodes = []
         for node in self.nodes:
