@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.grad_mode import enabled, no_grad
 from ndtensor._core.graph import Joint, Node, announce, edge_of
 from ndtensor._core.op import with_history
-from ndtensor._core.storage import alias, save
+from ndtensor._core.storage import alias, save, storage_of
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.exchange import exported
 
@@ -31,7 +31,10 @@ class FunctionCtx:
         self._materialize = True
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
-        """Keep tensors, safe from later writes. Inputs and outputs kept this way allow second derivatives."""
+        """Keep tensors as they are when forward returns, safe from later writes.
+
+        Inputs and outputs kept this way allow second derivatives.
+        """
         for x in tensors:
             if x is not None and not isinstance(x, Tensor):
                 raise TypeError(f"save_for_backward: takes tensors, got a {type(x).__name__}; set other values on ctx")
@@ -43,12 +46,12 @@ class FunctionCtx:
         return self._saved
 
     def mark_non_differentiable(self, *outputs: Tensor) -> None:
-        """These outputs never require grad."""
-        self._constant = outputs
+        """These outputs never require grad. A saved tensor named here is a constant in second derivatives."""
+        self._constant += outputs
 
     def mark_dirty(self, *inputs: Tensor) -> None:
         """Forward wrote to these inputs in place, and returns them."""
-        self._dirty = inputs
+        self._dirty += inputs
 
     def set_materialize_grads(self, value: bool) -> None:
         """Whether backward gets zeros, as by default, or ``None`` for an output that was not used."""
@@ -60,7 +63,7 @@ def _position(x: object, among: Sequence[object]) -> int | None:
 
 
 class _Refusal(Node):
-    """Stands for the dependence of a gradient on values that went through another library."""
+    """Stands for the dependence of a gradient on values that were computed outside the graph."""
 
     __slots__ = ()
 
@@ -70,8 +73,9 @@ class _Refusal(Node):
 
     def backward(self, flow: Flow, run: Pass) -> None:
         raise NotImplementedError(
-            f"backward: {self.name()} computes outside ndtensor, so it cannot be differentiated in turn; write it "
-            "with ndtensor's ops on ctx.saved_tensors, or let it call another Function"
+            f"backward: {self.name()} uses values that were computed in forward or outside ndtensor, so it cannot be "
+            "differentiated in turn; write it with ndtensor's ops on saved inputs and outputs, or let it call another "
+            "Function, and give saved constants to ctx.mark_non_differentiable"
         )
 
 
@@ -88,7 +92,7 @@ class _Applied(Joint):
         template: FunctionCtx = self.saved["ctx"]
         ctx = FunctionCtx(())  # a copy, so that passes on several threads do not meet
         vars(ctx).update(vars(template))
-        ctx._saved = tuple(self._restored(at, output, run) for at, output in enumerate(self.saved["outputs_saved"]))
+        ctx._saved = tuple(self._restored(at, output) for at, output in enumerate(self.saved["outputs_saved"]))
         gradients = [
             flow.own() if flow else zero.expand(shape).clone() if zero is not None and ctx._materialize else None
             for flow, (zero, shape) in zip(flows, self.saved["results"])
@@ -105,7 +109,7 @@ class _Applied(Joint):
                 f"{self.name()}.backward: returned {len(parts)} gradients for {len(self.edges)} arguments; "
                 "return one for each, with None where there is none"
             )
-        opaque = run.create and (bool(exports) or any(isinstance(v, np.ndarray) for v in vars(template).values()))
+        opaque = run.create and (bool(exports) or self.saved["opaque"])
         for at, (edge, part) in enumerate(zip(map(run.wanted, self.edges), parts)):
             if edge is not None and part is not None:
                 part = self._checked(at, edge, part)
@@ -113,14 +117,13 @@ class _Applied(Joint):
         if not run.retain:
             self.saved = None
 
-    def _restored(self, at: int, output: int | None, run: Pass) -> Tensor | None:
+    def _restored(self, at: int, output: int | None) -> Tensor | None:
         assert self.saved is not None
         kept = self.saved[f"tensor{at}"]
         if kept is None:
             return None
-        history = edge_of(kept) if output is None else self.output(output, kept)
+        restored = with_history(kept, edge_of(kept) if output is None else self.output(output, kept))
         # Read-only, because the memory may still be the caller's.
-        restored = with_history(kept, history if run.create else None)
         restored._data = kept._kind.backend.read_only(kept._data)
         return restored
 
@@ -165,7 +168,8 @@ class Function:
     def apply(cls, *args: Any, **options: Any) -> Any:
         """Run the op and record it. Tensors that need a gradient must be positional arguments."""
         edges = [edge_of(x) if isinstance(x, Tensor) and enabled.get() else None for x in args]
-        if enabled.get() and _holds_tracked([*(x for x in args if not isinstance(x, Tensor)), options]):
+        inner = list(_held([*(x for x in args if not isinstance(x, Tensor)), options]))
+        if enabled.get() and any(isinstance(x, Tensor) and edge_of(x) for x in inner):
             raise TypeError(
                 f"{cls.__name__}.apply: a tensor that requires grad inside a container or a keyword would get no "
                 "gradient; pass it as a positional argument of its own"
@@ -177,18 +181,34 @@ class Function:
                 setup(ctx, args, returned)
             else:
                 returned = cls.forward(ctx, *args, **options)
-        if not any(edges):
-            return returned
-        results = _record(cls, ctx, args, edges, returned if isinstance(returned, tuple) else (returned,))
+        results = list(returned) if isinstance(returned, tuple) else [returned]
+        if any(edges):
+            results = _record(cls, ctx, args, edges, results, _keeps_intermediates(ctx, [*args, *inner], results))
+        else:
+            tracked = [isinstance(y, Tensor) and edge_of(y) and _position(y, ctx._dirty) is None for y in results]
+            results = [alias(y) if is_tracked else y for y, is_tracked in zip(results, tracked)]
         if not isinstance(returned, tuple):
             return results[0]
         return type(returned)(*results) if hasattr(returned, "_fields") else tuple(results)
 
 
-def _holds_tracked(value: object) -> bool:
+def _held(value: object) -> Iterator[object]:
     if isinstance(value, dict | list | tuple):
-        return any(map(_holds_tracked, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, Tensor) and edge_of(value) is not None
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _held(item)
+    else:
+        yield value
+
+
+def _keeps_intermediates(ctx: FunctionCtx, given: Sequence[object], returned: Sequence[object]) -> bool:
+    """Whether backward can find numbers on ``ctx`` whose dependence on the inputs was not recorded."""
+    known = {id(x) for x in (*given, *ctx._constant)}
+    attributes = [value for name, value in vars(ctx).items() if name not in ("_saved", "_dirty")]
+    return any(
+        x._kind.floating if isinstance(x, Tensor) else isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "fc"
+        for x in _held([attributes, [x for x in ctx._saved if _position(x, returned) is None]])
+        if id(x) not in known
+    )
 
 
 def _record(
@@ -197,6 +217,7 @@ def _record(
     args: Sequence[Any],
     edges: list[Node | None],
     returned: Sequence[Any],
+    opaque: bool,
 ) -> list[Any]:
     tensors = [y for y in returned if isinstance(y, Tensor)]
     if not tensors or any(isinstance(y, np.ndarray) and y.dtype.kind in "fc" for y in returned):
@@ -207,7 +228,7 @@ def _record(
     if any(_position(x, returned) is None for x in ctx._dirty):
         raise RuntimeError(f"{function.__name__}.forward: must return each tensor that it gave to mark_dirty")
     tracked = [isinstance(y, Tensor) and y._kind.floating and _position(y, ctx._constant) is None for y in returned]
-    saved: dict[str, Any] = {"ctx": ctx, "outputs_saved": []}
+    saved: dict[str, Any] = {"ctx": ctx, "opaque": opaque, "outputs_saved": []}
     for at, x in enumerate(ctx._saved):
         output = _position(x, returned)
         is_result = (
@@ -222,16 +243,15 @@ def _record(
     node = _Applied([tensors[0]] * len(returned), edges, saved)
     node.function = function
     announce(node, tensors[0])
-    inputs = {x._storage for x in args if isinstance(x, Tensor)} - {None}
+    taken = {storage_of(x) for x in args if isinstance(x, Tensor)}
     results = list(returned)
     for at, y in enumerate(returned):
-        if tracked[at]:
-            # A result on an input's memory would let a write to one change the other behind the graph's back.
-            shared = y._storage in inputs or _position(y, [*args, *returned[:at]]) is not None
-            results[at] = alias(y).clone() if shared else alias(y)
-            results[at]._history = node.output(at, y)
+        if isinstance(y, Tensor):
+            # On memory that another tensor has, a write to one would change the other behind the graph's back.
+            results[at] = alias(y).clone() if storage_of(y) in taken else alias(y)
+            taken.add(storage_of(y))
+            if tracked[at]:
+                results[at]._history = node.output(at, y)
             if _position(y, dirty) is not None:
                 results[at] = y.copy_(results[at])
-        elif isinstance(y, Tensor):
-            results[at] = alias(y)
     return results
