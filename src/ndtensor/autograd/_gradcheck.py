@@ -11,10 +11,14 @@ import numpy as np
 from ndtensor._core import dtypes
 from ndtensor._core.backward import grad
 from ndtensor._core.convert import asarray
+from ndtensor._core.engine import ancestry
 from ndtensor._core.grad_mode import enable_grad
+from ndtensor._core.graph import edge_of
 from ndtensor._core.tensor import Tensor
+from ndtensor.autograd import _trees
 
 _Array = np.ndarray[Any, Any]
+_SEED = -2.0  # not 1, which would pass a rule that ignores its incoming gradient
 
 
 class GradcheckError(RuntimeError):
@@ -25,8 +29,14 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, tuple | list) else (value,)
 
 
+def _flattened(func: Callable[..., Any], inputs: Any) -> tuple[Callable[..., Any], list[Any]]:
+    """``func`` as a function of the leaves of its arguments, and those leaves."""
+    args = _as_tuple(inputs)
+    return lambda *values: func(*_trees.rebuilt(args, values)), _trees.leaves(args)
+
+
 def _floating(results: Any) -> list[Tensor]:
-    found = [y for y in _as_tuple(results) if isinstance(y, Tensor) and y._kind.floating]
+    found = [y for y in _trees.leaves(results) if isinstance(y, Tensor) and y._kind.floating]
     if not found:
         raise ValueError("gradcheck: the function must return at least one floating-point tensor")
     return found
@@ -55,14 +65,25 @@ def _evaluate(
     return list(leaves.values()), _floating(func(*given))
 
 
+def _check_arguments_used(given: dict[int, Tensor], leaves: list[Tensor], results: list[Tensor]) -> None:
+    """Both Jacobians are zero, and so agree, if the function reads an input from its closure instead."""
+    used = set(ancestry(filter(None, map(edge_of, results))))
+    for (at, x), leaf in zip(given.items(), leaves):
+        if edge_of(x) in used and edge_of(leaf) not in used:
+            raise ValueError(
+                f"gradcheck: the function ignores the copy of input {at} that it is given, and uses the original, "
+                "so nothing would be checked; compute the result from the arguments"
+            )
+
+
 def _by_backward(leaves: list[Tensor], results: list[Tensor]) -> list[_Array]:
     rows = []
     for y in results:
         for unit in np.eye(_numbers(y).size):
             parts = [x.new_zeros(x.shape) for x in leaves]
             if y.requires_grad:
-                parts = list(grad(y, leaves, _tensor(unit, y), retain_graph=True, materialize_grads=True))
-            rows.append([_numbers(part) for part in parts])
+                parts = list(grad(y, leaves, _tensor(_SEED * unit, y), retain_graph=True, materialize_grads=True))
+            rows.append([_numbers(part) / _SEED for part in parts])
     return [np.reshape([row[at] for row in rows], (len(rows), _numbers(x).size)) for at, x in enumerate(leaves)]
 
 
@@ -89,7 +110,7 @@ def gradcheck(
 
     A mismatch raises ``GradcheckError``, or gives ``False`` if ``raise_exception`` is false.
     """
-    args = _as_tuple(inputs)
+    func, args = _flattened(func, inputs)
     points = {at: _numbers(x) for at, x in enumerate(args) if isinstance(x, Tensor) and x.requires_grad}
     if not points:
         raise ValueError("gradcheck: at least one input must be a tensor that requires grad")
@@ -97,6 +118,7 @@ def gradcheck(
         warnings.warn("gradcheck: finite differences need float64 or complex128 inputs to be accurate", stacklevel=2)
     with enable_grad():
         leaves, results = _evaluate(func, args, points)
+        _check_arguments_used({at: args[at] for at in points}, leaves, results)
         for (at, point), found in zip(points.items(), _by_backward(leaves, results)):
             for column in range(point.size):
                 step = eps * (np.arange(point.size) == column)
@@ -129,20 +151,23 @@ def gradgradcheck(
     raise_exception: bool = True,
 ) -> bool:
     """``gradcheck`` of the gradient of ``func``, in the inputs and in ``grad_outputs`` (by default random)."""
-    args = _as_tuple(inputs)
+    func, args = _flattened(func, inputs)
     tracked = [at for at, x in enumerate(args) if isinstance(x, Tensor) and x.requires_grad]
     if not tracked:
         raise ValueError("gradgradcheck: at least one input must be a tensor that requires grad")
+    with enable_grad():
+        leaves, results = _evaluate(func, args, {at: _numbers(args[at]) for at in tracked})
+    _check_arguments_used({at: args[at] for at in tracked}, leaves, results)
     if grad_outputs is None:
         draw = np.random.default_rng(0).normal
-        with enable_grad():
-            results = _evaluate(func, args, {at: _numbers(args[at]) for at in tracked})[1]
         grad_outputs = [_tensor(draw(size=_numbers(y).size), y).requires_grad_() for y in results]
+    if (count := len(_as_tuple(grad_outputs))) != len(results):
+        raise ValueError(f"gradgradcheck: got {count} grad_outputs for {len(results)} floating-point results")
 
     def gradient(*values: Any) -> list[Tensor]:
         leaves = [values[at] for at in tracked]
         results = _floating(func(*(x.clone() if isinstance(x, Tensor) else x for x in values[: len(args)])))
-        pairs = [(y, g) for y, g in zip(results, values[len(args) :], strict=True) if y.requires_grad]
+        pairs = [(y, g) for y, g in zip(results, values[len(args) :]) if y.requires_grad]
         if not pairs:
             return [x.new_zeros(x.shape) for x in leaves]
         outputs, seeds = zip(*pairs)
