@@ -72,7 +72,7 @@ class _Trace:
         if len(set(numbers)) < len(numbers):
             raise ValueError(f"{name}: argnums {argnums} names one argument twice")
         chosen = tuple(args[number] for number in numbers)
-        self.given = chosen if isinstance(argnums, Sequence) else chosen[0]
+        self.given = chosen if np.ndim(argnums) else chosen[0]
         raw = _trees.leaves(chosen)
         start, outer_mode, nested = next_order(), enabled.get(), _nested.get()
         self.inputs = [_argument(name, value) for value in raw]
@@ -85,11 +85,12 @@ class _Trace:
         finally:
             _nested.reset(token)
         self.outputs: list[Tensor] = _trees.leaves(self.returned)
-        for y in self.outputs:
+        for y in self.outputs or [self.returned]:
             if not isinstance(y, Tensor) or not y._kind.floating:
+                got = f"one of {y.dtype}" if isinstance(y, Tensor) else f"a {type(y).__name__}"
                 raise TypeError(
-                    f"{name}: the function must return floating-point tensors, got {getattr(y, 'dtype', '')} "
-                    f"{type(y).__name__}; a value that went through float(), item() or NumPy has left the graph"
+                    f"{name}: the function must return floating-point tensors, got {got}; "
+                    "a value that went through float(), item() or NumPy has left the graph"
                 )
         self.edges = [edge_of(y) for y in self.outputs]
         self.plain = not any(isinstance(value, Tensor) for value in raw)
