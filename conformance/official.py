@@ -1,6 +1,6 @@
 """Run the official Array API suite on ndtensor. Further arguments go to pytest.
 
-python conformance/official.py [--examples 100] [--shrink] [-k test_add]
+python conformance/official.py [--device dask [--uneven]] [--examples 100] [--shrink] [-k test_add]
 """
 
 import argparse
@@ -20,6 +20,8 @@ def _head(checkout: Path) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu", help="the default device")
+    parser.add_argument("--uneven", action="store_true", help="cut every Dask tensor into several uneven blocks")
     parser.add_argument("--examples", type=int, default=100, help="Hypothesis examples for each test")
     parser.add_argument("--shrink", action="store_true", help="shrink failing examples, which is slow")
     options, rest = parser.parse_known_args()
@@ -40,11 +42,13 @@ def main() -> int:
         **os.environ,
         "ARRAY_API_TESTS_MODULE": "ndtensor",
         "ARRAY_API_TESTS_VERSION": "2025.12",
+        "NDTENSOR_DEFAULT_DEVICE": options.device,
         "PYTHONPATH": os.pathsep.join(filter(None, [str(Path(__file__).resolve().parent), os.getenv("PYTHONPATH")])),
     }
     command = [sys.executable, "-m", "pytest", "array_api_tests", "-q", "-p", "no:cacheprovider", "--disable-warnings"]
     command += ["--derandomize", "--disable-deadline", f"--max-examples={options.examples}"]
     command += [] if options.shrink else ["-p", "whole_run"]
+    command += ["-p", "uneven_blocks"] if options.uneven else []
     return subprocess.run([*command, *rest], cwd=suite, env=environment, check=False).returncode
 
 

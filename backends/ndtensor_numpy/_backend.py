@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy import asarray, ndarray
 
-from ndtensor.backend import Array, Backend, Kernel, Key
-from ndtensor_numpy import _buffers, _elementwise, _memory, _reductions, _tiles
+from ndtensor.backend import SEGMENT, Array, Backend, Kernel, Key, Seed, draw_on_host
+from ndtensor_numpy import _buffers, _elementwise, _memory, _pool, _reductions, _tiles
 from ndtensor_numpy._half import is_half, through_float32
 from ndtensor_numpy._tiles import LARGE
 
@@ -172,6 +172,24 @@ class NumPyBackend(Backend):
         if np.count_nonzero(np.isfinite(gradient)) == gradient.size:
             return gradient
         return _elementwise.where(reached, gradient, 0.0)
+
+    def matmul_reached(self, gradient: Array, other: Array, reached: Array) -> Array:
+        product = self.matmul(gradient, other)
+        finite = np.isfinite(min(product, other, key=np.size))  # a flaw in `other` would show in the product
+        return product if finite.all() else super().matmul_reached(gradient, other, reached)
+
+    def draw(self, name: str, index: int | None, key: Seed, size: int, dtype: np.dtype[Any], *parameters: Any) -> Array:
+        if size < LARGE or name == "sample":
+            return draw_on_host(name, key, 0, size, dtype, *parameters)
+        out = _buffers.empty((size,), dtype)
+
+        def fill(start: int) -> None:
+            part = slice(start, start + SEGMENT)
+            own = [x[part] if type(x) is ndarray else x for x in parameters]
+            out[part] = draw_on_host(name, key, start, len(out[part]), dtype, *own)
+
+        _pool.run(fill, range(0, size, SEGMENT))
+        return out
 
     def set_num_threads(self, count: int) -> None:
         import threadpoolctl

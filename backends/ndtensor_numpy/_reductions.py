@@ -41,7 +41,7 @@ def _along(ufunc: np.ufunc, x: Array, axis: int, dtype: np.dtype[Any]) -> Array:
 
 def _fold(ufunc: np.ufunc, x: Array, axis: int, dtype: np.dtype[Any]) -> Array:
     """Reduce one axis of an array in memory order, a bounded number of terms at a time."""
-    fastest = axis == x.ndim - 1
+    fastest = axis == x.ndim - 1 and 0 not in x.strides  # NumPy may put a broadcast axis anywhere in its loops
     width = _BLOCK if fastest else _RUN
     lead = (slice(None),) * axis
     while (length := x.shape[axis]) > width:

@@ -5,7 +5,7 @@ from math import e, inf, nan, pi
 
 from numpy import dtype
 
-from ndtensor import autograd, fft, linalg
+from ndtensor import autograd, fft, linalg, random
 from ndtensor._core import dtypes as _dtypes
 from ndtensor._core.convert import asarray
 from ndtensor._core.devices import device, get_default_device, layout, set_default_device
@@ -58,6 +58,7 @@ from ndtensor._ops.arithmetic import (
     subtract,
     trunc,
 )
+from ndtensor._ops.chunking import compute
 from ndtensor._ops.creation import (
     arange,
     empty,
@@ -201,6 +202,7 @@ __all__ = [
     "clip",
     "complex64",
     "complex128",
+    "compute",
     "concat",
     "conj",
     "copysign",
@@ -296,6 +298,7 @@ __all__ = [
     "positive",
     "pow",
     "prod",
+    "random",
     "real",
     "reciprocal",
     "remainder",

@@ -70,6 +70,7 @@ def test_half_types_accumulate_in_float32(dtype, device):
 def test_long_float32_totals_do_not_drift(device):
     x = xp.full((1_000_000, 2), 0.1, dtype=xp.float32, device=device)
     close(xp.sum(x, axis=0), [1e5, 1e5], tol=3e-6)
+    close(xp.sum(x[:1].expand(1_000_000, 2), axis=0), [1e5, 1e5], tol=3e-6)
     close(xp.sum(x[:50_000], axis=0), [5e3, 5e3], tol=3e-6)
     close(xp.cumulative_sum(x[:, 0])[-1], 1e5, tol=3e-6)
 

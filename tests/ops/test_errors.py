@@ -30,7 +30,7 @@ BAD = [
     ("xp.permute_dims(x, (0,))", ValueError, "permute_dims"),
     ("xp.broadcast_to(x, (3,))", ValueError, r"broadcast_to.*\(2, 3\)"),
     ("xp.repeat(x, -1)", ValueError, "repeat.*-1"),
-    ("xp.take(x, i + 5, axis=1)", IndexError, "take.*5"),
+    ("xp.take(x, [5, 6, 7], axis=1)", IndexError, "take.*5"),
     ("x[2]", IndexError, r"index.*2.*\(2, 3\)"),
     ("x[0, 0, 0]", IndexError, "too many"),
     ("x[0.5]", IndexError, "0.5"),

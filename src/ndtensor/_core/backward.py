@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias, overload
 
 from ndtensor._core.convert import as_tensor, cast_real, leaf_of
 from ndtensor._core.engine import Pass, accumulate
 from ndtensor._core.grad_mode import set_grad_enabled
 from ndtensor._core.graph import Node, edge_of
-from ndtensor._core.operands import transfer
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.transfers import transfer
 
 Tensors: TypeAlias = Tensor | Iterable[Tensor]
 Gradients: TypeAlias = Tensor | Iterable[Tensor | None] | None
@@ -50,19 +50,22 @@ def seed_for(name: str, out: Tensor, gradient: Any) -> Tensor:
     return transfer(cast_real(name, found, out.dtype), out._kind.place)
 
 
-def _seeds(name: str, outputs: Any, gradients: Any) -> list[Seed]:
+def _seeds(name: str, outputs: Any, gradients: Any) -> tuple[list[Seed], list[Tensor]]:
     results = _tracked(name, "result", outputs)
     if gradients is None:
         gradients = [None] * len(results)
     gradients = [gradients] if hasattr(gradients, "shape") or not isinstance(gradients, Iterable) else list(gradients)
     if len(gradients) != len(results):
         raise ValueError(f"{name}: got {len(gradients)} gradients for {len(results)} results")
-    return [(edge, seed_for(name, out, gradient), None) for (out, edge), gradient in zip(results, gradients)]
+    seeds: list[Seed] = [(edge, seed_for(name, out, g), None) for (out, edge), g in zip(results, gradients)]
+    return seeds, [out for out, _ in results]
 
 
-def gradients_at(targets: list[Node], seeds: list[Seed], retain: bool, create: bool) -> list[Tensor | None]:
+def gradients_at(
+    targets: list[Node], seeds: list[Seed], retain: bool, create: bool, results: Sequence[Tensor]
+) -> list[Tensor | None]:
     """The gradient of each target, or ``None`` if the seeds do not lead to it."""
-    run = Pass(set(targets), retain, create)
+    run = Pass(set(targets), retain, create, results)
     run.run(seeds)
     return [run.found[target].value if target in run.found else None for target in targets]
 
@@ -76,13 +79,13 @@ def backward(
     inputs: Tensors | None = None,
 ) -> None:
     """Add the gradient of ``tensors`` to ``.grad`` of every leaf, or only of the tensors in ``inputs``."""
-    seeds = _seeds("backward", tensors, grad_tensors)
+    seeds, results = _seeds("backward", tensors, grad_tensors)
     retain = create_graph if retain_graph is None else retain_graph
     if inputs is None:
-        Pass(None, retain, create_graph).run(seeds)
+        Pass(None, retain, create_graph, results).run(seeds)
         return
     targets = {edge: leaf_of(x) for x, edge in _tracked("backward", "input", inputs)}
-    for leaf, gradient in zip(targets.values(), gradients_at(list(targets), seeds, retain, create_graph)):
+    for leaf, gradient in zip(targets.values(), gradients_at(list(targets), seeds, retain, create_graph, results)):
         if gradient is not None:
             with set_grad_enabled(bool(create_graph)):
                 accumulate(leaf, gradient)
@@ -125,9 +128,9 @@ def grad(
     With ``create_graph`` the gradients can be differentiated in turn. An input that the outputs do not
     depend on is an error; it gives ``None`` with ``allow_unused``, and zeros with ``materialize_grads``.
     """
-    seeds, wanted = _seeds("grad", outputs, grad_outputs), _tracked("grad", "input", inputs)
+    (seeds, results), wanted = _seeds("grad", outputs, grad_outputs), _tracked("grad", "input", inputs)
     retain = create_graph if retain_graph is None else retain_graph
-    found = gradients_at([edge for _, edge in wanted], seeds, retain, create_graph)
+    found = gradients_at([edge for _, edge in wanted], seeds, retain, create_graph, results)
     for at, (x, _) in enumerate(wanted):
         if found[at] is None and materialize_grads:
             found[at] = x.new_zeros(x.shape)

@@ -56,7 +56,7 @@ class ElementwiseCall(Call):
         node: Any = self
         kind, shape, g = self.kind, self.shape, flow.value._data
         rules = self.op.lowered[kind]
-        watched = self.hooks or run.advice
+        watched = self.hooks or run.advice or run.parked
         if rules is None or run.create or flow.reached is not None or g.size >= kind.direct_size or watched:
             super().backward(flow, run)
             return

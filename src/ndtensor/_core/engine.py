@@ -7,7 +7,7 @@ number, so zero times infinity is still NaN there. A graph with no selection car
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextvars import ContextVar
 from heapq import heappop, heappush
 
@@ -72,10 +72,17 @@ def _fit(edge: Node, value: Tensor, reached: Tensor | None) -> tuple[Tensor, Ten
 class Pass:
     """One walk from some results back to the leaves, or to ``targets``."""
 
-    __slots__ = ("advice", "collected", "create", "flows", "found", "heap", "needed", "parts", "retain", "targets")
+    __slots__ = (
+        "advice", "collected", "compute", "create", "flows", "found", "heap", "needed", "parked", "parts", "results",
+        "retain", "targets",
+    )  # fmt: skip
 
-    def __init__(self, targets: Collection[Node] | None, retain: bool, create: bool) -> None:
+    def __init__(
+        self, targets: Collection[Node] | None, retain: bool, create: bool, results: Sequence[Tensor] = ()
+    ) -> None:
         self.targets, self.retain, self.create = targets, retain, create
+        self.results = results  # lazy ones are computed along with the gradients, and so are at hand afterwards
+        self.parked: list[tuple[Node, Flow]] = []
         self.advice = nan_advice.get()
         self.needed: set[Node] | None = None
         self.heap: list[int] = []
@@ -122,6 +129,39 @@ class Pass:
             self.flows[edge.order] = flow
             heappush(self.heap, edge.order)
 
+    def park(self, edge: Node, flow: Flow, compute: Callable[[Sequence[Tensor]], list[Tensor]]) -> None:
+        """Hold back a lazy gradient that must be computed, until as many as possible can be computed together."""
+        self.parked.append((edge, flow))
+        self.compute = compute
+
+    def _walk_round_parked(self) -> None:
+        """Visit every node that no parked gradient leads to. Then compute those gradients, and send them on."""
+        heap, parked, deferred = self.heap, self.parked, []
+        blocked: dict[int, Node] = {}
+        frontier: list[int] = []
+        seen = 0
+        while heap:
+            order, fresh = heappop(heap), [edge for edge, _ in parked[seen:]]
+            seen = len(parked)
+            while fresh or (frontier and frontier[0] < order):
+                for node in fresh or filter(None, blocked[heappop(frontier)].edges):
+                    if node.order not in blocked:
+                        blocked[node.order] = node
+                        heappush(frontier, node.order)
+                fresh = []
+            if order in blocked:
+                deferred.append(order)
+            else:
+                flow = self.flows.pop(order)
+                self._visit_watched(flow.node, flow)
+        heap += deferred
+        masks = [flow.reached if edge.edges else None for edge, flow in parked]
+        extra = [x.detach() for x in self.results if x._data.size == 1]
+        found = iter(self.compute([*(flow.value for _, flow in parked), *(x for x in masks if x is not None), *extra]))
+        for (edge, _), value, mask in zip(parked, [next(found) for _ in parked], masks):
+            self.send(edge, value, None if mask is None else next(found), True)
+        parked.clear()
+
     def send_part(self, joint: Node, index: int, flow: Flow) -> None:
         if self.wanted(joint) is None:
             return
@@ -157,7 +197,11 @@ class Pass:
 
     def _walk(self) -> None:
         heap, flows, targets, advice = self.heap, self.flows, self.targets, self.advice
-        while heap:
+        parked = self.parked
+        while heap or parked:
+            if parked:
+                self._walk_round_parked()
+                continue
             flow = flows.pop(heappop(heap))
             node = flow.node
             if node.hooks is None and advice is None and (targets is None or node not in targets):

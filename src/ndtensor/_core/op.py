@@ -57,7 +57,7 @@ class Rule:
 
     ``gradient`` maps the result's gradient to the operand's; the engine undoes broadcasting and promotion.
     ``reach`` maps the result's mask to one that broadcasts to that gradient; without it the mask is dropped.
-    ``picks``, for a selecting op, gives the elements of the operand that the result took.
+    ``picks``, for a selecting op, gives the elements of the operand that the result took, or ``False`` for none.
     """
 
     __slots__ = ("formula", "gradient", "names", "picks", "reach", "scales")
@@ -110,7 +110,9 @@ class Op:
         self.node_type: Callable[[], Call] = Call
 
     def explain(self, error: Exception, operands: Sequence[Any]) -> Exception:
-        """A kernel's error, with the op's name and operands."""
+        """A kernel's error, with the op's name and operands. One with notes is another op's, from a lazy tensor."""
+        if hasattr(error, "__notes__"):
+            return error
         parts = [f"{x.dtype} {x.shape}" if isinstance(x, Tensor) else repr(x) for x in operands]
         message = f"{self.name}: {str(error).strip()} (given {' and '.join(parts)})"
         try:
@@ -252,6 +254,7 @@ class Call(Node):
             mask = mask if mask._kind.dtype is bool_ else mask.to(bool_)
         if rule.picks is not None:
             picked = rule.picks(saved)
+            picked = part.new_zeros((), dtype=bool_) if picked is False else picked
             mask = picked if mask is None else mask & picked
             return part.where(mask, 0.0), mask
         return (zero_unreached(part, mask) if rule.scales and mask is not None else part), mask

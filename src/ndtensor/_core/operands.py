@@ -1,4 +1,4 @@
-"""Copies, casts, transfers and joins, and how the operands of one op are brought to one dtype and place."""
+"""Copies, casts and joins, and how the operands of one op are brought to one dtype and place."""
 
 from __future__ import annotations
 
@@ -14,38 +14,15 @@ from ndtensor._core.grad_mode import enabled
 from ndtensor._core.graph import Node, Recipe, announce, edge_of
 from ndtensor._core.op import Op, moves, unchanged
 from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.transfers import transfer
 
 COPY = Op("clone", moves(unchanged), kernel="copy")
 _CAST = Op("astype", moves(unchanged))
 
 
-class _Transfer(Node):
-    __slots__ = ()
-
-    def name(self) -> str:
-        return "to"
-
-    def backward(self, flow: Flow, run: Pass) -> None:
-        if edge := run.wanted(self.edges[0]):
-            run.send(edge, flow.value, flow.reached, False)
-
-
 def cast(x: Tensor, dtype: DType) -> Tensor:
     """``x`` itself if it has the dtype already."""
     return x if x._kind.dtype is dtype else _CAST(x, dtype=dtype)
-
-
-def transfer(x: Tensor, place: Place) -> Tensor:
-    """``x`` itself if it is in the place already."""
-    kind = x._kind
-    if kind.place is place:
-        return x
-    host = kind.backend.to_host(kind.backend.copy(x._data) if kind.place.is_cpu else x._data)
-    out = wrap(place.backend.from_host(host, place.index), place.of(kind.dtype))
-    if enabled.get() and (edge := edge_of(x)):
-        out._history = _Transfer(out, (edge,), {})
-        announce(out._history, out)
-    return out
 
 
 def common_place(name: str, tensors: Sequence[Tensor]) -> Place:
@@ -58,7 +35,7 @@ def common_place(name: str, tensors: Sequence[Tensor]) -> Place:
     place = next(x._kind.place for x in tensors if not x._kind.place.is_cpu)
     for x in tensors:
         other = x._kind.place
-        if other is not place and not (other.is_cpu and (x.ndim == 0 or place.backend.accepts_cpu_operands)):
+        if other is not place and not (other.is_cpu and (x.ndim == 0 or place.backend.lazy)):
             raise RuntimeError(
                 f"{name}: got tensors on {place.device} and on {other.device}; move one with .to(...), or put "
                 f"`with ndtensor.device({str(place.device)!r}):` round the code that made the stray tensor"
@@ -142,5 +119,5 @@ def join(name: str, tensors: Sequence[Tensor], axis: int, parts: Sequence[int | 
     out = wrap(kernel([x._data for x in tensors]), kind)
     if enabled.get() and any(edges := [edge_of(x) for x in tensors]):
         out._history = _Join(out, edges, {"name": name, "axis": axis, "parts": parts})
-        announce(out._history, out, Recipe(lambda *arrays: kernel(arrays), tensors))
+        announce(out._history, out, Recipe(lambda *arrays: kernel(list(arrays)), tensors))
     return out

@@ -16,6 +16,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._methods import conversion, copying, formulas, memory, reductions, scalars, shapes, tracking
 from ndtensor._ops import (
     arithmetic,
+    chunking,
     data_types,
     exchange,
     indexing,
@@ -48,6 +49,7 @@ class Methods:
     __len__ = scalars.length
     __repr__ = scalars.represent
     __round__ = scalars.rounded
+    _repr_html_ = scalars.represent_in_html
     __getitem__ = indexing.getitem
     __setitem__ = indexing.setitem
     __copy__ = copying.shallow
@@ -196,6 +198,12 @@ class Methods:
     int = conversion.caster("int32")
     long = conversion.caster("int64")
     short = conversion.caster("int16")
+
+    # Lazy tensors
+    chunks: tuple[tuple[builtins.int, ...], ...] = _attribute(chunking.chunks)
+    compute = chunking.compute_one
+    persist = chunking.persist
+    rechunk = chunking.rechunk
 
     # Reductions and products
     all = reductions.all

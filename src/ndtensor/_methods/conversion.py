@@ -10,10 +10,12 @@ from ndtensor._core.checks import Shape
 from ndtensor._core.convert import Operand, asarray, cast_real
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike
-from ndtensor._core.operands import COPY, transfer
+from ndtensor._core.operands import COPY
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.transfers import transfer
 from ndtensor._methods.shapes import sizes
 from ndtensor._ops import creation
+from ndtensor._ops.chunking import ChunksLike, rechunk
 
 _TYPE_NAMES = {
     "bool": "Bool", "uint8": "Byte", "int8": "Char", "int16": "Short", "int32": "Int", "int64": "Long",
@@ -30,11 +32,12 @@ def to(
     dtype: DTypeLike | None = None,
     non_blocking: bool = False,
     copy: bool = False,
+    chunks: ChunksLike | None = None,
 ) -> Tensor:
     """Move or cast: ``to(device)``, ``to(dtype)``, ``to(device, dtype)`` or ``to(other_tensor)``.
 
     Returns the tensor itself if nothing changes, unless ``copy`` is true. ``non_blocking`` allows a transfer to
-    finish later, which one on the CPU never does.
+    finish later, which one on the CPU never does. ``chunks`` is as for ``rechunk``.
     """
     places: list[Any] = [] if device is None else [device]
     kinds: list[Any] = [] if dtype is None else [dtype]
@@ -51,6 +54,8 @@ def to(
     out = cast_real("to", x, dtypes.as_dtype(kinds[0], "to")) if kinds else x
     if places and places[0] is not x._kind.place.device:
         out = transfer(out, devices.place(places[0]))
+    if chunks is not None:
+        return rechunk(out, chunks)
     return COPY(x) if copy and out is x else out
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import sys
 import warnings
 from collections.abc import Iterator
@@ -102,7 +103,7 @@ def contains(x: Tensor, value: Any, /) -> bool:
 
 def represent(x: Tensor, /) -> str:
     prefix, notes = "Tensor(", []
-    if x._data.size == 0 and x.ndim > 1:
+    if x._data.size == 0 and x.ndim > 1 and not x._kind.backend.lazy:
         notes.append(f"shape={x.shape}")
     notes.append(f"dtype={x.dtype}")
     if not x._kind.place.is_cpu:
@@ -110,6 +111,11 @@ def represent(x: Tensor, /) -> str:
     if edge := edge_of(x):
         notes.append("requires_grad=True" if isinstance(edge, Leaf) else f"grad_fn={edge!r}")
     return f"{prefix}{x._kind.backend.format(x._data, prefix)}, {', '.join(notes)})"
+
+
+def represent_in_html(x: Tensor, /) -> str | None:
+    picture = x._kind.backend.html(x._data)
+    return picture and f"<div><pre>{html.escape(represent(x))}</pre>{picture}</div>"
 
 
 def format_with(x: Tensor, spec: str, /) -> str:

@@ -15,7 +15,7 @@ from ndtensor._core.operands import ANY, COPY, FLOATING, NUMERIC, ORDERED, REAL_
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.searching import where
 
-_FLAT = selects(unchanged, lambda: as_tensor(False, "backward"))
+_FLAT = selects(unchanged, lambda: False)
 """The rule of a step function. Nothing that comes before it affects the slope."""
 
 
@@ -60,7 +60,7 @@ def _pow_by_base(g: Tensor, x1: Tensor, x2: Any) -> Tensor:
         # x ** 0 is flat, but x2 * x1 ** -1 would be NaN where the base is 0 or NaN.
         return g * x2 * pow(where((x2 == 0) & ((x1 == 0) | (x1 != x1)), 1.0, x1), x2 - 1)
     if x2 == 0:
-        return where(as_tensor(False, "pow"), g, 0.0)
+        return where(g.new_zeros((), dtype=dtypes.bool_), g, 0.0)
     return g if x2 == 1 else g * x2 * (x1 if x2 == 2 else pow(x1, x2 - 1))
 
 

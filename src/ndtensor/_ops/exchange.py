@@ -11,9 +11,9 @@ from ndtensor._core import devices
 from ndtensor._core.convert import asarray
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.graph import is_recorded
-from ndtensor._core.operands import transfer
 from ndtensor._core.storage import alias, expose
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.transfers import transfer
 
 _DLPACK_CPU = (1, 0)
 
@@ -48,7 +48,7 @@ def _host(name: str, x: Tensor, copy: bool | None) -> np.ndarray[Any, Any]:
         return backend.to_host(x._data).view()
     if copy is False:
         raise ValueError(f"{name}: copy=False, but a tensor on {x.device} must be copied to reach NumPy")
-    if copy is None and not backend.accepts_cpu_operands:
+    if copy is None and not backend.lazy:
         raise TypeError(f"{name}: this tensor is on {x.device}; call cpu() first, or numpy(force=True)")
     return backend.to_host(x._data)
 

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ndtensor._core import checks, dtypes
+from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.convert import Operand, as_tensor, as_values, cast_real, from_host
 from ndtensor._core.devices import Place
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.graph import edge_of
-from ndtensor._core.operands import INTEGERS, common_place, transfer
+from ndtensor._core.operands import INTEGERS, common_place
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.transfers import transfer
 from ndtensor._ops.regions import read, write
 from ndtensor._ops.views import reshape
 from ndtensor.backend import Key
@@ -29,12 +30,20 @@ def _frozen(part: slice) -> slice:
     return slice(*(None if bound is None else checks.integer("index", "a slice bound", bound) for bound in bounds))
 
 
+def as_index(indices: Any, name: str) -> Tensor:
+    """Lists and NumPy arrays stay on the CPU whatever the default device, so they do not move what they index."""
+    if isinstance(indices, Tensor):
+        return indices
+    with devices.cpu().device:
+        return as_tensor(indices, name)
+
+
 def _index_array(part: Any) -> Tensor | int:
     if not isinstance(part, Tensor | bool | np.bool_) and not getattr(part, "shape", ()):
         if hasattr(part, "__index__") and getattr(part, "dtype", dtypes.int64).kind in "iu":
             return operator.index(part)
     try:
-        index = as_tensor(part, "index")
+        index = as_index(part, "index")
     except TypeError:
         index = None
     if index is not None and not hasattr(part, "dtype") and index._data.size == 0:
@@ -99,7 +108,7 @@ def assignable(name: str, x: Tensor, value: Any) -> Any:
             f"{name}: a tensor of {x.dtype} cannot carry the gradient of the value; "
             "make it floating-point, or detach() the value"
         )
-    if name != "copy_" and not (x._kind.place.is_cpu and value._kind.backend.accepts_cpu_operands):
+    if name != "copy_" and not (x._kind.place.is_cpu and value._kind.backend.lazy):
         common_place(name, [x.expand(1, *x.shape), value])
     return transfer(cast_real(name, value, x.dtype), x._kind.place)
 
@@ -114,7 +123,7 @@ def setitem(x: Tensor, key: Any, value: Operand, /) -> None:
 
 
 def _indices(name: str, indices: Any) -> Tensor:
-    found = as_tensor(indices, name)
+    found = as_index(indices, name)
     return found.to(dtypes.int64) if isinstance(indices, list) and not indices else as_tensor(found, name, INTEGERS)
 
 

@@ -13,7 +13,7 @@ from ndtensor._core.op import Op, moves
 from ndtensor._core.operands import COPY, INTEGERS, join, unify
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import arange
-from ndtensor._ops.indexing import take
+from ndtensor._ops.indexing import as_index, take
 from ndtensor._ops.views import broadcast_to, expand_dims, reshape
 
 _ROLL: Op = Op("roll", moves(lambda g, shift, axis: _ROLL(g, shift=tuple(-each for each in shift), axis=axis)))
@@ -75,7 +75,7 @@ def repeat(x: Tensor, repeats: int | Tensor, /, *, axis: int | None = None) -> T
         x, axis = reshape(x, -1), 0
     axis = checks.axis_of("repeat", axis, x.ndim)
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    counts = as_tensor(repeats, "repeat", INTEGERS)
+    counts = as_tensor(as_index(repeats, "repeat"), "repeat", INTEGERS)
     if counts.shape in ((), (1,)):
         times = checks.count("repeat", "the count", counts.item())
         wide = broadcast_to(expand_dims(x, axis + 1), (*before, length, times, *after))

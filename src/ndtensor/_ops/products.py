@@ -9,6 +9,7 @@ from typing import Any
 from ndtensor._core import checks
 from ndtensor._core.convert import as_tensor
 from ndtensor._core.dtypes import DTypeLike, float32
+from ndtensor._core.grad_mode import enabled
 from ndtensor._core.graph import is_recorded
 from ndtensor._core.op import Op, Rule
 from ndtensor._core.operands import ANY, NUMERIC, Domain, unify
@@ -24,8 +25,13 @@ def _pair(name: str, x1: Any, x2: Any, domain: Domain = ANY) -> Sequence[Tensor]
     return (x1, x2) if x1._kind is x2._kind and domain is ANY else unify(name, (x1, x2), domain)
 
 
+_MATMUL_REACHED = Op("matmul", kernel="matmul_reached")
+
+
 def times_transpose(g: Tensor, other: Tensor, reached: Tensor | None) -> Tensor:
     """``g @ other.mT``, in which an unreached element of ``g`` cancels even a factor that is not finite."""
+    if reached is not None and not enabled.get():
+        return _MATMUL_REACHED(g, other.mT, reached)
     if reached is None or bool((finite := other.isfinite()).all()):
         return g @ other.mT
     tainted = reached.to(float32) @ (~finite).to(float32).mT > 0

@@ -11,8 +11,9 @@ from ndtensor._core.dtypes import bool_
 from ndtensor._core.elementwise import selects
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import KERNEL_ERRORS, Op, unchanged
-from ndtensor._core.operands import ORDERED, cast, common_place, transfer
+from ndtensor._core.operands import ORDERED, cast, common_place
 from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.transfers import transfer
 from ndtensor._ops.indexing import take
 from ndtensor._ops.views import reshape
 

@@ -49,7 +49,7 @@ def _cofactors(x: Tensor) -> Tensor:
         plain = _plain_cofactors(x)
         if bool((plain.isfinite().all(axis=(-2, -1)) & (det(x) != 0)).all()):
             return plain
-    u, s, vh = _SVD.several(where(x.isfinite(), x.detach(), 0.0))
+    u, s, vh = _SVD.several(where(x.isfinite(), x.detach(), 0.0), full_matrices=False)
     if not enabled.get():
         return _cofactors_from_svd(x, u, s, vh)
     null = s <= s[..., :1] * math.sqrt(finfo(s).eps)
@@ -126,7 +126,7 @@ def matrix_power(x: Tensor, n: int, /) -> Tensor:
     given, n = as_tensor(x, "matrix_power"), checks.integer("matrix_power", "n", n)
     floating = square_matrices("matrix_power", given)
     if n == 0:
-        return where(as_tensor(True, "matrix_power"), on_diagonal(given), given)
+        return where(given.new_ones((), dtype=bool), on_diagonal(given), given)
     base, out = inv(floating) if n < 0 else given, None
     for bit in bin(abs(n))[2:]:
         out = base if out is None else out @ out @ base if bit == "1" else out @ out

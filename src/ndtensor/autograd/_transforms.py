@@ -111,7 +111,7 @@ class _Trace:
             self.outputs[0].new_zeros(node.shape, dtype=node.kind.dtype, device=node.kind.place.device)
             if g is None
             else g
-            for node, g in zip(targets, gradients_at(targets, seeds, retain or create, create))
+            for node, g in zip(targets, gradients_at(targets, seeds, retain or create, create, self.outputs))
         ]
 
     def seeds(self, tensors: Sequence[Tensor], gradients: Sequence[Any], edges: Sequence[Node | None]) -> list[Seed]:

@@ -1,32 +1,16 @@
-"""The plugin contract and its registry: all that a backend may import from ndtensor.
-
-A backend serves one device type. It is an Array API namespace plus the primitives that the standard
-lacks, and it is found through the entry-point group ``ndtensor.backends``, under the device type's name.
-"""
+"""What ndtensor asks of an array library."""
 
 from __future__ import annotations
 
 import abc
-import functools
 import operator
-import os
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-__all__ = [
-    "Array",
-    "Backend",
-    "Kernel",
-    "Key",
-    "backend_names",
-    "empty_cache",
-    "get_backend",
-    "get_num_threads",
-    "set_num_threads",
-]
+from ndtensor.backend import _draws
+from ndtensor.backend._draws import Seed
 
 Array: TypeAlias = Any
 """What a backend keeps in a tensor: a mutable array with ``shape``, ``ndim``, ``size`` and a NumPy ``dtype``."""
@@ -51,13 +35,16 @@ class Backend(abc.ABC):
     Creating a backend must be cheap and must not import its array library.
     """
 
-    accepts_cpu_operands = False
-    """Whether CPU tensors of any shape combine with this backend's. 0-d ones always do."""
+    lazy = False
+    """Whether kernels only describe work, which ``to_host`` then does.
+
+    CPU tensors of any shape combine with a lazy backend's. With other backends only 0-d ones do.
+    """
 
     @property
-    @abc.abstractmethod
     def namespace(self) -> Any:
         """The Array API namespace that supplies every kernel which the backend does not define."""
+        raise NotImplementedError(f"{type(self).__name__} has no namespace, and does not define this kernel")
 
     def kernel(self, name: str, dtype: np.dtype[Any]) -> Kernel:
         """The function that computes ``name`` for operands of ``dtype``. The core caches the answer.
@@ -89,7 +76,8 @@ class Backend(abc.ABC):
             return index
         if available and (index is None or (index == 0 and available == (None,))):
             return available[0]
-        raise RuntimeError(f"there is no device with index {index}; the indices are {available}")
+        known = "it has no indices" if available == (None,) else f"its indices are {available}"
+        raise RuntimeError(f"device: this type of device has no index {index}; {known}")
 
     @abc.abstractmethod
     def owns(self, obj: object) -> bool:
@@ -111,6 +99,14 @@ class Backend(abc.ABC):
     def to_host(self, array: Array) -> np.ndarray[Any, Any]:
         """The values as a NumPy array. Only the ``cpu`` backend may return shared memory."""
 
+    def to_host_all(self, arrays: Sequence[Array]) -> list[np.ndarray[Any, Any]]:
+        """``to_host`` of each. A lazy backend shares the work."""
+        return [self.to_host(array) for array in arrays]
+
+    def borrow(self, read: Callable[[], np.ndarray[Any, Any]], index: int | None) -> Array:
+        """``from_host`` for a lazy backend. ``read()`` gives the same values whenever it is called, on loan."""
+        return self.from_host(read().copy(), index)
+
     def dlpack_device(self, array: Array) -> tuple[int, int]:
         """What ``__dlpack_device__`` returns."""
         kind, index = self.unwrap(array).__dlpack_device__()
@@ -123,6 +119,29 @@ class Backend(abc.ABC):
     def create(self, name: str, index: int | None, /, *args: Any, **options: Any) -> Array:
         """Run one of the standard's creation functions on a device."""
         return self.from_host(operator.attrgetter(name)(np)(*args, **options), index)
+
+    def draw(self, name: str, index: int | None, key: Seed, size: int, dtype: np.dtype[Any], *parameters: Any) -> Array:
+        """``size`` random numbers in a 1-D array. The same ``key`` must give the same ones.
+
+        ``name`` is a method of NumPy's ``Generator``, or ``"sample"`` for distinct integers below its parameter.
+        A parameter is a Python scalar, or an array with one element for each draw.
+        """
+        on_host = [x if isinstance(x, int | float) else self.to_host(x) for x in parameters]
+        return self.from_host(_draws.draw_on_host(name, key, 0, size, dtype, *on_host), index)
+
+    # Chunks
+
+    def chunks(self, array: Array) -> tuple[tuple[int, ...], ...] | None:
+        """The lengths of the chunks along each axis, or ``None`` if the backend has no chunks."""
+        return None
+
+    def rechunk(self, array: Array, chunks: Any) -> Array:
+        """A copy with other chunks."""
+        raise ValueError('only a chunked device takes chunks; use to("dask", chunks=...)')
+
+    def persist(self, array: Array) -> Array:
+        """A copy whose values have been computed, and are kept."""
+        return self.copy(array)
 
     # Storage
 
@@ -213,6 +232,17 @@ class Backend(abc.ABC):
         """
         return self.kernel("where", gradient.dtype)(reached, gradient, 0.0)
 
+    def matmul_reached(self, gradient: Array, other: Array, reached: Array) -> Array:
+        """``gradient @ other``, where an element that is not ``reached`` cancels even a non-finite factor."""
+        flag, single, dtype = np.dtype(bool), np.dtype(np.float32), gradient.dtype
+        product, finite = self.kernel("matmul", dtype), self.kernel("isfinite", dtype)(other)
+        if self.to_host(self.kernel("all", flag)(finite, axis=tuple(range(finite.ndim)), keepdims=False)):
+            return product(gradient, other)
+        count, where = self.kernel("astype", flag), self.kernel("where", dtype)
+        flawed = count(self.kernel("logical_not", flag)(finite), dtype=single)
+        tainted = self.kernel("greater", single)(self.kernel("matmul", single)(count(reached, dtype=single), flawed), 0)
+        return where(tainted, product(gradient, other), product(gradient, where(finite, other, 0.0)))
+
     # Housekeeping
 
     def format(self, array: Array, prefix: str) -> str:
@@ -222,71 +252,12 @@ class Backend(abc.ABC):
             host = host.astype(np.float32)
         return np.array2string(host, separator=", ", prefix=prefix)
 
+    def html(self, array: Array) -> str | None:
+        """What a notebook shows below the ``repr``, if anything."""
+        return None
+
     def set_num_threads(self, count: int) -> None:  # noqa: B027
         """Follow a new thread count."""
 
     def empty_cache(self) -> None:  # noqa: B027
         """Give back memory that is held for reuse."""
-
-
-_loaded: dict[str, Backend] = {}
-_loading = threading.RLock()
-
-
-@functools.cache
-def _entry_points() -> dict[str, Any]:
-    from importlib.metadata import entry_points  # slow to import
-
-    return {point.name: point for point in entry_points(group="ndtensor.backends")}
-
-
-def backend_names() -> tuple[str, ...]:
-    """The installed device types, ``cpu`` first."""
-    return tuple(sorted(_entry_points(), key=lambda name: (name != "cpu", name)))
-
-
-def get_backend(name: str) -> Backend:
-    """The backend for a device type, loaded on first use."""
-    if name not in _loaded:
-        with _loading:
-            if name not in _entry_points():
-                raise RuntimeError(
-                    f"no backend is installed for device type {name!r} (found: {list(backend_names())}); "
-                    "backends are found by entry point, so install the package with pip"
-                )
-            if name not in _loaded:
-                _loaded[name] = _entry_points()[name].load()()
-    return _loaded[name]
-
-
-def _default_num_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores
-
-
-_num_threads = _default_num_threads()
-
-
-def get_num_threads() -> int:
-    """The number of threads that a large op may use."""
-    return _num_threads
-
-
-def set_num_threads(count: int, /) -> None:
-    """Set the number of threads for ndtensor's own kernels and for BLAS."""
-    global _num_threads
-    if isinstance(count, bool) or not hasattr(count, "__index__"):
-        raise TypeError(f"set_num_threads: the count must be an integer, got {count!r}")
-    if count < 1:
-        raise ValueError(f"set_num_threads: the count must be at least 1, got {count}")
-    _num_threads = operator.index(count)
-    get_backend("cpu")
-    for backend in list(_loaded.values()):
-        backend.set_num_threads(_num_threads)
-
-
-def empty_cache() -> None:
-    """Give back the memory that backends hold for reuse."""
-    for backend in list(_loaded.values()):
-        backend.empty_cache()

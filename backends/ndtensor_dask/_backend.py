@@ -1,0 +1,168 @@
+"""The backend class: turns windows into grids for each kernel, and results back."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ndtensor.backend import Array, Kernel, Key, Seed, Window, WindowBackend
+from ndtensor_dask import (
+    _chunks,
+    _compute,
+    _creation,
+    _exchange,
+    _grid,
+    _joining,
+    _lanes,
+    _linalg,
+    _reductions,
+    _sets,
+    _views,
+)
+from ndtensor_dask._blockwise import cast, elementwise
+from ndtensor_dask._grid import Grid
+from ndtensor_dask._indexing import Selection
+from ndtensor_dask._layout import broadcast, regrid
+from ndtensor_dask._nodes import Block, DType, Op, cpu
+from ndtensor_dask._views import fresh, read
+
+_KERNELS: dict[str, Any] = {
+    **_joining.KERNELS,
+    **_lanes.KERNELS,
+    **_linalg.KERNELS,
+    **_reductions.KERNELS,
+    **_sets.KERNELS,
+    "astype": cast,
+}
+_DLPACK_CPU = (1, 0)
+
+
+def _is_elementwise(name: str) -> bool:
+    function = getattr(np, name, None)
+    return name in ("expit", "round", "where") or (isinstance(function, np.ufunc) and not function.signature)
+
+
+def _elementwise(name: str, dtype: DType, *operands: Any) -> Grid:
+    function = cpu(name, dtype)
+    trial = function(*[np.ones(0, x.dtype) if type(x) is Grid else x for x in operands])  # refuses a bad scalar now
+    if name == "pow" and dtype.kind == "i":  # the one elementwise op that fails on values, which `**=` must not keep
+        exponent = operands[1]
+        if type(exponent) is Grid and 0 not in exponent.shape:
+            exponent = _compute.to_host([_KERNELS["min"](exponent, tuple(range(exponent.ndim)), False)])[0]
+        function(np.ones(1, dtype), np.ones(1, dtype) if type(exponent) is Grid else exponent)
+    return elementwise(Op(name, function), trial.dtype, *operands)
+
+
+def _as_grid(x: Any) -> Any:
+    return read(x) if type(x) is Window else list(map(_as_grid, x)) if type(x) is list else x
+
+
+def _on_windows(function: Kernel) -> Kernel:
+    def kernel(*operands: Any, **options: Any) -> Any:
+        result = function(*map(_as_grid, operands), **{name: _as_grid(x) for name, x in options.items()})
+        return tuple(map(fresh, result)) if isinstance(result, tuple) else fresh(result)
+
+    return kernel
+
+
+def _summary(lengths: tuple[int, ...]) -> str:
+    runs = [(length, len(list(group))) for length, group in itertools.groupby(lengths)]
+    if len(runs) > 4:
+        return f"{len(lengths)} of up to {max(lengths)}"
+    return " + ".join(f"{count} x {length}" if count > 1 else str(length) for length, count in runs)
+
+
+class DaskBackend(WindowBackend):
+    """Lazy tensors in chunks."""
+
+    lazy = True
+
+    def kernel(self, name: str, dtype: DType) -> Kernel:
+        if name in _KERNELS:
+            return _on_windows(_KERNELS[name])
+        if _is_elementwise(name):
+            return _on_windows(functools.partial(_elementwise, name, dtype))
+        return super().kernel(name, dtype)
+
+    def owns(self, obj: object) -> bool:
+        return isinstance(obj, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+    def wrap(self, obj: Any) -> tuple[Array, None]:
+        return fresh(_exchange.from_dask(obj)), None
+
+    def unwrap(self, array: Window) -> Any:
+        return _exchange.to_dask(read(array))
+
+    def from_host(self, host: Block, index: int | None) -> Window:
+        return fresh(_grid.from_host(host))
+
+    def borrow(self, read: Callable[[], Block], index: int | None) -> Window:
+        return fresh(_grid.borrowed(read))
+
+    def to_host(self, array: Window) -> Block:
+        return _compute.to_host([read(array)])[0]
+
+    def to_host_all(self, arrays: Sequence[Window]) -> list[Block]:
+        return _compute.to_host(list(map(read, arrays)))
+
+    def dlpack_device(self, array: Window) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    def dlpack(self, array: Window, **options: Any) -> Any:
+        if options["copy"] is not False:
+            return self.to_host(array).__dlpack__(**options)
+        try:
+            shared = _views.share(array)
+        except ValueError as error:
+            raise BufferError(f"__dlpack__: copy=False needs the storage in one block, but {error}") from None
+        return shared.__dlpack__(**options)
+
+    def create(self, name: str, index: int | None, /, *args: Any, **options: Any) -> Window:
+        return fresh(_creation.CREATORS[name](*args, **options))
+
+    def draw(self, name: str, index: int | None, key: Seed, size: int, dtype: DType, *parameters: Any) -> Window:
+        return fresh(_creation.draw(name, key, size, dtype, *map(_as_grid, parameters)))
+
+    def chunks(self, array: Window) -> _chunks.Solid:
+        return _views.chunks(array)
+
+    def rechunk(self, array: Window, chunks: Any) -> Window:
+        grid = read(array)
+        return fresh(regrid(grid, _chunks.parse(chunks, grid.shape, grid.solid_chunks(), grid.dtype.itemsize)))
+
+    def persist(self, array: Window) -> Window:
+        return fresh(_compute.persist(read(array)))
+
+    def copy(self, array: Window) -> Window:
+        return fresh(read(array))
+
+    def gather(self, array: Window, key: Key) -> Window:
+        return fresh(Selection(self, array, key).read())
+
+    def _put(self, array: Window, key: Key, value: Array, accumulate: bool) -> None:
+        grid = read(value) if type(value) is Window else _grid.constant(value, (), array.dtype)
+        if Window in map(type, key):
+            Selection(self, array, key).write(grid, accumulate)
+            return
+        part = self.index(array, key)
+        grid = broadcast(grid, part.shape)
+        _views.assign(part, _elementwise("add", part.dtype, read(part), grid) if accumulate else grid)
+
+    def write(self, array: Window, key: Key, value: Array) -> None:
+        self._put(array, key, value, accumulate=False)
+
+    def scatter_add(self, array: Window, key: Key, value: Array) -> None:
+        self._put(array, key, value, accumulate=True)
+
+    def format(self, array: Window, prefix: str) -> str:
+        return f"shape={array.shape}, chunks=({', '.join(map(_summary, self.chunks(array)))})"
+
+    def html(self, array: Window) -> str | None:
+        from dask.array.svg import svg
+
+        return str(svg(self.chunks(array))) if array.size and array.ndim else None

@@ -1,0 +1,179 @@
+"""From nodes to Dask graphs: where to cut a computation into stages, and which steps share a task."""
+
+from __future__ import annotations
+
+import contextlib
+import uuid
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndtensor.backend import one_thread
+from ndtensor_dask import _settings
+from ndtensor_dask._nodes import Borrowed, Foreign, Node, Op
+
+_FEW = 4
+"""This many blocks may wait in memory for a result."""
+
+_TRIVIAL = 1 << 10
+_EMBEDDED = 1 << 16
+
+
+class Step(NamedTuple):
+    op: Op
+    arguments: tuple[Any, ...]
+    inputs: list[Node]
+
+
+class Trace:
+    """The steps that some nodes need, inputs first, and the values that those steps start from."""
+
+    def __init__(self, targets: Iterable[Node], known: Mapping[Node, Any]) -> None:
+        self.steps: dict[Node, Step] = {}
+        self.values: dict[Node, Any] = {}
+        self.on_loan = False  # if so, a result may be a view of memory that will change
+        steps, values = self.steps, self.values
+        stack: list[tuple[Node, Step | None]] = [(node, None) for node in reversed(list(targets))]
+        while stack:
+            node, step = stack.pop()
+            if step is not None:
+                steps[node] = step
+            elif node not in steps and node not in values:
+                task = node.task
+                if task is None or node in known:
+                    value = known.get(node, node.value)
+                    if type(value) is Borrowed:
+                        value, self.on_loan = value.read()[value.key], True
+                    values[node] = value
+                else:
+                    inputs = [x for x in task[1] if type(x) is Node]
+                    stack.append((node, Step(*task, inputs)))
+                    stack += [(x, None) for x in reversed(inputs)]
+
+    def owned(self, result: Any) -> Any:
+        """A result in a form that can be kept."""
+        return result.copy() if self.on_loan and type(result) is np.ndarray else result
+
+    def is_local(self) -> bool:
+        """Whether every value that it starts from is in this process."""
+        return not any(map(is_remote, self.values.values()))
+
+
+def is_remote(value: Any) -> bool:
+    return type(value) is Foreign or hasattr(value, "client")
+
+
+def stages(trace: Trace) -> list[list[Node]]:
+    """The nodes to compute ahead of the rest, in turn.
+
+    A result that many blocks go into and many blocks then use, like the mean in ``X - mean(X)``, would keep all those
+    blocks waiting in memory. It is cheaper to compute it first, and to compute the blocks again afterwards.
+    """
+    steps = trace.steps
+    users: Counter[Node] = Counter()
+    for node, step in steps.items():
+        if step.inputs and max(node.nbytes, *[x.nbytes for x in step.inputs]) >= _TRIVIAL:
+            users.update(step.inputs)
+    shared = {node for node, count in users.items() if count > _FEW and node in steps}
+    if not shared:
+        return []
+    totals: Counter[Op] = Counter()
+    for node in shared:
+        totals[steps[node].op] += node.nbytes
+    limit, found = _settings.gather_limit(), list[list[Node]]()
+    behind = {node: (1, node.nbytes, 0) for node in trace.values}  # the blocks, their bytes, and the stages needed
+    for node, (op, _, inputs) in steps.items():
+        counts, sizes, depths = zip(*[behind[x] for x in inputs]) if inputs else ((1,), (0,), (0,))
+        join = sum if op.wide else max
+        count, size, depth = join(counts), max(join(sizes), node.nbytes), max(depths)
+        if node in shared and count > _FEW and totals[op] <= min(size, limit):
+            if depth == len(found):
+                found.append([])
+            found[depth].append(node)
+            count, size, depth = 1, node.nbytes, depth + 1
+        behind[node] = count, size, depth
+    return found
+
+
+class _Slot(int):
+    """An argument that is an input of the program, or the result of an earlier step."""
+
+
+class Program:
+    """Several steps as one task. Each value is dropped after its last use."""
+
+    def __init__(
+        self, trace: Trace, nodes: Sequence[Node], inputs: Sequence[Node], outputs: Sequence[Node], alone: bool
+    ) -> None:
+        slots = {node: _Slot(at) for at, node in enumerate([*inputs, *nodes])}
+        self.outputs, self.alone = [slots[node] for node in outputs], alone
+        self.steps: list[tuple[Any, ...]] = []
+        used = set(outputs)
+        for node in reversed(nodes):
+            op, arguments, needs = trace.steps[node]
+            done = {slots[x] for x in needs if x not in used and x in slots}
+            used.update(needs)
+            given = [(slots[x] if x in slots else trace.values[x]) if type(x) is Node else x for x in arguments]
+            self.steps.append((op.function, op.errors, given, done))
+        self.steps.reverse()
+
+    def results(self, *inputs: Any) -> list[Any]:
+        slots = list(inputs)
+        with contextlib.nullcontext() if self.alone else one_thread():
+            for function, errors, arguments, done in self.steps:
+                with np.errstate(**errors):
+                    slots.append(function(*[slots[x] if type(x) is _Slot else x for x in arguments]))
+                if isinstance(slots[-1], np.generic):
+                    slots[-1] = np.asarray(slots[-1])
+                for at in done:
+                    slots[at] = None
+        return [slots[at] for at in self.outputs]
+
+    def __call__(self, *inputs: Any) -> Any:
+        return self.results(*inputs)[0]
+
+
+def _tasks(trace: Trace, outputs: Collection[Node]) -> dict[Node, list[Node]]:
+    """The steps of each task, under its last. A task follows one block; steps that join blocks start another."""
+    lanes = {node: node for node, value in trace.values.items() if is_remote(value)}
+    for node, step in trace.steps.items():
+        joined = {lanes[x] for x in step.inputs if x in lanes}
+        lanes[node] = joined.pop() if len(joined) == 1 else node
+    owners: dict[Node, Node] = {node: node for node in outputs}
+    tasks: dict[Node, list[Node]] = {}
+    for node in reversed(trace.steps):
+        owner = owners[node]
+        tasks.setdefault(owner, []).append(node)
+        for x in trace.steps[node].inputs:
+            owners[x] = owner if lanes.get(x) is lanes[node] and owners.get(x, owner) is owner else x
+    return {last: nodes[::-1] for last, nodes in reversed(tasks.items())}
+
+
+def _as_it_is(value: Any) -> Any:
+    return value
+
+
+def graph_of(trace: Trace, outputs: Sequence[Node]) -> tuple[dict[Any, Any], list[Any]]:
+    """A Dask graph under keys that no other graph has, and the key of each output."""
+    token, graph, keys = uuid.uuid4().hex[:16], dict[Any, Any](), dict[Node, Any]()
+    wanted, foreign = set(outputs), dict[Any, list[Any]]()
+    for node, value in trace.values.items():
+        if type(value) is Foreign:
+            keys[node] = value.key
+            foreign.setdefault(value.graph, []).append(value.key)
+        elif node in wanted or node.nbytes > _EMBEDDED or is_remote(value):
+            keys[node] = f"data-{token}", len(keys)
+            graph[keys[node]] = value if type(value) is np.ndarray else (_as_it_is, value)
+    for source, needed in foreign.items():
+        from dask.optimization import cull
+
+        graph.update(cull(source(), needed)[0])
+    tasks, numbers = _tasks(trace, wanted), dict[Op, int]()
+    for last, nodes in tasks.items():
+        inputs = list({x: None for node in nodes for x in trace.steps[node].inputs if x in keys})
+        op = trace.steps[last].op
+        keys[last] = f"{op.name}-{token}{numbers.setdefault(op, len(numbers)):08x}", len(keys)
+        graph[keys[last]] = Program(trace, nodes, inputs, [last], len(tasks) == 1), *[keys[x] for x in inputs]
+    return graph, [keys[node] for node in outputs]

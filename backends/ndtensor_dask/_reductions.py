@@ -1,0 +1,113 @@
+"""Reductions and running totals."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from ndtensor_dask import _chunks, _lanes
+from ndtensor_dask._blockwise import blockwise, cast, combining, fold
+from ndtensor_dask._chunks import Ints
+from ndtensor_dask._grid import Grid, build
+from ndtensor_dask._layout import regrid, reshape, solid
+from ndtensor_dask._nodes import Block, DType, Node, Op, cpu, run_kernel, working
+
+_COMBINE = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+    "all": np.logical_and,
+    "any": np.logical_or,
+}
+_Best = tuple[Block, Block]
+
+
+def _tried(name: str, x: Grid, **options: Any) -> DType:
+    """The dtype of the result. What the CPU refuses of this shape is refused now."""
+    dtype: DType = run_kernel(name, x.dtype, np.ones([min(n, 1) for n in x.shape], x.dtype), **options).dtype
+    return dtype
+
+
+def _finished(found: Grid, x: Grid, axes: Ints, keepdims: bool) -> Grid:
+    return reshape(found, tuple([1 if at in axes else n for at, n in enumerate(x.shape)])) if keepdims else found
+
+
+def _reduce(name: str, x: Grid, axis: Ints, keepdims: bool) -> Grid:
+    dtype, x = _tried(name, x, axis=axis, keepdims=keepdims), cast(x, working(x.dtype))
+    op, labels = Op(name, cpu(name, x.dtype, axis=axis, keepdims=False)), range(x.ndim)
+    partial = blockwise(op, working(dtype), labels, (x, labels), collapsed=axis)
+    return _finished(cast(fold(partial, axis, combining(_COMBINE[name])), dtype), x, axis, keepdims)
+
+
+def _best_in_block(name: str, axis: int | None, shape: Ints, corner: Ints, block: Block) -> _Best:
+    find = getattr(np, name)
+    if axis is None:
+        local = np.unravel_index(find(block), block.shape)
+        flat = sum([(int(at) + start) * math.prod(shape[n + 1 :]) for n, (at, start) in enumerate(zip(local, corner))])
+        return np.asarray(block[local]), np.asarray(flat, np.int64)
+    where = find(block, axis=axis, keepdims=True)
+    return np.take_along_axis(block, where, axis).squeeze(axis), (where + corner[axis]).squeeze(axis)
+
+
+def _best_of(name: str, *candidates: _Best) -> _Best:
+    values, places = (np.stack(each) for each in zip(*candidates))
+    order = np.argsort(places, axis=0)  # so that the first of equals wins
+    values, places = (np.take_along_axis(each, order, 0) for each in (values, places))
+    winner = getattr(np, name)(values, axis=0, keepdims=True)
+    return np.take_along_axis(values, winner, 0)[0, ...], np.take_along_axis(places, winner, 0)[0, ...]
+
+
+def _position(name: str, x: Grid, axis: int | None, keepdims: bool) -> Grid:
+    dtype = _tried(name, x, axis=axis, keepdims=keepdims)
+    x, chunks = solid(cast(x, working(x.dtype)))
+    axes, bounds = tuple(range(x.ndim)) if axis is None else (axis,), list(map(_chunks.edges, chunks))
+    op = Op(name, functools.partial(_best_in_block, name, axis, x.shape))
+    partial = build(
+        tuple([(1,) * len(lengths) if at in axes else lengths for at, lengths in enumerate(chunks)]),
+        dtype,
+        lambda index, _: op(tuple([edges[at] for edges, at in zip(bounds, index)]), x.nodes[index]),
+    )
+    best = fold(partial, axes, Op(name, functools.partial(_best_of, name), wide=True))
+    return _finished(_lanes.part(best, 1, dtype), x, axes, keepdims)
+
+
+def _block_total(axis: int, dtype: DType, block: Block) -> Block:
+    return np.asarray(block.sum(axis, dtype, keepdims=True))
+
+
+def _continued(axis: int, dtype: DType, block: Block, totals: Block, number: int) -> Block:
+    running = np.cumsum(block, axis, totals.dtype)
+    if number:
+        running += totals.take([number - 1], axis)
+    return running.astype(dtype, copy=False)
+
+
+def cumulative_sum(x: Grid, axis: int) -> Grid:
+    """Each block continues from the total of those before it."""
+    dtype, (x, chunks), labels = _tried("cumulative_sum", x, axis=axis), solid(x), range(x.ndim)
+    if len(chunks[axis]) == 1:
+        return _lanes.along("cumulative_sum", x, axis)
+    wide = dtype if dtype.kind in "iu" else np.promote_types(working(dtype), np.float64)
+    totals = blockwise(
+        Op("sum", functools.partial(_block_total, axis, wide)), wide, labels, (x, labels), collapsed=[axis]
+    )
+    totals = regrid(totals, (*chunks[:axis], totals.shape[axis : axis + 1], *chunks[axis + 1 :]))
+    totals = _lanes.along("cumulative_sum", totals, axis).keep(for_good=True)
+    op = Op("cumulative_sum", functools.partial(_continued, axis, dtype))
+
+    def make(index: Ints, _: Ints) -> Node:
+        before = totals.nodes[*index[:axis], 0, *index[axis + 1 :]]
+        return op(x.nodes[index], before, index[axis])
+
+    return build(chunks, dtype, make)
+
+
+KERNELS = {
+    **{name: functools.partial(_reduce, name) for name in _COMBINE},
+    **{name: functools.partial(_position, name) for name in ("argmax", "argmin")},
+    "cumulative_sum": cumulative_sum,
+}

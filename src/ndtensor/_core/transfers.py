@@ -1,0 +1,78 @@
+"""Moving tensors between devices."""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Sequence
+from typing import Any
+
+from ndtensor._core import devices
+from ndtensor._core.devices import Place
+from ndtensor._core.engine import Flow, Pass
+from ndtensor._core.grad_mode import enabled
+from ndtensor._core.graph import Node, announce, edge_of
+from ndtensor._core.storage import save
+from ndtensor._core.tensor import Tensor, wrap
+from ndtensor.backend import Array
+
+_WORTH_LENDING = 1 << 20
+
+
+class _Transfer(Node):
+    __slots__ = ()
+
+    def name(self) -> str:
+        return "to"
+
+    def backward(self, flow: Flow, run: Pass) -> None:
+        edge = run.wanted(self.edges[0])
+        if edge is not None and self.kind.backend.lazy:
+            run.park(edge, flow, computed)
+        elif edge is not None:
+            run.send(edge, flow.value, flow.reached, False)
+
+
+def _arrived(x: Tensor, data: Array, place: Place) -> Tensor:
+    out = wrap(data, place.of(x._kind.dtype))
+    if x._history is not None and enabled.get() and (edge := edge_of(x)):
+        out._history = _Transfer(out, (edge,), {})
+        announce(out._history, out)
+    return out
+
+
+def _is_mapped(memory: Any) -> bool:
+    while memory is not None and not isinstance(memory, mmap.mmap):
+        memory = getattr(memory, "base", None) if not isinstance(memory, memoryview) else memory.obj
+    return memory is not None
+
+
+def _can_lend(x: Tensor) -> bool:
+    """Whether a lazy device may read ``x`` later, and not copy it now.
+
+    ndtensor would not see other code write to memory that it knows. A mapped file may be too large to copy.
+    """
+    if x._data.nbytes <= _WORTH_LENDING:
+        return False
+    return x._storage is None or not x._storage.exposed or _is_mapped(x._storage.anchor)
+
+
+def transfer(x: Tensor, place: Place) -> Tensor:
+    """``x`` itself if it is in the place already."""
+    kind, target = x._kind, place.backend
+    if kind.place is place:
+        return x
+    if kind.place.is_cpu and target.lazy and _can_lend(x):
+        kept = save(x, None)
+        return _arrived(x, target.borrow(lambda: kept._data, place.index), place)
+    host = kind.backend.to_host(kind.backend.copy(x._data) if kind.place.is_cpu else x._data)
+    return _arrived(x, target.from_host(host, place.index), place)
+
+
+def computed(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """The lazy tensors on the CPU, computed together. Others are left as they are."""
+    found = list(tensors)
+    for backend in {x._kind.backend: None for x in tensors if x._kind.backend.lazy}:
+        spots = [at for at, x in enumerate(tensors) if x._kind.backend is backend]
+        for at, host in zip(spots, backend.to_host_all([tensors[at]._data for at in spots])):
+            found[at] = _arrived(tensors[at], host, devices.cpu())
+    return found

@@ -1,0 +1,36 @@
+"""The plugin contract and its registry: all that a backend may import from ndtensor.
+
+A backend serves one device type. It is an Array API namespace plus the primitives that the standard
+lacks, and it is found through the entry-point group ``ndtensor.backends``, under the device type's name.
+"""
+
+from ndtensor.backend._contract import Array, Backend, Kernel, Key
+from ndtensor.backend._draws import SEGMENT, Seed, draw_on_host
+from ndtensor.backend._registry import (
+    backend_names,
+    empty_cache,
+    get_backend,
+    get_num_threads,
+    one_thread,
+    set_num_threads,
+)
+from ndtensor.backend._windows import Buffer, Window, WindowBackend
+
+__all__ = [
+    "SEGMENT",
+    "Array",
+    "Backend",
+    "Buffer",
+    "Kernel",
+    "Key",
+    "Seed",
+    "Window",
+    "WindowBackend",
+    "backend_names",
+    "draw_on_host",
+    "empty_cache",
+    "get_backend",
+    "get_num_threads",
+    "one_thread",
+    "set_num_threads",
+]
