@@ -154,6 +154,16 @@ def place(spec: DeviceLike | None) -> Place:
     return place_at(named._type, get_backend(named._type).resolve_index(named._index))
 
 
+def cuda_place(name: str, spec: DeviceLike | int | None) -> Place:
+    """The place for an argument that must mean a GPU, and may be a bare index."""
+    if isinstance(spec, bool) or not (spec is None or isinstance(spec, str | device) or hasattr(spec, "__index__")):
+        raise TypeError(f"{name}: expected a GPU's index or a device such as 'cuda:0', got {spec!r}")
+    named = device(spec) if isinstance(spec, str | device) else device("cuda", spec)
+    if named._type != "cuda":
+        raise ValueError(f"{name}: {named} is not a cuda device")
+    return place(named)
+
+
 @functools.cache
 def _from_environment() -> Place | None:
     spelling = os.environ.get("NDTENSOR_DEFAULT_DEVICE", "").strip()

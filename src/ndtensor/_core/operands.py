@@ -25,6 +25,10 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
     return x if x._kind.dtype is dtype else _CAST(x, dtype=dtype)
 
 
+class MixedDevicesError(RuntimeError):
+    """The operands of one op are on devices that do not combine."""
+
+
 def common_place(name: str, tensors: Sequence[Tensor]) -> Place:
     place = tensors[0]._kind.place
     for x in tensors:
@@ -36,7 +40,7 @@ def common_place(name: str, tensors: Sequence[Tensor]) -> Place:
     for x in tensors:
         other = x._kind.place
         if other is not place and not (other.is_cpu and (x.ndim == 0 or place.backend.lazy)):
-            raise RuntimeError(
+            raise MixedDevicesError(
                 f"{name}: got tensors on {place.device} and on {other.device}; move one with .to(...), or put "
                 f"`with ndtensor.device({str(place.device)!r}):` round the code that made the stray tensor"
             )

@@ -13,7 +13,7 @@ from ndtensor._core.grad_mode import enabled
 from ndtensor._core.graph import Node, announce, edge_of
 from ndtensor._core.storage import save
 from ndtensor._core.tensor import Tensor, wrap
-from ndtensor.backend import Array
+from ndtensor.backend import Array, Backend
 
 _WORTH_LENDING = 1 << 20
 
@@ -66,6 +66,13 @@ def transfer(x: Tensor, place: Place) -> Tensor:
         return _arrived(x, target.borrow(lambda: kept._data, place.index), place)
     host = kind.backend.to_host(kind.backend.copy(x._data) if kind.place.is_cpu else x._data)
     return _arrived(x, target.from_host(host, place.index), place)
+
+
+def pinned(x: Tensor, backend: Backend) -> Tensor:
+    """A copy of a CPU tensor in host memory that the backend's devices read directly."""
+    host = backend.empty_pinned(x.shape, x.dtype)
+    x._kind.backend.write(host, (...,), x._data)
+    return _arrived(x, host, x._kind.place)
 
 
 def computed(tensors: Sequence[Tensor]) -> list[Tensor]:

@@ -12,10 +12,11 @@ from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.operands import COPY
 from ndtensor._core.tensor import Tensor
-from ndtensor._core.transfers import transfer
+from ndtensor._core.transfers import pinned, transfer
 from ndtensor._methods.shapes import sizes
 from ndtensor._ops import creation
 from ndtensor._ops.chunking import ChunksLike, rechunk
+from ndtensor.backend import get_backend
 
 _TYPE_NAMES = {
     "bool": "Bool", "uint8": "Byte", "int8": "Char", "int16": "Short", "int32": "Int", "int64": "Long",
@@ -27,7 +28,7 @@ _TYPE_NAMES = {
 def to(
     x: Tensor,
     /,
-    *targets: DeviceLike | DTypeLike | Tensor | None,
+    *targets: DeviceLike | int | DTypeLike | Tensor | None,
     device: DeviceLike | None = None,
     dtype: DTypeLike | None = None,
     non_blocking: bool = False,
@@ -47,6 +48,8 @@ def to(
             kinds.append(target.dtype)
         elif isinstance(target, devices.device) or (isinstance(target, str) and target not in _TYPE_NAMES):
             places.append(target)
+        elif type(target) is int:
+            places.append(devices.device("cuda", target))
         elif target is not None:
             kinds.append(target)
     if len(places) > 1 or len(kinds) > 1:
@@ -69,6 +72,33 @@ def to_device(x: Tensor, device: DeviceLike, /, *, stream: None = None) -> Tenso
 def cpu(x: Tensor, /) -> Tensor:
     """The tensor in host memory."""
     return transfer(x, devices.cpu())
+
+
+def cuda(x: Tensor, /, device: DeviceLike | int | None = None, non_blocking: bool = False) -> Tensor:
+    """The tensor on a GPU, by default the current one. ``non_blocking`` is as for ``to``."""
+    return to(x, devices.cuda_place("cuda", device).device, non_blocking=non_blocking)
+
+
+def is_cuda(x: Tensor, /) -> bool:
+    """Whether the tensor is on a GPU."""
+    return x.device.type == "cuda"
+
+
+def is_cpu(x: Tensor, /) -> bool:
+    """Whether the tensor is in host memory."""
+    return x._kind.place.is_cpu
+
+
+def pin_memory(x: Tensor, /) -> Tensor:
+    """The tensor in page-locked host memory, which a GPU reads directly. It is a copy, unless it is there already."""
+    if not x._kind.place.is_cpu:
+        raise RuntimeError(f"pin_memory: only host memory can be pinned, and this is on {x.device}; call cpu() first")
+    return x if is_pinned(x) else pinned(x, devices.cuda_place("pin_memory", None).backend)
+
+
+def is_pinned(x: Tensor, /) -> bool:
+    """Whether the tensor is in page-locked host memory."""
+    return x._kind.place.is_cpu and get_backend("cuda").is_pinned(x._data)
 
 
 @overload

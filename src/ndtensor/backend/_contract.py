@@ -79,6 +79,25 @@ class Backend(abc.ABC):
         known = "it has no indices" if available == (None,) else f"its indices are {available}"
         raise RuntimeError(f"device: this type of device has no index {index}; {known}")
 
+    def make_current(self, index: int | None) -> None:
+        """Make this the device that ``resolve_index(None)`` gives."""
+        raise NotImplementedError(f"{type(self).__name__} has no current device")
+
+    def synchronize(self, index: int | None) -> None:  # noqa: B027
+        """Wait for the kernels that have been started on a device."""
+
+    def memory_allocated(self, index: int | None) -> int:
+        """The bytes that live arrays take up on a device."""
+        raise NotImplementedError(f"{type(self).__name__} does not count its memory")
+
+    def empty_pinned(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+        """Host memory that the devices can read directly."""
+        raise NotImplementedError(f"{type(self).__name__} has no pinned memory")
+
+    def is_pinned(self, host: np.ndarray[Any, Any]) -> bool:
+        """Whether ``host`` lies in such memory."""
+        return False
+
     @abc.abstractmethod
     def owns(self, obj: object) -> bool:
         """Whether ``obj`` is an array of this backend's library."""
