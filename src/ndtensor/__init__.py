@@ -5,7 +5,7 @@ from math import e, inf, nan, pi
 
 from numpy import dtype
 
-from ndtensor import autograd, fft, linalg, random
+from ndtensor import autograd, fft, linalg, random, special
 from ndtensor._core import dtypes as _dtypes
 from ndtensor._core.convert import asarray
 from ndtensor._core.devices import device, get_default_device, layout, set_default_device
@@ -76,6 +76,7 @@ from ndtensor._ops.creation import (
     zeros_like,
 )
 from ndtensor._ops.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
+from ndtensor._ops.einstein import einsum
 from ndtensor._ops.exchange import from_dlpack
 from ndtensor._ops.indexing import take, take_along_axis
 from ndtensor._ops.info import __array_namespace_info__
@@ -102,7 +103,9 @@ from ndtensor._ops.logic import (
     signbit,
 )
 from ndtensor._ops.manipulation import concat, repeat, roll, stack, tile
+from ndtensor._ops.padding import pad
 from ndtensor._ops.products import matmul, tensordot, vecdot
+from ndtensor._ops.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
 from ndtensor._ops.searching import argmax, argmin, count_nonzero, nonzero, searchsorted, where
 from ndtensor._ops.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
 from ndtensor._ops.sorting import argsort, sort
@@ -317,6 +320,7 @@ __all__ = [
     "sin",
     "sinh",
     "sort",
+    "special",
     "sqrt",
     "square",
     "squeeze",
@@ -351,6 +355,11 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+
+# NumPy's names, where the standard is silent.
+__all__ += [
+    "einsum", "median", "nanmedian", "nanpercentile", "nanquantile", "pad", "percentile", "quantile",
+]  # fmt: skip
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

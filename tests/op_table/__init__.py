@@ -1,8 +1,8 @@
 """One or more cases for each differentiable op, and a list of the public functions that have no derivative."""
 
-from tests.op_table import elementwise, fft, linalg, statistical, structure
+from tests.op_table import elementwise, fft, linalg, numpy_names, statistical, structure
 
-CASES = [*elementwise.CASES, *structure.CASES, *statistical.CASES, *linalg.CASES, *fft.CASES]
+CASES = [*elementwise.CASES, *structure.CASES, *statistical.CASES, *linalg.CASES, *fft.CASES, *numpy_names.CASES]
 
 INTEGER_OR_BOOLEAN = [
     "all", "any", "argmax", "argmin", "argsort", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or",

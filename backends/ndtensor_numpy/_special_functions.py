@@ -1,0 +1,65 @@
+"""The ``special.<name>`` kernels: SciPy's ufuncs, on the pool for large arrays."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ndtensor.backend import Array, Kernel
+from ndtensor_numpy import _tiles
+from ndtensor_numpy._half import is_half
+
+_WITHOUT_SCIPY = {"erf": math.erf, "erfc": math.erfc}
+_COUNTS_TRIALS = ("bdtr", "bdtrc", "bdtri")
+
+
+def _one_by_one(function: Kernel) -> Kernel:
+    return lambda x: np.fromiter(map(function, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+
+def _with_whole_trials(function: Kernel) -> Kernel:
+    """SciPy deprecates a floating-point number of trials."""
+
+    def call(k: Array, n: Array, p: Array) -> Array:
+        whole = np.isfinite(n) & (n == np.floor(n))
+        return np.where(whole, function(k, np.where(whole, n, 0).astype(np.int64), p), np.nan)
+
+    return call
+
+
+def _find(name: str, dtype: np.dtype[Any]) -> Kernel:
+    try:
+        import scipy.special
+    except ImportError:
+        if name in _WITHOUT_SCIPY and dtype.kind != "c":
+            return _one_by_one(_WITHOUT_SCIPY[name])
+        raise ImportError(f"special.{name} needs SciPy; install it with: pip install 'ndtensor[special]'") from None
+    function: Kernel = getattr(scipy.special, name)
+    if isinstance(bare := getattr(function, "__wrapped__", None), np.ufunc):  # behind SciPy's own dispatch
+        function = bare
+    return _with_whole_trials(function) if name in _COUNTS_TRIALS else function
+
+
+def kernel(name: str, dtype: np.dtype[Any]) -> Kernel:
+    """The kernel ``special.<name>``, whose operands and result have ``dtype``."""
+    function = _find(name.removeprefix("special."), dtype)
+    work = np.dtype(np.float32) if is_half(dtype) else dtype
+    direct = work is dtype and isinstance(function, np.ufunc)
+
+    def tile(*operands: Array, out: Array = None) -> Array:
+        if direct and out is not None:
+            return function(*operands, out=out)
+        result = function(*[np.asarray(x, work) for x in operands])
+        if out is None:
+            return np.asarray(result, dtype)
+        out[...] = result
+        return out
+
+    def call(*operands: Array) -> Array:
+        if len(operands) == 1 and operands[0].size < _tiles.LARGE:
+            return tile(*operands)
+        return _tiles.apply(tile, dtype, *operands)
+
+    return call
