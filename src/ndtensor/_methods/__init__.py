@@ -13,7 +13,7 @@ from typing import TypeVar, cast
 from ndtensor._core.elementwise import operator, reflected
 from ndtensor._core.graph import Node
 from ndtensor._core.tensor import Tensor
-from ndtensor._methods import conversion, copying, formulas, memory, reductions, scalars, shapes, tracking
+from ndtensor._methods import conversion, copying, formulas, memory, reductions, sampling, scalars, shapes, tracking
 from ndtensor._ops import (
     arithmetic,
     chunking,
@@ -218,6 +218,18 @@ class Methods:
     sum = reductions.sum
     var = reductions.var
     matmul = products.matmul
+
+    # Random numbers
+    bernoulli = sampling.bernoulli
+    bernoulli_ = sampling.bernoulli_
+    cauchy_ = sampling.cauchy_
+    exponential_ = sampling.exponential_
+    geometric_ = sampling.geometric_
+    log_normal_ = sampling.log_normal_
+    multinomial = sampling.multinomial
+    normal_ = sampling.normal_
+    random_ = sampling.random_
+    uniform_ = sampling.uniform_
 
     # Elementwise
     add = formulas.add

@@ -11,6 +11,11 @@ from ndtensor._core.geometry import c_strides
 from ndtensor._core.operands import COPY
 from ndtensor._core.storage import geometry_of, storage_of
 from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._methods.defaults import CHANNEL_DIMS, axis_order
+from ndtensor._methods.defaults import memory_format as Format
+from ndtensor._ops.views import permute
+
+_ROW_MAJOR = Format.contiguous_format
 
 
 def flat_alias(x: Tensor, dtype: DType) -> Tensor:
@@ -137,18 +142,39 @@ def nbytes(x: Tensor, /) -> int:
     return int(x._data.size) * x.dtype.itemsize
 
 
-def is_contiguous(x: Tensor, /) -> bool:
-    """Whether the elements lie in C order with no gaps."""
+def _is_packed(x: Tensor) -> bool:
     shape = x._data.shape
     steps = zip(shape, x._kind.backend.strides(x._data), c_strides(shape, x._kind.dtype.itemsize))
     return 0 in shape or all(length == 1 or have == want for length, have, want in steps)
 
 
-def contiguous(x: Tensor, /) -> Tensor:
+def is_contiguous(x: Tensor, /, memory_format: Format = _ROW_MAJOR) -> bool:
+    """Whether the elements lie with no gaps in C order, or in the order of ``memory_format``."""
+    if memory_format is _ROW_MAJOR:
+        return _is_packed(x)
+    if isinstance(memory_format, Format) and x.ndim != CHANNEL_DIMS.get(memory_format, x.ndim):
+        return False
+    return _is_packed(permute(x.detach(), axis_order("is_contiguous", memory_format, x.ndim)))
+
+
+def contiguous(x: Tensor, /, memory_format: Format = _ROW_MAJOR) -> Tensor:
     """The tensor itself if it is contiguous, else a copy that is."""
-    return x if is_contiguous(x) else COPY(x)
+    return x if is_contiguous(x, memory_format) else clone(x, memory_format=memory_format)
 
 
-def clone(x: Tensor, /) -> Tensor:
-    """A contiguous copy that stays in the graph."""
-    return COPY(x)
+def clone(input: Tensor, *, memory_format: Format = _ROW_MAJOR) -> Tensor:
+    """A copy that stays in the graph, in C order unless ``memory_format`` says otherwise."""
+    if memory_format is _ROW_MAJOR:
+        return COPY(input)
+    order = memory_order("clone", input, memory_format)
+    if order == tuple(range(input.ndim)):
+        return COPY(input)
+    return permute(COPY(permute(input, order)), tuple(map(order.index, range(input.ndim))))
+
+
+def memory_order(name: str, x: Tensor, wanted: Format) -> tuple[int, ...]:
+    """The axes from the slowest to the fastest in a copy of ``x``."""
+    if wanted is not Format.preserve_format or _is_packed(x):
+        return axis_order(name, wanted, x.ndim)
+    steps = stride(x)
+    return tuple(sorted(range(x.ndim), key=lambda axis: -abs(steps[axis]))) if all(steps) else tuple(range(x.ndim))

@@ -1,0 +1,58 @@
+"""The settings of PyTorch's vocabulary, which ``ndtensor.torch`` and the methods share."""
+
+from __future__ import annotations
+
+import enum
+
+from ndtensor._core import dtypes
+from ndtensor._core.dtypes import DType, DTypeLike
+
+_default_float = dtypes.float32
+
+
+def get_default_dtype() -> DType:
+    """The dtype that Python floats and creation functions get in ``ndtensor.torch``."""
+    return _default_float
+
+
+def set_default_dtype(d: DTypeLike, /) -> None:
+    """Set the default floating-point dtype of ``ndtensor.torch``. That of ``ndtensor`` stays as it is."""
+    global _default_float
+    chosen = dtypes.as_dtype(d, "set_default_dtype")
+    if dtypes.category(chosen) != dtypes.REAL:
+        raise TypeError(f"set_default_dtype: needs a real floating-point dtype, got {chosen}")
+    _default_float = chosen
+
+
+def default_for(category: int) -> DType:
+    """The default dtype of a category."""
+    return (dtypes.bool_, dtypes.int64, _default_float, dtypes.complex_of(_default_float))[category]
+
+
+class memory_format(enum.Enum):
+    """The order of a tensor's elements in memory."""
+
+    contiguous_format = "contiguous_format"
+    preserve_format = "preserve_format"
+    channels_last = "channels_last"
+    channels_last_3d = "channels_last_3d"
+
+    def __repr__(self) -> str:
+        return f"torch.{self.name}"
+
+    __str__ = __repr__
+
+
+CHANNEL_DIMS = {memory_format.channels_last: 4, memory_format.channels_last_3d: 5}
+
+
+def axis_order(name: str, wanted: memory_format, ndim: int) -> tuple[int, ...]:
+    """The axes from the slowest to the fastest in memory."""
+    if not isinstance(wanted, memory_format):
+        raise TypeError(f"{name}: memory_format must be one such as torch.contiguous_format, got {wanted!r}")
+    needs = CHANNEL_DIMS.get(wanted)
+    if needs is None:
+        return tuple(range(ndim))
+    if ndim != needs:
+        raise ValueError(f"{name}: {wanted} needs {needs} dimensions, got {ndim}")
+    return (0, *range(2, ndim), 1)

@@ -1,0 +1,212 @@
+"""PyTorch's generators, and the methods that draw from them."""
+
+from __future__ import annotations
+
+import math
+import secrets
+import struct
+from typing import Any, Self
+
+import numpy as np
+
+from ndtensor._core import checks, devices, dtypes
+from ndtensor._core.checks import Shape
+from ndtensor._core.convert import as_tensor, from_host
+from ndtensor._core.devices import DeviceLike
+from ndtensor._core.dtypes import DType
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops import sampling
+from ndtensor._ops.data_types import finfo, iinfo
+from ndtensor._ops.searching import searchsorted, where
+from ndtensor._ops.sorting import argsort
+from ndtensor._ops.statistical import cumulative_sum
+from ndtensor._ops.streams import require
+from ndtensor._ops.views import reshape
+
+_STATE = struct.Struct("<8sQQ")  # the format's name and version, the seed, and the number of draws
+_STATE_FORMAT = b"ndtrng01"
+
+
+class Generator:
+    """A seeded source of random numbers, for the ``generator=`` of any function. It draws on any device."""
+
+    def __init__(self, device: DeviceLike = "cpu") -> None:
+        self.device = devices.device(device)
+        self.manual_seed(0)
+
+    def manual_seed(self, seed: int) -> Self:
+        """Start again from a seed of up to 64 bits."""
+        number = checks.integer("manual_seed", "the seed", seed)
+        if not -(2**63) <= number < 2**64:
+            raise ValueError(f"manual_seed: the seed must fit in 64 bits, got {number}")
+        self._seed = number % 2**64
+        self._source = sampling.Generator(self._seed)
+        return self
+
+    def seed(self) -> int:
+        """Start again from a seed that the operating system picks, and return it."""
+        return self.manual_seed(secrets.randbits(64))._seed
+
+    def initial_seed(self) -> int:
+        """The last seed."""
+        return self._seed
+
+    def get_state(self) -> Tensor:
+        """The state as bytes on the CPU, for ``set_state``."""
+        packed = _STATE.pack(_STATE_FORMAT, self._seed, self._source._stream.count)
+        return from_host(np.frombuffer(packed, np.uint8).copy(), devices.cpu())
+
+    def set_state(self, new_state: Tensor) -> Self:
+        """Go on from where ``get_state`` was called."""
+        if not isinstance(new_state, Tensor) or new_state.dtype != dtypes.uint8:
+            raise TypeError("set_state: needs the uint8 tensor that get_state() or get_rng_state() returned")
+        packed = new_state.cpu().numpy().tobytes()
+        if len(packed) != _STATE.size or not packed.startswith(_STATE_FORMAT):
+            raise ValueError(
+                "set_state: these bytes are not from ndtensor's get_state(). PyTorch's own generator works "
+                "differently, so its state cannot be continued; call manual_seed instead"
+            )
+        _, seed, count = _STATE.unpack(packed)
+        self.manual_seed(seed)._source._stream.count = count
+        return self
+
+    def clone_state(self) -> Generator:
+        """A new generator that goes on as this one would."""
+        return Generator(self.device).set_state(self.get_state())
+
+    def __getstate__(self) -> tuple[str, bytes]:
+        return str(self.device), bytes(self.get_state().tolist())
+
+    def __setstate__(self, state: tuple[str, bytes]) -> None:
+        self.device = devices.device(state[0])
+        self.set_state(from_host(np.frombuffer(state[1], np.uint8).copy(), devices.cpu()))
+
+
+Generator.__module__ = "ndtensor.torch"  # pickles name the public path
+_default: list[Generator] = []  # made on first use, so that importing ndtensor looks up no backend
+
+
+def default_generator() -> Generator:
+    if not _default:
+        fresh = Generator()
+        fresh.seed()
+        _default.append(fresh)
+    return _default[0]
+
+
+def source(generator: Generator | None) -> sampling.Generator:
+    """What a ``generator=`` argument draws from."""
+    if generator is None:
+        return default_generator()._source
+    if not isinstance(generator, Generator):
+        raise TypeError(f"generator: must be a torch.Generator or None, got {generator!r}")
+    return generator._source
+
+
+def draw_uniform(generator: Generator | None, shape: Shape, dtype: DType, device: DeviceLike | None) -> Tensor:
+    """Draws from [0, 1), for each part of a complex dtype."""
+    draw, part = source(generator).random, dtypes.real_of(dtype)
+    out = draw(shape, dtype=part, device=device)
+    return out if part is dtype else out + 1j * draw(shape, dtype=part, device=device)
+
+
+def draw_normal(generator: Generator | None, shape: Shape, dtype: DType, device: DeviceLike | None) -> Tensor:
+    """Normal draws of variance 1, which the parts of a complex dtype share."""
+    draw, part = source(generator).standard_normal, dtypes.real_of(dtype)
+    out = draw(shape, dtype=part, device=device)
+    return out if part is dtype else (out + 1j * draw(shape, dtype=part, device=device)) * math.sqrt(0.5)
+
+
+def _like(x: Tensor) -> dict[str, Any]:
+    return {"size": x.shape, "dtype": x.dtype, "device": x.device}
+
+
+def uniform_(x: Tensor, /, a: float = 0.0, to: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fill with draws from ``a`` up to ``to``."""
+    require("uniform_", -math.inf < a <= to < math.inf, f"needs finite bounds in order, got {a} and {to}")
+    start = complex(a, a) if x._kind.is_complex else a
+    return x.copy_(draw_uniform(generator, x.shape, x.dtype, x.device) * (to - a) + start)
+
+
+def normal_(x: Tensor, /, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fill with normal draws."""
+    require("normal_", std >= 0, f"std must be at least 0, got {std}")
+    return x.copy_(draw_normal(generator, x.shape, x.dtype, x.device) * std + mean)
+
+
+def log_normal_(x: Tensor, /, mean: float = 1.0, std: float = 2.0, *, generator: Generator | None = None) -> Tensor:
+    """Fill with the exponentials of normal draws."""
+    return x.copy_(source(generator).lognormal(mean, std, **_like(x)))
+
+
+def exponential_(x: Tensor, /, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fill with exponential draws of rate ``lambd``."""
+    require("exponential_", lambd > 0, f"lambd must be positive, got {lambd}")
+    return x.copy_(source(generator).exponential(1 / lambd, **_like(x)))
+
+
+def cauchy_(x: Tensor, /, median: float = 0.0, sigma: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fill with Cauchy draws."""
+    require("cauchy_", sigma > 0, f"sigma must be positive, got {sigma}")
+    return x.copy_(source(generator).standard_cauchy(**_like(x)) * sigma + median)
+
+
+def geometric_(x: Tensor, /, p: float, *, generator: Generator | None = None) -> Tensor:
+    """Fill with the number of trials up to and including the first success."""
+    return x.copy_(source(generator).geometric(p, **_like(x)))
+
+
+def random_(x: Tensor, /, a: int | None = None, to: int | None = None, *, generator: Generator | None = None) -> Tensor:
+    """Fill with integers: ``random_(low, to)``, ``random_(to)``, or from 0 to the last that the dtype holds exactly."""
+    if x._kind.floating:
+        top = round(2 / finfo(x).eps)
+    else:
+        top = 1 if x.dtype == dtypes.bool_ else min(iinfo(x).max, 2**63 - 1)
+    low, high = (0, top + 1 if a is None else a) if to is None else (a or 0, to)
+    return x.copy_(source(generator).integers(low, high, **_like(x)))
+
+
+def _coins(name: str, x: Tensor, p: float | Tensor, generator: Generator | None) -> Tensor:
+    chance = p.detach() if isinstance(p, Tensor) else p
+    require(name, (chance >= 0) & (chance <= 1), "each probability must be from 0 to 1")
+    dtype = dtypes.float64 if x.dtype == dtypes.float64 else dtypes.float32
+    return draw_uniform(generator, x.shape, dtype, x.device) < chance
+
+
+def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
+    """Ones with the probabilities in ``input``, or with probability ``p``, and zeros elsewhere."""
+    return _coins("bernoulli", input, input if p is None else p, generator).to(input.dtype)
+
+
+def bernoulli_(x: Tensor, /, p: float | Tensor = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fill with ones with probability ``p``, and zeros elsewhere."""
+    return x.copy_(_coins("bernoulli_", x, p, generator))
+
+
+def multinomial(
+    input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
+) -> Tensor:
+    """Indices drawn from each row of weights."""
+    name = "multinomial"
+    weights, wanted = (
+        as_tensor(input, name).detach().to(dtypes.float64),
+        checks.count(name, "num_samples", num_samples, 1),
+    )
+    if weights.ndim not in (1, 2):
+        raise ValueError(f"{name}: needs 1 or 2 dimensions, got shape {weights.shape}")
+    require(name, (weights >= 0) & (weights < math.inf), "the weights must be finite and not negative")
+    possible = weights > 0
+    require(name, possible.any(-1), "each row needs a weight above 0")
+    draws = source(generator)
+    if not replacement or wanted == 1:  # the items race, each at the rate of its weight
+        require(name, wanted <= weights.shape[-1], f"cannot take {wanted} of {weights.shape[-1]} without replacement")
+        times = where(
+            possible, draws.exponential(**_like(weights)).log() - weights.where(possible, 1.0).log(), math.inf
+        )
+        return times.argmin(-1, True) if wanted == 1 else argsort(times)[..., :wanted].clone()
+    totals = cumulative_sum(reshape(weights, (-1, weights.shape[-1])), axis=-1)
+    spots = draws.random((len(totals), wanted), dtype=dtypes.float64, device=weights.device)
+    out = spots.new_empty(spots.shape, dtype=dtypes.int64)
+    for at, row in enumerate(totals / totals[:, -1:]):
+        out[at] = searchsorted(row, spots[at], side="right")
+    return out if weights.ndim == 2 else out[0]

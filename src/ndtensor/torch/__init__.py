@@ -1,0 +1,82 @@
+"""PyTorch's spellings over the same Tensor: ``import ndtensor.torch as torch``."""
+
+# ruff: noqa: F401, F403
+import importlib as _importlib
+import typing as _typing
+from math import e, inf, nan, pi
+
+from ndtensor import (
+    Tensor,
+    TypedStorage,
+    UntypedStorage,
+    autograd,
+    complex64,
+    complex128,
+    device,
+    dtype,
+    enable_grad,
+    float16,
+    float32,
+    float64,
+    from_dlpack,
+    get_default_device,
+    get_num_threads,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    is_grad_enabled,
+    layout,
+    no_grad,
+    set_default_device,
+    set_grad_enabled,
+    set_num_threads,
+    strided,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)  # fmt: skip
+from ndtensor._core import dtypes as _dtypes
+from ndtensor._methods import sampling as _generators
+from ndtensor._methods.defaults import get_default_dtype, memory_format, set_default_dtype
+from ndtensor._methods.sampling import Generator
+from ndtensor.torch import _front, random
+from ndtensor.torch._creation import *
+from ndtensor.torch._sampling import *
+from ndtensor.torch._types import *
+from ndtensor.torch.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state
+
+bool = _dtypes.bool_
+short, int, long = int16, int32, int64
+half, float, double = float16, float32, float64
+cfloat, cdouble = complex64, complex128
+
+contiguous_format, preserve_format = memory_format.contiguous_format, memory_format.preserve_format
+channels_last, channels_last_3d = memory_format.channels_last, memory_format.channels_last_3d
+default_generator = _generators.default_generator()
+newaxis = None
+
+if _typing.TYPE_CHECKING:
+    from ndtensor.torch import nn as nn
+    from ndtensor.torch import optim as optim
+    from ndtensor.torch import serialization as serialization
+    from ndtensor.torch import utils as utils
+    from ndtensor.torch.serialization import load as load
+    from ndtensor.torch.serialization import save as save
+
+    bfloat16: _dtypes.DType
+else:
+    _SUBMODULES = ("nn", "optim", "serialization", "utils")  # these and the three below load on first use
+    __all__ = [name for name in globals() if not name.startswith("_")]
+
+    def __getattr__(name):
+        if name in _SUBMODULES:
+            return _importlib.import_module(f"{__name__}.{name}")
+        if name in ("load", "save"):
+            return getattr(__getattr__("serialization"), name)
+        return _dtypes.bfloat16() if name == "bfloat16" else _front.not_offered(__name__, name)
+
+    def __dir__():
+        return [*globals(), *_SUBMODULES, "bfloat16", "load", "save"]
