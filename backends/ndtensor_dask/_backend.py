@@ -43,6 +43,8 @@ _DLPACK_CPU = (1, 0)
 
 
 def _is_elementwise(name: str) -> bool:
+    if name.startswith("special."):
+        return True
     function = getattr(np, name, None)
     return name in ("expit", "round", "where") or (isinstance(function, np.ufunc) and not function.signature)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy import asarray, ndarray
 
 from ndtensor.backend import SEGMENT, Array, Backend, Kernel, Key, Seed, draw_on_host
-from ndtensor_numpy import _buffers, _elementwise, _memory, _pool, _reductions, _tiles
+from ndtensor_numpy import _buffers, _elementwise, _memory, _pool, _reductions, _special_functions, _tiles
 from ndtensor_numpy._half import is_half, through_float32
 from ndtensor_numpy._tiles import LARGE
 
@@ -42,6 +42,8 @@ class NumPyBackend(Backend):
         return array_api_compat.numpy
 
     def kernel(self, name: str, dtype: np.dtype[Any]) -> Kernel:
+        if name.startswith("special."):
+            return _special_functions.kernel(name, dtype)
         if elementwise := _elementwise.find(name, dtype):
             return _elementwise.kernel(*elementwise, dtype)
         if is_half(dtype) and name not in _MOVERS:
