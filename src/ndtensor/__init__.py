@@ -5,7 +5,7 @@ from math import e, inf, nan, pi
 
 from numpy import dtype
 
-from ndtensor import autograd, fft, linalg, random, special
+from ndtensor import autograd, cuda, fft, linalg, random, special
 from ndtensor._core import dtypes as _dtypes
 from ndtensor._core.convert import asarray
 from ndtensor._core.devices import device, get_default_device, layout, set_default_device
@@ -212,6 +212,7 @@ __all__ = [
     "cos",
     "cosh",
     "count_nonzero",
+    "cuda",
     "cumulative_prod",
     "cumulative_sum",
     "device",

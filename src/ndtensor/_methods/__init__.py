@@ -174,7 +174,12 @@ class Methods:
 
     # Casts, transfers and new tensors
     astype = data_types.astype
+    is_cpu: builtins.bool = _attribute(conversion.is_cpu)
+    is_cuda: builtins.bool = _attribute(conversion.is_cuda)
     cpu = conversion.cpu
+    cuda = conversion.cuda
+    is_pinned = conversion.is_pinned
+    pin_memory = conversion.pin_memory
     is_complex = conversion.is_complex
     is_floating_point = conversion.is_floating_point
     new_empty = conversion.new_empty
