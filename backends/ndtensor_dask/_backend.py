@@ -22,6 +22,7 @@ from ndtensor_dask import (
     _linalg,
     _reductions,
     _sets,
+    _sliding,
     _views,
 )
 from ndtensor_dask._blockwise import cast, elementwise
@@ -83,6 +84,13 @@ class DaskBackend(WindowBackend):
     """Lazy tensors in chunks."""
 
     lazy = True
+
+    convolution = staticmethod(_on_windows(_sliding.convolution))
+    convolution_weight = staticmethod(_on_windows(_sliding.weight_gradient))
+    max_pool = staticmethod(_on_windows(functools.partial(_sliding.pool, "max_pool")))
+    max_pool_indices = staticmethod(_on_windows(functools.partial(_sliding.pool, "max_pool_indices")))
+    sum_pool = staticmethod(_on_windows(functools.partial(_sliding.pool, "sum_pool")))
+    unpool = staticmethod(_on_windows(_sliding.unpool))
 
     def kernel(self, name: str, dtype: DType) -> Kernel:
         if name in _KERNELS:

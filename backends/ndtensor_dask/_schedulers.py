@@ -3,49 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import sys
-import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
-from ndtensor.backend import get_num_threads
+from ndtensor.backend import get_num_threads, one_blas_thread
 from ndtensor_dask._settings import option
 
 _QUIET_SECONDS = 2.0
 _BAR_WIDTH = 30
-
-
-class _OneBlasThread:
-    """Holds BLAS to one thread while any computation runs, since each Dask thread calls it."""
-
-    def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-        self._limit: Any = None
-
-    @functools.cached_property
-    def _libraries(self) -> Any:
-        import threadpoolctl
-
-        return threadpoolctl.ThreadpoolController()
-
-    @contextlib.contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._users:
-                self._limit = self._libraries.limit(limits=1, user_api="blas")
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._limit.restore_original_limits()
-
-
-_one_blas_thread = _OneBlasThread()
 
 
 class _Bar:
@@ -105,7 +72,7 @@ class Scheduler:
         on_terminal = option("ndtensor.progress", True) and sys.stderr is not None and sys.stderr.isatty()
         bar = _Bar(label, self._started) if on_terminal else None
         try:
-            with _one_blas_thread() if len(graph) > 1 else contextlib.nullcontext():
+            with one_blas_thread if len(graph) > 1 else contextlib.nullcontext():
                 return self._on_cluster(graph, keys, bar, leave) if self.client else self._here(graph, keys, bar)
         finally:
             if bar is not None:

@@ -11,7 +11,17 @@ import numpy as np
 from numpy import asarray, ndarray
 
 from ndtensor.backend import SEGMENT, Array, Backend, Kernel, Key, Seed, draw_on_host
-from ndtensor_numpy import _buffers, _elementwise, _memory, _pool, _reductions, _special_functions, _tiles
+from ndtensor_numpy import (
+    _buffers,
+    _convolution,
+    _elementwise,
+    _memory,
+    _pool,
+    _pooling,
+    _reductions,
+    _special_functions,
+    _tiles,
+)
 from ndtensor_numpy._half import is_half, through_float32
 from ndtensor_numpy._tiles import LARGE
 
@@ -77,6 +87,12 @@ class NumPyBackend(Backend):
         return super().create(name, index, *args, **options)
 
     address = staticmethod(_memory.address)
+    convolution = staticmethod(_convolution.convolution)
+    convolution_weight = staticmethod(_convolution.weight_gradient)
+    max_pool = staticmethod(_pooling.max_pool)
+    max_pool_indices = staticmethod(_pooling.max_pool_indices)
+    sum_pool = staticmethod(_pooling.sum_pool)
+    unpool = staticmethod(_pooling.unpool)
     extent = staticmethod(_memory.extent)
     scatter_add = staticmethod(_memory.scatter_add)
     strided = staticmethod(_memory.strided)

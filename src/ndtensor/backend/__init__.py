@@ -4,6 +4,7 @@ A backend serves one device type. It is an Array API namespace plus the primitiv
 lacks, and it is found through the entry-point group ``ndtensor.backends``, under the device type's name.
 """
 
+from ndtensor.backend._blas import one_blas_thread
 from ndtensor.backend._contract import Array, Backend, Kernel, Key
 from ndtensor.backend._draws import SEGMENT, Seed, draw_on_host
 from ndtensor.backend._registry import (
@@ -14,6 +15,7 @@ from ndtensor.backend._registry import (
     one_thread,
     set_num_threads,
 )
+from ndtensor.backend._sliding import Slide
 from ndtensor.backend._windows import Buffer, Window, WindowBackend
 
 __all__ = [
@@ -24,6 +26,7 @@ __all__ = [
     "Kernel",
     "Key",
     "Seed",
+    "Slide",
     "Window",
     "WindowBackend",
     "backend_names",
@@ -31,6 +34,7 @@ __all__ = [
     "empty_cache",
     "get_backend",
     "get_num_threads",
+    "one_blas_thread",
     "one_thread",
     "set_num_threads",
 ]

@@ -1,0 +1,75 @@
+"""What convolution and pooling share: their geometry, and ops that need no kernel of their own."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from ndtensor._core.op import Op, Rule
+from ndtensor._core.tensor import Tensor, wrap
+from ndtensor.backend import Key, Slide
+
+Ints: TypeAlias = Sequence[int]
+Pairs: TypeAlias = Sequence[tuple[int, int]]
+Slides: TypeAlias = tuple[Slide, ...]
+
+
+class Composable(Op):
+    """An op that a backend may give a kernel. Otherwise ``composed``, a function of tensors, computes it."""
+
+    __slots__ = ("composed",)
+
+    def __init__(self, name: str, composed: Callable[..., Tensor], *rules: Rule | None, **options: Any) -> None:
+        super().__init__(name, *rules, **options)
+        self.composed = composed
+
+    def compute(self, operands: Sequence[Tensor], options: dict[str, Any]) -> Any:
+        if hasattr(operands[0]._kind.backend, self.kernel):
+            return super().compute(operands, options)
+        return self.composed(*[wrap(x._data, x._kind) for x in operands], **options)._data
+
+    def _bound(self, operands: Sequence[Any], options: dict[str, Any]) -> Callable[..., Any]:
+        kinds, given = [x._kind for x in operands], dict(options)
+        return lambda *arrays: self.compute(list(map(wrap, arrays, kinds)), given)
+
+
+def check_settings(name: str, shape: Ints, window: Ints, stride: Ints, dilation: Ints, *others: Sequence[Any]) -> None:
+    if not window or len(shape) != len(window) + 2:
+        raise ValueError(
+            f"{name}: a window of {tuple(window)} needs input of shape (batch, channels, {len(window)} more), "
+            f"got {tuple(shape)}"
+        )
+    for what, values in (("the window", window), ("stride", stride), ("dilation", dilation)):
+        if len(values) != len(window) or min(values) < 1:
+            raise ValueError(f"{name}: {what} must be {len(window)} positive integers, got {tuple(values)}")
+    if any(len(values) != len(window) for values in others):
+        raise ValueError(f"{name}: the padding needs an entry for each of {len(window)} axes")
+
+
+def slides_of(name: str, shape: Ints, window: Ints, stride: Ints, padding: Pairs, dilation: Ints) -> Slides:
+    """The geometry for input of ``shape``, whose first two axes are the batch and the channels."""
+    check_settings(name, shape, window, stride, dilation, padding)
+    found = []
+    for size, taps, step, (before, after), gap in zip(shape[2:], window, stride, padding, dilation):
+        room = before + size + after - (taps - 1) * gap - 1
+        if min(before, after) < 0:
+            raise ValueError(f"{name}: the padding must not be negative, got {tuple(padding)}")
+        if room < 0:
+            raise ValueError(
+                f"{name}: a window of {tuple(window)} with dilation {tuple(dilation)} does not fit in input of "
+                f"size {tuple(shape[2:])} with padding {tuple(padding)}; use larger input or more padding"
+            )
+        found.append(Slide(taps, step, gap, before, room // step + 1))
+    return tuple(found)
+
+
+def lengths(slides: Slides) -> tuple[int, ...]:
+    return tuple([slide.length for slide in slides])
+
+
+def all_taps(slides: Slides, sizes: Ints) -> Iterator[tuple[tuple[int, ...], Key, Key]]:
+    """``Slide.taps`` over all the spatial axes, in C order."""
+    for parts in itertools.product(*[slide.taps(size) for slide, size in zip(slides, sizes)]):
+        tap, written, read = zip(*parts)
+        yield tap, written, read
