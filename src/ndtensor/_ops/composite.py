@@ -15,8 +15,10 @@ class Composite(Op):
 
     __slots__ = ("forward",)
 
-    def __init__(self, name: str, forward: Callable[..., Tensor], *rules: Rule | None) -> None:
-        super().__init__(name, *rules)
+    def __init__(
+        self, name: str, forward: Callable[..., Tensor], *rules: Rule | None, holomorphic: bool = False
+    ) -> None:
+        super().__init__(name, *rules, holomorphic=holomorphic)
         self.forward = forward
 
     def __call__(self, *operands: Tensor | None, **options: Any) -> Tensor:

@@ -1,0 +1,47 @@
+"""The product of a dense layer."""
+
+from __future__ import annotations
+
+import math
+
+from ndtensor._core.op import Rule, moves, unchanged
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.composite import Composite
+from ndtensor._ops.products import columns, matmul, times_transpose
+from ndtensor._ops.views import permute, reshape
+
+_SWAP = (1, 0)
+
+
+def _affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    product = matmul(x, permute(weight, _SWAP))
+    return product if bias is None else product + bias
+
+
+def _by_input(g: Tensor, x2: Tensor, reached: Tensor | None) -> Tensor:
+    return matmul(g, x2) if reached is None else times_transpose(g, permute(x2, _SWAP), reached)
+
+
+def _by_weight(g: Tensor, x1: Tensor, reached: Tensor | None) -> Tensor:
+    """It comes out in the weight's own layout, which keeps the optimizer's passes contiguous."""
+    if reached is None:
+        return matmul(permute(g, _SWAP), x1)
+    return times_transpose(permute(g, _SWAP), permute(x1, _SWAP), permute(reached, _SWAP))
+
+
+_AFFINE = Composite(
+    "linear",
+    _affine,
+    Rule(_by_input, reach=lambda mask: mask.any(axis=-1, keepdims=True)),
+    Rule(_by_weight, reach=lambda mask: columns(mask).mT),
+    moves(unchanged),
+    holomorphic=True,
+)
+
+
+def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """``x @ weight.T + bias`` as one node, for checked operands of one kind."""
+    if x._data.ndim == 2:
+        return _AFFINE(x, weight, bias)
+    *lead, width = x._data.shape
+    return reshape(_AFFINE(reshape(x, (math.prod(lead), width)), weight, bias), (*lead, weight._data.shape[0]))

@@ -1,0 +1,72 @@
+"""Checks and conversions that the functions share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from ndtensor._core import checks, dtypes
+from ndtensor._core.operands import common_place, conform
+from ndtensor._core.tensor import Tensor
+
+Sizes: TypeAlias = int | Sequence[int]
+
+
+def tensor(name: str, x: Any, what: str = "the input") -> Tensor:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{name}: {what} must be a tensor, got a {type(x).__name__}; convert it with torch.tensor")
+    return x
+
+
+def real(name: str, x: Any, what: str = "the input") -> Tensor:
+    """``x``, which must be a real floating-point tensor."""
+    if tensor(name, x, what)._kind.category != dtypes.REAL:
+        raise TypeError(f"{name}: {what} must be real floating-point, got {x.dtype}; cast it with .float()")
+    return x  # type: ignore[no-any-return]
+
+
+def with_weights(name: str, x: Tensor, *weights: Tensor | None) -> tuple[Any, ...]:
+    """The input and the weights in one place, and in the dtype of the first weight. ``None`` stays."""
+    kind = tensor(name, x)._kind
+    for weight in weights:
+        if weight is not None and getattr(weight, "_kind", None) is not kind:
+            break
+    else:
+        return x, *weights
+    given = [tensor(name, weight, "a weight") for weight in weights if weight is not None]
+    target = common_place(name, [x, *given]).of(given[0].dtype)
+    for each in (x, *given):
+        if each._kind.floating != target.floating or each._kind.category > target.category:
+            raise TypeError(
+                f"{name}: the weights are {target.dtype}, but got a tensor of {each.dtype}; "
+                f"cast it with .to(torch.{target.dtype})"
+            )
+    return tuple(None if each is None else conform(each, target) for each in (x, *weights))
+
+
+def per_axis(name: str, what: str, value: Any, count: int) -> tuple[int, ...]:
+    """One integer for each spatial axis, from one or from ``count``."""
+    values = checks.integers(name, what, value)
+    if len(values) not in (1, count):
+        raise ValueError(f"{name}: {what} must be one integer or {count}, got {value!r}")
+    return values if len(values) == count else values * count
+
+
+def batched(name: str, x: Tensor, axes: int) -> Tensor:
+    """Input with ``axes`` spatial axes as (batch, channels, ...)."""
+    ndim = tensor(name, x)._data.ndim
+    if ndim not in (axes + 1, axes + 2):
+        raise ValueError(
+            f"{name}: expected {axes + 1}D (unbatched) or {axes + 2}D (batched) input, got shape {x.shape}"
+        )
+    return x if ndim == axes + 2 else x[None]
+
+
+def unbatched(out: Tensor, like: Tensor) -> Tensor:
+    """Undoes ``batched(like)``."""
+    return out if out._data.ndim == like._data.ndim else out[0]
+
+
+def delivered(x: Tensor, result: Tensor, inplace: bool) -> Tensor:
+    """The result of a function that has an ``inplace`` option."""
+    return x.copy_(result) if inplace else result

@@ -1,0 +1,98 @@
+"""Dense products and look-up tables."""
+
+from __future__ import annotations
+
+from ndtensor._core import checks, dtypes
+from ndtensor._core.grad_mode import no_grad
+from ndtensor._core.graph import is_recorded
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.affine import affine
+from ndtensor._ops.creation import arange
+from ndtensor._ops.norms import vector_norm
+from ndtensor._ops.searching import where
+from ndtensor._ops.sets import unique_values
+from ndtensor._ops.tables import look_up
+from ndtensor.torch.nn.functional._arguments import tensor, with_weights
+
+__all__ = ["bilinear", "embedding", "linear", "one_hot"]
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``input @ weight.T + bias``."""
+    x, weight, bias = with_weights("linear", input, weight, bias)
+    shape = weight._data.shape
+    if len(shape) not in (1, 2) or x._data.shape[-1:] != shape[-1:]:
+        raise RuntimeError(
+            f"linear: input of shape {x.shape} and a weight of shape {shape} cannot be multiplied; "
+            "the last axis of the input must have in_features elements"
+        )
+    if len(shape) == 2 and (bias is None or bias._data.shape == shape[:1]):
+        return affine(x, weight, bias)
+    out = x @ weight.t()
+    if bias is None:
+        return out
+    checks.fits("linear", bias.shape, out.shape)
+    return out + bias
+
+
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``input1 @ weight[k] @ input2 + bias[k]`` for each output ``k``."""
+    first, weight, bias, second = with_weights("bilinear", input1, weight, bias, input2)
+    if first.shape[:-1] != second.shape[:-1] or (*first.shape[-1:], *second.shape[-1:]) != weight.shape[1:]:
+        raise ValueError(f"bilinear: shapes {first.shape} and {second.shape} do not fit a weight of {weight.shape}")
+    return linear((first[..., :, None] * second[..., None, :]).flatten(-2), weight.flatten(1), bias)
+
+
+def _integers(name: str, x: Tensor) -> Tensor:
+    if tensor(name, x)._kind.category != dtypes.INTEGER:
+        raise TypeError(f"{name}: the indices must be integers, got {x.dtype}; cast them with .long()")
+    return x
+
+
+def _limit_rows(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
+    used = unique_values(indices).to(weight.device)
+    with no_grad():
+        rows = look_up("embedding", weight, used)
+        lengths = vector_norm(rows, axis=1, keepdims=True, ord=norm_type)
+        weight[used] = where(lengths > max_norm, rows * (max_norm / (lengths + 1e-7)), rows)
+
+
+def padding_row(padding_idx: int | None, count: int) -> int | None:
+    if padding_idx is None:
+        return None
+    if not -count <= checks.integer("embedding", "padding_idx", padding_idx) < count:
+        raise ValueError(f"embedding: padding_idx {padding_idx} is out of range for {count} rows")
+    return padding_idx % count
+
+
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """The rows of ``weight`` that ``input`` names. With ``max_norm``, longer ones are first shortened in place."""
+    indices = _integers("embedding", input)
+    if tensor("embedding", weight, "the weight")._data.ndim != 2:
+        raise ValueError(f"embedding: the weight must be 2-D, got shape {weight.shape}")
+    if sparse and is_recorded(weight):
+        raise ValueError("embedding: sparse gradients are not offered; use sparse=False")
+    padding = padding_row(padding_idx, weight._data.shape[0])
+    if max_norm is not None:
+        _limit_rows(weight, indices, max_norm, norm_type)
+    return look_up("embedding", weight, indices, padding, scale_grad_by_freq)
+
+
+def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
+    """An int64 tensor with a new last axis that is 1 at each index. By default the largest index sets its length."""
+    count, filled = checks.count("one_hot", "num_classes", num_classes, -1), _integers("one_hot", input).size > 0
+    if count == -1 and not filled:
+        raise ValueError("one_hot: an empty tensor needs num_classes")
+    low, high = (int(input.min()), int(input.max())) if filled else (0, -1)
+    count = high + 1 if count == -1 else count
+    if low < 0 or high >= count:
+        raise RuntimeError(f"one_hot: the classes must be from 0 to {count - 1}, got values from {low} to {high}")
+    return (input[..., None] == arange(count, device=input.device)).long()
