@@ -59,6 +59,7 @@ class Methods:
     # Other libraries
     __array__ = exchange.to_array
     __array_namespace__ = scalars.namespace
+    __cuda_array_interface__ = _attribute(exchange.cuda_array_interface)
     __dlpack__ = exchange.dlpack
     __dlpack_device__ = exchange.dlpack_device
     numpy = exchange.numpy
