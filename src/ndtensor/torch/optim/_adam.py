@@ -1,0 +1,177 @@
+"""Adam and its variants."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ndtensor import Tensor
+from ndtensor.torch.optim import _formulas
+from ndtensor.torch.optim._elementwise import ElementwiseOptimizer, Number, Options, apply, buffers, count_step, counter
+from ndtensor.torch.optim.optimizer import ParamsT
+
+
+class _Moments(ElementwiseOptimizer):
+    _buffer_names: tuple[str, ...] = ("exp_avg", "exp_avg_sq")  # type: ignore[misc]
+
+    def _begin(self, parameter: Tensor, options: Options) -> tuple[float, list[Tensor], dict[str, float]]:
+        """Count the step and apply a decoupled weight decay. Gives the count, the two moments and the betas."""
+        if options["weight_decay"] and options.get("decoupled_weight_decay"):
+            parameter *= 1 - options["lr"] * options["weight_decay"]
+        state, (beta1, beta2) = self.state[parameter], options["betas"]
+        return count_step(state), buffers(state, parameter, *self._buffer_names[:2]), {"beta1": beta1, "beta2": beta2}
+
+
+class Adam(_Moments):
+    """Follows the running mean of the gradient, divided by its running root mean square."""
+
+    __module__ = "ndtensor.torch.optim"
+    _buffer_names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: Number = 1e-3,
+        betas: tuple[Number, Number] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        super().__init__(params, locals())
+
+    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
+        step, moments, betas = self._begin(parameter, options)
+        formula: Any = _formulas.adam
+        if options["amsgrad"]:
+            formula = _formulas.amsgrad
+            moments += buffers(self.state[parameter], parameter, "max_exp_avg_sq")
+        root = math.sqrt(1 - betas["beta2"] ** step)
+        lr = options["lr"] * root / (1 - betas["beta1"] ** step)
+        apply(formula, parameter, gradient, *moments, lr=lr, eps=options["eps"] * root, **betas)
+
+
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the parameters directly, and stays out of the running means."""
+
+    __module__ = "ndtensor.torch.optim"
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: Number = 1e-3,
+        betas: tuple[Number, Number] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        ElementwiseOptimizer.__init__(self, params, {**locals(), "decoupled_weight_decay": True})
+
+    def _restore_group(self, group: Options, state: Mapping[Tensor, Any]) -> None:
+        group["decoupled_weight_decay"] = True
+        super()._restore_group(group, state)
+
+
+class Adamax(_Moments):
+    """Adam with a decaying maximum in place of the root mean square."""
+
+    __module__ = "ndtensor.torch.optim"
+    _buffer_names = ("exp_avg", "exp_inf")
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: Number = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+        differentiable: bool = False,
+        capturable: bool = False,
+    ) -> None:
+        super().__init__(params, locals())
+
+    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
+        step, moments, betas = self._begin(parameter, options)
+        lr = options["lr"] / (1 - betas["beta1"] ** step)
+        apply(_formulas.adamax, parameter, gradient, *moments, lr=lr, eps=options["eps"], **betas)
+
+
+class NAdam(_Moments):
+    """Adam with Nesterov momentum, which warms up at the rate ``momentum_decay``."""
+
+    __module__ = "ndtensor.torch.optim"
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: Number = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum_decay: float = 4e-3,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, locals())
+
+    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
+        (step, moments, betas), state = self._begin(parameter, options), self.state[parameter]
+        now, later = (betas["beta1"] * (1 - 0.96 ** (t * options["momentum_decay"]) / 2) for t in (step, step + 1))
+        state["mu_product"] = (state["mu_product"] if "mu_product" in state else counter(1.0)) * now
+        product, root = state["mu_product"].item(), math.sqrt(1 - betas["beta2"] ** step)
+        mix = [(1 - now) / (1 - product), later / (1 - product * later)]
+        lr, eps = options["lr"] * root, options["eps"] * root
+        apply(_formulas.nadam, parameter, gradient, *moments, lr=lr, eps=eps, mix=mix, **betas)
+
+
+class RAdam(_Moments):
+    """Adam that trusts the root mean square only as far as enough gradients have gone into it."""
+
+    __module__ = "ndtensor.torch.optim"
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: Number = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, locals())
+
+    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
+        step, moments, betas = self._begin(parameter, options)
+        lr, faded = options["lr"] / (1 - betas["beta1"] ** step), betas["beta2"] ** step
+        limit = 2 / (1 - betas["beta2"]) - 1
+        span = limit - 2 * step * faded / (1 - faded)  # of the plain average that the running one is worth
+        if span <= 5:
+            apply(_formulas.unscaled_adam, parameter, gradient, *moments, lr=lr, **betas)
+            return
+        lr *= math.sqrt((1 - faded) * (span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span))
+        apply(_formulas.adam, parameter, gradient, *moments, lr=lr, eps=options["eps"], **betas)

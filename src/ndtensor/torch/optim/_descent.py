@@ -1,0 +1,139 @@
+"""Gradient descent, plain or scaled by the size of past gradients."""
+
+from __future__ import annotations
+
+from ndtensor import Tensor, full_like
+from ndtensor.torch.optim import _formulas
+from ndtensor.torch.optim._elementwise import ElementwiseOptimizer, Number, Options, apply, buffers, count_step, counter
+from ndtensor.torch.optim.optimizer import ParamsT
+
+
+class SGD(ElementwiseOptimizer):
+    """Stochastic gradient descent, with optional momentum."""
+
+    __module__ = "ndtensor.torch.optim"
+    _buffer_names = ("momentum_buffer",)
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: Number = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: Number = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        if nesterov and (momentum <= 0 or dampening):
+            raise ValueError("SGD: Nesterov momentum needs a momentum above 0 and no dampening")
+        super().__init__(params, locals())
+
+    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
+        if not options["momentum"]:
+            apply(_formulas.descend, parameter, gradient, lr=options["lr"])
+            return
+        state, gain = self.state[parameter], 1 - options["dampening"]
+        if state.get("momentum_buffer") is None:  # the first gradient is taken whole
+            state["momentum_buffer"], gain = full_like(parameter, 0), 1
+        formula = _formulas.nesterov if options["nesterov"] else _formulas.heavy_ball
+        velocity = state["momentum_buffer"]
+        apply(formula, parameter, gradient, velocity, lr=options["lr"], momentum=options["momentum"], gain=gain)
+
+
+class RMSprop(ElementwiseOptimizer):
+    """Divides the gradient by its running root mean square or, if ``centered``, its standard deviation."""
+
+    __module__ = "ndtensor.torch.optim"
+    _buffer_names = ("square_avg", "grad_avg", "momentum_buffer")
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: Number = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        capturable: bool = False,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, locals())
+
+    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
+        state = self.state[parameter]
+        count_step(state)
+        names = [name for name, used in zip(self._buffer_names, (1, options["centered"], options["momentum"])) if used]
+        numbers = {key: options[key] for key in ("lr", "alpha", "eps", "momentum", "centered")}
+        apply(_formulas.rmsprop, parameter, gradient, *buffers(state, parameter, *names), **numbers)
+
+
+class Adagrad(ElementwiseOptimizer):
+    """Divides the gradient by the root of the sum of all its squares so far."""
+
+    __module__ = "ndtensor.torch.optim"
+    _buffer_names = ("sum",)
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: Number = 1e-2,
+        lr_decay: float = 0,
+        weight_decay: float = 0,
+        initial_accumulator_value: float = 0,
+        eps: float = 1e-10,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        super().__init__(params, locals())
+        for group in self.param_groups:  # PyTorch expects this state before the first step
+            for parameter in group["params"]:
+                self._start(parameter, group["initial_accumulator_value"])
+
+    def _start(self, parameter: Tensor, value: float) -> None:
+        total = full_like(parameter, complex(value, value) if parameter.is_complex() else value)
+        self.state[parameter] = {"step": counter(0.0), "sum": total}
+
+    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
+        if not self.state[parameter]:
+            self._start(parameter, options["initial_accumulator_value"])
+        state = self.state[parameter]
+        lr = options["lr"] / (1 + (count_step(state) - 1) * options["lr_decay"])
+        apply(_formulas.adagrad, parameter, gradient, state["sum"], lr=lr, eps=options["eps"])
+
+
+class Adadelta(ElementwiseOptimizer):
+    """Scales the gradient by the ratio of the running sizes of the steps and of the gradients."""
+
+    __module__ = "ndtensor.torch.optim"
+    _buffer_names = ("square_avg", "acc_delta")
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: Number = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        capturable: bool = False,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, locals())
+
+    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
+        state = self.state[parameter]
+        count_step(state)
+        averages = buffers(state, parameter, *self._buffer_names)
+        apply(_formulas.adadelta, parameter, gradient, *averages, **{key: options[key] for key in ("lr", "rho", "eps")})

@@ -1,0 +1,41 @@
+"""Schedules of the learning rate. Their arguments, rates and state dicts are PyTorch's."""
+
+import functools
+
+from ndtensor.torch._front import not_offered
+from ndtensor.torch.optim._cycles import CosineAnnealingLR, CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
+from ndtensor.torch.optim._decays import (
+    ConstantLR,
+    ExponentialLR,
+    LambdaLR,
+    LinearLR,
+    MultiplicativeLR,
+    MultiStepLR,
+    PolynomialLR,
+    ReduceLROnPlateau,
+    StepLR,
+)
+from ndtensor.torch.optim._scheduler import ChainedScheduler, LRScheduler, SequentialLR
+
+_LRScheduler = LRScheduler  # the name that older programs subclass
+
+__all__ = [
+    "ChainedScheduler",
+    "ConstantLR",
+    "CosineAnnealingLR",
+    "CosineAnnealingWarmRestarts",
+    "CyclicLR",
+    "ExponentialLR",
+    "LRScheduler",
+    "LambdaLR",
+    "LinearLR",
+    "MultiStepLR",
+    "MultiplicativeLR",
+    "OneCycleLR",
+    "PolynomialLR",
+    "ReduceLROnPlateau",
+    "SequentialLR",
+    "StepLR",
+]
+
+__getattr__ = functools.partial(not_offered, __name__)
