@@ -1,0 +1,160 @@
+"""A loader's worker processes, and one pass over the data with them."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import multiprocessing
+import os
+import queue
+import signal
+import socket
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+from ndtensor.torch import get_default_dtype
+from ndtensor.torch.utils.data import _channel
+from ndtensor.torch.utils.data._reader import Exhausted, Reader
+from ndtensor.torch.utils.data._worker import GRACE_SECONDS, Failure, serve
+
+_Arrivals = queue.SimpleQueue[tuple[int, _channel.Frames | None]]
+_POLL_SECONDS = 0.5
+
+
+def _relay(worker: int, end: socket.socket, arrivals: _Arrivals) -> None:
+    try:
+        for frames in _channel.received(end):
+            arrivals.put((worker, frames))
+            del frames
+    finally:
+        arrivals.put((worker, None))
+        end.close()
+
+
+def _dismiss(owner: int, ends: list[socket.socket], processes: list[Any]) -> None:
+    if os.getpid() != owner:  # a forked child has a copy of the crew, but no say over it
+        return
+    for end in ends:
+        with contextlib.suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)
+    deadline = time.monotonic() + 2 * GRACE_SECONDS
+    for process in processes:
+        process.join(max(deadline - time.monotonic(), 0))
+        if process.is_alive():
+            process.kill()
+            process.join()
+
+
+class Crew:
+    """The workers. They end on ``close()``, or when this object is collected or its process ends."""
+
+    def __init__(
+        self, reader: Reader, count: int, seed: int, initialise: Callable[[int], object] | None, context: Any
+    ) -> None:
+        self.count, self.epoch = count, 0
+        self._ends: list[socket.socket] = []
+        self._processes: list[Any] = []
+        self._arrivals = _Arrivals()
+        self.close = weakref.finalize(self, _dismiss, os.getpid(), self._ends, self._processes)
+        interactive = not hasattr(sys.modules.get("__main__"), "__file__")  # then a new process cannot import it
+        parcel = _channel.Parcel((reader, initialise, get_default_dtype()), by_value=interactive)
+        try:
+            for id in range(count):
+                ours, theirs = _channel.connected_pair()
+                self._ends.append(ours)
+                with theirs:
+                    arguments = theirs, parcel, id, count, seed + id
+                    process = (context or multiprocessing).Process(target=serve, args=arguments, daemon=True)
+                    process.start()
+                self._processes.append(process)
+        except BaseException:
+            self.close()
+            for end in self._ends:
+                end.close()
+            raise
+        for id, end in enumerate(self._ends):
+            threading.Thread(target=_relay, args=(id, end, self._arrivals), name="DataLoader", daemon=True).start()
+
+    def ask(self, worker: int, number: int, indices: Any) -> None:
+        with contextlib.suppress(OSError):  # a death is reported by `answer`, after what was finished before it
+            _channel.send(self._ends[worker], _channel.encode((self.epoch, number, indices)))
+
+    def answer(self, deadline: float) -> tuple[int, int, Any] | None:
+        """The next worker to finish a request of this epoch, its number and its outcome. ``None`` if time runs out."""
+        while True:
+            left = deadline - time.monotonic()
+            try:
+                worker, frames = self._arrivals.get(timeout=max(min(left, _POLL_SECONDS), 0))
+            except queue.Empty:
+                for worker, process in enumerate(self._processes):
+                    if not process.is_alive():  # and a child of its own holds the socket open
+                        self._report_death(worker)
+                if left <= _POLL_SECONDS:
+                    return None
+                continue
+            if frames is None:
+                self._report_death(worker)
+            epoch, number, outcome = _channel.decode(frames)
+            if epoch == self.epoch:
+                return worker, number, outcome
+
+    def _report_death(self, worker: int) -> NoReturn:
+        self.close()
+        process = self._processes[worker]
+        cause = f"with exit code {process.exitcode}"
+        if process.exitcode < 0:
+            cause = f"on signal {-process.exitcode} ({signal.strsignal(-process.exitcode)})"
+        raise RuntimeError(
+            f"DataLoader worker {worker} (pid {process.pid}) exited unexpectedly {cause}. A killed worker has often "
+            "run out of memory; one that fails to start may need the script's work under `if __name__ == '__main__':`. "
+            "num_workers=0 shows the fault in this process"
+        )
+
+
+class Epoch:
+    """One pass: keeps ``prefetch`` requests with each worker, and hands their batches back."""
+
+    def __init__(self, crew: Crew, requests: Iterator[Any], prefetch: int, in_order: bool, timeout: float) -> None:
+        crew.epoch += 1
+        self._crew, self._epoch, self._requests = crew, crew.epoch, enumerate(requests)
+        self._in_order, self._timeout = in_order, timeout
+        self._waiting: dict[int, int] = {}  # the worker of each open request, oldest first
+        self._done: dict[int, Any] = {}
+        for worker in itertools.islice(itertools.cycle(range(crew.count)), prefetch * crew.count):
+            self._ask(worker)
+
+    def _ask(self, worker: int) -> None:
+        for number, indices in itertools.islice(self._requests, 1):
+            self._crew.ask(worker, number, indices)
+            self._waiting[number] = worker
+
+    def _wait(self) -> int:
+        """The number of the request to hand back next."""
+        deadline = time.monotonic() + (self._timeout or float("inf"))
+        while (number := next(iter(self._waiting if self._in_order else self._done), -1)) not in self._done:
+            if (answer := self._crew.answer(deadline)) is None:
+                self._crew.close()
+                raise RuntimeError(f"DataLoader timed out after {self._timeout} seconds of waiting for a batch")
+            self._done[answer[1]] = answer[2]
+        return number
+
+    def __call__(self) -> Any:
+        if self._waiting and not (self._crew.close.alive and self._crew.epoch == self._epoch):
+            raise RuntimeError(
+                "DataLoader: this iterator has lost its workers, to an error or, with persistent_workers, "
+                "to a newer iterator; iterate the loader again"
+            )
+        while self._waiting:
+            number = self._wait()
+            worker, outcome = self._waiting.pop(number), self._done.pop(number)
+            if outcome is Exhausted:
+                continue
+            self._ask(worker)
+            if isinstance(outcome, Failure):
+                raise outcome.error(worker)
+            return outcome
+        raise Exhausted
