@@ -1,5 +1,6 @@
 """ndtensor: the Array API standard, with autograd and storage views."""
 
+import types as _types
 import typing as _typing
 from math import e, inf, nan, pi
 
@@ -59,6 +60,7 @@ from ndtensor._ops.arithmetic import (
     trunc,
 )
 from ndtensor._ops.chunking import compute
+from ndtensor._ops.contractions import dot, inner, kron, outer, trace, vdot
 from ndtensor._ops.creation import (
     arange,
     empty,
@@ -103,9 +105,66 @@ from ndtensor._ops.logic import (
     signbit,
 )
 from ndtensor._ops.manipulation import concat, repeat, roll, stack, tile
+from ndtensor._ops.missing_values import (
+    nan_to_num,
+    nanargmax,
+    nanargmin,
+    nancumprod,
+    nancumsum,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
 from ndtensor._ops.padding import pad
-from ndtensor._ops.products import matmul, tensordot, vecdot
+from ndtensor._ops.pointwise import (
+    allclose,
+    angle,
+    around,
+    array_equal,
+    cbrt,
+    deg2rad,
+    exp2,
+    fmax,
+    fmin,
+    fmod,
+    heaviside,
+    isclose,
+    isneginf,
+    isposinf,
+    rad2deg,
+    sinc,
+)
+from ndtensor._ops.products import cross, matmul, tensordot, vecdot
 from ndtensor._ops.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
+from ndtensor._ops.rearranging import (
+    append,
+    argwhere,
+    array_split,
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    column_stack,
+    copy,
+    diag,
+    diagonal,
+    dstack,
+    flatnonzero,
+    hstack,
+    put_along_axis,
+    ravel,
+    rot90,
+    select,
+    sliding_window_view,
+    split,
+    swapaxes,
+    transpose,
+    vstack,
+)
+from ndtensor._ops.sampled import convolve, correlate, gradient, interp, logspace, polyval, trapezoid, vander
 from ndtensor._ops.searching import argmax, argmin, count_nonzero, nonzero, searchsorted, where
 from ndtensor._ops.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
 from ndtensor._ops.sorting import argsort, sort
@@ -123,6 +182,7 @@ from ndtensor._ops.statistical import (
     sum,
     var,
 )
+from ndtensor._ops.summaries import average, bincount, corrcoef, cov, cumprod, cumsum, digitize, histogram, ptp
 from ndtensor._ops.transcendental import (
     acos,
     acosh,
@@ -359,7 +419,15 @@ __all__ = [
 
 # NumPy's names, where the standard is silent.
 __all__ += [
-    "einsum", "median", "nanmedian", "nanpercentile", "nanquantile", "pad", "percentile", "quantile",
+    "allclose", "angle", "append", "argwhere", "around", "array_equal", "array_split", "atleast_1d", "atleast_2d",
+    "atleast_3d", "average", "bincount", "cbrt", "column_stack", "convolve", "copy", "corrcoef", "correlate", "cov",
+    "cross", "cumprod", "cumsum", "deg2rad", "diag", "diagonal", "digitize", "dot", "dstack", "einsum", "exp2",
+    "flatnonzero", "fmax", "fmin", "fmod", "gradient", "heaviside", "histogram", "hstack", "inner", "interp", "isclose",
+    "isneginf", "isposinf", "kron", "logspace", "median", "nan_to_num", "nanargmax", "nanargmin", "nancumprod",
+    "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd",
+    "nansum", "nanvar", "outer", "pad", "percentile", "polyval", "ptp", "put_along_axis", "quantile", "rad2deg",
+    "ravel", "rot90", "select", "sinc", "sliding_window_view", "split", "swapaxes", "trace", "transpose", "trapezoid",
+    "vander", "vdot", "vstack",
 ]  # fmt: skip
 
 __version__ = "0.1.0"
@@ -367,6 +435,8 @@ __array_api_version__ = "2025.12"
 
 newaxis = None
 strided = layout.strided
+lib = _types.SimpleNamespace(stride_tricks=_types.SimpleNamespace(sliding_window_view=sliding_window_view))
+"""Where NumPy keeps ``sliding_window_view``, and so where xarray looks for it."""
 
 # bfloat16 is left out of __all__ and resolved on first use, because its package is slow to import.
 if _typing.TYPE_CHECKING:

@@ -1,7 +1,8 @@
-"""Linear algebra: the standard's ``linalg`` extension."""
+"""Linear algebra: the standard's ``linalg`` extension, and NumPy's ``lstsq`` and ``norm``."""
 
 from numpy.linalg import LinAlgError
 
+from ndtensor._ops.contractions import lstsq, norm
 from ndtensor._ops.decompositions import (
     cholesky,
     eig,
@@ -30,11 +31,13 @@ __all__ = [
     "eigvals",
     "eigvalsh",
     "inv",
+    "lstsq",
     "matmul",
     "matrix_norm",
     "matrix_power",
     "matrix_rank",
     "matrix_transpose",
+    "norm",
     "outer",
     "pinv",
     "qr",

@@ -8,7 +8,8 @@ INTEGER_OR_BOOLEAN = [
     "all", "any", "argmax", "argmin", "argsort", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or",
     "bitwise_right_shift", "bitwise_xor", "count_nonzero", "equal", "greater", "greater_equal", "isfinite", "isin",
     "isinf", "isnan", "less", "less_equal", "linalg.matrix_rank", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "nonzero", "not_equal", "searchsorted", "signbit",
+    "logical_xor", "nonzero", "not_equal", "searchsorted", "signbit", "allclose", "argwhere", "array_equal", "digitize",
+    "flatnonzero", "isclose", "isneginf", "isposinf", "nanargmax", "nanargmin",
 ]  # fmt: skip
 
 CONSTANT = ["empty", "empty_like", "eye", "fft.fftfreq", "fft.rfftfreq", "ones", "ones_like", "zeros", "zeros_like"]

@@ -143,14 +143,17 @@ def take(x: Tensor, indices: Tensor, /, *, axis: int | None = None) -> Tensor:
     return _gather("take", x, (*[slice(None)] * checks.axis_of("take", axis, x.ndim), _indices("take", indices)))
 
 
-def take_along_axis(x: Tensor, indices: Tensor, /, *, axis: int = -1) -> Tensor:
-    """For each position of ``indices``, the element of ``x`` that it names along an axis."""
-    name = "take_along_axis"
-    x, indices = as_tensor(x, name), _indices(name, indices)
+def key_along_axis(name: str, x: Tensor, indices: Tensor, axis: int) -> Key:
+    indices = _indices(name, indices)
     axis = checks.axis_of(name, axis, x.ndim)
     if indices.ndim != x.ndim:
         raise ValueError(f"{name}: the indices have shape {indices.shape}, but need the dimensions of {x.shape}")
     checks.broadcast(name, *((*shape[:axis], 1, *shape[axis + 1 :]) for shape in (x.shape, indices.shape)))
     grids = np.indices(tuple(1 if at == axis else length for at, length in enumerate(x.shape)), sparse=True)
-    key = [indices if at == axis else from_host(grid, x._kind.place) for at, grid in enumerate(grids)]
-    return _gather(name, x, tuple(key))
+    return tuple([indices if at == axis else from_host(grid, x._kind.place) for at, grid in enumerate(grids)])
+
+
+def take_along_axis(x: Tensor, indices: Tensor, /, *, axis: int = -1) -> Tensor:
+    """For each position of ``indices``, the element of ``x`` that it names along an axis."""
+    x = as_tensor(x, "take_along_axis")
+    return _gather("take_along_axis", x, key_along_axis("take_along_axis", x, indices, axis))

@@ -171,25 +171,50 @@ def squared_modulus(x: Tensor) -> Tensor:
     return square(x.real) + square(x.imag) if x._kind.is_complex else square(x)
 
 
-def _variance(name: str, x: Tensor, axis: Axes | None, correction: float, keepdims: bool) -> Tensor:
-    axes, x = reduced_axes(name, x, axis), widened(x)
+def lost(name: str, correction: float, ddof: float | None) -> float:
+    """The degrees of freedom that a variance loses, under the standard's name or NumPy's."""
+    if ddof is not None:
+        if correction != 0:
+            raise ValueError(f"{name}: correction and ddof are two names for one argument; give only one")
+        correction = ddof
     if isinstance(correction, str) or not float(correction) >= 0:
         raise ValueError(f"{name}: the correction must be a number that is not negative, got {correction!r}")
-    freedom = _count(x, axes) - float(correction)
+    return float(correction)
+
+
+def _variance(name: str, x: Tensor, axis: Axes | None, correction: float, ddof: float | None, keepdims: bool) -> Tensor:
+    axes, x = reduced_axes(name, x, axis), widened(x)
+    freedom = _count(x, axes) - lost(name, correction, ddof)
     total = sum(squared_modulus(x - mean(x, axis=axes, keepdims=True)), axis=axes, keepdims=keepdims)
     return total / freedom if freedom > 0 else total * math.nan
 
 
-def var(x: Tensor, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False) -> Tensor:
-    """The variance, with ``N - correction`` as the divisor."""
+def var(
+    x: Tensor,
+    /,
+    *,
+    axis: Axes | None = None,
+    correction: float = 0.0,
+    keepdims: bool = False,
+    ddof: float | None = None,
+) -> Tensor:
+    """The variance, with ``N - correction`` as the divisor. ``ddof`` is NumPy's name for it."""
     x = as_tensor(x, "var", FLOATING)
-    return cast(_variance("var", x, axis, correction, keepdims), dtypes.real_of(x.dtype))
+    return cast(_variance("var", x, axis, correction, ddof, keepdims), dtypes.real_of(x.dtype))
 
 
-def std(x: Tensor, /, *, axis: Axes | None = None, correction: float = 0.0, keepdims: bool = False) -> Tensor:
-    """The standard deviation, with ``N - correction`` as the divisor."""
+def std(
+    x: Tensor,
+    /,
+    *,
+    axis: Axes | None = None,
+    correction: float = 0.0,
+    keepdims: bool = False,
+    ddof: float | None = None,
+) -> Tensor:
+    """The standard deviation, with ``N - correction`` as the divisor. ``ddof`` is NumPy's name for it."""
     x = as_tensor(x, "std", FLOATING)
-    return cast(root(_variance("std", x, axis, correction, keepdims)), dtypes.real_of(x.dtype))
+    return cast(root(_variance("std", x, axis, correction, ddof, keepdims)), dtypes.real_of(x.dtype))
 
 
 def _scan(op: Op, x: Tensor, axis: int | None, dtype: DTypeLike | None, initial: int | None) -> Tensor:

@@ -1,0 +1,158 @@
+"""Reductions that skip NaN. A skipped element gets a gradient of zero, and a lane of NaN alone gives NaN quietly."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from ndtensor._core import checks, dtypes
+from ndtensor._core.checks import Axes
+from ndtensor._core.convert import Operand, as_tensor, cast_real
+from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.operands import COPY, FLOATING, ORDERED, cast
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops import statistical
+from ndtensor._ops.arithmetic import root
+from ndtensor._ops.data_types import finfo
+from ndtensor._ops.searching import argmax, count_nonzero, where
+from ndtensor._ops.statistical import squared_modulus, widened
+from ndtensor._ops.summaries import cumprod, cumsum
+
+
+def _filled(name: str, x: Tensor, value: float) -> Tensor:
+    x = as_tensor(x, name)
+    return where(x.isnan(), value, x) if x._kind.floating else x
+
+
+def nansum(x: Tensor, /, axis: Axes | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
+    """``sum``, with NaN as 0."""
+    return statistical.sum(_filled("nansum", x, 0.0), axis=axis, dtype=dtype, keepdims=keepdims)
+
+
+def nanprod(
+    x: Tensor, /, axis: Axes | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """``prod``, with NaN as 1."""
+    return statistical.prod(_filled("nanprod", x, 1.0), axis=axis, dtype=dtype, keepdims=keepdims)
+
+
+def nancumsum(x: Tensor, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """``cumsum``, with NaN as 0."""
+    return cumsum(_filled("nancumsum", x, 0.0), axis, dtype)
+
+
+def nancumprod(x: Tensor, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """``cumprod``, with NaN as 1."""
+    return cumprod(_filled("nancumprod", x, 1.0), axis, dtype)
+
+
+def _floating(name: str, x: Tensor, dtype: DTypeLike | None) -> Tensor:
+    if dtype is None:
+        return as_tensor(x, name, FLOATING)
+    wanted = dtypes.as_dtype(dtype, name)
+    if dtypes.category(wanted) < dtypes.REAL:
+        raise TypeError(f"{name}: needs a floating-point dtype, got {wanted}")
+    return cast_real(name, as_tensor(x, name), wanted)
+
+
+def _average(x: Tensor, present: Tensor, axis: Axes | None, keepdims: bool, correction: float = 0) -> Tensor:
+    total = statistical.sum(where(present, x, 0.0), axis=axis, keepdims=keepdims)
+    count = cast(count_nonzero(present, axis=axis, keepdims=keepdims), dtypes.real_of(x.dtype)) - correction
+    return where(count > 0, total / where(count > 0, count, 1.0), math.nan)
+
+
+def nanmean(
+    x: Tensor, /, axis: Axes | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """The mean of the elements that are not NaN."""
+    x = _floating("nanmean", x, dtype)
+    return cast(_average(widened(x), ~x.isnan(), axis, keepdims), x.dtype)
+
+
+def _variance(name: str, x: Tensor, axis: Axes | None, correction: float, ddof: float | None, keepdims: bool) -> Tensor:
+    x, present = widened(x), ~x.isnan()
+    deviations = where(present, x - _average(x, present, axis, True), 0.0)
+    return _average(squared_modulus(deviations), present, axis, keepdims, statistical.lost(name, correction, ddof))
+
+
+def nanvar(
+    x: Tensor,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    correction: float = 0.0,
+    ddof: float | None = None,
+    keepdims: bool = False,
+) -> Tensor:
+    """``var`` of the elements that are not NaN."""
+    x = _floating("nanvar", x, dtype)
+    return cast(_variance("nanvar", x, axis, correction, ddof, keepdims), dtypes.real_of(x.dtype))
+
+
+def nanstd(
+    x: Tensor,
+    /,
+    axis: Axes | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    correction: float = 0.0,
+    ddof: float | None = None,
+    keepdims: bool = False,
+) -> Tensor:
+    """``std`` of the elements that are not NaN."""
+    x = _floating("nanstd", x, dtype)
+    return cast(root(_variance("nanstd", x, axis, correction, ddof, keepdims)), dtypes.real_of(x.dtype))
+
+
+def _extreme(name: str, x: Tensor, axis: Axes | None, keepdims: bool) -> Tensor:
+    x = as_tensor(x, name, ORDERED)
+    checks.axes_of(name, axis, x.ndim)
+    reduce: Callable[..., Tensor] = statistical.max if name.endswith("max") else statistical.min
+    out = reduce(_filled(name, x, -math.inf if name.endswith("max") else math.inf), axis=axis, keepdims=keepdims)
+    return where(statistical.all(x.isnan(), axis=axis, keepdims=keepdims), math.nan, out) if x._kind.floating else out
+
+
+def nanmax(x: Tensor, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
+    """The largest element that is not NaN."""
+    return _extreme("nanmax", x, axis, keepdims)
+
+
+def nanmin(x: Tensor, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
+    """The smallest element that is not NaN."""
+    return _extreme("nanmin", x, axis, keepdims)
+
+
+def _position(name: str, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
+    x = as_tensor(x, name).detach()
+    best = _extreme(name, x, axis, True)
+    if bool(best.isnan().any()):
+        raise ValueError(f"{name}: All-NaN slice encountered, which has no such element; drop or fill it first")
+    return argmax(x == best, axis=axis, keepdims=keepdims)
+
+
+def nanargmax(x: Tensor, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The index of the first largest element that is not NaN."""
+    return _position("nanargmax", x, axis, keepdims)
+
+
+def nanargmin(x: Tensor, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+    """The index of the first smallest element that is not NaN."""
+    return _position("nanargmin", x, axis, keepdims)
+
+
+def nan_to_num(
+    x: Tensor, /, *, nan: Operand = 0.0, posinf: Operand | None = None, neginf: Operand | None = None
+) -> Tensor:
+    """A copy with NaN replaced, and the infinities too: by default with the largest finite values."""
+    out = x = as_tensor(x, "nan_to_num")
+    if not x._kind.floating:
+        return COPY(x)
+    if x._kind.is_complex:
+        out = COPY(x)
+        out.real, out.imag = (nan_to_num(part, nan=nan, posinf=posinf, neginf=neginf) for part in (x.real, x.imag))
+        return out
+    top = finfo(x).max
+    for found, value, default in ((x.isnan(), nan, 0.0), (x == math.inf, posinf, top), (x == -math.inf, neginf, -top)):
+        out = where(found, default if value is None else value, out)
+    return cast(out, x.dtype)

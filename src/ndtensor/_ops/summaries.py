@@ -1,0 +1,178 @@
+"""NumPy's statistics beyond the standard: weighted means, covariances and counts."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ndtensor._core import checks, dtypes
+from ndtensor._core.checks import Axes
+from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors
+from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.operands import FLOATING, ORDERED, REAL_FLOATING, REAL_NUMERIC, Domain, cast, common_place
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops import statistical
+from ndtensor._ops.arithmetic import sqrt
+from ndtensor._ops.creation import linspace, zeros
+from ndtensor._ops.manipulation import concat
+from ndtensor._ops.matrices import adjoint
+from ndtensor._ops.rearranging import atleast_2d
+from ndtensor._ops.regions import write
+from ndtensor._ops.searching import searchsorted, where
+from ndtensor._ops.statistical import widened
+from ndtensor._ops.views import broadcast_to, diagonal, flip, moveaxis, reshape, squeeze
+
+_COUNTABLE = Domain("integer", (dtypes.BOOL, dtypes.INTEGER))
+
+
+def cumsum(x: Tensor, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """``cumulative_sum``; with no axis, of the flattened tensor."""
+    return statistical.cumulative_sum(reshape(x, -1) if axis is None else x, axis=axis, dtype=dtype)
+
+
+def cumprod(x: Tensor, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """``cumulative_prod``; with no axis, of the flattened tensor."""
+    return statistical.cumulative_prod(reshape(x, -1) if axis is None else x, axis=axis, dtype=dtype)
+
+
+def ptp(x: Tensor, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
+    """The largest element less the smallest."""
+    x = as_tensor(x, "ptp", REAL_NUMERIC)
+    return statistical.max(x, axis=axis, keepdims=keepdims) - statistical.min(x, axis=axis, keepdims=keepdims)
+
+
+def average(
+    x: Tensor, /, axis: Axes | None = None, weights: Operand | None = None, *, keepdims: bool = False
+) -> Tensor:
+    """The weighted mean. ``weights`` has the shape of ``x``, or of the axes that are averaged."""
+    if weights is None:
+        return statistical.mean(x, axis=axis, keepdims=keepdims)
+    x, w = as_tensors("average", (x, weights), FLOATING)
+    axes = checks.axes_of("average", axis, x.ndim)
+    if w.shape != x.shape:
+        if w.shape != tuple(x.shape[at] for at in axes):
+            raise ValueError(f"average: weights of shape {w.shape} fit neither shape {x.shape} nor its axes {axis}")
+        w = moveaxis(reshape(w, (*w.shape, *[1] * (x.ndim - w.ndim))), range(w.ndim), axes)
+    total = statistical.sum(widened(w), axis=axes, keepdims=keepdims)
+    if bool((total == 0).any()):
+        raise ZeroDivisionError("average: the weights sum to zero, so they cannot be normalized")
+    return cast(statistical.sum(widened(x) * w, axis=axes, keepdims=keepdims) / total, x.dtype)
+
+
+def _observation_weights(what: str, given: Any, x: Tensor) -> Tensor:
+    w = cast(as_tensor(given, "cov", ORDERED), dtypes.real_of(x.dtype))
+    if w.shape != x.shape[1:]:
+        raise ValueError(f"cov: {what} needs one value for each of {x.shape[1]} observations, got shape {w.shape}")
+    if bool((w < 0).any()):
+        raise ValueError(f"cov: {what} cannot be negative")
+    if what == "fweights" and bool((w != w.round()).any()):
+        raise TypeError("cov: fweights are counts, so they must be whole; use aweights for other weights")
+    return w
+
+
+def cov(
+    m: Tensor,
+    /,
+    y: Tensor | None = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: float | None = None,
+    fweights: Operand | None = None,
+    aweights: Operand | None = None,
+) -> Tensor:
+    """The covariance matrix of the rows of ``m`` and ``y``, or of their columns if ``rowvar`` is false.
+
+    The divisor is ``N - ddof``: by default ``N - 1``, or ``N`` with ``bias``. ``fweights`` count repeats of each
+    observation, and ``aweights`` are their relative weights.
+    """
+    given = as_tensors("cov", (m,) if y is None else (m, y), FLOATING)
+    if any(each.ndim > 2 for each in given):
+        raise ValueError(f"cov: needs at most 2 dimensions, got shapes {[each.shape for each in given]}")
+    rows = [atleast_2d(each) if rowvar or each.ndim < 2 else each.mT for each in given]
+    x = widened(concat(rows) if y is not None else rows[0])
+    lost: Any = (0 if bias else 1) if ddof is None else statistical.lost("cov", 0.0, ddof)
+    counts = None if fweights is None else _observation_weights("fweights", fweights, x)
+    shares = None if aweights is None else _observation_weights("aweights", aweights, x)
+    w = counts if shares is None else shares if counts is None else counts * shares
+    x = x - average(x, 1, w, keepdims=True)
+    if w is None:
+        out = x @ adjoint(x) * (1 / (x.shape[1] - lost) if x.shape[1] > lost else math.nan)
+    else:
+        freedom = w.sum() - (lost if shares is None else lost * (w * shares).sum() / w.sum())
+        out = x @ adjoint(x * w) / where(freedom > 0, freedom, math.nan)
+    return cast(squeeze(out), given[0].dtype)
+
+
+def corrcoef(x: Tensor, /, y: Tensor | None = None, rowvar: bool = True) -> Tensor:
+    """Pearson's correlation coefficients of the variables, which are laid out as for ``cov``."""
+    given = as_tensors("corrcoef", (x,) if y is None else (x, y), FLOATING)
+    c = atleast_2d(cov(widened(given[0]), None if y is None else given[1], rowvar))
+    spread = sqrt(diagonal(c).real)
+    out = c / spread[:, None] / spread
+    if not out._kind.is_complex:  # rounding may pass 1, and must not cut the gradient off there
+        out = out + (out.detach().clip(-1, 1) - out.detach())
+    return cast(squeeze(out), given[0].dtype)
+
+
+def _tally(name: str, slots: Tensor, weights: Any, length: int) -> Tensor:
+    if weights is None:
+        amounts = broadcast_to(slots.new_ones(()), slots.shape)
+    elif (amounts := as_tensor(weights, name, FLOATING)).shape != slots.shape:
+        raise ValueError(f"{name}: the weights have shape {amounts.shape}, but the values have {slots.shape}")
+    device = common_place(name, (slots, amounts)).device
+    wide = amounts.dtype if weights is None else dtypes.promote(amounts.dtype, dtypes.float64, name)
+    out = zeros(length, dtype=wide, device=device)
+    write(out, (reshape(slots, -1).to(device),), True, reshape(amounts, -1).to(device, wide), name, accumulate=True)
+    return cast(out, amounts.dtype)
+
+
+def bincount(x: Tensor, /, weights: Operand | None = None, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, 2, ... occurs in the 1-D ``x``, or the sum of its ``weights``."""
+    x = cast(as_tensor(x, "bincount", _COUNTABLE), dtypes.int64)
+    if x.ndim != 1:
+        raise ValueError(f"bincount: needs a 1-D tensor, got shape {x.shape}")
+    if x.size and (least := int(x.min())) < 0:
+        raise ValueError(f"bincount: the values cannot be negative, got {least}")
+    length = max(int(x.max()) + 1 if x.size else 0, checks.count("bincount", "minlength", minlength))
+    return _tally("bincount", x, weights, length)
+
+
+def _even_edges(x: Tensor, bins: int, span: Any) -> Tensor:
+    low, high = span if span is not None else (x.min(), x.max()) if x.size else (0.0, 1.0)
+    low, high = as_operand(low, "histogram"), as_operand(high, "histogram")
+    if not bool((low <= high) & (abs(low) < math.inf) & (abs(high) < math.inf)):
+        raise ValueError(f"histogram: the range must be finite and in order, got {low} to {high}; pass range=")
+    if low == high:
+        low, high = low - 0.5, high + 0.5
+    return linspace(low, high, bins + 1, dtype=x.dtype, device=x.device)
+
+
+def histogram(
+    x: Tensor,
+    /,
+    bins: Operand = 10,
+    range: tuple[Operand, Operand] | None = None,
+    density: bool = False,
+    weights: Operand | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The count in each bin, and the edges. ``bins`` is their number or their edges; the last bin is closed."""
+    x = widened(as_tensor(x, "histogram", REAL_FLOATING))
+    edges = as_tensor(bins, "histogram", ORDERED)
+    if not edges.ndim:
+        edges = _even_edges(x, checks.count("histogram", "bins", bins, 1), range)
+    elif range is not None or edges.ndim > 1 or not edges.size or bool((edges[1:] < edges[:-1]).any()):
+        raise ValueError("histogram: edges must be 1-D and ascending, and be given without a range")
+    slots = where(x == edges[-1], len(edges) - 1, searchsorted(edges, x, side="right"))
+    counts = _tally("histogram", slots, weights, len(edges) + 1)[1:-1].clone()
+    return (counts / statistical.diff(edges) / counts.sum() if density else counts), edges
+
+
+def digitize(x: Tensor, /, bins: Operand, right: bool = False) -> Tensor:
+    """The index of the bin of each element. ``bins`` ascend or descend, and hold their right edge if ``right``."""
+    edges = as_tensor(bins, "digitize", ORDERED)
+    side: Any = "left" if right else "right"
+    if edges.ndim != 1 or not bool((edges[1:] < edges[:-1]).any()):
+        return searchsorted(edges, x, side=side)
+    if bool((edges[1:] > edges[:-1]).any()):
+        raise ValueError("digitize: the bins must ascend or descend; sort them first")
+    return len(edges) - searchsorted(flip(edges), x, side=side)
