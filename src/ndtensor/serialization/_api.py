@@ -1,0 +1,122 @@
+"""``save`` and ``load``: their arguments, and the choice of a format. The formats are imported on first use."""
+
+from __future__ import annotations
+
+import io
+import os
+import pickle
+from collections.abc import Mapping
+from typing import IO, Any, NamedTuple, TypeAlias
+
+from ndtensor.serialization._errors import LoadError
+from ndtensor.serialization._locations import Locator, MapLocation
+
+FileLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes] | IO[bytes]
+
+SUFFIXES = {
+    ".h5": "hdf5", ".hdf5": "hdf5", ".hdf": "hdf5", ".safetensors": "safetensors", ".npy": "npy", ".npz": "npz",
+    ".zarr": "zarr",
+}  # fmt: skip
+
+
+class Request(NamedTuple):
+    """How a file is to be loaded. With ``stand_ins``, what is not allowed is replaced rather than refused."""
+
+    locator: Locator
+    trusted: bool = False
+    mapped: bool = False
+    stand_ins: bool = False
+    pickle_module: Any = None
+    pickle_options: Mapping[str, Any] = {}
+
+
+def _path_of(caller: str, f: Any, methods: tuple[str, ...]) -> str | None:
+    if isinstance(f, str | bytes | os.PathLike):
+        if isinstance(f, bytes) and (b"\0" in f or len(f) > 4096):
+            raise TypeError(f"{caller}: got the bytes of a file in place of its path; wrap them in io.BytesIO")
+        return os.fsdecode(f)
+    if isinstance(f, io.TextIOBase):
+        raise TypeError(f"{caller}: the file is open as text; open it in binary mode")
+    if not all(hasattr(f, method) for method in methods):
+        wanted = ", ".join(methods)
+        raise TypeError(f"{caller}: f must be a path or a binary file with {wanted}, got a {type(f).__name__}")
+    return None
+
+
+def _flag(caller: str, name: str, value: object) -> bool:
+    if value not in (None, True, False):
+        raise TypeError(f"{caller}: {name} must be True or False, got {value!r}")
+    return bool(value)
+
+
+def format_for(name: object) -> str:
+    """The format that a name asks for."""
+    suffix = os.path.splitext(name.rstrip("/" + os.sep))[1] if isinstance(name, str) else ""
+    return SUFFIXES.get(suffix.lower(), "torch")
+
+
+def save(
+    obj: Any, f: FileLike, pickle_module: Any = pickle, pickle_protocol: int = 2, *, compact: bool = False
+) -> None:
+    """Write an object that holds tensors to a path or a binary file.
+
+    The suffix chooses the format: ``.safetensors``, ``.h5`` or ``.hdf5``, ``.npy``, ``.npz`` or ``.zarr``. Any other
+    gets PyTorch's zip checkpoint, which holds whatever can be pickled and keeps views together. It stores a view's
+    whole storage, unless ``compact`` is true. A path is replaced in one step, so a failed save leaves the old file.
+    """
+    from ndtensor.serialization import _formats
+
+    path = _path_of("save", f, ("write",))
+    kind = format_for(getattr(f, "name", None) if path is None else path)
+    if not hasattr(pickle_module, "Pickler"):
+        raise TypeError(f"save: pickle_module must be a module with a Pickler, got {pickle_module!r}")
+    if type(pickle_protocol) is not int or pickle_protocol not in (-1, *range(2, pickle.HIGHEST_PROTOCOL + 1)):
+        raise ValueError(f"save: pickle_protocol must be from 2 to {pickle.HIGHEST_PROTOCOL}, got {pickle_protocol!r}")
+    if kind != "torch" and (pickle_module is not pickle or pickle_protocol != 2):
+        raise ValueError(f"save: the {kind} format holds no pickle, so leave out pickle_module and pickle_protocol")
+    protocol = pickle.HIGHEST_PROTOCOL if pickle_protocol < 0 else pickle_protocol
+    _formats.write(kind, obj, f if path is None else path, pickle_module, protocol, _flag("save", "compact", compact))
+
+
+def load(
+    f: FileLike,
+    map_location: MapLocation = None,
+    pickle_module: Any = None,
+    *,
+    weights_only: bool | None = None,
+    mmap: bool | None = None,
+    **pickle_load_args: Any,
+) -> Any:
+    """Read a file in any format that ``save`` writes, or PyTorch's legacy one. The content decides, not the name.
+
+    ``map_location`` is a device for all tensors, a dict from saved tags to devices, or a function of a CPU storage and
+    its tag. With ``"dask"`` and a path, nothing is read until it is needed. ``mmap=True`` maps the file copy-on-write.
+
+    Nothing in the file runs code unless ``weights_only=False`` or a ``pickle_module`` is given. A file that is refused
+    or damaged raises ``serialization.LoadError``. Other keywords, such as ``encoding``, go to the unpickler.
+    """
+    if _flag("load", "weights_only", weights_only) and pickle_module is not None:
+        raise RuntimeError("load: a pickle_module can run any code, so it cannot go with weights_only=True")
+    if pickle_module is not None and not hasattr(pickle_module, "Unpickler"):
+        raise TypeError(f"load: pickle_module must be a module with an Unpickler, got {pickle_module!r}")
+    if pickle_module is None and (unknown := pickle_load_args.keys() - {"encoding", "errors"}):
+        raise TypeError(f"load: unexpected keyword {min(unknown)!r}")
+    trusted = pickle_module is not None or (weights_only is not None and not weights_only)
+    options = {"encoding": "utf-8", **pickle_load_args}
+    return read(f, Request(Locator(map_location), trusted, _flag("load", "mmap", mmap), False, pickle_module, options))[
+        1
+    ]
+
+
+def read(f: FileLike, request: Request) -> tuple[str, Any]:
+    """The name of a file's format, and its contents."""
+    from ndtensor.serialization import _formats
+
+    path = _path_of("load", f, ("read", "seek", "tell"))
+    if path is None and request.mapped:
+        raise ValueError("load: mmap=True needs a path, not a file object")
+    try:
+        return _formats.read(f if path is None else path, request)
+    except LoadError as error:
+        error.args = (f"load: {'the stream' if path is None else repr(path)}: {error}",)
+        raise

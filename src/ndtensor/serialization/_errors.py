@@ -1,0 +1,65 @@
+"""The one error that a refused file gives."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import pickle
+from collections.abc import Iterator
+from typing import Any
+
+
+class LoadError(pickle.UnpicklingError, RuntimeError):
+    """A file is damaged, is in no known format, or holds something that is not allowed or not supported."""
+
+    __module__ = "ndtensor.serialization"
+
+
+def corrupt(cause: str) -> LoadError:
+    return LoadError(f"the file is corrupt: {cause}")
+
+
+def truncated(cause: str) -> LoadError:
+    return LoadError(f"the file is truncated: {cause}; copy or download it again")
+
+
+def require(condition: object, cause: str) -> None:
+    if not condition:
+        raise corrupt(cause)
+
+
+def printable(text: str, limit: int = 200) -> str:
+    """Text from a file, in a form that cannot steer a terminal."""
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
+    return shown + "..." * (len(text) > limit)
+
+
+@contextlib.contextmanager
+def parsing(what: str) -> Iterator[None]:
+    """Whatever a parser raises on bad bytes becomes a ``LoadError``. Faults of the machine pass."""
+    try:
+        yield
+    except (LoadError, MemoryError, ImportError):
+        raise
+    except Exception as error:
+        if (isinstance(error, OSError) and error.errno) or vars(error).get("_is_users_own"):
+            raise
+        raise corrupt(f"{what} cannot be read ({type(error).__name__}: {printable(str(error))})") from error
+
+
+@contextlib.contextmanager
+def users_own() -> Iterator[None]:
+    """What the user's own code raises says nothing about the file, so ``parsing`` lets it pass."""
+    try:
+        yield
+    except Exception as error:
+        vars(error)["_is_users_own"] = True
+        raise
+
+
+def extra(module: str, name: str) -> Any:
+    """An optional library."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(f"this format needs {module}; install it with: pip install 'ndtensor[{name}]'") from error

@@ -1,0 +1,355 @@
+"""Reading bytes from a file: at once and in parallel, through a map, or later from any process."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import itertools
+import math
+import mmap
+import os
+import threading
+import time
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ndtensor._core.convert import from_host
+from ndtensor._core.devices import Place, cpu
+from ndtensor._core.dtypes import DType
+from ndtensor._core.geometry import c_strides
+from ndtensor._core.tensor import Tensor, wrap
+from ndtensor.backend import get_num_threads
+from ndtensor.serialization._errors import LoadError, corrupt, parsing, printable, require, truncated
+
+Host: TypeAlias = np.ndarray[Any, Any]
+Box: TypeAlias = tuple[slice, ...]
+
+INFLATION_ALLOWANCE, INFLATION_RATIO = 512 << 20, 100
+_STEP = 1 << 19  # read and summed while it is still in the cache
+_SHARE = 16 << 20  # what one thread takes at a time
+_CLOCK_TICK = 0.02
+
+
+class Extent(NamedTuple):
+    """A run of a file's bytes. If ``packed`` is set, that many bytes in the file inflate to ``size``."""
+
+    name: str
+    start: int
+    size: int
+    crc: int | None = None
+    packed: int | None = None
+
+    def verify(self, crc: int) -> None:
+        if self.crc is not None and crc != self.crc:
+            raise corrupt(f"the checksum of '{printable(self.name)}' does not match its data")
+
+
+def _times(a: int, b: int) -> int:
+    """The product of two polynomials modulo that of CRC-32. The highest bit is the constant term."""
+    product = 0
+    for bit in range(31, -1, -1):
+        product ^= b * (a >> bit & 1)
+        b = b >> 1 ^ 0xEDB88320 * (b & 1)
+    return product
+
+
+@functools.lru_cache(maxsize=256)
+def _shift(size: int) -> int:
+    """The factor by which ``size`` more bytes multiply a checksum."""
+    if size < 2:
+        return 1 << (31 - 8 * size)
+    half = _shift(size // 2)
+    return _times(_times(half, half), _shift(size % 2))
+
+
+def stamp_of(status: os.stat_result) -> tuple[int, ...]:
+    """What changes when a file is replaced or written to."""
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def outwait(changed_ns: int) -> None:
+    """File times move in ticks, so a write in the same tick as the last one would go unseen."""
+    if 0 < (left := _CLOCK_TICK - (time.time_ns() - changed_ns) / 1e9) <= 2 * _CLOCK_TICK:
+        time.sleep(left)
+
+
+def changed(path: str) -> LoadError:
+    return LoadError(f"{path!r} has been changed, replaced or removed since this tensor was loaded; load it again")
+
+
+class Origin(NamedTuple):
+    """A file as it was when it was loaded."""
+
+    path: str
+    stamp: tuple[int, ...]
+
+    @contextlib.contextmanager
+    def reopened(self) -> Iterator[IO[bytes]]:
+        try:
+            file = open(self.path, "rb", buffering=0)  # noqa: SIM115
+        except FileNotFoundError:
+            raise changed(self.path) from None
+        with file:
+            self._check(file)
+            try:
+                yield file
+            finally:
+                self._check(file)
+
+    def _check(self, file: IO[bytes]) -> None:
+        if stamp_of(os.fstat(file.fileno())) != self.stamp:
+            raise changed(self.path)
+
+
+class Budget:
+    """How many bytes a file may unpack into."""
+
+    def __init__(self, size: int, trusted: bool) -> None:
+        self._limit = math.inf if trusted else INFLATION_ALLOWANCE + INFLATION_RATIO * size
+        self._spent = 0
+
+    def spend(self, size: int) -> None:
+        self._spent += size
+        if self._spent > self._limit:
+            raise LoadError(
+                f"it would inflate to {self._spent:,} bytes or more, over the limit of {self._limit:,} for a file of "
+                "its size; if you trust it, pass weights_only=False"
+            )
+
+
+class Source:
+    """An open file. Positions are those of the file object, and the content begins at ``start``."""
+
+    def __init__(self, file: IO[bytes], path: str | None = None, *, mapped: bool = False, trusted: bool = True) -> None:
+        self.file, self.path, self.mapped = file, path, mapped
+        self.start = file.tell()
+        file.seek(0, os.SEEK_END)
+        self.end = file.tell()
+        self.budget = Budget(self.end - self.start, trusted)
+        self._status = os.fstat(file.fileno()) if path else None
+        self._positional = path is not None and hasattr(os, "preadv")
+        self._lock = threading.Lock()
+        self._queue: list[tuple[Extent, memoryview]] = []
+
+    @functools.cached_property
+    def origin(self) -> Origin:
+        assert self.path is not None and self._status is not None
+        outwait(self._status.st_ctime_ns)
+        return Origin(os.path.realpath(self.path), stamp_of(self._status))
+
+    @functools.cached_property
+    def map(self) -> mmap.mmap:
+        return mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_COPY)
+
+    def read_into(self, position: int, out: memoryview) -> None:
+        while len(out):
+            if self._positional:
+                count = os.preadv(self.file.fileno(), [out], position)
+            else:
+                with self._lock:
+                    self.file.seek(position)
+                    if isinstance(self.file, io.BytesIO | io.FileIO | io.BufferedReader):
+                        count = self.file.readinto(out)
+                    else:
+                        data = self.file.read(min(len(out), _STEP))
+                        out[: (count := len(data))] = data
+            if not count:
+                raise truncated("it ends in the middle of its data")
+            position, out = position + count, out[count:]
+
+    def check(self, position: int, size: int) -> None:
+        require(position >= self.start and size >= 0, "a position or a size in it is negative")
+        if position + size > self.end:
+            raise truncated(f"it has {self.end - self.start:,} bytes, but refers to {position + size - self.start:,}")
+
+    def read(self, position: int, size: int) -> bytes:
+        self.check(position, size)
+        out = bytearray(size)
+        self.read_into(position, memoryview(out))
+        return bytes(out)
+
+    def inflated(self, extent: Extent) -> Iterator[bytes]:
+        """The bytes of a compressed extent, piece by piece."""
+        assert extent.packed is not None
+        inflater, left, crc = zlib.decompressobj(-zlib.MAX_WBITS), extent.size, 0
+        wrong = f"'{printable(extent.name)}' does not inflate to its stated size"
+        for at in range(0, extent.packed, _STEP):
+            data = self.read(extent.start + at, min(_STEP, extent.packed - at))
+            while not inflater.eof:
+                with parsing(f"'{printable(extent.name)}'"):
+                    piece = inflater.decompress(data, _STEP)
+                if not piece:
+                    break
+                data, left, crc = inflater.unconsumed_tail, left - len(piece), zlib.crc32(piece, crc)
+                require(left >= 0, wrong)
+                yield piece
+        require(not left, wrong)
+        extent.verify(crc)
+
+    def contents(self, extent: Extent) -> bytes:
+        if extent.packed is not None:
+            return b"".join(self.inflated(extent))
+        data = self.read(extent.start, extent.size)
+        extent.verify(zlib.crc32(data))
+        return data
+
+    def promise(self, extent: Extent, out: Host) -> None:
+        """Have ``settle`` fill a contiguous array with the last bytes of an extent. All of it is checked."""
+        self._queue.append((extent, out.reshape(-1).view(np.uint8).data))
+
+    def _inflate_into(self, extent: Extent, out: memoryview) -> None:
+        at = len(out) - extent.size
+        for piece in self.inflated(extent):
+            out[max(at, 0) : max(at + len(piece), 0)] = piece[max(-at, 0) :]
+            at += len(piece)
+
+    def _read_share(self, extent: Extent, out: memoryview, first: int) -> int:
+        position, part, crc = extent.start + extent.size - len(out) + first, out[first : first + _SHARE], 0
+        for at in range(0, len(part), _STEP):
+            self.read_into(position + at, part[at : at + _STEP])
+            if extent.crc is not None:
+                crc = zlib.crc32(part[at : at + _STEP], crc)
+        return crc
+
+    def settle(self) -> None:
+        """Read what has been promised."""
+        queue, self._queue = self._queue, []
+        jobs: list[Callable[[], Any]] = []
+        for extent, out in queue:
+            if extent.packed is None:
+                jobs += [functools.partial(self._read_share, extent, out, at) for at in range(0, len(out), _SHARE)]
+            else:
+                jobs.append(functools.partial(self._inflate_into, extent, out))
+        worth_threads = self.path is not None and sum(len(out) for _, out in queue) > _SHARE
+        results = iter(_run_all(jobs, min(get_num_threads(), 8) if worth_threads else 1))
+        for extent, out in queue:
+            if extent.packed is not None:
+                next(results)
+                continue
+            crc = zlib.crc32(self.read(extent.start, extent.size - len(out))) if extent.size > len(out) else 0
+            for at in range(0, len(out), _SHARE):
+                crc = (crc and _times(crc, _shift(min(_SHARE, len(out) - at)))) ^ next(results)
+            extent.verify(crc)
+
+
+def _run_all(jobs: Sequence[Callable[[], Any]], threads: int) -> list[Any]:
+    results: list[Any] = [None] * len(jobs)
+    waiting = iter(range(len(jobs)))
+
+    def work() -> None:
+        try:
+            for at in waiting:
+                results[at] = jobs[at]()
+        finally:
+            list(waiting)  # after a failure the others stop too
+
+    if threads < 2:
+        work()
+        return results
+    with ThreadPoolExecutor(threads - 1) as pool:
+        helpers = []
+        with contextlib.suppress(RuntimeError):  # no thread can start while the interpreter exits
+            helpers = [pool.submit(work) for _ in range(threads - 1)]
+        work()
+        for helper in helpers:
+            helper.result()
+    return results
+
+
+def swap_bytes(host: Host) -> None:
+    """Turn the other byte order into this machine's, in place."""
+    width = host.itemsize // 2 if host.dtype.kind == "c" else host.itemsize
+    host.reshape(-1).view(f"u{width}").byteswap(inplace=True)
+
+
+def lazy_tensor(
+    place: Place, read: Callable[[Box], Host], shape: tuple[int, ...], dtype: DType, grain: tuple[int, ...] | None
+) -> Tensor:
+    return wrap(place.backend.from_reader(read, shape, dtype, grain, place.index), place.of(dtype))
+
+
+class Layout(NamedTuple):
+    """An array in C order that fills the end of an extent."""
+
+    extent: Extent
+    dtype: DType
+    shape: tuple[int, ...]
+    swapped: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def start(self) -> int:
+        return self.extent.start + self.extent.size - self.nbytes
+
+    def read_box(self, source: Source, box: Box) -> Host:
+        out = np.empty([part.stop - part.start for part in box], self.dtype)
+        if out.shape == self.shape or self.extent.packed is not None:
+            whole = out if out.shape == self.shape else np.empty(self.shape, self.dtype)
+            source.promise(self.extent, whole)
+            source.settle()
+            out = whole if whole is out else whole[box].copy()
+        elif out.size:
+            cut = max(axis for axis, length in enumerate(self.shape) if out.shape[axis] != length)
+            strides = c_strides(self.shape, self.dtype.itemsize)
+            starts = itertools.product(*[range(p.start * s, p.stop * s, s) for p, s in zip(box[:cut], strides)])
+            first, runs = self.start + box[cut].start * strides[cut], out.reshape(math.prod(out.shape[:cut]), -1)
+            for offsets, run in zip(starts, runs.view(np.uint8)):
+                source.read_into(first + sum(offsets), run.data)
+        if self.swapped:
+            swap_bytes(out)
+        return out
+
+
+def _read_later(origin: Origin, layout: Layout, box: Box) -> Host:
+    with origin.reopened() as file:
+        return layout.read_box(Source(file, origin.path), box)
+
+
+class RawArray(NamedTuple):
+    """An array whose bytes lie in a file as they do in memory. ``shape_for_chunks`` may know a better shape."""
+
+    source: Source
+    layout: Layout
+    shape_for_chunks: Callable[[], Layout] | None = None
+
+    def on(self, place: Place, /) -> Tensor:
+        """On the CPU, the values are there only after ``source.settle()``."""
+        if place.is_cpu:
+            return from_host(self._host(), place)
+        if not (place.backend.lazy and self.source.path):
+            return from_host(self.now()._data, place)
+        layout, grain = self.shape_for_chunks() if self.shape_for_chunks else self.layout, None
+        if layout.extent.packed is not None:
+            self.source.budget.spend(layout.nbytes)
+            grain = layout.shape
+        read = functools.partial(_read_later, self.source.origin, layout)
+        return lazy_tensor(place, read, layout.shape, layout.dtype, grain)
+
+    def now(self) -> Tensor:
+        out = self.on(cpu())
+        self.source.settle()
+        return out
+
+    def _host(self) -> Host:
+        source, layout = self.source, self.layout
+        if source.mapped and layout.extent.packed is None and layout.nbytes and not layout.swapped:
+            return (
+                np.frombuffer(source.map, np.uint8, layout.nbytes, layout.start)
+                .view(layout.dtype)
+                .reshape(layout.shape)
+            )
+        source.budget.spend(layout.nbytes)
+        out = np.empty(layout.shape, layout.dtype)
+        source.promise(layout.extent, out)
+        if layout.swapped:
+            source.settle()
+            swap_bytes(out)
+        return out

@@ -1,0 +1,142 @@
+"""Sparse tensors, as far as files need them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ndtensor._core import checks, devices, dtypes
+from ndtensor._core.convert import from_host
+from ndtensor._core.dtypes import DType
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.creation import zeros
+from ndtensor._ops.regions import write
+
+_INDEX_COUNTS = {"sparse_coo": 1, "sparse_csr": 2}
+
+
+class SparseTensor:
+    """A sparse entry of a checkpoint. It can be looked at, made dense and saved again; it has no arithmetic.
+
+    ``parts`` are ``(indices, values)`` for the layout ``sparse_coo``, and ``(crow_indices, col_indices, values)`` for
+    ``sparse_csr``, with PyTorch's meanings.
+    """
+
+    __module__ = "ndtensor.serialization"
+    is_sparse = property(lambda self: self.layout.name == "sparse_coo", doc="Whether the layout is COO.")
+
+    def __init__(
+        self, layout: devices.layout, parts: Sequence[Tensor], shape: Sequence[int], *, is_coalesced: bool = False
+    ) -> None:
+        count = _INDEX_COUNTS.get(getattr(layout, "name", ""))
+        if count is None or len(parts) != count + 1 or not all(isinstance(part, Tensor) for part in parts):
+            raise ValueError("SparseTensor: needs sparse_coo with two tensors, or sparse_csr with three")
+        self._layout, self._parts, self._coalesced = layout, tuple(parts), is_coalesced
+        self._shape = checks.shape_of("SparseTensor", tuple(shape))
+        if not self._shapes_agree() or any(part.dtype not in (dtypes.int32, dtypes.int64) for part in parts[:-1]):
+            described = ", ".join(f"{part.dtype} {part.shape}" for part in parts)
+            raise ValueError(f"SparseTensor: the parts ({described}) do not fit the shape {self._shape}")
+
+    def _shapes_agree(self) -> bool:
+        first, values, shape = self._parts[0].shape, self._parts[-1].shape, self._shape
+        if self.is_sparse:
+            return len(first) == 2 and first[0] <= len(shape) and values == (first[1], *shape[first[0] :])
+        columns = self._parts[1].shape
+        batch = len(columns) - 1
+        if not 0 <= batch <= len(shape) - 2 or columns[:-1] != shape[:batch]:
+            return False
+        return first == (*shape[:batch], shape[batch] + 1) and values == (*columns, *shape[batch + 2 :])
+
+    def _checked_indices(self) -> list[np.ndarray[tuple[int, ...], np.dtype[np.int64]]]:
+        """The index parts on the host, after a check that they lie within the shape."""
+        found = [part._kind.backend.to_host(part._data) for part in self._parts[:-1]]
+        if self.is_sparse:
+            bounded = list(zip(found[0], self._shape))
+        else:
+            starts, columns = found
+            bounded = [(columns, self._shape[columns.ndim])]
+            ends_right = (starts[..., 0] == 0).all() and (starts[..., -1] == columns.shape[-1]).all()
+            if not ends_right or (starts[..., 1:] < starts[..., :-1]).any():
+                raise ValueError("SparseTensor: crow_indices must rise from 0 to the number of values")
+        if any(index.size and not 0 <= index.min() <= index.max() < length for index, length in bounded):
+            raise ValueError(f"SparseTensor: an index lies outside the shape {self._shape}")
+        return found
+
+    @property
+    def layout(self) -> devices.layout:
+        """``sparse_coo`` or ``sparse_csr``."""
+        return self._layout
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the dense tensor."""
+        return self._shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes of the dense tensor."""
+        return len(self._shape)
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype of the values."""
+        return self.values().dtype
+
+    @property
+    def device(self) -> devices.device:
+        """Where the values are."""
+        return self.values().device
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether the values require grad."""
+        return self.values().requires_grad
+
+    def _part(self, name: str, layout: str, at: int) -> Tensor:
+        if self._layout.name != layout:
+            raise TypeError(f"{name}: only the layout {layout} has this part, and this is {self._layout.name}")
+        return self._parts[at]
+
+    def values(self) -> Tensor:
+        """The stored values."""
+        return self._parts[-1]
+
+    def indices(self) -> Tensor:
+        """COO: the position of each value, with a row for each sparse axis."""
+        return self._part("indices", "sparse_coo", 0)
+
+    def crow_indices(self) -> Tensor:
+        """CSR: where the values of each row start."""
+        return self._part("crow_indices", "sparse_csr", 0)
+
+    def col_indices(self) -> Tensor:
+        """CSR: the column of each value."""
+        return self._part("col_indices", "sparse_csr", 1)
+
+    def is_coalesced(self) -> bool:
+        """Whether the COO indices are marked as sorted and distinct."""
+        return self._coalesced
+
+    def to_dense(self) -> Tensor:
+        """An ordinary tensor, through which gradients reach ``values()``. Values at the same index add up."""
+        found, values = self._checked_indices(), self.values()
+        if self.is_sparse:
+            axes = list(found[0])
+        else:
+            starts, columns = found
+            counts = np.diff(starts)
+            rows = np.repeat(np.arange(counts.size), counts.reshape(-1))
+            axes = [*np.unravel_index(rows, counts.shape), columns.reshape(-1)]
+        inner = self._shape[len(axes) :]
+        flat, size = np.zeros(len(axes[0]) if axes else len(values), np.int64), 1
+        for index, length in zip(axes, self._shape):
+            flat, size = flat * length + index, size * length
+        out = zeros((size, *inner), dtype=values.dtype, device=values.device)
+        if len(flat):
+            key = (from_host(flat, values._kind.place),)
+            write(out, key, True, values.reshape(len(flat), *inner), "to_dense", accumulate=True)
+        return out.reshape(self._shape)
+
+    def __repr__(self) -> str:
+        return f"SparseTensor(layout={self._layout.name}, shape={self._shape}, dtype={self.dtype})"
