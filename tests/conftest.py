@@ -1,5 +1,6 @@
 import contextlib
 import os
+import re
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it on import
 
@@ -15,11 +16,74 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(params=["cpu", "dask"])
+# The modules whose device-independent tests also run on the stand-in for CuPy.
+ALSO_ON_CUDA = {
+    "test_against_strict",
+    "test_creation",
+    "test_errors",
+    "test_op_table",
+    "test_special_values",
+    "test_view_machine",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the tests of the cuda device alone, on a real GPU")
+    parser.addoption("--device", help="run every device-independent test on this device alone")
+
+
+def pytest_configure(config):
+    if not config.getoption("--gpu"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that the results are the same on every machine
+        return
+    try:
+        xp.cuda.current_device()
+    except RuntimeError as error:
+        raise pytest.UsageError(f"--gpu needs real hardware. {error}") from None
+
+
+def pytest_generate_tests(metafunc):
+    chosen = [mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")]
+    if "device" in metafunc.fixturenames and not any("device" in re.findall(r"\w+", str(names)) for names in chosen):
+        devices = ["cpu", "dask", "cuda"][: 2 + (metafunc.definition.path.stem in ALSO_ON_CUDA)]
+        only = metafunc.config.getoption("--device")
+        metafunc.parametrize("device", [only] if only else devices, indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    def needs_a_gpu(item):
+        return "gpu" in item.fixturenames or (
+            hasattr(item, "callspec") and item.callspec.params.get("device") == "cuda"
+        )
+
+    if config.getoption("--gpu"):
+        config.hook.pytest_deselected(items=[item for item in items if not needs_a_gpu(item)])
+        items[:] = filter(needs_a_gpu, items)
+
+
+@pytest.fixture
+def two_gpus():
+    """Makes ``cuda:0`` and ``cuda:1`` usable, with separate memory, on the stand-in. Gives the pretend machine."""
+    pytest.importorskip("cupy")
+    from tests import cupy_stand_in
+
+    with cupy_stand_in.two_gpus() as machine:
+        yield machine
+
+
+@pytest.fixture
+def gpu(request):
+    """The last GPU, which is not the current one if there are two. It is real only under ``--gpu``."""
+    if not request.config.getoption("--gpu"):
+        request.getfixturevalue("two_gpus")
+    return f"cuda:{xp.cuda.device_count() - 1}"
+
+
+@pytest.fixture
 def device(request):
     """Each device that the device-independent tests run on. On Dask, even tiny tensors have uneven blocks."""
     with uneven_blocks() if request.param == "dask" else contextlib.nullcontext():
-        yield request.param
+        yield request.getfixturevalue("gpu") if request.param == "cuda" else request.param
 
 
 @pytest.fixture

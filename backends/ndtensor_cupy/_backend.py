@@ -1,23 +1,153 @@
-"""The backend class."""
+"""The backend class: picks the kernel for each name and dtype, and runs it on the GPU that holds its operands."""
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
-from ndtensor.backend import Array, WindowBackend
-from ndtensor_cupy import _devices
+import numpy as np
+
+from ndtensor.backend import Event, Kernel, Key, Seed, Window, WindowBackend, get_backend, with_scalars
+from ndtensor_cupy import _creation, _devices, _elementwise, _indexing, _linalg, _random, _routines, _transfers
+from ndtensor_cupy._arrays import SINGLE, Native, adopt, device_of, is_half, native
+from ndtensor_cupy._library import cupy
+
+_ROUTINES = _routines.KERNELS | _linalg.KERNELS
+
+
+def _native(x: Any) -> Any:
+    return native(x) if type(x) is Window else [native(each) for each in x] if type(x) is list else x
+
+
+def _on_windows(function: Kernel) -> Kernel:
+    def kernel(*operands: Any, **options: Any) -> Any:
+        first = operands[0]
+        index = (first if type(first) is Window else first[0] if type(first) is list else operands[1]).buffer.index
+        if options:
+            options = {key: native(x) if type(x) is Window else x for key, x in options.items()}
+        with cupy.cuda.Device(index):
+            result = function(*map(_native, operands), **options)
+        return tuple([adopt(each, index) for each in result]) if isinstance(result, tuple) else adopt(result, index)
+
+    return kernel
+
+
+def _through_float32(function: Kernel, dtype: np.dtype[Any]) -> Kernel:
+    def narrow(result: Native) -> Native:
+        if isinstance(result, tuple):
+            return tuple(map(narrow, result))
+        return result.astype(dtype) if result.dtype == SINGLE else result
+
+    return lambda *operands, **options: narrow(function(*[x.astype(SINGLE) for x in operands], **options))
 
 
 class CuPyBackend(WindowBackend):
-    """Tensors in the memory of NVIDIA GPUs. So far it finds the devices, and holds no tensors."""
+    """Tensors in the memory of NVIDIA GPUs."""
+
+    def kernel(self, name: str, dtype: np.dtype[Any]) -> Kernel:
+        own: Kernel | None = getattr(self, name.replace(".", "_"), None)
+        if own and name != "expit":
+            return own
+        if name in _routines.MOVERS:
+            return with_scalars(self, name, dtype, _on_windows(_routines.MOVERS[name]))
+        # cuBLAS accumulates a float16 product in float32 by itself.
+        widened = is_half(dtype) and name != "nextafter" and (name, dtype) != ("matmul", np.float16)
+        work = SINGLE if widened else dtype
+        function = _ROUTINES.get(name) or _elementwise.find(name, work)
+        if function is None:
+            raise NotImplementedError(f"{name}: the cuda device has no such kernel; compute it on x.cpu()")
+        kernel = _on_windows(_through_float32(function, dtype) if widened else function)
+        if name in _ROUTINES:
+            return functools.partial(self._unless_empty, name, kernel)
+        compares = name.startswith(("equal", "greater", "less", "not_equal"))  # with the scalar as it would be stored
+        return with_scalars(self, name, dtype if compares else work, kernel)
+
+    def _unless_empty(self, name: str, kernel: Kernel, *operands: Window, **options: Any) -> Any:
+        """Where there are no elements to send, the CPU gives the result or the error. cuFFT, for one, has neither."""
+        if any(x.size for x in operands):
+            return kernel(*operands, **options)
+        options = {key: np.zeros(x.shape, x.dtype) if type(x) is Window else x for key, x in options.items()}
+        on_host, index = get_backend("cpu").kernel(name, operands[0].dtype), operands[0].buffer.index
+        result = on_host(*[np.empty(x.shape, x.dtype) for x in operands], **options)
+        if isinstance(result, tuple):
+            return tuple(self.from_host(each, index) for each in result)
+        return self.from_host(result, index)
+
+    def astype(self, array: Window, dtype: np.dtype[Any]) -> Window:
+        with device_of(array):
+            value = native(array)
+            if "V" in (array.dtype.kind, dtype.kind) and dtype != array.dtype and SINGLE not in (dtype, array.dtype):
+                value = (value != 0 if dtype.kind == "b" else value).astype(SINGLE)  # not every pair has a cast
+            return adopt(value.astype(dtype, order="C"), array.buffer.index)
+
+    def copy(self, array: Window) -> Window:
+        return self.astype(array, array.dtype)
+
+    def update(self, name: str, array: Window, *operands: Any) -> None:
+        function = None if is_half(array.dtype) else _elementwise.ufunc(name, array.dtype)
+        if function is None:
+            self.write(array, (...,), self.run(name, array, *operands))
+            return
+        others = [native(x) if type(x) is Window else np.asarray(x, array.dtype)[()] for x in operands]
+        with device_of(array):
+            target = native(array)
+            function(target, *others, out=target)  # CuPy copies an operand that overlaps the output
+
+    def gather(self, array: Window, key: Key) -> Window:
+        return _indexing.gather(self, array, key)
+
+    def write(self, array: Window, key: Key, value: Any) -> None:
+        _indexing.write(self, array, key, value)
+
+    def scatter_add(self, array: Window, key: Key, value: Any) -> None:
+        _indexing.scatter_add(self, array, key, value)
+
+    def create(self, name: str, index: int | None, /, *args: Any, **options: Any) -> Window:
+        with cupy.cuda.Device(index):
+            return adopt(_creation.KERNELS[name](*args, **options), index or 0)
+
+    def draw(
+        self, name: str, index: int | None, key: Seed, size: int, dtype: np.dtype[Any], *parameters: Any
+    ) -> Window:
+        with cupy.cuda.Device(index):
+            return adopt(_random.draw(name, index or 0, key, size, dtype, *map(_native, parameters)), index or 0)
+
+    # Devices and transfer
 
     device_indices = staticmethod(_devices.indices)
+    empty_cache = staticmethod(_devices.empty_cache)
+    make_current = staticmethod(_devices.make_current)
+    memory_allocated = staticmethod(_devices.memory_allocated)
     resolve_index = staticmethod(_devices.resolve)
+    synchronize = staticmethod(_devices.synchronize)
+
+    cuda_array_interface = staticmethod(_transfers.cuda_array_interface)
+    empty_pinned = staticmethod(_transfers.empty_pinned)
+    is_pinned = staticmethod(_transfers.is_pinned)
+    to_host = staticmethod(_transfers.to_host)
+    unwrap = staticmethod(native)
+    wrap = staticmethod(_transfers.wrap)
 
     def owns(self, obj: object) -> bool:
-        return False
+        return hasattr(obj, "__cuda_array_interface__")
 
-    def from_host(self, *args: Any) -> Array:
-        raise NotImplementedError("cuda: this backend has no kernels yet")
+    def upload(self, host: np.ndarray[Any, Any], index: int | None) -> tuple[Window, Event | None]:
+        return _transfers.upload(host, index or 0)
 
-    to_host = scatter_add = from_host
+    def from_host(self, host: np.ndarray[Any, Any], index: int | None) -> Window:
+        array, reading = self.upload(host, index)
+        if reading is not None:
+            reading.synchronize()
+        return array
+
+    def move(self, array: Window, index: int | None) -> Window:
+        return _transfers.move(array, index or 0)
+
+    def dlpack(self, array: Window, **options: Any) -> Any:
+        return _transfers.dlpack(array, **options)
+
+    def from_dlpack(self, obj: Any) -> Any:
+        if obj.__dlpack_device__()[0] not in _transfers.DLPACK_TYPES:
+            return None
+        _devices.count()
+        return cupy.from_dlpack(obj)

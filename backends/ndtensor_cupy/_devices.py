@@ -3,33 +3,23 @@
 from __future__ import annotations
 
 import functools
-import importlib
-from typing import Any
 
-_INSTALL = "pip install 'ndtensor[cuda12]' for CUDA 12, or 'ndtensor[cuda13]' for CUDA 13"
-_OLDEST = 14
+from ndtensor_cupy._library import cupy
+
 _NO_DEVICE = 100  # cudaErrorNoDevice
 
-
-@functools.cache
-def library() -> Any:
-    """CuPy, which is slow to import."""
-    try:
-        cupy = importlib.import_module("cupy")
-    except ImportError as error:
-        raise RuntimeError(f"cuda: CuPy is needed, and importing it failed ({error}); {_INSTALL}") from None
-    if int(cupy.__version__.partition(".")[0]) < _OLDEST:
-        raise RuntimeError(f"cuda: CuPy {_OLDEST} or later is needed, and {cupy.__version__} is installed; {_INSTALL}")
-    return cupy
+used: set[int] = set()
+"""The GPUs that have been asked for. Touching any other would take up its memory with a context."""
 
 
 @functools.cache
 def count() -> int:
     """The number of GPUs, which is at least one."""
-    runtime = library().cuda.runtime
     try:
-        found = int(runtime.getDeviceCount())
-    except runtime.CUDARuntimeError as error:
+        found = int(cupy.cuda.runtime.getDeviceCount())
+    except RuntimeError as error:
+        if not hasattr(error, "status"):  # CuPy itself is missing
+            raise
         if error.status != _NO_DEVICE:
             raise RuntimeError(
                 f"cuda: CuPy is installed, but there is no usable NVIDIA driver ({error}); install or update the "
@@ -54,8 +44,29 @@ def indices() -> tuple[int, ...]:
 def resolve(index: int | None) -> int:
     found = count()
     if index is None:
-        return int(library().cuda.runtime.getDevice())
+        index = int(cupy.cuda.runtime.getDevice())
     if index >= found:
         known = "cuda:0" if found == 1 else f"one of cuda:0 to cuda:{found - 1}"
         raise RuntimeError(f"cuda: there is no GPU with index {index}; use {known}, or check CUDA_VISIBLE_DEVICES")
+    used.add(index)
     return index
+
+
+def make_current(index: int | None) -> None:
+    cupy.cuda.Device(index).use()
+
+
+def synchronize(index: int | None) -> None:
+    cupy.cuda.Device(index).synchronize()
+
+
+def memory_allocated(index: int | None) -> int:
+    with cupy.cuda.Device(index):
+        return int(cupy.get_default_memory_pool().used_bytes())
+
+
+def empty_cache() -> None:
+    for index in sorted(used):
+        with cupy.cuda.Device(index):
+            cupy.get_default_memory_pool().free_all_blocks()
+            cupy.get_default_pinned_memory_pool().free_all_blocks()

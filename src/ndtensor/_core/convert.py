@@ -216,6 +216,8 @@ def as_values(value: Any, like: Tensor, name: str) -> Any:
     if isinstance(value, _SEQUENCES):
         if like._kind.floating or not any(issubclass(kind, Tensor) for kind in _leaf_types(value, name)):
             return _convert(value, like.dtype, like._kind.place, None, name)
+    if isinstance(value, np.ndarray):  # like a list, it has no device of its own to clash
+        return _convert(value, None, like._kind.place, None, name)
     return as_operand(value, name)
 
 

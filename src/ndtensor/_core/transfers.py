@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import mmap
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
 from ndtensor._core import devices
+from ndtensor._core.aliases import Readers
 from ndtensor._core.devices import Place
 from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.graph import Node, announce, edge_of
-from ndtensor._core.storage import save
+from ndtensor._core.storage import save, storage_of
 from ndtensor._core.tensor import Tensor, wrap
-from ndtensor.backend import Array, Backend
+from ndtensor.backend import Array, Backend, Event
 
 _WORTH_LENDING = 1 << 20
 
@@ -56,7 +58,36 @@ def _can_lend(x: Tensor) -> bool:
     return x._storage is None or not x._storage.exposed or _is_mapped(x._storage.anchor)
 
 
-def transfer(x: Tensor, place: Place) -> Tensor:
+class _Upload:
+    """A device that is still reading a tensor. It stands among the saved values, which a write looks at first."""
+
+    __slots__ = ("__weakref__", "event", "host")
+
+    def __init__(self, host: Array, event: Event) -> None:
+        self.host, self.event = host, event
+
+    @property
+    def _storage(self) -> None:
+        """The write waits here, and then finds nothing to copy."""
+        self.event.synchronize()
+
+
+_uploads: set[Any] = set()
+
+
+def _hold_writes(x: Tensor, event: Event) -> None:
+    storage = storage_of(x)
+    if storage.exposed:  # other code may write to it unseen
+        event.synchronize()
+        return
+    _uploads.difference_update([upload for upload in list(_uploads) if upload.event.done])
+    upload: Any = _Upload(x._data, event)
+    _uploads.add(upload)
+    storage.readers = storage.readers or Readers()
+    storage.readers.add(weakref.ref(upload))
+
+
+def transfer(x: Tensor, place: Place, non_blocking: bool = False) -> Tensor:
     """``x`` itself if it is in the place already."""
     kind, target = x._kind, place.backend
     if kind.place is place:
@@ -64,6 +95,15 @@ def transfer(x: Tensor, place: Place) -> Tensor:
     if kind.place.is_cpu and target.lazy and _can_lend(x):
         kept = save(x, None)
         return _arrived(x, target.borrow(lambda: kept._data, place.index), place)
+    if kind.backend is target:
+        return _arrived(x, target.move(x._data, place.index), place)
+    if kind.place.is_cpu and (sent := target.upload(x._data, place.index)):
+        data, reading = sent
+        if reading is not None and non_blocking:
+            _hold_writes(x, reading)
+        elif reading is not None:
+            reading.synchronize()
+        return _arrived(x, data, place)
     host = kind.backend.to_host(kind.backend.copy(x._data) if kind.place.is_cpu else x._data)
     return _arrived(x, target.from_host(host, place.index), place)
 

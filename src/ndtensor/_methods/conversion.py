@@ -37,8 +37,8 @@ def to(
 ) -> Tensor:
     """Move or cast: ``to(device)``, ``to(dtype)``, ``to(device, dtype)`` or ``to(other_tensor)``.
 
-    Returns the tensor itself if nothing changes, unless ``copy`` is true. ``non_blocking`` allows a transfer to
-    finish later, which one on the CPU never does. ``chunks`` is as for ``rechunk``.
+    Returns the tensor itself if nothing changes, unless ``copy`` is true. ``non_blocking`` lets a copy from pinned
+    memory to a GPU finish later; a write to the source then waits for it. ``chunks`` is as for ``rechunk``.
     """
     places: list[Any] = [] if device is None else [device]
     kinds: list[Any] = [] if dtype is None else [dtype]
@@ -56,7 +56,7 @@ def to(
         raise TypeError(f"to: takes one device and one dtype at most, got {[*places, *kinds]}")
     out = cast_real("to", x, dtypes.as_dtype(kinds[0], "to")) if kinds else x
     if places and places[0] is not x._kind.place.device:
-        out = transfer(out, devices.place(places[0]))
+        out = transfer(out, devices.place(places[0]), non_blocking)
     if chunks is not None:
         return rechunk(out, chunks)
     return COPY(x) if copy and out is x else out

@@ -14,6 +14,7 @@ from ndtensor._core.graph import is_recorded
 from ndtensor._core.storage import alias, expose
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.transfers import transfer
+from ndtensor.backend import backend_names, get_backend
 
 _DLPACK_CPU = (1, 0)
 
@@ -48,7 +49,7 @@ def _host(name: str, x: Tensor, copy: bool | None) -> np.ndarray[Any, Any]:
         return backend.to_host(x._data).view()
     if copy is False:
         raise ValueError(f"{name}: copy=False, but a tensor on {x.device} must be copied to reach NumPy")
-    if copy is None and not backend.lazy:
+    if not backend.lazy:
         raise TypeError(f"{name}: this tensor is on {x.device}; call cpu() first, or numpy(force=True)")
     return backend.to_host(x._data)
 
@@ -64,6 +65,13 @@ def to_array(x: Tensor, /, dtype: Any = None, copy: bool | None = None) -> np.nd
     if copy is False:
         raise ValueError(f"conversion to NumPy: copy=False, but going from {x.dtype} to {dtype} needs a copy")
     return _host("conversion to NumPy", x, True).astype(dtype)
+
+
+def cuda_array_interface(x: Tensor, /) -> dict[str, Any]:
+    interface = x._kind.backend.cuda_array_interface(x._data)
+    check_export("__cuda_array_interface__", x)
+    expose(x)
+    return interface
 
 
 def dlpack_device(x: Tensor, /) -> tuple[int, int]:
@@ -95,12 +103,20 @@ def dlpack(
     return backend.dlpack(x._data, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
 
+def _shared(x: Any) -> Tensor:
+    if hasattr(x, "__dlpack_device__"):
+        for name in backend_names():
+            if name != "cpu" and (own := get_backend(name).from_dlpack(x)) is not None:
+                return asarray(own)
+    return asarray(np.from_dlpack(x), device="cpu")
+
+
 def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Tensor:
     """A tensor on the memory of any array that supports DLPack, or a copy if ``copy`` is true."""
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(f"from_dlpack: a {type(x).__name__} has no __dlpack__ method; use asarray")
     try:
-        source = x[...] if isinstance(x, Tensor) else asarray(np.from_dlpack(x), device="cpu")
+        source = x[...] if isinstance(x, Tensor) else _shared(x)
     except (BufferError, RuntimeError) as error:
         raise BufferError(
             f"from_dlpack: cannot take this {type(x).__name__} of {getattr(x, 'dtype', 'its dtype')}: {error}"

@@ -5,7 +5,7 @@ lacks, and it is found through the entry-point group ``ndtensor.backends``, unde
 """
 
 from ndtensor.backend._blas import one_blas_thread
-from ndtensor.backend._contract import Array, Backend, Kernel, Key
+from ndtensor.backend._contract import Array, Backend, Event, Kernel, Key
 from ndtensor.backend._draws import SEGMENT, Seed, draw_on_host
 from ndtensor.backend._registry import (
     backend_names,
@@ -15,7 +15,10 @@ from ndtensor.backend._registry import (
     one_thread,
     set_num_threads,
 )
+from ndtensor.backend._scalars import with_scalars
+from ndtensor.backend._selection import Selection, select
 from ndtensor.backend._sliding import Slide
+from ndtensor.backend._standard import StandardBackend
 from ndtensor.backend._windows import Buffer, Window, WindowBackend
 
 __all__ = [
@@ -23,10 +26,13 @@ __all__ = [
     "Array",
     "Backend",
     "Buffer",
+    "Event",
     "Kernel",
     "Key",
     "Seed",
+    "Selection",
     "Slide",
+    "StandardBackend",
     "Window",
     "WindowBackend",
     "backend_names",
@@ -36,5 +42,7 @@ __all__ = [
     "get_num_threads",
     "one_blas_thread",
     "one_thread",
+    "select",
     "set_num_threads",
+    "with_scalars",
 ]

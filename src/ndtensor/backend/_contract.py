@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,17 @@ Kernel: TypeAlias = Callable[..., Any]
 
 Key: TypeAlias = tuple[Any, ...]
 """An index with NumPy's meaning: integers, slices, ``None``, ``...``, and integer or boolean arrays."""
+
+
+class Event(Protocol):
+    """The end of a transfer that is under way."""
+
+    @property
+    def done(self) -> bool:
+        """Whether it has been reached."""
+
+    def synchronize(self) -> None:
+        """Wait for it."""
 
 
 class Backend(abc.ABC):
@@ -114,6 +125,17 @@ class Backend(abc.ABC):
     def from_host(self, host: np.ndarray[Any, Any], index: int | None) -> Array:
         """The values of ``host`` on a device. The caller gives ``host`` away, so it need not be copied."""
 
+    def upload(self, host: np.ndarray[Any, Any], index: int | None) -> tuple[Array, Event | None] | None:
+        """``from_host`` for memory that the caller keeps, or ``None`` to be given a copy instead.
+
+        With an event, ``host`` is still being read, and the core neither writes to it nor frees it until then.
+        """
+        return None
+
+    def move(self, array: Array, index: int | None) -> Array:
+        """A copy on another of this backend's devices."""
+        return self.from_host(self.to_host(array), index)
+
     @abc.abstractmethod
     def to_host(self, array: Array) -> np.ndarray[Any, Any]:
         """The values as a NumPy array. Only the ``cpu`` backend may return shared memory."""
@@ -134,6 +156,14 @@ class Backend(abc.ABC):
     def dlpack(self, array: Array, **options: Any) -> Any:
         """What ``__dlpack__`` returns."""
         return self.unwrap(array).__dlpack__(**options)
+
+    def from_dlpack(self, obj: Any) -> Any:
+        """The library's array on the memory of ``obj``, or ``None`` if that is not on one of these devices."""
+        return obj if self.owns(obj) else None
+
+    def cuda_array_interface(self, array: Array) -> dict[str, Any]:
+        """What ``__cuda_array_interface__`` is."""
+        raise AttributeError("__cuda_array_interface__: this tensor is not on a GPU; call cuda() first")
 
     def create(self, name: str, index: int | None, /, *args: Any, **options: Any) -> Array:
         """Run one of the standard's creation functions on a device."""
@@ -240,9 +270,11 @@ class Backend(abc.ABC):
 
     def expit(self, array: Array) -> Array:
         """The logistic function."""
-        xp = self.namespace
-        small = xp.exp(-xp.abs(array))
-        return xp.divide(xp.where(array < 0, small, 1.0), 1.0 + small)
+        abs, add, divide, exp, less, negative, where = (
+            self.kernel(name, array.dtype) for name in ("abs", "add", "divide", "exp", "less", "negative", "where")
+        )
+        small = exp(negative(abs(array)))
+        return divide(where(less(array, 0.0), small, 1.0), add(small, 1.0))
 
     def zero_unreached(self, gradient: Array, reached: Array) -> Array:
         """``where(reached, gradient, 0)`` for a gradient whose other elements are zero or not finite.

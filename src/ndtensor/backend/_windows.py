@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import threading
 from typing import Any
 
 import numpy as np
 
-from ndtensor.backend._contract import Backend, Key
+from ndtensor.backend._contract import Backend, Kernel, Key
 
 _Ints = tuple[int, ...]
 _addressing = threading.Lock()
@@ -77,6 +78,23 @@ def _c_strides(shape: _Ints, step: int) -> _Ints:
 
 class WindowBackend(Backend):
     """A backend whose arrays are ``Window``s. Views cost nothing; a subclass reads and writes through them."""
+
+    @functools.cached_property
+    def _kernel(self) -> Kernel:
+        return functools.cache(self.kernel)
+
+    def run(self, name: str, array: Window, /, *operands: Any, **options: Any) -> Any:
+        """Call a kernel whose first operand is ``array``."""
+        return self._kernel(name, array.dtype)(array, *operands, **options)
+
+    def fitted(self, value: Window, shape: _Ints) -> Window:
+        """``value`` broadcast to the shape that it is assigned to. Spare leading axes of length 1 are dropped."""
+        spare = max(value.ndim - len(shape), 0)
+        if any(n != 1 for n in value.shape[:spare]) or any(
+            n not in (1, m) for n, m in zip(value.shape[::-1], shape[::-1])
+        ):
+            raise ValueError(f"could not broadcast input array from shape {value.shape} into shape {shape}")
+        return self.broadcast_to(value.moved(value.shape[spare:], value.strides[spare:]), shape)
 
     def extent(self, anchor: Window) -> int:
         return int(anchor.buffer.nbytes())

@@ -1,0 +1,94 @@
+"""Products, factorizations and Fourier transforms, which fail where the CPU's do."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ndtensor.backend import Kernel
+from ndtensor_cupy._arrays import SINGLE, Native, dense
+from ndtensor_cupy._library import cupy, cupyx
+
+_SINGULAR, _NO_EIGENVALUES, _NO_SVD = "Singular matrix", "Eigenvalues did not converge", "SVD did not converge"
+
+
+def _raising(problem: str | None, function: Kernel) -> Kernel:
+    """CuPy ignores the status of cuSOLVER unless it is told not to. With no ``problem``, no status is a failure."""
+
+    def kernel(*operands: Native, **options: Any) -> Any:
+        try:
+            with cupyx.errstate(linalg="raise" if problem else "ignore"):
+                result = function(*operands, **options)
+        except np.linalg.LinAlgError:
+            raise np.linalg.LinAlgError(problem) from None
+        return tuple(map(dense, result)) if isinstance(result, tuple) else dense(result)
+
+    return kernel
+
+
+def _finite(x: Native) -> Native:
+    if not cupy.isfinite(x).all():
+        raise np.linalg.LinAlgError
+    return x
+
+
+def _no_nan(x: Native) -> Native:
+    if cupy.isnan(x).any():
+        raise np.linalg.LinAlgError
+    return x
+
+
+def _solve(a: Native, b: Native) -> Native:
+    """CuPy does not broadcast the stacks."""
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = (cupy.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b))
+    return cupy.linalg.solve(a, b) if b.size else cupy.empty(b.shape, b.dtype)
+
+
+def _matmul(x1: Native, x2: Native) -> Native:
+    if x1.dtype.kind == "b":
+        return cupy.matmul(x1.astype(SINGLE), x2.astype(SINGLE)) > 0
+    return cupy.matmul(x1, x2)
+
+
+def _vecdot(x1: Native, x2: Native) -> Native:
+    terms = (cupy.conj(x1) if x1.dtype.kind == "c" else x1) * x2
+    return cupy.sum(terms, axis=-1).astype(terms.dtype, copy=False)
+
+
+def _transform(name: str, x: Native, s: tuple[int, ...], axes: tuple[int, ...], norm: str) -> Native:
+    result = getattr(cupy.fft, name)(x, s=s, axes=axes, norm=norm)
+    return result.copy() if cupy.may_share_memory(result, x) else result
+
+
+def _irfftn(x: Native, s: tuple[int, ...], axes: tuple[int, ...], norm: str) -> Native:
+    """cuFFT's result is undefined unless the first and the Nyquist bin are real. The CPU ignores what else is there."""
+    x = _transform("ifftn", x, s[:-1], axes[:-1], norm) if len(axes) > 1 else x.copy()
+    for bin in {0, 0 if s[-1] % 2 else s[-1] // 2}:
+        x.imag[(slice(None),) * axes[-1] + (slice(bin, bin + 1),)].fill(0)
+    return cupy.fft.irfft(x, n=s[-1], axis=axes[-1], norm=norm)
+
+
+_NOT_FINITE = f"{_NO_EIGENVALUES}, or the matrix holds an infinity or NaN"
+
+KERNELS: dict[str, Kernel] = {
+    "matmul": _matmul,
+    "vecdot": _vecdot,
+    "linalg.cholesky": _raising("Matrix is not positive definite", lambda x: cupy.linalg.cholesky(x)),
+    "linalg.det": _raising(None, lambda x: cupy.linalg.det(x)),
+    "linalg.eig": _raising(_NOT_FINITE, lambda x: cupy.linalg.eig(_finite(x))),
+    "linalg.eigh": _raising(_NO_EIGENVALUES, lambda x: cupy.linalg.eigh(x)),
+    "linalg.eigvals": _raising(_NOT_FINITE, lambda x: cupy.linalg.eigvals(_finite(x))),
+    "linalg.eigvalsh": _raising(_NO_EIGENVALUES, lambda x: cupy.linalg.eigvalsh(x)),
+    "linalg.inv": _raising(_SINGULAR, lambda x: cupy.linalg.inv(x)),
+    "linalg.pinv": _raising(_NO_SVD, lambda x, rtol: cupy.linalg.pinv(_no_nan(x), rcond=rtol)),
+    "linalg.qr": _raising("QR factorization failed", lambda x, mode: cupy.linalg.qr(x, mode=mode)),
+    "linalg.slogdet": _raising(None, lambda x: cupy.linalg.slogdet(x)),
+    "linalg.solve": _raising(_SINGULAR, _solve),
+    "linalg.svd": _raising(_NO_SVD, lambda x, full_matrices: cupy.linalg.svd(_no_nan(x), full_matrices=full_matrices)),
+    "linalg.svdvals": _raising(_NO_SVD, lambda x: cupy.linalg.svd(_no_nan(x), compute_uv=False)),
+    **{f"fft.{name}": functools.partial(_transform, name) for name in ("fftn", "ifftn", "rfftn")},
+    "fft.irfftn": _irfftn,
+}

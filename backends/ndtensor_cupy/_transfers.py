@@ -1,0 +1,82 @@
+"""Copies between the host and the GPUs, and memory shared with other libraries."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ndtensor.backend import Event, Window
+from ndtensor_cupy import _devices
+from ndtensor_cupy._arrays import adopt, dense, device_of, native, share
+from ndtensor_cupy._library import cupy, cupyx
+
+DLPACK_TYPES = (2, 13)  # kDLCUDA and kDLCUDAManaged
+
+
+def empty_pinned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    if 0 in shape:  # CuPy would allocate nothing, and nothing is not pinned
+        return np.ndarray(shape, dtype, cupyx.empty_pinned((16,), np.uint8))
+    host: np.ndarray[Any, Any] = cupyx.empty_pinned(shape, dtype)
+    return host
+
+
+def is_pinned(host: np.ndarray[Any, Any]) -> bool:
+    return bool(_devices.used) and bool(cupy.cuda.pinned_memory.is_memory_pinned(host.ctypes.data))
+
+
+def upload(host: np.ndarray[Any, Any], index: int) -> tuple[Window, Event | None]:
+    """The driver has taken pageable memory by the time that ``set`` returns, but reads pinned memory later."""
+    host = np.asarray(host, order="C")
+    with cupy.cuda.Device(index):
+        value = cupy.empty(host.shape, host.dtype)
+        if not host.size:
+            return adopt(value, index), None
+        value.set(host)
+        return adopt(value, index), cupy.cuda.get_current_stream().record() if is_pinned(host) else None
+
+
+def to_host(array: Window) -> np.ndarray[Any, Any]:
+    with device_of(array):
+        host: np.ndarray[Any, Any] = native(array).get()
+    return host
+
+
+def move(array: Window, index: int) -> Window:
+    """The two GPUs' streams are not ordered, so wait for the source before the copy, and for the copy after it."""
+    with device_of(array):
+        source = dense(native(array))
+        cupy.cuda.get_current_stream().synchronize()
+    with cupy.cuda.Device(index):
+        value = source.copy() if array.size else cupy.empty(array.shape, array.dtype)
+        cupy.cuda.get_current_stream().synchronize()
+    return adopt(value, index)
+
+
+def wrap(obj: Any) -> tuple[Window, int]:
+    """The window on anything that has a ``__cuda_array_interface__``."""
+    _devices.count()
+    read_only = False
+    if not isinstance(obj, cupy.ndarray):
+        pointer, read_only = obj.__cuda_array_interface__["data"]
+        # asarray would copy it to the current GPU
+        with cupy.cuda.Device(cupy.cuda.runtime.pointerGetAttributes(pointer).device if pointer else None):
+            obj = cupy.asarray(obj)
+    window = share(obj)
+    window.writable = not read_only
+    return window, _devices.resolve(window.buffer.index)
+
+
+def dlpack(array: Window, copy: bool | None, **options: Any) -> Any:
+    """CuPy neither copies on export nor marks memory as read-only."""
+    if copy is False and not array.writable:
+        raise BufferError("__dlpack__: copy=False, but CuPy cannot export memory as read-only; pass copy=None")
+    with device_of(array):
+        value = native(array).copy() if copy or not array.writable else native(array)
+        return value.__dlpack__(copy=None, **options)
+
+
+def cuda_array_interface(array: Window) -> dict[str, Any]:
+    with device_of(array):
+        interface = dict(native(array).__cuda_array_interface__)
+    return interface | {"data": (interface["data"][0], not array.writable)}

@@ -1,0 +1,31 @@
+"""Two pretend GPUs, on which the CuPy backend's own code runs without a driver.
+
+NumPy does the arithmetic. Every name and every call is first bound against the installed CuPy, and the ways in
+which CuPy differs from NumPy are imitated, so a backend that leans on NumPy's behaviour fails here.
+It cannot show what the real kernels compute.
+"""
+
+import contextlib
+from unittest import mock
+
+from ndtensor_cupy import _devices, _library
+from tests.cupy_stand_in.machine import machine
+from tests.cupy_stand_in.modules import module
+
+
+def forget_devices():
+    _devices.count.cache_clear()
+    _devices.indices.cache_clear()
+    _devices.used.clear()
+
+
+@contextlib.contextmanager
+def two_gpus():
+    """Make ``cuda:0`` and ``cuda:1`` usable. Gives the machine, which counts the traffic."""
+    machine.reset()
+    forget_devices()
+    try:
+        with mock.patch.object(_library, "load", module):
+            yield machine
+    finally:
+        forget_devices()

@@ -1,0 +1,119 @@
+"""``cupy``, ``cupyx`` and their submodules. They have only the names that the installed ones have."""
+
+import contextlib
+import functools
+import gc
+import inspect
+import operator
+from types import SimpleNamespace
+
+import numpy as np
+
+from tests.cupy_stand_in import kernels, real
+from tests.cupy_stand_in.arrays import launch, ndarray, on_device, owner
+from tests.cupy_stand_in.machine import Device, Stream, machine
+
+
+def _live_arrays():
+    return [x for x in gc.get_objects() if type(x) is ndarray and hasattr(x, "_host")]
+
+
+@real.imitates("cupy.cuda.MemoryPool")
+class _Pool:
+    def used_bytes(self):
+        blocks = [owner(x._host) for x in _live_arrays() if x._device == machine.thread.current]
+        return sum({id(block): block.nbytes for block in blocks}.values())
+
+    def free_all_blocks(self):
+        machine.emptied.append(machine.thread.current)
+
+
+@real.imitates("cupy.cuda.PinnedMemoryPool")
+class _PinnedPool:
+    def free_all_blocks(self):
+        machine.emptied.append("pinned")
+
+
+def _empty_pinned(shape, dtype):
+    host = np.empty(shape, dtype)
+    machine.pinned[host.ctypes.data] = host
+    return host
+
+
+def _holder(pointer):
+    return next(x for x in _live_arrays() if x._host.ctypes.data == pointer)
+
+
+def _asarray(obj):
+    """What is on another device is copied to the current one."""
+    held = _holder(obj.__cuda_array_interface__["data"][0])
+    return on_device(held._host) if held._device == machine.thread.current else held.copy()
+
+
+def _from_dlpack(array):
+    kind, index = array.__dlpack_device__()
+    if kind != 2:
+        raise TypeError("CPU arrays cannot be directly imported to CuPy.")
+    with Device(index):
+        return on_device(array.__dlpack__(stream=1, max_version=(1, 0), copy=None)._host)
+
+
+@contextlib.contextmanager
+def _errstate(linalg):
+    before, machine.linalg = machine.linalg, linalg
+    try:
+        yield
+    finally:
+        machine.linalg = before
+
+
+_CLASSES = {"cupy.ndarray": ndarray, "cupy.ufunc": kernels.ufunc}
+_ON_THE_HOST = {
+    "cupy.asarray": _asarray,
+    "cupy.broadcast_to": lambda array, shape: on_device(np.broadcast_to(array._host, shape), array._device),
+    "cupy.cuda.Device": Device,
+    "cupy.cuda.get_current_stream": Stream,
+    "cupy.cuda.pinned_memory.is_memory_pinned": machine.is_pinned,
+    "cupy.cuda.runtime.getDevice": lambda: machine.thread.current,
+    "cupy.cuda.runtime.getDeviceCount": lambda: machine.count,
+    "cupy.cuda.runtime.pointerGetAttributes": lambda ptr: SimpleNamespace(device=_holder(ptr)._device),
+    "cupy.from_dlpack": _from_dlpack,
+    "cupy.get_default_memory_pool": _Pool,
+    "cupy.get_default_pinned_memory_pool": _PinnedPool,
+    "cupy.may_share_memory": lambda a, b: np.may_share_memory(a._host, b._host),
+    "cupy.random.RandomState": kernels.RandomState,
+    "cupyx.empty_pinned": _empty_pinned,
+    "cupyx.errstate": _errstate,
+}
+
+
+def _on_numpy(path):
+    name = path.removeprefix("cupy.")
+    if path.startswith("cupyx.scipy.special."):
+        import scipy.special
+
+        function = getattr(scipy.special, path.rpartition(".")[2])
+        return getattr(function, "__wrapped__", function)
+    return kernels.ROUTINES.get(name) or operator.attrgetter(name)(np)
+
+
+class _Module:
+    def __init__(self, path):
+        self._path = path
+
+    def __getattr__(self, name):
+        path = f"{self._path}.{name}"
+        original = real.find(path)
+        if inspect.ismodule(original):
+            found = module(path)
+        elif path in _CLASSES:
+            found = _CLASSES[path]
+        elif isinstance(original, real.find("cupy.ufunc")):
+            found = kernels.ufunc(path, _on_numpy(path))
+        else:
+            found = real.checked(path, _ON_THE_HOST.get(path) or functools.partial(launch, _on_numpy(path)))
+        setattr(self, name, found)
+        return found
+
+
+module = functools.cache(_Module)
