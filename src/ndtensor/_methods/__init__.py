@@ -13,7 +13,10 @@ from typing import TypeVar, cast
 from ndtensor._core.elementwise import operator, reflected
 from ndtensor._core.graph import Node
 from ndtensor._core.tensor import Tensor
-from ndtensor._methods import conversion, copying, formulas, memory, reductions, sampling, scalars, shapes, tracking
+from ndtensor._methods import conversion, copying, formulas, memory, rebinding, scalars, shapes, tracking
+from ndtensor._methods.pointwise_table import PointwiseMethods
+from ndtensor._methods.rebinding import rebinds
+from ndtensor._methods.structure_table import StructureMethods
 from ndtensor._ops import (
     arithmetic,
     chunking,
@@ -23,10 +26,9 @@ from ndtensor._ops import (
     logic,
     mutation,
     products,
-    transcendental,
     views,
 )
-from ndtensor._ops.mutation import augmented, in_place
+from ndtensor._ops.mutation import augmented
 
 _T = TypeVar("_T")
 
@@ -35,8 +37,9 @@ def _attribute(get: Callable[[Tensor], _T], put: Callable[[Tensor, _T], object] 
     return cast(_T, property(get, cast("Callable[[Tensor, _T], None] | None", put)))
 
 
-class Methods:
+class Methods(PointwiseMethods, StructureMethods):
     # Python's protocols
+    __init__ = rebinding.initialize
     __hash__ = object.__hash__
     __bool__ = scalars.to_bool
     __complex__ = scalars.to_complex
@@ -64,6 +67,7 @@ class Methods:
     __dlpack_device__ = exchange.dlpack_device
     numpy = exchange.numpy
     unwrap = exchange.unwrap
+    is_nonzero = scalars.is_nonzero
     item = scalars.item
     tolist = scalars.tolist
 
@@ -126,6 +130,7 @@ class Methods:
     grad_fn: Node | None = _attribute(tracking.grad_fn)
     is_leaf: builtins.bool = _attribute(tracking.is_leaf)
     requires_grad: builtins.bool = _attribute(tracking.requires_grad, tracking.requires_grad_)
+    retains_grad: builtins.bool = _attribute(tracking.retains_grad)
     backward = tracking.backward
     detach = tracking.detach
     detach_ = tracking.detach_
@@ -136,10 +141,16 @@ class Methods:
     # Storage
     itemsize: builtins.int = _attribute(memory.element_size)
     nbytes: builtins.int = _attribute(memory.nbytes)
+    is_sparse: builtins.bool = _attribute(memory.is_sparse)
     clone = memory.clone
     contiguous = memory.contiguous
     data_ptr = memory.data_ptr
     element_size = memory.element_size
+    get_device = memory.get_device
+    is_signed = memory.is_signed
+    resize_ = rebinding.resize_
+    resize_as_ = rebinding.resize_as_
+    set_ = rebinding.set_
     is_contiguous = memory.is_contiguous
     storage = memory.storage
     storage_offset = memory.storage_offset
@@ -152,6 +163,8 @@ class Methods:
     # Shapes and views
     T: Tensor = _attribute(shapes.t, formulas.set_t)
     mT: Tensor = _attribute(views.matrix_transpose, formulas.set_mt)
+    H: Tensor = _attribute(shapes.conjugate_transpose)
+    mH: Tensor = _attribute(shapes.adjoint)
     imag: Tensor = _attribute(views.imag, formulas.set_imag)
     real: Tensor = _attribute(views.real, formulas.set_real)
     as_strided = views.as_strided
@@ -167,9 +180,24 @@ class Methods:
     reshape = shapes.reshape
     reshape_as = shapes.reshape_as
     squeeze = shapes.squeeze
+    squeeze_ = rebinds(shapes.squeeze)
+    swapaxes = shapes.swapaxes
+    swapaxes_ = rebinds(shapes.swapaxes)
     t = shapes.t
+    t_ = rebinds(shapes.t)
     transpose = shapes.transpose
+    transpose_ = rebinds(shapes.transpose)
+    swapdims, swapdims_ = transpose, transpose_
     unsqueeze = shapes.unsqueeze
+    unsqueeze_ = rebinds(shapes.unsqueeze)
+    adjoint = shapes.adjoint
+    broadcast_to = shapes.broadcast_to
+    is_same_size = shapes.is_same_size
+    movedim = shapes.movedim
+    moveaxis = movedim
+    ravel = shapes.ravel
+    sum_to_size = shapes.sum_to_size
+    unflatten = shapes.unflatten
     view = shapes.view
     view_as = shapes.view_as
 
@@ -191,7 +219,8 @@ class Methods:
     to = conversion.to
     to_device = conversion.to_device
     type_as = conversion.type_as
-    type = conversion.type_
+    type = rebinding.type_
+    new = rebinding.new
     bfloat16 = conversion.caster("bfloat16")
     bool = conversion.caster("bool")
     byte = conversion.caster("uint8")
@@ -211,164 +240,8 @@ class Methods:
     persist = chunking.persist
     rechunk = chunking.rechunk
 
-    # Reductions and products
-    all = reductions.all
-    any = reductions.any
-    argmax = reductions.argmax
-    argmin = reductions.argmin
-    max = reductions.max
-    mean = reductions.mean
-    min = reductions.min
-    prod = reductions.prod
-    std = reductions.std
-    sum = reductions.sum
-    var = reductions.var
-    matmul = products.matmul
 
-    # Random numbers
-    bernoulli = sampling.bernoulli
-    bernoulli_ = sampling.bernoulli_
-    cauchy_ = sampling.cauchy_
-    exponential_ = sampling.exponential_
-    geometric_ = sampling.geometric_
-    log_normal_ = sampling.log_normal_
-    multinomial = sampling.multinomial
-    normal_ = sampling.normal_
-    random_ = sampling.random_
-    uniform_ = sampling.uniform_
-
-    # Elementwise
-    add = formulas.add
-    add_ = formulas.add_
-    sub = formulas.sub
-    sub_ = formulas.sub_
-    where = formulas.where
-    abs = arithmetic.abs
-    abs_ = in_place(arithmetic.abs)
-    acos = transcendental.acos
-    acos_ = in_place(transcendental.acos)
-    acosh = transcendental.acosh
-    acosh_ = in_place(transcendental.acosh)
-    asin = transcendental.asin
-    asin_ = in_place(transcendental.asin)
-    asinh = transcendental.asinh
-    asinh_ = in_place(transcendental.asinh)
-    atan = transcendental.atan
-    atan_ = in_place(transcendental.atan)
-    atan2 = transcendental.atan2
-    atan2_ = in_place(transcendental.atan2)
-    atanh = transcendental.atanh
-    atanh_ = in_place(transcendental.atanh)
-    ceil = arithmetic.ceil
-    ceil_ = in_place(arithmetic.ceil)
-    clip = arithmetic.clip
-    clip_ = in_place(arithmetic.clip)
-    copysign = arithmetic.copysign
-    copysign_ = in_place(arithmetic.copysign)
-    cos = transcendental.cos
-    cos_ = in_place(transcendental.cos)
-    cosh = transcendental.cosh
-    cosh_ = in_place(transcendental.cosh)
-    divide = arithmetic.divide
-    divide_ = in_place(arithmetic.divide)
-    exp = transcendental.exp
-    exp_ = in_place(transcendental.exp)
-    expm1 = transcendental.expm1
-    expm1_ = in_place(transcendental.expm1)
-    floor = arithmetic.floor
-    floor_ = in_place(arithmetic.floor)
-    floor_divide = arithmetic.floor_divide
-    floor_divide_ = in_place(arithmetic.floor_divide)
-    hypot = arithmetic.hypot
-    hypot_ = in_place(arithmetic.hypot)
-    log = transcendental.log
-    log_ = in_place(transcendental.log)
-    log10 = transcendental.log10
-    log10_ = in_place(transcendental.log10)
-    log1p = transcendental.log1p
-    log1p_ = in_place(transcendental.log1p)
-    log2 = transcendental.log2
-    log2_ = in_place(transcendental.log2)
-    multiply = arithmetic.multiply
-    multiply_ = in_place(arithmetic.multiply)
-    negative = arithmetic.negative
-    negative_ = in_place(arithmetic.negative)
-    nextafter = arithmetic.nextafter
-    nextafter_ = in_place(arithmetic.nextafter)
-    pow = arithmetic.pow
-    pow_ = in_place(arithmetic.pow)
-    reciprocal = arithmetic.reciprocal
-    reciprocal_ = in_place(arithmetic.reciprocal)
-    remainder = arithmetic.remainder
-    remainder_ = in_place(arithmetic.remainder)
-    round = arithmetic.round
-    round_ = in_place(arithmetic.round)
-    sign = arithmetic.sign
-    sign_ = in_place(arithmetic.sign)
-    sin = transcendental.sin
-    sin_ = in_place(transcendental.sin)
-    sinh = transcendental.sinh
-    sinh_ = in_place(transcendental.sinh)
-    sqrt = arithmetic.sqrt
-    sqrt_ = in_place(arithmetic.sqrt)
-    square = arithmetic.square
-    square_ = in_place(arithmetic.square)
-    tan = transcendental.tan
-    tan_ = in_place(transcendental.tan)
-    tanh = transcendental.tanh
-    tanh_ = in_place(transcendental.tanh)
-    trunc = arithmetic.trunc
-    trunc_ = in_place(arithmetic.trunc)
-    bitwise_and = logic.bitwise_and
-    bitwise_and_ = in_place(logic.bitwise_and)
-    bitwise_or = logic.bitwise_or
-    bitwise_or_ = in_place(logic.bitwise_or)
-    bitwise_xor = logic.bitwise_xor
-    bitwise_xor_ = in_place(logic.bitwise_xor)
-    bitwise_left_shift = logic.bitwise_left_shift
-    bitwise_left_shift_ = in_place(logic.bitwise_left_shift)
-    bitwise_right_shift = logic.bitwise_right_shift
-    bitwise_right_shift_ = in_place(logic.bitwise_right_shift)
-    logical_and = logic.logical_and
-    logical_and_ = in_place(logic.logical_and)
-    logical_not = logic.logical_not
-    logical_not_ = in_place(logic.logical_not)
-    logical_or = logic.logical_or
-    logical_or_ = in_place(logic.logical_or)
-    logical_xor = logic.logical_xor
-    logical_xor_ = in_place(logic.logical_xor)
-    bitwise_not = logic.bitwise_invert
-    bitwise_not_ = in_place(logic.bitwise_invert)
-    clamp = arithmetic.clip
-    clamp_ = in_place(arithmetic.clip)
-    div = arithmetic.divide
-    div_ = in_place(arithmetic.divide)
-    mul = arithmetic.multiply
-    mul_ = in_place(arithmetic.multiply)
-    neg = arithmetic.negative
-    neg_ = in_place(arithmetic.negative)
-    conj = arithmetic.conj
-    logaddexp = transcendental.logaddexp
-    maximum = arithmetic.maximum
-    minimum = arithmetic.minimum
-    isfinite = logic.isfinite
-    isinf = logic.isinf
-    isnan = logic.isnan
-    signbit = logic.signbit
-    eq = logic.equal
-    eq_ = in_place(logic.equal)
-    ne = logic.not_equal
-    ne_ = in_place(logic.not_equal)
-    lt = logic.less
-    lt_ = in_place(logic.less)
-    le = logic.less_equal
-    le_ = in_place(logic.less_equal)
-    gt = logic.greater
-    gt_ = in_place(logic.greater)
-    ge = logic.greater_equal
-    ge_ = in_place(logic.greater_equal)
-
-
-for _name, _member in vars(Methods).items():
-    if callable(_member) or isinstance(_member, property):
-        setattr(Tensor, _name, _member)
+for _table in (PointwiseMethods, StructureMethods, Methods):
+    for _name, _member in vars(_table).items():
+        if callable(_member) or isinstance(_member, property):
+            setattr(Tensor, _name, _member)

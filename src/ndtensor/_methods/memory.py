@@ -132,6 +132,21 @@ def data_ptr(x: Tensor, /) -> int:
     return x._kind.backend.address(x._data)
 
 
+def get_device(x: Tensor, /) -> int:
+    """The index of the tensor's device, or -1 if it has none."""
+    return -1 if x.device.index is None else x.device.index
+
+
+def is_signed(x: Tensor, /) -> bool:
+    """Whether the dtype has negative numbers."""
+    return x.dtype.kind not in "bu"
+
+
+def is_sparse(x: Tensor, /) -> bool:
+    """Always false: every tensor is strided."""
+    return x.layout is not devices.layout.strided
+
+
 def element_size(x: Tensor, /) -> int:
     """The bytes in one element."""
     return x.dtype.itemsize

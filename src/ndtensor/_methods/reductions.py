@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, overload
 
 from ndtensor._core import checks
 from ndtensor._core.checks import Axes
-from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.dtypes import DTypeLike, int64
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops import arithmetic, searching, statistical
 from ndtensor._ops.indexing import take_along_axis
@@ -18,7 +18,7 @@ class _Unset:
         return "..."
 
 
-_UNSET: Any = _Unset()
+UNSET: Any = _Unset()
 
 
 class ValuesAndIndices(NamedTuple):
@@ -26,21 +26,27 @@ class ValuesAndIndices(NamedTuple):
     indices: Tensor
 
 
-def _over(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims: Any, out: None) -> dict[str, Any]:
+def over(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims: Any, out: None) -> dict[str, Any]:
     """The ``axis`` and ``keepdims`` that a method's arguments mean."""
     if out is not None:  # NumPy's functions pass out=None when they call a method
         raise TypeError(f"{name}: out= is not supported; assign the result instead")
     if keepdim is not False and keepdim is not None:  # NumPy has dtype or out in this position
         checks.flag(name, "keepdim", keepdim)
-    if (dim is not None and axis is not _UNSET) or (keepdim and keepdims is not _UNSET):
+    if (dim is not None and axis is not UNSET) or (keepdim and keepdims is not UNSET):
         raise TypeError(f"{name}: give dim and keepdim, or axis and keepdims, not both spellings of one")
     if dim is not None:
         if x._data.ndim == 0:  # PyTorch lets it have an axis 0
             checks.axes_of(name, dim, 1)
             dim = None
-        elif isinstance(dim, tuple | list) and not dim and keepdims is _UNSET and name not in ("all", "any"):
+        elif isinstance(dim, tuple | list) and not dim and keepdims is UNSET and name not in ("all", "any"):
             dim = None  # to PyTorch, no axes means all of them
-    return {"axis": dim if axis is _UNSET else axis, "keepdims": keepdim if keepdims is _UNSET else keepdims}
+    return {"axis": dim if axis is UNSET else axis, "keepdims": keepdim if keepdims is UNSET else keepdims}
+
+
+def accumulator(x: Tensor, dtype: DTypeLike | None, axis: Any = UNSET, keepdims: Any = UNSET) -> DTypeLike | None:
+    """PyTorch adds narrow unsigned integers up in int64, and NumPy in uint64."""
+    own = x._kind.dtype
+    return int64 if own.kind == "u" and own.itemsize < 8 and dtype is None and axis is keepdims is UNSET else dtype
 
 
 def _cast(name: str, x: Tensor, dtype: DTypeLike | None) -> Tensor:
@@ -57,12 +63,14 @@ def sum(
     keepdim: bool = False,
     *,
     dtype: DTypeLike | None = None,
-    axis: Axes | None = _UNSET,
-    keepdims: bool = _UNSET,
+    axis: Axes | None = UNSET,
+    keepdims: bool = UNSET,
     out: None = None,
 ) -> Tensor:
     """The sum over axes, or over all."""
-    return statistical.sum(x, dtype=dtype, **_over("sum", x, dim, keepdim, axis, keepdims, out))
+    return statistical.sum(
+        x, dtype=accumulator(x, dtype, axis, keepdims), **over("sum", x, dim, keepdim, axis, keepdims, out)
+    )
 
 
 def prod(
@@ -72,12 +80,14 @@ def prod(
     keepdim: bool = False,
     *,
     dtype: DTypeLike | None = None,
-    axis: Axes | None = _UNSET,
-    keepdims: bool = _UNSET,
+    axis: Axes | None = UNSET,
+    keepdims: bool = UNSET,
     out: None = None,
 ) -> Tensor:
     """The product over axes, or over all."""
-    return statistical.prod(x, dtype=dtype, **_over("prod", x, dim, keepdim, axis, keepdims, out))
+    return statistical.prod(
+        x, dtype=accumulator(x, dtype, axis, keepdims), **over("prod", x, dim, keepdim, axis, keepdims, out)
+    )
 
 
 def mean(
@@ -87,12 +97,12 @@ def mean(
     keepdim: bool = False,
     *,
     dtype: DTypeLike | None = None,
-    axis: Axes | None = _UNSET,
-    keepdims: bool = _UNSET,
+    axis: Axes | None = UNSET,
+    keepdims: bool = UNSET,
     out: None = None,
 ) -> Tensor:
     """The mean over axes, or over all."""
-    return statistical.mean(_cast("mean", x, dtype), **_over("mean", x, dim, keepdim, axis, keepdims, out))
+    return statistical.mean(_cast("mean", x, dtype), **over("mean", x, dim, keepdim, axis, keepdims, out))
 
 
 def all(
@@ -101,12 +111,12 @@ def all(
     dim: Axes | None = None,
     keepdim: bool = False,
     *,
-    axis: Axes | None = _UNSET,
-    keepdims: bool = _UNSET,
+    axis: Axes | None = UNSET,
+    keepdims: bool = UNSET,
     out: None = None,
 ) -> Tensor:
     """Whether every element is true."""
-    return statistical.all(x, **_over("all", x, dim, keepdim, axis, keepdims, out))
+    return statistical.all(x, **over("all", x, dim, keepdim, axis, keepdims, out))
 
 
 def any(
@@ -115,12 +125,12 @@ def any(
     dim: Axes | None = None,
     keepdim: bool = False,
     *,
-    axis: Axes | None = _UNSET,
-    keepdims: bool = _UNSET,
+    axis: Axes | None = UNSET,
+    keepdims: bool = UNSET,
     out: None = None,
 ) -> Tensor:
     """Whether some element is true."""
-    return statistical.any(x, **_over("any", x, dim, keepdim, axis, keepdims, out))
+    return statistical.any(x, **over("any", x, dim, keepdim, axis, keepdims, out))
 
 
 def argmax(
@@ -129,12 +139,12 @@ def argmax(
     dim: int | None = None,
     keepdim: bool = False,
     *,
-    axis: int | None = _UNSET,
-    keepdims: bool = _UNSET,
+    axis: int | None = UNSET,
+    keepdims: bool = UNSET,
     out: None = None,
 ) -> Tensor:
     """The index of the first largest element."""
-    return searching.argmax(x, **_over("argmax", x, dim, keepdim, axis, keepdims, out))
+    return searching.argmax(x, **over("argmax", x, dim, keepdim, axis, keepdims, out))
 
 
 def argmin(
@@ -143,22 +153,22 @@ def argmin(
     dim: int | None = None,
     keepdim: bool = False,
     *,
-    axis: int | None = _UNSET,
-    keepdims: bool = _UNSET,
+    axis: int | None = UNSET,
+    keepdims: bool = UNSET,
     out: None = None,
 ) -> Tensor:
     """The index of the first smallest element."""
-    return searching.argmin(x, **_over("argmin", x, dim, keepdim, axis, keepdims, out))
+    return searching.argmin(x, **over("argmin", x, dim, keepdim, axis, keepdims, out))
 
 
 def _extreme(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims: Any, out: None) -> Any:
     if isinstance(dim, Tensor):
-        if keepdim or axis is not _UNSET or keepdims is not _UNSET or out is not None:
+        if keepdim or axis is not UNSET or keepdims is not UNSET or out is not None:
             raise TypeError(f"{name}: with another tensor it takes no further argument")
         return (arithmetic.maximum if name == "max" else arithmetic.minimum)(x, dim)
-    over = _over(name, x, dim, keepdim, axis, keepdims, out)
-    if dim is None or keepdims is not _UNSET:
-        return (statistical.max if name == "max" else statistical.min)(x, **over)
+    axes = over(name, x, dim, keepdim, axis, keepdims, out)
+    if dim is None or keepdims is not UNSET:
+        return (statistical.max if name == "max" else statistical.min)(x, **axes)
     lanes = x if x.ndim else x[None]
     dim = checks.axis_of(name, dim, lanes.ndim)
     indices = (searching.argmax if name == "max" else searching.argmin)(lanes, axis=dim, keepdims=True)
@@ -180,8 +190,8 @@ def max(
     dim: int | Tensor | None = None,
     keepdim: bool = False,
     *,
-    axis: Axes | None = _UNSET,
-    keepdims: bool = _UNSET,
+    axis: Axes | None = UNSET,
+    keepdims: bool = UNSET,
     out: None = None,
 ) -> Any:
     """The largest element. With ``dim``, the values and their indices; with a tensor, ``maximum``."""
@@ -202,8 +212,8 @@ def min(
     dim: int | Tensor | None = None,
     keepdim: bool = False,
     *,
-    axis: Axes | None = _UNSET,
-    keepdims: bool = _UNSET,
+    axis: Axes | None = UNSET,
+    keepdims: bool = UNSET,
     out: None = None,
 ) -> Any:
     """The smallest element. With ``dim``, the values and their indices; with a tensor, ``minimum``."""
@@ -229,17 +239,15 @@ def var(
     correction: float | None = None,
     ddof: float | None = None,
     dtype: DTypeLike | None = None,
-    axis: Axes | None = _UNSET,
-    keepdims: bool = _UNSET,
+    axis: Axes | None = UNSET,
+    keepdims: bool = UNSET,
     out: None = None,
 ) -> Tensor:
     """The variance. The correction is 1 by default, or 0 if ``axis`` or ``keepdims`` is given."""
     if isinstance(dim, bool) and unbiased is None:
         dim, unbiased = None, dim
-    lost = _correction("var", axis is not _UNSET or keepdims is not _UNSET, unbiased, correction, ddof)
-    return statistical.var(
-        _cast("var", x, dtype), correction=lost, **_over("var", x, dim, keepdim, axis, keepdims, out)
-    )
+    lost = _correction("var", axis is not UNSET or keepdims is not UNSET, unbiased, correction, ddof)
+    return statistical.var(_cast("var", x, dtype), correction=lost, **over("var", x, dim, keepdim, axis, keepdims, out))
 
 
 def std(
@@ -252,14 +260,12 @@ def std(
     correction: float | None = None,
     ddof: float | None = None,
     dtype: DTypeLike | None = None,
-    axis: Axes | None = _UNSET,
-    keepdims: bool = _UNSET,
+    axis: Axes | None = UNSET,
+    keepdims: bool = UNSET,
     out: None = None,
 ) -> Tensor:
     """The standard deviation. The correction is 1 by default, or 0 if ``axis`` or ``keepdims`` is given."""
     if isinstance(dim, bool) and unbiased is None:
         dim, unbiased = None, dim
-    lost = _correction("std", axis is not _UNSET or keepdims is not _UNSET, unbiased, correction, ddof)
-    return statistical.std(
-        _cast("std", x, dtype), correction=lost, **_over("std", x, dim, keepdim, axis, keepdims, out)
-    )
+    lost = _correction("std", axis is not UNSET or keepdims is not UNSET, unbiased, correction, ddof)
+    return statistical.std(_cast("std", x, dtype), correction=lost, **over("std", x, dim, keepdim, axis, keepdims, out))

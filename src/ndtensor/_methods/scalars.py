@@ -39,6 +39,11 @@ def to_bool(x: Tensor, /) -> bool:
     return bool(_only("bool", x, ValueError, "its truth value is ambiguous, so use any() or all()"))
 
 
+def is_nonzero(x: Tensor, /) -> bool:
+    """Whether the only element is not zero."""
+    return bool(_only("is_nonzero", x, ValueError))
+
+
 def _real(name: str, x: Tensor) -> Any:
     if x._kind.is_complex:
         raise TypeError(f"{name}: cannot convert a tensor of {x.dtype}; use real() or abs() first")

@@ -131,3 +131,53 @@ def diagonal(x: Tensor, /, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Ten
     """A view of a diagonal of two axes, as a new last axis."""
     pair = checks.axes_of("diagonal", (dim1, dim2), x.ndim)
     return views.diagonal(views.moveaxis(x, pair, (-2, -1)), offset=offset)
+
+
+def unflatten(x: Tensor, /, dim: int, sizes: Shape) -> Tensor:
+    """A view with one axis split into several. One length may be -1."""
+    axis = checks.axis_of("unflatten", dim, x.ndim)
+    lane = x.new_empty(()).expand(x.shape[axis])
+    return views.reshape(x, (*x.shape[:axis], *views.resolve_shape("unflatten", lane, sizes), *x.shape[axis + 1 :]))
+
+
+def ravel(x: Tensor, /) -> Tensor:
+    """All elements in one contiguous axis."""
+    return views.reshape(x.contiguous(), -1)
+
+
+def movedim(x: Tensor, /, source: Axes, destination: Axes) -> Tensor:
+    """A view with the ``source`` axes at the ``destination`` positions."""
+    return views.moveaxis(x, source, destination)
+
+
+def swapaxes(x: Tensor, /, axis0: int, axis1: int) -> Tensor:
+    """``transpose``, under NumPy's name."""
+    return transpose(x, axis0, axis1)
+
+
+def adjoint(x: Tensor, /) -> Tensor:
+    """The conjugate, with the last two axes swapped. For real input it is a view."""
+    return views.matrix_transpose(x.conj() if x._kind.is_complex else x)
+
+
+def conjugate_transpose(x: Tensor, /) -> Tensor:
+    """The conjugate transpose of a matrix."""
+    return t(x.conj() if x._kind.is_complex else x)
+
+
+def broadcast_to(x: Tensor, /, *shape: Shape, size: Shape | None = None) -> Tensor:
+    """``expand``, under NumPy's name."""
+    return expand(x, sizes("broadcast_to", shape, size))
+
+
+def sum_to_size(x: Tensor, /, *shape: Shape, size: Shape | None = None) -> Tensor:
+    """The sum over the axes that broadcasting from a shape would add or stretch."""
+    lengths = checks.shape_of("sum_to_size", sizes("sum_to_size", shape, size))
+    checks.fits("sum_to_size", lengths, x.shape)
+    padded = (1,) * (x.ndim - len(lengths)) + lengths
+    return views.reshape(x.sum(axis=[at for at, length in enumerate(padded) if length != x.shape[at]]), lengths)
+
+
+def is_same_size(x: Tensor, /, other: Tensor) -> bool:
+    """Whether the shapes are equal."""
+    return x.shape == other.shape

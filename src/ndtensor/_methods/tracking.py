@@ -40,6 +40,12 @@ def is_leaf(x: Tensor) -> bool:
     return grad_fn(x) is None
 
 
+def retains_grad(x: Tensor) -> bool:
+    """Whether ``retain_grad()`` has been called on this tensor, which is not a leaf."""
+    node = grad_fn(x)
+    return node is not None and node.hooks is not None and node.hooks.retained is not None
+
+
 def grad(x: Tensor) -> Tensor | None:
     """The sum of the gradients so far, for a leaf or after ``retain_grad()``. It can be set, or cleared."""
     leaf: Leaf | None = getattr(x, "_leaf", None)

@@ -9,7 +9,6 @@ from ndtensor import (
     Tensor,
     TypedStorage,
     UntypedStorage,
-    autograd,
     complex64,
     complex128,
     device,
@@ -39,14 +38,24 @@ from ndtensor import (
     uint64,
 )  # fmt: skip
 from ndtensor._core import dtypes as _dtypes
+from ndtensor._core.size import Size
 from ndtensor._methods import sampling as _generators
 from ndtensor._methods.defaults import get_default_dtype, memory_format, set_default_dtype
 from ndtensor._methods.sampling import Generator
-from ndtensor.torch import _front, random
+from ndtensor.torch import _front, autograd, backends, cuda, fft, linalg, random, special, testing
+from ndtensor.torch._algebra import *
 from ndtensor.torch._creation import *
+from ndtensor.torch._pointwise import *
+from ndtensor.torch._reductions import *
 from ndtensor.torch._sampling import *
+from ndtensor.torch._settings import *
+from ndtensor.torch._spectral import *
+from ndtensor.torch._structure import *
 from ndtensor.torch._types import *
 from ndtensor.torch.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state
+
+__version__ = "2.13.0+ndtensor"  # the PyTorch whose names and meanings these are
+_front.publish(globals())
 
 bool = _dtypes.bool_
 short, int, long = int16, int32, int64

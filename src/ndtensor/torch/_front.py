@@ -50,18 +50,37 @@ def store(name: str, result: Any, out: Any) -> Any:
     return out if single else getattr(result, "_make", tuple)(targets)
 
 
-def _named(front: Callable[..., R], function: Callable[..., Any], name: str | None = None) -> Callable[..., R]:
-    functools.update_wrapper(front, function, ("__name__", "__doc__"), ())
-    front.__name__ = front.__qualname__ = name or front.__name__
-    front.__module__ = "ndtensor.torch"
-    return front
+def _named(front: Callable[..., R], function: Callable[..., Any]) -> Callable[..., R]:
+    return functools.update_wrapper(front, function, ("__name__", "__doc__"), ())
+
+
+def publish(namespace: dict[str, Any]) -> None:
+    """Give the fronts of a module their public names, for messages and so that they pickle by name."""
+    for name, front in namespace.items():
+        if (
+            getattr(front, "__module__", None) == __name__
+            and not name.startswith("_")
+            and hasattr(front, "__wrapped__")
+        ):
+            front.__name__ = front.__qualname__ = name
+            front.__module__ = namespace["__name__"]
+
+
+def respelled(options: dict[str, Any]) -> dict[str, Any]:
+    """PyTorch's functions take NumPy's keywords as mere aliases, where methods take NumPy's meaning with them."""
+    for alias, name in (("axis", "dim"), ("keepdims", "keepdim")):
+        if alias in options:
+            if name in options:
+                raise TypeError(f"give {name} or {alias}, not both")
+            options[name] = options.pop(alias)
+    return options
 
 
 def with_out(function: Callable[..., R]) -> Callable[..., R]:
     """``function``, taking ``out=`` too."""
 
     def front(*args: Any, out: Any = None, **options: Any) -> Any:
-        result = function(*args, **options)
+        result = function(*args, **respelled(options)) if options else function(*args)
         return result if out is None else store(front.__name__, result, out)
 
     return _named(front, function)
@@ -79,9 +98,9 @@ def unary(function: Callable[..., R], floats: bool = False) -> Callable[..., R]:
     def front(input: Any, *args: Any, out: Any = None, **options: Any) -> Any:
         if not isinstance(input, Tensor):
             raise TypeError(f"{front.__name__}: needs a tensor, got a {type(input).__name__}; use torch.tensor")
-        if floats and not input._kind.floating:
+        if floats and not input._kind.floating and options.get("dtype") is None:
             input = cast(input, get_default_dtype())
-        result = function(input, *args, **options) if args or options else function(input)
+        result = function(input, *args, **respelled(options)) if args or options else function(input)
         return result if out is None else store(front.__name__, result, out)
 
     return _named(front, function)

@@ -2,46 +2,54 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
 from typing import Any
 
-from ndtensor._core import checks, dtypes
+from ndtensor._core import devices, dtypes
 from ndtensor._core.convert import Operand, as_operand
 from ndtensor._core.dtypes import DType, DTypeLike
 from ndtensor._core.tensor import Tensor
-from ndtensor._methods.defaults import get_default_dtype
+from ndtensor._methods.defaults import get_default_dtype, set_default_dtype
+from ndtensor._methods.memory import TypedStorage, UntypedStorage
+from ndtensor._methods.rebinding import TensorType, tensor_type
 from ndtensor._ops import data_types
 from ndtensor.torch._front import common_dtype
 
-__all__ = ["Size", "can_cast", "finfo", "is_tensor", "promote_types", "result_type"]
+__all__ = [
+    "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor",
+    "IntTensor", "LongTensor", "ShortTensor", "can_cast", "finfo", "is_storage", "is_tensor", "promote_types",
+    "result_type", "set_default_tensor_type",
+]  # fmt: skip
 
 
-class _SizeType(type):
-    def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, tuple) and all(type(length) is int for length in instance)
-
-
-class Size(tuple[int, ...], metaclass=_SizeType):
-    """A shape. A tensor's own shape is a plain tuple, which equals it and counts as an instance."""
-
-    __slots__ = ()
-    __module__ = "ndtensor.torch"
-
-    def __new__(cls, lengths: Iterable[int] = (), /) -> Size:
-        return super().__new__(cls, checks.integers("Size", "the lengths", tuple(lengths)))
-
-    def numel(self) -> int:
-        """The number of elements."""
-        return math.prod(self)
-
-    def __repr__(self) -> str:
-        return f"torch.Size({list(self)})"
+BFloat16Tensor = tensor_type("BFloat16", "bfloat16")
+BoolTensor = tensor_type("Bool", "bool")
+ByteTensor = tensor_type("Byte", "uint8")
+CharTensor = tensor_type("Char", "int8")
+DoubleTensor = tensor_type("Double", "float64")
+FloatTensor = tensor_type("Float", "float32")
+HalfTensor = tensor_type("Half", "float16")
+IntTensor = tensor_type("Int", "int32")
+LongTensor = tensor_type("Long", "int64")
+ShortTensor = tensor_type("Short", "int16")
 
 
 def is_tensor(obj: Any, /) -> bool:
     """Whether ``obj`` is a tensor."""
     return isinstance(obj, Tensor)
+
+
+def is_storage(obj: Any, /) -> bool:
+    """Whether ``obj`` is a storage."""
+    return isinstance(obj, TypedStorage | UntypedStorage)
+
+
+def set_default_tensor_type(t: TensorType, /) -> None:
+    """``set_default_dtype`` and ``set_default_device`` from a type such as ``DoubleTensor``."""
+    if not isinstance(t, TensorType):
+        raise TypeError(f"set_default_tensor_type: needs a type such as torch.DoubleTensor, got {t!r}")
+    device = devices.place(t._device).device
+    set_default_dtype(t.dtype)
+    devices.set_default_device(None if device == "cpu" else device)
 
 
 def finfo(type: DTypeLike | None = None) -> data_types.FloatInfo:

@@ -1,0 +1,89 @@
+"""Matrix products, and the linear algebra that PyTorch has outside ``linalg``."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ndtensor._core import checks
+from ndtensor._core.operands import common_dtype
+from ndtensor._core.tensor import Tensor
+from ndtensor._methods.algebra import vector_norm
+from ndtensor._ops import einstein, products
+from ndtensor._ops.arithmetic import root
+from ndtensor.torch._front import unary, with_out
+
+__all__ = [
+    "addbmm", "addmm", "addmv", "addr", "baddbmm", "bmm", "cdist", "cholesky", "cholesky_inverse", "cholesky_solve",
+    "cross", "det", "dot", "einsum", "ger", "inner", "inverse", "kron", "logdet", "matmul", "matrix_exp",
+    "matrix_power", "mm", "mv", "outer", "pinverse", "qr", "renorm", "slogdet", "svd", "tensordot", "trace", "vdot",
+]  # fmt: skip
+
+addbmm = unary(Tensor.addbmm)
+addmm = unary(Tensor.addmm)
+addmv = unary(Tensor.addmv)
+addr = unary(Tensor.addr)
+baddbmm = unary(Tensor.baddbmm)
+bmm = unary(Tensor.bmm)
+cholesky_inverse = unary(Tensor.cholesky_inverse)
+cholesky_solve = unary(Tensor.cholesky_solve)
+cross = unary(Tensor.cross)
+dot = unary(Tensor.dot)
+inner = unary(Tensor.inner)
+kron = unary(Tensor.kron)
+mm = unary(Tensor.mm)
+mv = unary(Tensor.mv)
+outer = ger = unary(Tensor.outer)
+renorm = unary(Tensor.renorm)
+trace = unary(Tensor.trace)
+vdot = unary(Tensor.vdot)
+cholesky = unary(Tensor.cholesky, floats=True)
+det = unary(Tensor.det, floats=True)
+inverse = unary(Tensor.inverse, floats=True)
+logdet = unary(Tensor.logdet, floats=True)
+matrix_exp = unary(Tensor.matrix_exp, floats=True)
+pinverse = unary(Tensor.pinverse, floats=True)
+qr = unary(Tensor.qr, floats=True)
+slogdet = unary(Tensor.slogdet, floats=True)
+svd = unary(Tensor.svd, floats=True)
+matrix_power = unary(Tensor.matrix_power)
+
+
+@unary
+def matmul(x: Tensor, /, other: Tensor) -> Tensor:
+    """The matrix product. Leading axes broadcast, and a 1-D operand is a vector."""
+    return products.matmul(x, other)
+
+
+def einsum(*operands: Any) -> Tensor:
+    """Sum products over named axes: ``einsum("ij,jk->ik", a, b)``. The tensors may also come as one list."""
+    if len(operands) == 2 and isinstance(operands[0], str) and isinstance(operands[1], tuple | list):
+        return einstein.einsum(operands[0], *operands[1])
+    return einstein.einsum(*operands)
+
+
+@with_out
+def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] | Tensor = 2) -> Tensor:
+    """Sum products over the last ``dims`` axes of ``a`` and the first of ``b``, or over two lists of axes."""
+    axes: Any = dims.tolist() if isinstance(dims, Tensor) else dims
+    return products.tensordot(a, b, axes=axes)
+
+
+_BY_PRODUCT = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
+_FEW_ROWS = 25
+
+
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _BY_PRODUCT[0]) -> Tensor:
+    """The ``p``-norm distance from each row of ``x1`` to each row of ``x2``.
+
+    For many rows and ``p=2`` it uses a matrix product, in float64, unless ``compute_mode`` forbids that.
+    """
+    checks.choice("cdist", "compute_mode", compute_mode, _BY_PRODUCT)
+    if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1] or not p >= 0:
+        raise ValueError(f"cdist: needs rows of one length and p of at least 0, got {x1.shape}, {x2.shape} and {p}")
+    few = max(x1.shape[-2], x2.shape[-2]) <= _FEW_ROWS
+    if p != 2 or (few, False, True)[_BY_PRODUCT.index(compute_mode)]:
+        return vector_norm(x1[..., None, :] - x2[..., None, :, :], p, -1)
+    a, b = x1.double(), x2.double()
+    squares = a.square().sum(-1)[..., None] + b.square().sum(-1)[..., None, :] - 2 * (a @ b.mT)
+    return root(squares.clip(0)).to(common_dtype("cdist", (x1, x2, 0.0)))

@@ -1,0 +1,54 @@
+"""Modes and settings that ``ndtensor`` has under another name."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ndtensor._core import checks
+from ndtensor._core.grad_mode import enable_grad, no_grad
+
+__all__ = ["get_num_interop_threads", "inference_mode", "set_num_interop_threads", "set_printoptions"]
+
+_PRINT_PROFILES = {
+    "default": {"precision": 4, "threshold": 1000, "edgeitems": 3, "linewidth": 80},
+    "short": {"precision": 2, "threshold": 1000, "edgeitems": 2, "linewidth": 80},
+    "full": {"precision": 4, "threshold": 2**62, "edgeitems": 3, "linewidth": 80},
+}
+
+
+def inference_mode(mode: Any = True) -> Any:
+    """``no_grad``, for a ``with`` block or as a decorator; ``enable_grad`` if ``mode`` is false."""
+    if callable(mode):
+        return no_grad(mode)
+    checks.flag("inference_mode", "mode", mode)
+    return no_grad() if mode else enable_grad()
+
+
+def get_num_interop_threads() -> int:
+    """Always 1: each op runs when it is called, in the caller's thread."""
+    return 1
+
+
+def set_num_interop_threads(num_threads: int, /) -> None:
+    """Limit how many ops run side by side. Every limit is met, since they run one at a time."""
+    checks.count("set_num_interop_threads", "the count", num_threads, 1)
+
+
+def set_printoptions(
+    precision: int | None = None,
+    threshold: float | None = None,
+    edgeitems: int | None = None,
+    linewidth: int | None = None,
+    profile: str | None = None,
+    sci_mode: bool | None = None,
+) -> None:
+    """Set how tensors print. They use NumPy's print options, so arrays change too."""
+    checks.choice("set_printoptions", "profile", profile, (None, *_PRINT_PROFILES))
+    if sci_mode:
+        raise NotImplementedError("set_printoptions: sci_mode=True is not offered; format the numbers yourself")
+    given = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems, "linewidth": linewidth}
+    options: dict[str, Any] = dict(_PRINT_PROFILES.get(profile or "", {}))
+    options.update({key: value for key, value in given.items() if value is not None})
+    np.set_printoptions(**options, suppress=None if sci_mode is None else True)

@@ -1,0 +1,211 @@
+"""Indexing, slicing, joining and reshaping."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from ndtensor._core import checks
+from ndtensor._core.checks import Shape
+from ndtensor._core.convert import as_tensor
+from ndtensor._core.operands import INTEGERS, common_dtype, common_place
+from ndtensor._core.size import Size
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops import creation, manipulation, rearranging, sampled, views
+from ndtensor.torch._front import unary, with_out
+
+__all__ = [
+    "adjoint", "argwhere", "as_strided", "atleast_1d", "atleast_2d", "atleast_3d", "block_diag", "broadcast_shapes",
+    "broadcast_tensors", "broadcast_to", "cartesian_prod", "cat", "chunk", "clone", "column_stack", "combinations",
+    "concat", "concatenate", "detach", "diag", "diag_embed", "diagflat", "diagonal", "diagonal_scatter", "dsplit",
+    "dstack", "flatten", "flip", "fliplr", "flipud", "gather", "hsplit", "hstack", "index_add", "index_copy",
+    "index_fill", "index_put", "index_put_", "index_reduce", "index_select", "is_complex", "is_floating_point",
+    "is_nonzero", "is_same_size", "is_signed", "masked_fill", "masked_scatter", "masked_select", "meshgrid", "moveaxis",
+    "movedim", "narrow", "nonzero", "numel", "permute", "ravel", "repeat_interleave", "reshape", "roll", "rot90",
+    "row_stack", "scatter", "scatter_add", "scatter_reduce", "select", "select_scatter", "slice_scatter", "split",
+    "split_with_sizes", "squeeze", "stack", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tensor_split",
+    "tile", "transpose", "tril", "triu", "unbind", "unflatten", "unravel_index", "unsqueeze", "vander", "vsplit",
+    "vstack",
+]  # fmt: skip
+
+adjoint = unary(Tensor.adjoint)
+argwhere = unary(Tensor.argwhere)
+as_strided = unary(Tensor.as_strided)
+broadcast_to = unary(Tensor.broadcast_to)
+chunk = unary(Tensor.chunk)
+clone = unary(Tensor.clone)
+detach = unary(Tensor.detach)
+diag = unary(Tensor.diag)
+diag_embed = unary(Tensor.diag_embed)
+diagflat = unary(Tensor.diagflat)
+diagonal = unary(Tensor.diagonal)
+diagonal_scatter = unary(Tensor.diagonal_scatter)
+dsplit = unary(Tensor.dsplit)
+flatten = unary(Tensor.flatten)
+flip = unary(Tensor.flip)
+fliplr = unary(Tensor.fliplr)
+flipud = unary(Tensor.flipud)
+gather = unary(Tensor.gather)
+hsplit = unary(Tensor.hsplit)
+index_add = unary(Tensor.index_add)
+index_copy = unary(Tensor.index_copy)
+index_fill = unary(Tensor.index_fill)
+index_put = unary(Tensor.index_put)
+index_put_ = unary(Tensor.index_put_)
+index_reduce = unary(Tensor.index_reduce)
+index_select = unary(Tensor.index_select)
+is_complex = unary(Tensor.is_complex)
+is_floating_point = unary(Tensor.is_floating_point)
+is_nonzero = unary(Tensor.is_nonzero)
+is_same_size = unary(Tensor.is_same_size)
+is_signed = unary(Tensor.is_signed)
+masked_fill = unary(Tensor.masked_fill)
+masked_scatter = unary(Tensor.masked_scatter)
+masked_select = unary(Tensor.masked_select)
+movedim = moveaxis = unary(Tensor.movedim)
+narrow = unary(Tensor.narrow)
+nonzero = unary(Tensor.nonzero)
+numel = unary(Tensor.numel)
+permute = unary(Tensor.permute)
+ravel = unary(Tensor.ravel)
+repeat_interleave = unary(Tensor.repeat_interleave)
+reshape = unary(Tensor.reshape)
+roll = unary(Tensor.roll)
+rot90 = unary(Tensor.rot90)
+scatter = unary(Tensor.scatter)
+scatter_add = unary(Tensor.scatter_add)
+scatter_reduce = unary(Tensor.scatter_reduce)
+select = unary(Tensor.select)
+select_scatter = unary(Tensor.select_scatter)
+slice_scatter = unary(Tensor.slice_scatter)
+split_with_sizes = unary(Tensor.split_with_sizes)
+squeeze = unary(Tensor.squeeze)
+swapaxes = unary(Tensor.swapaxes)
+t = unary(Tensor.t)
+take = unary(Tensor.take)
+take_along_dim = unary(Tensor.take_along_dim)
+tensor_split = unary(Tensor.tensor_split)
+tile = unary(Tensor.tile)
+transpose = swapdims = unary(Tensor.transpose)
+tril = unary(Tensor.tril)
+triu = unary(Tensor.triu)
+unbind = unary(Tensor.unbind)
+unflatten = unary(Tensor.unflatten)
+unsqueeze = unary(Tensor.unsqueeze)
+vsplit = unary(Tensor.vsplit)
+column_stack, dstack, hstack = map(with_out, (rearranging.column_stack, rearranging.dstack, rearranging.hstack))
+vstack = row_stack = with_out(rearranging.vstack)
+
+
+@with_out
+def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of one length, of which the last may be shorter, or of the listed lengths."""
+    return tensor.split(split_size_or_sections, dim)
+
+
+def _members(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    if not isinstance(tensors, tuple | list):
+        raise TypeError(f"{name}: needs a list or tuple of tensors, got a {type(tensors).__name__}")
+    for at, x in enumerate(tensors):
+        if not isinstance(x, Tensor):
+            raise TypeError(f"{name}: item {at} is a {type(x).__name__}, not a tensor; use torch.tensor")
+    return tensors
+
+
+@with_out
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors along an existing axis. One of shape ``(0,)`` fits with any."""
+    kept = [x for x in _members("cat", tensors) if x._data.shape != (0,)]
+    if len(kept) == len(tensors):
+        return manipulation.concat(tensors, axis=dim)
+    if not kept:
+        return manipulation.concat(tensors)
+    return manipulation.concat(kept, axis=dim).to(common_dtype("cat", tensors))
+
+
+concat = concatenate = cat
+
+
+@with_out
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors of one shape along a new axis."""
+    return manipulation.stack(_members("stack", tensors), axis=dim)
+
+
+def _listed(given: tuple[Any, ...]) -> Sequence[Tensor]:
+    return given[0] if len(given) == 1 and isinstance(given[0], tuple | list) else given
+
+
+def _at_least(pad: Callable[[Tensor], Tensor]) -> Callable[..., Any]:
+    def function(*tensors: Any) -> Any:
+        listed = _listed(tensors)
+        return pad(listed[0]) if len(listed) == 1 and listed is tensors else tuple(map(pad, listed))
+
+    function.__name__, function.__doc__ = pad.__name__, pad.__doc__
+    return with_out(function)
+
+
+atleast_1d = _at_least(rearranging.atleast_1d)
+atleast_2d = _at_least(rearranging.atleast_2d)
+atleast_3d = _at_least(rearranging.atleast_3d)
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors, all with their common shape."""
+    return views.broadcast_arrays(*tensors)
+
+
+def broadcast_shapes(*shapes: Shape) -> Size:
+    """The shape that all of ``shapes`` broadcast to."""
+    return Size(views.broadcast_shapes(*shapes))
+
+
+def meshgrid(*tensors: Any, indexing: Literal["ij", "xy"] | None = None) -> tuple[Tensor, ...]:
+    """Coordinate grids from coordinate vectors. ``"xy"`` swaps the first two axes."""
+    vectors = _listed(tensors)
+    if any(x.ndim > 1 for x in vectors):
+        raise ValueError(f"meshgrid: needs vectors, got shapes {[x.shape for x in vectors]}")
+    return creation.meshgrid(*vectors, indexing=indexing or "ij")
+
+
+def cartesian_prod(*tensors: Tensor) -> Tensor:
+    """A row for each way to take one element from every vector."""
+    return tensors[0] if len(tensors) == 1 else stack([grid.flatten() for grid in meshgrid(*tensors)], 1)
+
+
+def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
+    """A row for each choice of ``r`` elements of a vector."""
+    if input.ndim != 1:
+        raise ValueError(f"combinations: needs a vector, got shape {input.shape}")
+    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    rows = list(choose(range(len(input)), checks.count("combinations", "r", r)))
+    return input[rows].view(len(rows), r) if r else input[:0].clone()
+
+
+def block_diag(*tensors: Tensor) -> Tensor:
+    """The matrix with the given blocks along its diagonal."""
+    blocks = [rearranging.atleast_2d(x) for x in tensors]
+    if not blocks or any(x.ndim > 2 for x in blocks):
+        raise ValueError(f"block_diag: needs matrices, vectors or scalars, got shapes {[x.shape for x in tensors]}")
+    shape = [sum(lengths) for lengths in zip(*(x.shape for x in blocks))]
+    rest = out = creation.zeros(
+        shape, dtype=common_dtype("block_diag", blocks), device=common_place("block_diag", blocks).device
+    )
+    for x in blocks:
+        rows, columns = x.shape
+        rest[:rows, :columns] = x
+        rest = rest[rows:, columns:]
+    return out
+
+
+def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
+    """The matrix whose ``N`` columns are powers of a vector, by default from the highest down to 0."""
+    return sampled.vander(x if x._kind.floating else x.long(), N, increasing)
+
+
+def unravel_index(indices: Tensor, shape: Shape) -> tuple[Tensor, ...]:
+    """For each axis of ``shape``, the indices that positions in the flattened tensor stand for."""
+    lengths, flat = checks.shape_of("unravel_index", shape), as_tensor(indices, "unravel_index", INTEGERS).long()
+    return tuple(flat // math.prod(lengths[at + 1 :]) % length for at, length in enumerate(lengths))
