@@ -225,3 +225,24 @@ def test_a_subclass_gets_hooks_once_for_each_step():
     optimizer.register_load_state_dict_post_hook(calls.append)
     optimizer.load_state_dict(optimizer.state_dict())
     assert calls[-1] is optimizer
+
+
+def test_state_from_the_cpu_continues_on_a_gpu(gpu):
+    first = make(torch, "Adam", {"amsgrad": True})
+    second = make(torch, "Adam", {}, start=run(torch, *first, range(3)), device=gpu)
+    second[1].load_state_dict(first[1].state_dict())
+    for got, want in zip(run(torch, *second, range(3, 6)), run(torch, *first, range(3, 6))):
+        close(got, want)
+    state = second[1].state[second[0][0]]
+    assert (state["exp_avg"].device, state["step"].device) == (gpu, "cpu")
+
+
+def test_the_graph_of_a_lazy_parameter_does_not_grow():
+    x = torch.ones(4, device="dask", requires_grad=True)
+    optimizer, sizes = optim.Adam([x]), []
+    for _ in range(6):
+        optimizer.zero_grad()
+        (x * x).sum().backward()
+        optimizer.step()
+        sizes.append([len(each.detach().unwrap().dask) for each in (x, optimizer.state[x]["exp_avg"])])
+    assert sizes[-1] == sizes[1]

@@ -17,7 +17,7 @@ class _Moments(ElementwiseOptimizer):
 
     def _begin(self, parameter: Tensor, options: Options) -> tuple[float, list[Tensor], dict[str, float]]:
         """Count the step and apply a decoupled weight decay. Gives the count, the two moments and the betas."""
-        if options["weight_decay"] and options.get("decoupled_weight_decay"):
+        if options["weight_decay"] and options["decoupled_weight_decay"]:
             parameter *= 1 - options["lr"] * options["weight_decay"]
         state, (beta1, beta2) = self.state[parameter], options["betas"]
         return count_step(state), buffers(state, parameter, *self._buffer_names[:2]), {"beta1": beta1, "beta2": beta2}

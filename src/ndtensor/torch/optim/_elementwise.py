@@ -23,6 +23,7 @@ _COUNTERS = ("step", "mu_product")  # 0-d state
 _LATER_OPTIONS = dict.fromkeys(("foreach", "fused")) | dict.fromkeys(
     ("amsgrad", "capturable", "centered", "decoupled_weight_decay", "differentiable", "maximize", "nesterov"), False
 )
+_OPTIONS = {*_UPPER_BOUNDS, *_LATER_OPTIONS, "betas", "dampening"}
 
 
 def _plain(value: Any) -> Any:
@@ -75,6 +76,11 @@ class ElementwiseOptimizer(Optimizer):
         self._check_group(defaults)
         super().__init__(params, defaults)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups if "defaults" in state else ():  # a whole optimizer, perhaps an old one
+            self._restore_group(group, self.state)
+
     def _check_group(self, group: Options) -> None:
         name = type(self).__name__
         if group.get("differentiable"):
@@ -114,7 +120,7 @@ class ElementwiseOptimizer(Optimizer):
                 loss = closure()
         with xp.no_grad(), np.errstate(all="ignore"):
             for group in self.param_groups:
-                options = {key: _plain(group[key]) for key in self.defaults}
+                options = _LATER_OPTIONS | {key: _plain(value) for key, value in group.items() if key in _OPTIONS}
                 for parameter in group["params"]:
                     if (gradient := parameter.grad) is not None:
                         self._follow(parameter)
@@ -142,7 +148,7 @@ class ElementwiseOptimizer(Optimizer):
         """The gradient of what is minimised, with the weight decay unless that is decoupled."""
         if options["maximize"]:
             gradient = -gradient
-        if options["weight_decay"] and not options.get("decoupled_weight_decay"):
+        if options["weight_decay"] and not options["decoupled_weight_decay"]:
             gradient = gradient + parameter * options["weight_decay"]
         return gradient
 

@@ -120,7 +120,7 @@ class Epoch:
 
     def __init__(self, crew: Crew, requests: Iterator[Any], prefetch: int, in_order: bool, timeout: float) -> None:
         crew.epoch += 1
-        self._crew, self._epoch, self._requests = crew, crew.epoch, enumerate(requests)
+        self.crew, self._epoch, self._requests = crew, crew.epoch, enumerate(requests)
         self._in_order, self._timeout = in_order, timeout
         self._waiting: dict[int, int] = {}  # the worker of each open request, oldest first
         self._done: dict[int, Any] = {}
@@ -129,21 +129,21 @@ class Epoch:
 
     def _ask(self, worker: int) -> None:
         for number, indices in itertools.islice(self._requests, 1):
-            self._crew.ask(worker, number, indices)
+            self.crew.ask(worker, number, indices)
             self._waiting[number] = worker
 
     def _wait(self) -> int:
         """The number of the request to hand back next."""
         deadline = time.monotonic() + (self._timeout or float("inf"))
         while (number := next(iter(self._waiting if self._in_order else self._done), -1)) not in self._done:
-            if (answer := self._crew.answer(deadline)) is None:
-                self._crew.close()
+            if (answer := self.crew.answer(deadline)) is None:
+                self.crew.close()
                 raise RuntimeError(f"DataLoader timed out after {self._timeout} seconds of waiting for a batch")
             self._done[answer[1]] = answer[2]
         return number
 
     def __call__(self) -> Any:
-        if self._waiting and not (self._crew.close.alive and self._crew.epoch == self._epoch):
+        if self._waiting and not (self.crew.close.alive and self.crew.epoch == self._epoch):
             raise RuntimeError(
                 "DataLoader: this iterator has lost its workers, to an error or, with persistent_workers, "
                 "to a newer iterator; iterate the loader again"

@@ -218,7 +218,9 @@ class _LoaderIterator:
         try:
             batch = self._epoch() if self._epoch else self._reader(next(self._requests))
         except Exhausted:
-            self._epoch, self._requests = None, iter(())  # which lets go of the workers
+            if self._epoch and not self._loader.persistent_workers:
+                self._epoch.crew.close()
+            self._epoch, self._requests = None, iter(())
         else:
             return pinned(batch) if self._pins else batch
         raise StopIteration

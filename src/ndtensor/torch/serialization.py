@@ -1,0 +1,99 @@
+"""``save`` and ``load``. Importing this lets PyTorch's pickled models, optimizers and loaders open as our classes."""
+
+from __future__ import annotations
+
+import functools
+import pickle
+from types import ModuleType
+from typing import Any
+
+import ndtensor.serialization as _files
+from ndtensor import torch
+from ndtensor.serialization import (
+    add_safe_globals,
+    clear_safe_globals,
+    get_safe_globals,
+    load,
+    register_package,
+    safe_globals,
+)
+from ndtensor.serialization._api import FileLike
+from ndtensor.serialization._names import PARAMETER, SIZE, register_torch
+from ndtensor.torch import Generator, nn, optim
+from ndtensor.torch._front import not_offered
+from ndtensor.torch.utils import data
+from ndtensor.torch.utils.data.dataloader import _Endless
+
+__all__ = [
+    "DEFAULT_PROTOCOL",
+    "add_safe_globals",
+    "clear_safe_globals",
+    "get_safe_globals",
+    "load",
+    "register_package",
+    "safe_globals",
+    "save",
+]
+
+DEFAULT_PROTOCOL = 2
+
+
+def save(
+    obj: Any,
+    f: FileLike,
+    pickle_module: Any = pickle,
+    pickle_protocol: int = DEFAULT_PROTOCOL,
+    _use_new_zipfile_serialization: bool = True,
+    *,
+    compact: bool = False,
+) -> None:
+    """``ndtensor.save``: PyTorch's zip checkpoint, or the format that the name's suffix asks for."""
+    if not _use_new_zipfile_serialization:
+        raise ValueError(
+            "save: the format from before PyTorch 1.6 is read but not written; leave out _use_new_zipfile_serialization"
+        )
+    _files.save(obj, f, pickle_module, pickle_protocol, compact=compact)
+
+
+class _ForeignGenerator(Generator):
+    """PyTorch's position in its own stream means nothing here, so its generator starts again from its seed."""
+
+    def __setstate__(self, state: Any) -> None:
+        self.__class__ = Generator  # type: ignore[assignment]
+        self.manual_seed(state[0])
+
+
+def _offered(module: ModuleType) -> dict[str, Any]:
+    return {name: each for name in module.__all__ if callable(each := getattr(module, name))}
+
+
+def _under(prefix: str, module: ModuleType) -> dict[str, Any]:
+    return {f"{prefix}.{name}": each for name, each in _offered(module).items()}
+
+
+def _by_own_path(module: ModuleType) -> dict[str, Any]:
+    """For a package whose files are named as PyTorch's are."""
+    return {f"{each.__module__.removeprefix('ndtensor.')}.{name}": each for name, each in _offered(module).items()}
+
+
+# What PyTorch can open again is written under its names.
+register_torch({PARAMETER: nn.Parameter, SIZE: torch.Size} | _by_own_path(nn.modules))
+register_torch({f"torch.optim.{name.lower()}.{name}": each for name, each in _offered(optim).items()})
+register_torch(
+    {
+        **_by_own_path(data),
+        **_under("torch.optim.lr_scheduler", optim.lr_scheduler),
+        **_under("torch.nn.functional", nn.functional),
+        **_under("torch._C._nn", nn.functional),
+        "torch._C._VariableFunctionsClass": torch,  # such functions as torch.tanh pickle as its attributes
+        "torch._VariableFunctionsClass": torch,
+        "torch._C.Generator": _ForeignGenerator,
+        "torch.utils.data._utils.collate.default_collate": data.default_collate,
+        "torch.utils.data._utils.collate.default_convert": data.default_convert,
+        "torch.utils.data.dataloader.default_collate": data.default_collate,
+        "torch.utils.data.dataloader._InfiniteConstantSampler": _Endless,
+    },
+    save=False,
+)
+
+__getattr__ = functools.partial(not_offered, __name__)
