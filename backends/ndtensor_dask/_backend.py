@@ -16,6 +16,7 @@ from ndtensor_dask import (
     _compute,
     _creation,
     _exchange,
+    _fused,
     _grid,
     _joining,
     _lanes,
@@ -84,7 +85,9 @@ class DaskBackend(WindowBackend):
     """Lazy tensors in chunks."""
 
     lazy = True
+    fusing_size = 1 << 16
 
+    fused = staticmethod(_on_windows(_fused.fused))
     convolution = staticmethod(_on_windows(_sliding.convolution))
     convolution_weight = staticmethod(_on_windows(_sliding.weight_gradient))
     max_pool = staticmethod(_on_windows(functools.partial(_sliding.pool, "max_pool")))

@@ -18,7 +18,7 @@ def part(results: Grid, number: int, dtype: DType, core: Ints = ()) -> Grid:
     """One result of an op whose blocks are tuples. It has the further axes ``core``, each in one block."""
     op, ndim = Op("item", operator.getitem), results.ndim
     chunks = (*results.chunks, *[(length,) for length in core])
-    return build(chunks, dtype, lambda index, _: op(results.nodes[index[:ndim]], number))
+    return build(chunks, dtype, lambda index, _: op(results.nodes[index[:ndim]], number), results.shape + core)
 
 
 def along(name: str, x: Grid, axis: int, **options: Any) -> Grid:

@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 from numpy import asarray, ndarray
 
-from ndtensor.backend import SEGMENT, Array, Backend, Kernel, Key, Seed, draw_on_host
+from ndtensor.backend import SEGMENT, Array, Backend, Formula, Kernel, Key, Seed, draw_on_host
 from ndtensor_numpy import (
     _buffers,
     _convolution,
     _elementwise,
+    _fused,
     _memory,
     _pool,
     _pooling,
     _reductions,
+    _shortcuts,
     _special_functions,
     _tiles,
 )
@@ -44,6 +46,8 @@ def _as_arrays(function: Kernel) -> Kernel:
 
 class NumPyBackend(Backend):
     """Tensors in host memory."""
+
+    fusing_size = 1 << 16
 
     @functools.cached_property
     def namespace(self) -> Any:
@@ -165,6 +169,24 @@ class NumPyBackend(Backend):
     @functools.cached_property
     def _cached_kernel(self) -> Kernel:
         return functools.cache(self.kernel)
+
+    def fused(self, formula: Formula, *inputs: Any) -> Sequence[Array]:
+        if not any(type(x) is ndarray and x.ndim for x in inputs):  # a chunk of a lazy tensor may be that small
+            return super().fused(formula, *inputs)
+        return _fused.run(self._cached_step, formula, *inputs)
+
+    @functools.cached_property
+    def _cached_step(self) -> _fused.Finder:
+        @functools.cache
+        def find(name: str, dtype: np.dtype[Any]) -> Kernel:
+            if name in ("astype", "where"):
+                return _shortcuts.where if name == "where" else _elementwise.copy_to
+            if found := _elementwise.find(name, dtype):
+                return found[0]
+            kernel = self.kernel(name, dtype)
+            return lambda *operands, out: _elementwise.copy_to(kernel(*operands), out)
+
+        return find
 
     def concat(self, arrays: Sequence[Array], axis: int) -> Array:
         if sum([x.size for x in arrays]) < LARGE:

@@ -8,43 +8,40 @@ import numpy as np
 from numpy import asarray, ndarray
 
 from ndtensor.backend import Array, Kernel
-from ndtensor_numpy import _special_cases, _tiles
+from ndtensor_numpy import _buffers, _shortcuts, _special_cases, _tiles
 from ndtensor_numpy._half import is_half, widen
 from ndtensor_numpy._tiles import LARGE
 
 _SCALARS_KEPT = 64
 
 
-def _copy(x: Array, out: Array = None) -> Array:
+def copy_to(x: Array, out: Array = None) -> Array:
     if out is None:
         return x.copy()
     out[...] = x
     return out
 
 
-def _expit(x: Array, out: Array = None) -> Array:
-    with np.errstate(over="ignore"):
-        return np.reciprocal(1 + np.exp(-x), out=out)
-
-
 _REPAIRED: dict[tuple[str, str], Kernel] = {
     ("floor_divide", "f"): _special_cases.floor_divide,
-    ("pow", "f"): _special_cases.power,
+    ("pow", "f"): _shortcuts.power,
+    ("maximum", "f"): _shortcuts.against_zero(np.maximum),
+    ("minimum", "f"): _shortcuts.against_zero(np.minimum),
     ("expm1", "c"): _special_cases.complex_expm1,
     ("sign", "c"): _special_cases.complex_sign,
     ("tanh", "c"): _special_cases.complex_tanh,
-    ("expit", "f"): _expit,
+    ("expit", "f"): _shortcuts.expit,
     ("round", "f"): np.rint,
     ("round", "c"): np.rint,
-    ("conj", "b"): _copy,
-    **{(name, kind): _copy for name in ("ceil", "floor", "round", "trunc") for kind in "biu"},
+    ("conj", "b"): copy_to,
+    **{(name, kind): copy_to for name in ("ceil", "floor", "round", "trunc") for kind in "biu"},
 }
 
 
 def _in_float32(function: Kernel, dtype: np.dtype[Any]) -> Kernel:
     def rounded(*operands: Array, out: Array = None) -> Array:
         result = asarray(function(*map(widen, operands)))
-        return _copy(result, out) if out is not None else result.astype(dtype)
+        return copy_to(result, out) if out is not None else result.astype(dtype)
 
     return rounded
 
@@ -111,14 +108,12 @@ def kernel(function: Kernel, count: int, dtype: np.dtype[Any], operand: np.dtype
     return unary if count == 1 else binary
 
 
-def _where(condition: Array, x1: Array, x2: Array, out: Array = None) -> Array:
-    result = np.where(condition, x1, x2)
-    return result if out is None else _copy(result, out)
-
-
 def where(condition: Array, x1: Array, x2: Array) -> Array:
     dtype = (x1 if type(x1) is ndarray else x2).dtype
     x1, x2 = asarray(x1, dtype), asarray(x2, dtype)  # np.where would wrap a scalar that is out of range
-    if condition.size * x1.size * x2.size < LARGE:
+    if max(condition.size, x1.size, x2.size) < _shortcuts.WORTHWHILE:
         return np.where(condition, x1, x2)
-    return _tiles.apply(_where, dtype, condition, x1, x2)
+    together = np.broadcast(condition, x1, x2)
+    if together.size < LARGE and all(x.flags.c_contiguous or 0 in x.strides for x in (condition, x1, x2)):
+        return _shortcuts.where(condition, x1, x2, _buffers.empty(together.shape, dtype))
+    return _tiles.apply(_shortcuts.where, dtype, condition, x1, x2)

@@ -25,12 +25,16 @@ _TRANSPOSE_WIDTH = 64
 
 def tiles(shape: Sequence[int], weight: int = 1) -> list[Key]:
     """Keys that cover ``shape`` in C order, where an element stands for ``weight`` units of work."""
-    work = min(max(math.prod(shape) * weight // 8, _SMALLEST_TILE), _LARGEST_TILE)
+    return cut(shape, weight, min(max(math.prod(shape) * weight // 8, _SMALLEST_TILE), _LARGEST_TILE))
+
+
+def cut(shape: Sequence[int], weight: int, work: int) -> list[Key]:
+    """The same, in tiles of at most ``work`` units where the weight allows it."""
     axis = len(shape) - 1
     while axis > 0 and weight * shape[axis] <= work:
         weight *= shape[axis]
         axis -= 1
-    pieces = min(shape[axis], -(-shape[axis] * weight // work))
+    pieces = -(-shape[axis] // max(work // weight, 1))
     cuts = [shape[axis] * piece // pieces for piece in range(pieces + 1)]
     outer = [[slice(at, at + 1) for at in range(length)] for length in shape[:axis]]
     return list(itertools.product(*outer, map(slice, cuts, cuts[1:])))
@@ -46,7 +50,7 @@ def fill(function: Kernel, out: Array, operands: Sequence[Array]) -> None:
     shape = out.shape
     spread = [np.broadcast_to(x, shape) if getattr(x, "shape", ()) not in (shape, ()) else x for x in operands]
     whole = [(x, bool(getattr(x, "ndim", 0))) for x in spread]
-    _pool.run(lambda key: function(*[x[key] if cut else x for x, cut in whole], out=out[key]), tiles(shape))
+    _pool.run(lambda key: function(*[x[key] if is_cut else x for x, is_cut in whole], out=out[key]), tiles(shape))
 
 
 def apply(function: Kernel, dtype: np.dtype[Any], *operands: Array) -> Array:

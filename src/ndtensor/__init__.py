@@ -28,6 +28,7 @@ from ndtensor._core.dtypes import (
     uint32,
     uint64,
 )
+from ndtensor._core.fusing import fuse
 from ndtensor._core.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.copying import rebuild as _rebuild_tensor  # noqa: F401 (pickles name it)
@@ -300,6 +301,7 @@ __all__ = [
     "from_dlpack",
     "full",
     "full_like",
+    "fuse",
     "get_default_device",
     "get_default_dtype",
     "get_num_threads",

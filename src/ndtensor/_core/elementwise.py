@@ -15,6 +15,7 @@ import numpy as np
 from ndtensor._core import dtypes
 from ndtensor._core.chain import KERNEL_NAMES, ElementwiseCall, Lowered
 from ndtensor._core.convert import Operand, as_operands, as_tensor
+from ndtensor._core.deferred import open_scopes, scope
 from ndtensor._core.devices import Kind
 from ndtensor._core.dtypes import DType
 from ndtensor._core.grad_mode import enabled
@@ -68,6 +69,8 @@ def _unary(op: Elementwise) -> Callable[[Any], Tensor]:
             x = as_tensor(x, op.name, op.domain)
             plan = plans[x._kind] = plans.get(x._kind) or op.plan(x._kind)
         kernel, kind = plan
+        if open_scopes and (fusing := scope.get()) and (out := fusing.elementwise(op, (x,), kind)) is not None:
+            return out
         out = new(Tensor)
         out._data = kernel(x._data)
         out._kind = kind
@@ -95,9 +98,17 @@ def _binary(op: Elementwise, is_operator: bool, swap: bool = False) -> Callable[
             row[_key(x2)] = op.plan((x1 if isinstance(x1, Tensor) else x2)._kind)
         return call(x2, x1) if swap else call(x1, x2)
 
+    def defer(x1: Any, x2: Any) -> Any:
+        if (fusing := scope.get()) is None:
+            return None
+        plan = plans.get(_key(x1), {}).get(_key(x2))
+        return convert(x1, x2) if plan is None else fusing.elementwise(op, (x1, x2), plan[1])
+
     def call(x1: Any, x2: Any) -> Tensor:
         if swap:
             x1, x2 = x2, x1
+        if open_scopes and (out := defer(x1, x2)) is not None:
+            return out  # type: ignore[no-any-return]
         try:
             if isinstance(x1, Tensor):
                 a, row, first = x1._data, plans[x1._kind], x1._history

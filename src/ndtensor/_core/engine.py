@@ -14,6 +14,7 @@ from heapq import heappop, heappush
 import numpy as np
 
 from ndtensor._core import grad_mode
+from ndtensor._core.deferred import Group
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.graph import Hooks, Joint, Leaf, Node, edge_of
 from ndtensor._core.tensor import Tensor
@@ -55,12 +56,13 @@ def _broadcast_axes(wide: tuple[int, ...], narrow: tuple[int, ...]) -> tuple[int
 def _fit(edge: Node, value: Tensor, reached: Tensor | None) -> tuple[Tensor, Tensor | None]:
     """Undo broadcasting, promotion and transfer."""
     shape, kind = edge.shape, edge.kind
-    if value._data.shape != shape:
-        axes = _broadcast_axes(value._data.shape, shape)
-        leading = len(axes) == value._data.ndim - len(shape)
+    if (wide := value.shape) != shape:
+        axes, keepdims = _broadcast_axes(wide, shape), len(wide) == len(shape)
         if reached is not None:
-            reached = reached.expand(value.shape).any(axis=axes).reshape(shape)
-        value = value.sum(axis=axes) if leading else value.sum(axis=axes).reshape(shape)
+            reached = (reached if reached.shape == wide else reached.expand(wide)).any(axis=axes, keepdims=keepdims)
+            reached = reached if reached.shape == shape else reached.reshape(shape)
+        value = value.sum(axis=axes, keepdims=keepdims)
+        value = value if value.shape == shape else value.reshape(shape)
     if value._kind is not kind:
         if value._kind.is_complex and not kind.is_complex:
             value = value.real.clone()
@@ -73,8 +75,8 @@ class Pass:
     """One walk from some results back to the leaves, or to ``targets``."""
 
     __slots__ = (
-        "advice", "collected", "compute", "create", "flows", "found", "heap", "needed", "parked", "parts", "results",
-        "retain", "targets",
+        "advice", "collected", "compute", "create", "flows", "found", "group", "heap", "needed", "parked", "parts",
+        "results", "retain", "targets",
     )  # fmt: skip
 
     def __init__(
@@ -85,6 +87,7 @@ class Pass:
         self.parked: list[tuple[Node, Flow]] = []
         self.advice = nan_advice.get()
         self.needed: set[Node] | None = None
+        self.group: Group | None = None  # the gradients that fused ops have deferred
         self.heap: list[int] = []
         self.flows: dict[int, Flow] = {}
         self.parts: dict[int, dict[int, Flow]] = {}
@@ -99,7 +102,7 @@ class Pass:
         """Add to the gradient of ``edge``."""
         if reached is not None and not edge.edges:
             reached = None
-        if value._kind is not edge.kind or value._data.shape != edge.shape:
+        if value._kind is not edge.kind or value.shape != edge.shape:
             given = value
             value, reached = _fit(edge, value, reached)
             owned = owned or value is not given
@@ -235,6 +238,8 @@ class Pass:
                     if self.wanted(node):
                         self.send(node, value if self.create else value.detach(), reached, False)
                 self._walk()
+                if self.group is not None:
+                    self.group.finish()
                 for flow in self.found.values():
                     flow.own()
                 for leaf, flow in self.collected:

@@ -51,7 +51,7 @@ class Node:
         self.kind = like._kind
         self.order = next_order()
         self.saved = saved
-        self.shape = like._data.shape
+        self.shape = like.shape
 
     def name(self) -> str:
         """The name of the op."""

@@ -17,6 +17,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from ndtensor._core.deferred import Deferred, keep, open_scopes, scope
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.grad_mode import enabled
@@ -131,6 +132,8 @@ class Op:
 
     def __call__(self, *operands: Tensor, **options: Any) -> Tensor:
         """Run the kernel on checked operands that are in one place."""
+        if open_scopes and (fusing := scope.get()) and (out := fusing.call(self, operands[0], options)) is not None:
+            return out
         out = wrap_result(self.compute(operands, options), operands[0]._kind)
         for x in operands:
             if x._history is not None:
@@ -159,6 +162,8 @@ class Op:
         tracked = 0
         for edge in edges:
             tracked += tracked + (edge is not None)
+        if tracked and type(out) is Deferred and (fusing := scope.get()):
+            return fusing.node(self, operands, edges, saved, out)
         return self.node(operands, edges, tracked, saved, out) if tracked else None
 
     def node(
@@ -192,14 +197,14 @@ class Op:
 
 
 def with_history(kept: Tensor, node: Node | None) -> Tensor:
-    out = alias(kept)
+    out = keep(kept, None) if type(kept) is Deferred else alias(kept)
     out._history = node
     return out
 
 
 def zero_unreached(gradient: Tensor, reached: Tensor) -> Tensor:
     """Clear what zero times a non-finite derivative left in the elements that do not reach the result."""
-    if enabled.get():  # the next derivative may be infinite where this one is finite
+    if enabled.get() or type(gradient) is Deferred:  # the next derivative may be infinite where this one is finite
         return gradient.where(reached, 0.0)
     data = gradient._kind.kernels["zero_unreached"](gradient._data, reached._data)
     return gradient if data is gradient._data else wrap(data, gradient._kind)

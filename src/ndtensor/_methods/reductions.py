@@ -35,7 +35,7 @@ def over(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims: Any
     if (dim is not None and axis is not UNSET) or (keepdim and keepdims is not UNSET):
         raise TypeError(f"{name}: give dim and keepdim, or axis and keepdims, not both spellings of one")
     if dim is not None:
-        if x._data.ndim == 0:  # PyTorch lets it have an axis 0
+        if x.ndim == 0:  # PyTorch lets it have an axis 0
             checks.axes_of(name, dim, 1)
             dim = None
         elif isinstance(dim, tuple | list) and not dim and keepdims is UNSET and name not in ("all", "any"):

@@ -7,9 +7,10 @@ from typing import Any, Concatenate, ParamSpec
 
 from ndtensor._core import checks
 from ndtensor._core.convert import Operand
+from ndtensor._core.deferred import Deferred, redefine, value_of
 from ndtensor._core.dtypes import SCALAR_CATEGORY
 from ndtensor._core.elementwise import Elementwise, Operator, declaration, is_operand
-from ndtensor._core.graph import Recipe, announce, edge_of
+from ndtensor._core.graph import Leaf, Recipe, announce, edge_of
 from ndtensor._core.op import KERNEL_ERRORS
 from ndtensor._core.storage import before_write
 from ndtensor._core.tensor import Tensor
@@ -52,6 +53,10 @@ def _replace(name: str, x: Tensor, result: Tensor) -> None:
         )
     result = assignable(name, x, result)
     node = edge_of(result)
+    if value_of(x) and (formula := value_of(result)) and (node or not edge_of(x)):  # nothing else sees its memory
+        redefine(x, formula)
+        rebase(x, node)
+        return
     if node is None or check_writable(name, x, result) is not x:
         write(x, ALL, False, result, name)
         return
@@ -67,6 +72,9 @@ def in_place(function: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Con
     name, op = f"{function.__name__}_", declaration(function)
 
     def method(x: Tensor, /, *operands: P.args, **options: P.kwargs) -> Tensor:
+        if type(x) is Deferred and not isinstance(x._history, Leaf):
+            _replace(name, x, function(x, *operands, **options))
+            return x
         recorded = check_writable(name, x, *operands) is not None
         if op and not (recorded or options) and len(operands) + 1 == op.arity and _needs_no_conversion(op, x, operands):
             _update(name, op, x, operands)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from ndtensor._core import checks
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand, as_operands, as_tensor, as_tensors
+from ndtensor._core.deferred import open_scopes, scope
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.elementwise import selects
 from ndtensor._core.grad_mode import enabled
@@ -34,6 +35,8 @@ def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor:
         place = common_place("where", [x for x in operands if isinstance(x, Tensor)])
         operands = [transfer(x, place) if isinstance(x, Tensor) else x for x in operands]
         kind = place.of(kind.dtype)
+    if open_scopes and (fusing := scope.get()) and (out := fusing.elementwise(_WHERE, operands, kind)) is not None:
+        return out
     try:
         out = wrap(kind.kernels["where"](*[x._data if isinstance(x, Tensor) else x for x in operands]), kind)
     except KERNEL_ERRORS as error:

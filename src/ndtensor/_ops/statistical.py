@@ -102,13 +102,13 @@ def widened(x: Tensor) -> Tensor:
 
 
 def reduced_axes(name: str, x: Tensor, axis: Axes | None) -> tuple[int, ...]:
-    axes = checks.axes_of(name, axis, x._data.ndim)
+    axes = checks.axes_of(name, axis, x.ndim)
     return axes if axis is None or len(axes) < 2 else tuple(sorted(axes))
 
 
 def _reduce(op: Op, x: Tensor, axis: Axes | None, keepdims: bool, domain: Domain = ANY) -> Tensor:
     x = as_tensor(x, op.name, domain)
-    axes = tuple(range(x._data.ndim)) if axis is None else reduced_axes(op.name, x, axis)
+    axes = tuple(range(x.ndim)) if axis is None else reduced_axes(op.name, x, axis)
     return op(x, axis=axes, keepdims=bool(keepdims))
 
 

@@ -7,6 +7,7 @@ lacks, and it is found through the entry-point group ``ndtensor.backends``, unde
 from ndtensor.backend._blas import one_blas_thread
 from ndtensor.backend._contract import Array, Backend, Event, Kernel, Key
 from ndtensor.backend._draws import SEGMENT, Seed, draw_on_host
+from ndtensor.backend._formulas import Formula, Output, Step
 from ndtensor.backend._registry import (
     backend_names,
     empty_cache,
@@ -27,12 +28,15 @@ __all__ = [
     "Backend",
     "Buffer",
     "Event",
+    "Formula",
     "Kernel",
     "Key",
+    "Output",
     "Seed",
     "Selection",
     "Slide",
     "StandardBackend",
+    "Step",
     "Window",
     "WindowBackend",
     "backend_names",

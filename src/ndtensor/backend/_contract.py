@@ -11,6 +11,7 @@ import numpy as np
 
 from ndtensor.backend import _draws
 from ndtensor.backend._draws import Seed
+from ndtensor.backend._formulas import Formula
 
 Array: TypeAlias = Any
 """What a backend keeps in a tensor: a mutable array with ``shape``, ``ndim``, ``size`` and a NumPy ``dtype``."""
@@ -51,6 +52,9 @@ class Backend(abc.ABC):
 
     CPU tensors of any shape combine with a lazy backend's. With other backends only 0-d ones do.
     """
+
+    fusing_size: int | None = None
+    """The fewest elements for which ``fuse`` hands ops to ``fused``. With ``None`` it runs each op as usual."""
 
     @property
     def namespace(self) -> Any:
@@ -293,6 +297,21 @@ class Backend(abc.ABC):
         flawed = count(self.kernel("logical_not", flag)(finite), dtype=single)
         tainted = self.kernel("greater", single)(self.kernel("matmul", single)(count(reached, dtype=single), flawed), 0)
         return where(tainted, product(gradient, other), product(gradient, where(finite, other, 0.0)))
+
+    def fused(self, formula: Formula, *inputs: Any) -> Sequence[Array]:
+        """The outputs of a formula, each in memory of its own. An input is an array or a Python scalar."""
+        values = list(inputs)
+        for step in formula.steps:
+            options = {"dtype": step.result} if step.name == "astype" else {}
+            with np.errstate(**step.errors):
+                values.append(self.kernel(step.name, step.dtype)(*[values[at] for at in step.operands], **options))
+        results: list[Array] = []
+        for value, dtype, reduction, axis, keepdims in formula.outputs:
+            x = values[value]
+            if reduction is not None:
+                x = self.kernel(reduction, dtype)(x, axis=axis, keepdims=keepdims)
+            results.append(self.copy(x) if any(x is other for other in results) else x)
+        return results
 
     # Housekeeping
 

@@ -1,0 +1,196 @@
+"""Which ops are deferred inside ``fuse``, and their nodes.
+
+The function runs afresh on every call and records the usual tape, so nothing is traced and nothing can go stale.
+A node saves formulas in place of values, and its rules are deferred in turn: that is the fused backward pass.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from ndtensor._core import checks, dtypes
+from ndtensor._core.deferred import Deferred, Group, Value, deferred, keep, open_scopes, scope, value_of
+from ndtensor._core.devices import Kind
+from ndtensor._core.engine import Flow, Pass
+from ndtensor._core.grad_mode import enabled
+from ndtensor._core.graph import Node, observers
+from ndtensor._core.op import Call, Op
+from ndtensor._core.storage import save
+from ndtensor._core.tensor import Tensor, wrap
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_REDUCTIONS = frozenset({"all", "any", "max", "min", "sum"})
+_DEEPEST = 100
+_MOST_INPUTS = 16
+"""A formula keeps its inputs alive, where eager code would have freed them."""
+
+_SKIPPED_CALLS = 63
+"""After a call that had nothing large to defer, this many with small arguments run plainly."""
+
+
+class Scope:
+    """A stretch of code whose large ops are deferred into ``group``.
+
+    NumPy may write to memory that it shares, unseen. So that is read at once, unless it belongs to ``arguments``.
+    """
+
+    __slots__ = ("arguments", "group", "is_open", "token", "used")
+
+    def __init__(self, group: Group, arguments: Sequence[Tensor] | None) -> None:
+        self.group, self.arguments, self.used = group, arguments, False
+
+    def __enter__(self) -> Scope:
+        self.token, self.is_open = scope.set(self), True
+        open_scopes.append(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.is_open = False  # a copy of the context may outlive it
+        open_scopes.remove(self)
+        scope.reset(self.token)
+
+    def _may_change(self, x: Tensor) -> bool:
+        storage = x._storage
+        if storage is None or not storage.exposed or self.arguments is None or x._kind.backend.lazy:
+            return False
+        return not any(each._storage is storage for each in self.arguments)
+
+    def _operand(self, x: Any, shape: tuple[int, ...]) -> Any:
+        if not isinstance(x, Tensor):
+            return x
+        value = value_of(x)
+        if value and not value.options and value.shape == shape:
+            if value.depth < _DEEPEST and len(value.inputs) < _MOST_INPUTS:
+                return value
+        return wrap(x._kind.backend.copy(x._data), x._kind) if self._may_change(x) else save(x, None)
+
+    def _result(self, op: Op, operands: Sequence[Any], options: dict[str, Any], value: Value) -> Tensor:
+        out, self.used = deferred(value), True
+        self.group.made.append(weakref.ref(out))
+        if op.rules and value.kind.floating and enabled.get():
+            out._history = op.record(operands, options, out)
+        return out
+
+    def elementwise(self, op: Op, operands: Sequence[Any], kind: Kind, **options: Any) -> Tensor | None:
+        """The deferred result, or ``None`` if the op is to run now."""
+        tensors = [x for x in operands if isinstance(x, Tensor)]
+        work, shapes, least = tensors[-1]._kind, {x.shape for x in tensors}, kind.backend.fusing_size
+        if least is None or math.prod(map(math.prod, shapes)) < least or not self.is_open or observers.get():
+            return None
+        if work.category == dtypes.INTEGER and op.kernel != "astype":  # these can fail, which must show at the call
+            return None
+        try:
+            shape = checks.broadcast(op.name, *shapes) if len(shapes) > 1 else shapes.pop()
+        except ValueError:
+            return None
+        errors = np.geterr()
+        if math.prod(shape) < least or not {*errors.values()} <= {"ignore", "warn"}:
+            return None
+        if any(self._may_change(x) and x._data.size >= least for x in tensors):
+            return None
+        inputs = [self._operand(x, shape) for x in operands]
+        return self._result(op, operands, options, Value(self.group, op.kernel, inputs, work, kind, shape, errors))
+
+    def call(self, op: Op, x: Tensor, options: dict[str, Any]) -> Tensor | None:
+        """The same for any other op, of which casts and closing reductions are deferred."""
+        work, operand = x._kind, value_of(x)
+        if op.kernel == "astype":
+            return self.elementwise(op, (x,), work.place.of(options["dtype"]), **options)
+        if op.kernel not in _REDUCTIONS or operand is None or operand.options or not options["axis"]:
+            return None
+        if dtypes.is_half(work.dtype) or not self.is_open or observers.get():
+            return None
+        if op.kernel == "sum" and not work.floating:
+            return None
+        kind = work.place.of(dtypes.bool_) if op.kernel in ("all", "any") else work
+        value = Value(self.group, op.kernel, [operand], work, kind, operand.shape, operand.errors)
+        axis, keepdims = options["axis"], options["keepdims"]
+        value.options = dict(options)
+        value.shape = tuple([1 if at in axis else n for at, n in enumerate(x.shape) if keepdims or at not in axis])
+        out = self._result(op, (x,), options, value)
+        self.group.wanted.append(weakref.ref(out))
+        return out
+
+    @staticmethod
+    def node(op: Op, operands: Sequence[Any], edges: Sequence[Node | None], saved: dict[str, Any], out: Tensor) -> Node:
+        """``Op.node`` for a deferred result."""
+        values = {"y": keep(out, None), "x_shape": getattr(operands[0], "shape", None)}
+        for name, at in op.saves[sum([1 << at for at, edge in enumerate(reversed(edges)) if edge])]:
+            x = operands[at] if at >= 0 else values[name]
+            saved[name] = keep(x, edges[at]) if at >= 0 and isinstance(x, Tensor) else x
+        node = _FusedCall(out, edges, saved)
+        node.op = op
+        return node
+
+
+class _FusedCall(Call):
+    __slots__ = ()
+    __init__ = Node.__init__  # type: ignore[assignment]
+
+    def backward(self, flow: Flow, run: Pass) -> None:
+        run.group = run.group or Group()
+        with Scope(run.group, None):
+            super().backward(flow, run)
+        for edge in self.edges:  # what leaves the formula is computed in one pass
+            leaving = None if edge is None or type(edge) is _FusedCall else run.flows.get(edge.order)
+            if leaving is not None and (value := value_of(leaving.value)):
+                if not leaving.owned:
+                    leaving.value, leaving.owned = deferred(value, leaving.value.grad_fn), True
+                    run.group.made.append(weakref.ref(leaving.value))
+                run.group.wanted += [weakref.ref(x) for x in (leaving.value, leaving.reached) if type(x) is Deferred]
+
+
+def _tensors_in(arguments: Iterable[Any]) -> list[Tensor]:
+    found = []
+    for x in arguments:
+        if isinstance(x, Tensor):
+            found.append(x)
+        elif isinstance(x, list | tuple | dict):
+            found += [each for each in (x.values() if isinstance(x, dict) else x) if isinstance(each, Tensor)]
+    return found
+
+
+def _are_small(arguments: Iterable[Any]) -> bool:
+    size, shape = 1, None
+    for x in arguments:
+        if isinstance(x, Tensor) and (data := x._data).shape != shape:
+            size, shape = size * data.size, data.shape
+            if size >= (x._kind.backend.fusing_size or math.inf):
+                return False
+    return True
+
+
+def fuse(function: Callable[P, R], /) -> Callable[P, R]:
+    """Decorate a function so that its elementwise ops and closing reductions make one pass over memory.
+
+    The function runs on every call, and gives what it gives undecorated, up to rounding. Its backward pass is fused
+    too, and computes the intermediate values again, so they are never stored.
+    """
+    if not callable(function) or isinstance(function, type):
+        raise TypeError(f"fuse: expected a function, got {function!r}; write @fuse above its definition")
+    skips = 0
+
+    @functools.wraps(function)
+    def fused(*args: P.args, **kwargs: P.kwargs) -> R:
+        nonlocal skips
+        if open_scopes and (outer := scope.get()) and outer.is_open:
+            return function(*args, **kwargs)
+        arguments = (*args, *kwargs.values()) if kwargs else args
+        if skips > 0 and _are_small(arguments):
+            skips -= 1
+            return function(*args, **kwargs)
+        with Scope(Group(), _tensors_in(arguments)) as own:
+            result = function(*args, **kwargs)
+        own.group.finish()
+        skips = 0 if own.used else _SKIPPED_CALLS
+        return result
+
+    return fused

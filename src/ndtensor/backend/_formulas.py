@@ -1,0 +1,32 @@
+"""A group of elementwise ops with their closing reductions, as ``Backend.fused`` gets it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Step(NamedTuple):
+    """An elementwise kernel, ``where`` or ``astype``. Values are numbered: first the inputs, then the steps."""
+
+    name: str
+    dtype: np.dtype[Any]  # of the operands
+    operands: tuple[int, ...]
+    result: np.dtype[Any]
+    errors: dict[str, Any]  # the ``np.errstate`` that it runs under
+
+
+class Output(NamedTuple):
+    """A value to give back, reduced by the kernel ``reduction`` if there is one."""
+
+    value: int
+    dtype: np.dtype[Any]  # of the value
+    reduction: str | None
+    axis: tuple[int, ...]
+    keepdims: bool
+
+
+class Formula(NamedTuple):
+    steps: tuple[Step, ...]
+    outputs: tuple[Output, ...]

@@ -1,0 +1,339 @@
+"""``fuse`` against the same functions undecorated."""
+
+import contextvars
+import copy
+import pickle
+import tracemalloc
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import numpy as np
+import pytest
+from dask.callbacks import Callback
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import ndtensor as xp
+from ndtensor._ops.activations import log_softmax, relu, softmax
+from ndtensor.backend import Backend, get_backend
+from ndtensor_numpy import _fused
+from tests.support import close, host, leaf
+
+RNG = np.random.default_rng(0)
+A, B = RNG.normal(size=(2, 5, 6))
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """Makes tiny tensors count as large, with several tiles each. Gives the formulas that the CPU has run."""
+    run, seen = _fused.run, []
+    monkeypatch.setattr(
+        _fused, "run", lambda find, formula, *inputs: seen.append(formula) or run(find, formula, *inputs)
+    )
+    monkeypatch.setattr(_fused, "TILE_BYTES", 32)
+    for name in ("cpu", "cuda", "dask"):
+        monkeypatch.setattr(type(get_backend(name)), "fusing_size", 8)
+    return seen
+
+
+def in_place(a, b):
+    out = a + 0 * b
+    out *= b
+    return out.tanh_()
+
+
+def overwritten(a, b):
+    own = a.clone()
+    early = xp.sin(own) * b
+    own[..., :1] = 2.0
+    return early + own
+
+
+OPS = [
+    lambda a, b: a + b,
+    lambda a, b: 1.5 - a * b,
+    lambda a, b: a / (2 + xp.cos(b)),
+    lambda a, b: xp.tanh(a) ** 3 - b**2 / 8,
+    lambda a, b: xp.exp(-xp.abs(a)),
+    lambda a, b: xp.where(a > 0.1, xp.sqrt(a), b),
+    lambda a, b: xp.where((a < b) | (b > 1), 0.0, a),
+    lambda a, b: xp.maximum(a, b) + xp.clip(b, -0.5, 0.5),
+    lambda a, b: xp.logaddexp(a, b) * xp.special.erf(b),
+    lambda a, b: xp.atan2(a, 1 + b * b) + relu(a),
+    lambda a, b: (a > 0) * b,
+    lambda a, b: xp.abs(xp.exp(1j * a) + 2 + b * b),
+    lambda a, b: a - xp.mean(b * a),
+    lambda a, b: xp.sum(a * b, axis=-1, keepdims=True) / 4,
+    lambda a, b: xp.max(a + b, axis=0, keepdims=True),
+    lambda a, b: xp.var(a * b, axis=0, keepdims=True),
+    lambda a, b: softmax(a + b) + log_softmax(a * 2, 0),
+    lambda a, b: xp.cumulative_sum(a, axis=-1) / 3 - xp.flip(b),
+    lambda a, b: a * 2 if xp.sum(b * b) > 3 else a - b,
+    lambda a, b: a * b.detach(),
+    in_place,
+    overwritten,
+]
+PROGRAMS = st.lists(st.tuples(st.sampled_from(OPS), st.integers(1, 4), st.integers(1, 4)), min_size=1, max_size=7)
+LAYOUTS = {
+    "whole": lambda x: x,
+    "row": lambda x: x[0],
+    "column": lambda x: x[:, :1],
+    "one": lambda x: x[:1, :1],
+    "transposed": lambda x: x.T.contiguous().T,
+    "reversed": lambda x: x[::-1],
+    "broadcast": lambda x: x[0].expand(5, 6),
+}
+
+
+@settings(max_examples=120)
+@given(program=PROGRAMS, layouts=st.tuples(*[st.sampled_from(list(LAYOUTS))] * 2), second_order=st.booleans())
+def test_random_programs(program, layouts, second_order, device, passes):
+    def function(a, b):
+        values = [a, b, a, b]
+        for op, first, second in program:
+            values.append(op(values[-first], values[-second]))
+        return values[-1], values[-2]
+
+    def results(function):
+        leaves = leaf(A), leaf(B)
+        outputs = function(*[LAYOUTS[layout](x.to(device)) for layout, x in zip(layouts, leaves)])
+        found = [x.detach() for x in outputs]
+        loss = sum(xp.sum(xp.sin(x)) for x in outputs)
+        for last in (False, True) if second_order else (True,):
+            slopes = xp.autograd.grad(loss + 0 * (leaves[0] + leaves[1]).sum() ** 2, leaves, create_graph=not last)
+            found += [x.detach() for x in slopes]
+            loss = sum(xp.sum(x * x) for x in slopes)
+        return found
+
+    with np.errstate(invalid="ignore"):
+        for got, want in zip(results(xp.fuse(function)), results(function), strict=True):
+            assert (got.dtype, got.device) == (want.dtype, want.device)
+            close(got, host(want), 1e-7)
+
+
+def likelihood(x, mean, spread):
+    z = (x - mean) / spread
+    return xp.sum(xp.where(xp.abs(z) < 1, z * z / 2, xp.abs(z) - 0.5), axis=0)
+
+
+def test_forward_and_backward_are_one_pass_each(passes):
+    leaves = leaf(A), leaf(B[0]), leaf(B[:, :1])
+    loss = xp.sum(xp.fuse(likelihood)(*leaves))
+    assert [len(formula.outputs) for formula in passes] == [1]
+    got = xp.autograd.grad(loss, leaves)
+    assert [len(formula.outputs) for formula in passes] == [1, 3]
+    for slope, want in zip(got, xp.autograd.grad(xp.sum(likelihood(*leaves)), leaves)):
+        close(slope, host(want))
+
+
+@pytest.mark.parametrize("dtype", [xp.float16, xp.bfloat16, xp.float32, xp.complex64, xp.int16, xp.bool])
+def test_each_step_rounds_as_it_does_alone(dtype, passes):
+    def function(x, y):
+        return xp.where(x != y, (x * y + x) * 1.001, 0.3).to(xp.complex128), xp.any(x * y != 0, axis=1)
+
+    operands = [xp.asarray(each * 3).to(dtype) for each in (A, B)]
+    for got, want in zip(xp.fuse(function)(*operands), function(*operands)):
+        np.testing.assert_array_equal(host(got), host(want), strict=True)
+    assert passes
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1, 2, (0, 2), (1, 2)])
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
+def test_large_reductions_have_the_same_bits_for_any_thread_count(axis, order, threads):
+    data = RNG.uniform(size=(9, 301, 411)).astype(np.float32).transpose(order)
+    function, runs = xp.fuse(lambda x: (xp.sum(x * x, axis=axis), xp.min(x + 1, axis=1), x * 3)), []
+    for count in (1, 3):
+        threads(count)
+        runs.append([x.numpy() for x in function(xp.asarray(data))])
+    for first, second, want in zip(*runs, (np.square(data, dtype=float).sum(axis), (data + 1).min(1), data * 3)):
+        np.testing.assert_array_equal(first, second)
+        np.testing.assert_allclose(first, want, rtol=2e-6)
+
+
+def test_only_the_inputs_are_saved():
+    x = leaf(RNG.uniform(size=1 << 22))
+    function = xp.fuse(lambda x: xp.sum(xp.exp(xp.sin(x) * x) / (1 + x * x)))
+    xp.empty_cache()
+    tracemalloc.start()
+    try:
+        function(x).backward()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < x.nbytes + xp.get_num_threads() * (3 << 20)
+
+
+def test_nothing_is_stale(passes):
+    state, rng, twin = {"scale": 1.0}, xp.random.Generator(0), xp.random.Generator(0)
+    offset = xp.zeros(())
+
+    @xp.fuse
+    def function(x):
+        noisy = x * state["scale"] + offset + rng.normal(size=x.shape)
+        return noisy if xp.sum(x * 1) > 0 else -noisy
+
+    for scale, data in [(2.0, abs(A)), (3.0, -abs(A)), (4.0, abs(A.T[:4])), (5.0, abs(A[0, :2]))]:
+        state["scale"] = scale
+        offset += 1
+        want = data * scale + offset.item() + host(twin.normal(size=data.shape))
+        close(function(xp.asarray(data)), want * np.sign(data.sum()))
+
+
+def test_writes_to_arguments_happen_in_order(passes):
+    @xp.fuse
+    def function(x, y):
+        before = x * 2
+        x += y * y
+        x[0] = 0.0
+        view = before.T
+        before -= 1
+        return view, x * 2, x
+
+    x = xp.asarray(A.copy())
+    view, after, same = function(x, xp.asarray(B))
+    want = np.concatenate([0 * A[:1], (A + B * B)[1:]])
+    close(view, (A * 2 - 1).T)
+    close(after, want * 2)
+    assert same is x
+
+
+def test_a_numpy_buffer_may_be_reused_inside(passes):
+    @xp.fuse
+    def function(x):
+        large, small = np.zeros(A.shape), np.zeros(1)
+        for step in range(3):
+            large[...] = small[...] = step
+            x = x * small + large
+        large[...] = small[...] = np.nan
+        return x
+
+    close(function(xp.asarray(A)), np.full(A.shape, 4.0))
+
+
+def test_an_input_may_be_overwritten_before_backward(passes):
+    w, data = leaf(A), xp.asarray(B.copy())
+    loss = xp.fuse(lambda w, x: xp.sum(xp.sin(w * x)))(w, data)
+    data.zero_()
+    w.data.zero_()
+    loss.backward()
+    close(w.grad, np.cos(A * B) * B)
+
+
+def test_intermediates_that_escape_are_ordinary_tensors(passes):
+    kept, seen = [], []
+
+    @xp.fuse
+    def function(x):
+        hidden = xp.tanh(x)
+        hidden.retain_grad()
+        (inner := hidden * 3).register_hook(seen.append)
+        kept.extend([hidden, copy.deepcopy(x.detach() + 1), pickle.dumps(x.detach() + 2)])
+        return xp.sum(inner * inner)
+
+    function(leaf(A)).backward()
+    assert {type(kept[0]), type(kept[0].grad), type(kept[1]), type(pickle.loads(kept[2]))} == {xp.Tensor}
+    close(kept[0].grad, 18 * np.tanh(A))
+    close(seen[0], 6 * np.tanh(A))
+
+
+def test_grad_mode_and_transforms_inside_and_outside(passes):
+    def function(x):
+        with xp.no_grad():
+            frozen = x * 2
+        return xp.sum(xp.grad(lambda y: xp.sum(xp.sin(y * x) * frozen))(x * 1) ** 2)
+
+    for transform in (xp.grad, xp.hessian, lambda f: xp.grad(lambda x: xp.autograd.checkpoint(f, x))):
+        close(transform(xp.fuse(function))(xp.asarray(A)), host(transform(function)(xp.asarray(A))))
+
+
+def test_a_loop_that_reads_each_step_takes_linear_time(passes):
+    @xp.fuse
+    def iterate(x, count):
+        for _ in range(count):
+            x = xp.cos(x) * 0.9
+            assert xp.max(xp.abs(x)) < 1
+        return x
+
+    work = []
+    for count in (100, 400):
+        xp.sum(iterate(leaf(A), count)).backward()
+        work.append(sum(len(formula.steps) for formula in passes))
+        passes.clear()
+    assert work[1] < 4.5 * work[0]
+
+
+def test_a_long_chain_and_a_long_sum_are_cut_up(passes):
+    @xp.fuse
+    def function(x):
+        total = x
+        for step in range(600):
+            total = total + (xp.full(x.shape, 1.0) if step < 100 else 1.0)
+        return total
+
+    close(function(xp.asarray(A)), A + 600)
+    assert 5 < len(passes) < 20
+
+
+def test_warnings_follow_the_errstate_of_each_op(passes):
+    def function(x):
+        with np.errstate(divide="ignore"):
+            quiet = 1 / x
+        return xp.sqrt(x - 1) + quiet
+
+    x = leaf(np.zeros(9))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        y = xp.fuse(function)(x)
+    assert {str(warning.message) for warning in caught} == {"invalid value encountered in sqrt"}
+    xp.sum(y).backward()
+    with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
+        xp.fuse(lambda x: (xp.sqrt(x - 1), x)[1])(x)
+
+
+def test_errors_come_from_the_op_at_fault(passes):
+    with pytest.raises(ValueError, match=r"add: .*\(5, 6\) and float64 \(6, 5\)"):
+        xp.fuse(lambda x: x * 2 + x.T)(xp.asarray(A))
+    with pytest.raises(RuntimeError, match="leaf"):
+        xp.fuse(lambda x: (x * 2).requires_grad_().add_(1))(xp.asarray(A))
+    with pytest.raises(TypeError, match="fuse: expected a function"):
+        xp.fuse(3)
+    assert type(xp.asarray(A) * 2) is xp.Tensor
+
+
+def test_other_threads_and_later_contexts_are_not_deferred(passes):
+    @xp.fuse
+    def function(x):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(lambda: type(x * 2)).result(), contextvars.copy_context()
+
+    kind, context = function(xp.asarray(A))
+    assert kind is xp.fuse(lambda: context.run(lambda: type(xp.ones(20) * 2)))() is xp.Tensor
+
+
+def test_nested_functions_and_methods_share_one_pass(passes):
+    class Layer:
+        @xp.fuse
+        def forward(self, x, *, gain):
+            """Doc."""
+            return xp.fuse(xp.tanh)(x + 1) * gain
+
+    close(Layer().forward(xp.asarray(A), gain=2), np.tanh(A + 1) * 2)
+    assert (len(passes), Layer.forward.__doc__) == (1, "Doc.")
+
+
+def test_the_contracts_default_runs_step_by_step(passes, monkeypatch):
+    monkeypatch.setattr(type(get_backend("cpu")), "fused", Backend.fused)
+    leaves = leaf(A), leaf(B), leaf(2.0)
+    got, want = (xp.autograd.grad(xp.sum(f(*leaves)), leaves) for f in (xp.fuse(likelihood), likelihood))
+    for slope, other in zip(got, want):
+        close(slope, host(other))
+
+
+def test_on_dask_a_group_is_one_task_for_each_chunk():
+    x, y = (xp.random.Generator(seed).random((400, 500)).to("dask", chunks=(50, -1)).persist() for seed in (0, 1))
+    function, tasks = lambda x, y: xp.exp(x) * xp.sin(y) + x / (1 + y), []
+    with dask.config.set(scheduler="synchronous"), Callback(pretask=lambda key, *_: tasks.append(key)):
+        got = xp.fuse(function)(x, y).persist()
+    assert len(tasks) == 8
+    close(got, host(function(x.cpu(), y.cpu())))
