@@ -46,7 +46,9 @@ def kernel(name: str, dtype: np.dtype[Any]) -> Kernel:
     """The kernel ``special.<name>``, whose operands and result have ``dtype``."""
     function = _find(name.removeprefix("special."), dtype)
     work = np.dtype(np.float32) if is_half(dtype) else dtype
-    direct = work is dtype and isinstance(function, np.ufunc)
+    if getattr(function, "nin", 1) > 1:  # in single precision, some of these lose several digits
+        work = np.promote_types(work, np.float64)
+    direct = work == dtype and isinstance(function, np.ufunc)
 
     def tile(*operands: Array, out: Array = None) -> Array:
         if direct and out is not None:

@@ -6,7 +6,15 @@ from math import e, inf, nan, pi
 
 from numpy import dtype
 
-from ndtensor import autograd, cuda, fft, linalg, random, special
+from ndtensor import (
+    _interop,  # noqa: F401 (it registers with other libraries)
+    autograd,
+    cuda,
+    fft,
+    linalg,
+    random,
+    special,
+)
 from ndtensor._core import dtypes as _dtypes
 from ndtensor._core.convert import asarray
 from ndtensor._core.devices import device, get_default_device, layout, set_default_device

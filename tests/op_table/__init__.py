@@ -1,8 +1,9 @@
 """One or more cases for each differentiable op, and a list of the public functions that have no derivative."""
 
-from tests.op_table import elementwise, fft, linalg, numpy_names, statistical, structure
+from tests.op_table import elementwise, fft, linalg, numpy_names, special, statistical, structure
 
 CASES = [*elementwise.CASES, *structure.CASES, *statistical.CASES, *linalg.CASES, *fft.CASES, *numpy_names.CASES]
+CASES += special.CASES
 
 INTEGER_OR_BOOLEAN = [
     "all", "any", "argmax", "argmin", "argsort", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or",
@@ -12,7 +13,18 @@ INTEGER_OR_BOOLEAN = [
     "flatnonzero", "isclose", "isneginf", "isposinf", "nanargmax", "nanargmin",
 ]  # fmt: skip
 
-CONSTANT = ["empty", "empty_like", "eye", "fft.fftfreq", "fft.rfftfreq", "ones", "ones_like", "zeros", "zeros_like"]
+CONSTANT = [
+    "special.zetac",
+    "empty",
+    "empty_like",
+    "eye",
+    "fft.fftfreq",
+    "fft.rfftfreq",
+    "ones",
+    "ones_like",
+    "zeros",
+    "zeros_like",
+]
 
 NOT_OPS = [
     "__array_namespace_info__", "broadcast_shapes", "can_cast", "compute", "empty_cache", "finfo",

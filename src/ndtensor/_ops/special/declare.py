@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any, cast
+import typing
+from collections.abc import Callable, Sequence
+from typing import Any
 
+from ndtensor._core import dtypes
 from ndtensor._core.convert import as_tensors
 from ndtensor._core.elementwise import F, elementwise
 from ndtensor._core.op import Formula, Op, Rule, unchanged
-from ndtensor._core.operands import REAL_FLOATING, Domain
+from ndtensor._core.operands import REAL_FLOATING, Domain, cast
 from ndtensor._core.tensor import Tensor
+from ndtensor._ops.statistical import widened
 
 
 def special(*rules: Formula | Rule | None, domain: Domain = REAL_FLOATING) -> Callable[[F], F]:
@@ -27,8 +30,22 @@ def special(*rules: Formula | Rule | None, domain: Domain = REAL_FLOATING) -> Ca
         def call(*operands: Any) -> Tensor:
             if len(operands) != len(rules):
                 raise TypeError(f"{name}: takes {len(rules)} arguments, got {len(operands)}")
-            return op(*as_tensors(name, operands, domain))
+            tensors = as_tensors(name, operands, domain)
+            return cast(op(*map(widened, tensors)), tensors[0].dtype)
 
-        return cast(F, call)
+        return typing.cast(F, call)
 
     return declare
+
+
+def doubled(x: Tensor) -> Tensor:
+    """``x`` in double precision, for a rule whose terms cancel."""
+    return cast(x, dtypes.complex128 if x._kind.is_complex else dtypes.float64)
+
+
+def series(x: Tensor, coefficients: Sequence[float]) -> Tensor:
+    """The polynomial with these coefficients, from the constant up."""
+    total = x * coefficients[-1]
+    for coefficient in coefficients[-2:0:-1]:
+        total = (total + coefficient) * x
+    return total + coefficients[0]

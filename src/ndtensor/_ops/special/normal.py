@@ -8,7 +8,7 @@ import math
 from ndtensor._core.operands import FLOATING
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.searching import where
-from ndtensor._ops.special.declare import special
+from ndtensor._ops.special.declare import doubled, special
 from ndtensor._ops.statistical import widened
 from ndtensor._ops.transcendental import exp
 
@@ -33,7 +33,7 @@ def erfc(x: Tensor, /) -> Tensor:
 
 def _erfcx_rule(g: Tensor, x: Tensor) -> Tensor:
     # Far out, 2 x y cancels against the constant, and the asymptotic series takes over.
-    x = widened(x).to("complex128" if x._kind.is_complex else "float64")
+    x = doubled(x)
     far = x.real > 50
     t, near = 0.5 / where(far, x, 1.0) ** 2, where(far, 0.0, x)
     series = -_SLOPE * t * (1 - 3 * t * (1 - 5 * t * (1 - 7 * t * (1 - 9 * t))))

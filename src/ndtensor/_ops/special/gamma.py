@@ -1,0 +1,122 @@
+# mypy: disable-error-code="empty-body, has-type"
+"""The gamma function and its relatives."""
+
+from __future__ import annotations
+
+import math
+
+from ndtensor._core import checks
+from ndtensor._core.convert import Operand, as_tensor
+from ndtensor._core.elementwise import selects
+from ndtensor._core.op import Op, unchanged
+from ndtensor._core.operands import FLOATING, REAL_FLOATING, cast
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.searching import where
+from ndtensor._ops.special.declare import doubled, special
+from ndtensor._ops.statistical import widened
+from ndtensor._ops.transcendental import cos, sin
+
+_RIEMANN = Op("zeta", None, kernel="special.zeta")
+
+
+@special(lambda g, x, y: g * y * psi(x), domain=FLOATING)
+def gamma(x: Tensor, /) -> Tensor:
+    """The gamma function."""
+
+
+@special(lambda g, x: g * psi(x))
+def gammaln(x: Tensor, /) -> Tensor:
+    """``log(abs(gamma(x)))``, without overflow."""
+
+
+@special(lambda g, x: g * psi(x), domain=FLOATING)
+def loggamma(x: Tensor, /) -> Tensor:
+    """The principal branch of the logarithm of the gamma function."""
+
+
+@special(selects(unchanged, lambda: False))
+def gammasgn(x: Tensor, /) -> Tensor:
+    """The sign of the gamma function."""
+
+
+def _rgamma_slope(x: Tensor) -> Tensor:
+    left = x.real < 0.5  # the reflection formula has no pole to cancel against a zero
+    low, high = where(left, x, 0.0), where(left, 1.0, x)
+    reflected = gamma(1 - low) * (cos(math.pi * low) - psi(1 - low) * sin(math.pi * low) / math.pi)
+    return where(left, reflected, -rgamma(high) * psi(high))
+
+
+@special(lambda g, x: g * _rgamma_slope(doubled(x)), domain=FLOATING)
+def rgamma(x: Tensor, /) -> Tensor:
+    """``1 / gamma(x)``, which is 0 at the poles."""
+
+
+def _psi_rule(g: Tensor, x: Tensor) -> Tensor:
+    if x._kind.is_complex:
+        raise NotImplementedError("backward: psi has no derivative for complex input; give it in an autograd.Function")
+    return g * zeta(2, x)
+
+
+@special(_psi_rule, domain=FLOATING)
+def psi(x: Tensor, /) -> Tensor:
+    """The digamma function, the slope of ``gammaln``."""
+
+
+@special(None, lambda g, x1, x2: g * polygamma(x1 + 1, x2))
+def _polygamma(n: Operand, x: Operand, /) -> Tensor: ...
+
+
+def polygamma(n: Operand, x: Operand) -> Tensor:
+    """The ``n``-th derivative of ``psi``."""
+    return _polygamma(n, x)
+
+
+@special(None, lambda g, x1, x2: -g * x1 * zeta(x1 + 1, x2))
+def _zeta(x: Operand, q: Operand, /) -> Tensor: ...
+
+
+def zeta(x: Operand, q: Operand | None = None) -> Tensor:
+    """Riemann's zeta function, or Hurwitz's with ``q``. There is no derivative in ``x``."""
+    return _RIEMANN(as_tensor(x, "zeta", FLOATING)) if q is None else _zeta(x, q)
+
+
+@special(None)
+def zetac(x: Tensor, /) -> Tensor:
+    """``zeta(x) - 1``. There is no derivative."""
+
+
+def multigammaln(a: Operand, d: int) -> Tensor:
+    """The logarithm of the gamma function in ``d`` dimensions."""
+    x, d = as_tensor(a, "multigammaln", REAL_FLOATING), checks.count("multigammaln", "d", d, 1)
+    if bool((x <= (d - 1) / 2).any()):
+        raise ValueError(f"multigammaln: needs a > (d - 1) / 2, which is {(d - 1) / 2}")
+    terms = (gammaln(widened(x) - k / 2) for k in range(1, d))
+    return cast(sum(terms, gammaln(widened(x))) + d * (d - 1) / 4 * math.log(math.pi), x.dtype)
+
+
+def psi_gap(x: Tensor, step: Operand) -> Tensor:
+    """``psi(x + step) - psi(x)``."""
+    return psi(doubled(x) + step) - psi(doubled(x))
+
+
+@special(lambda g, x1, x2: -g * psi_gap(x1, x2), lambda g, x1, x2: -g * psi_gap(x2, x1))
+def betaln(a: Operand, b: Operand, /) -> Tensor:
+    """``log(abs(beta(a, b)))``, without overflow."""
+
+
+@special(lambda g, x1, x2, y: -g * y * psi_gap(x1, x2), lambda g, x1, x2, y: -g * y * psi_gap(x2, x1))
+def beta(a: Operand, b: Operand, /) -> Tensor:
+    """``gamma(a) * gamma(b) / gamma(a + b)``."""
+
+
+@special(
+    lambda g, x1, x2, y: -g * y * psi_gap(x1 + 1, -x2),
+    lambda g, x1, x2, y: g * y * psi_gap(x2 + 1, x1 - 2 * x2),
+)
+def binom(n: Operand, k: Operand, /) -> Tensor:
+    """The binomial coefficient, of any real numbers."""
+
+
+@special(lambda g, x1, x2, y: g * y * psi_gap(x1, x2), lambda g, x1, x2, y: g * y * psi(x1 + x2))
+def poch(z: Operand, m: Operand, /) -> Tensor:
+    """The rising factorial, ``gamma(z + m) / gamma(z)``."""
