@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
+import threading
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -13,6 +15,17 @@ from ndtensor_dask._settings import option
 
 _QUIET_SECONDS = 2.0
 _BAR_WIDTH = 30
+
+
+def _forget_threads() -> None:
+    """A forked child has Dask's pools but not their threads, and would wait on them for ever."""
+    if threaded := sys.modules.get("dask.threaded"):
+        threaded.pools.clear()
+        vars(threaded).update(default_pool=None, pools_lock=threading.Lock())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
 
 
 class _Bar:
