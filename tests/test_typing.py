@@ -15,7 +15,7 @@ from ndtensor import Tensor
 x = xp.zeros((2, 3))
 x[0] = [1, 2, 3]
 assert_type((1 + x, x == x, x.sum(dim=0), x.float().add_(1).T), tuple[Tensor, Tensor, Tensor, Tensor])
-assert_type((x.size(0), x.stride(0), x.size()), tuple[int, int, tuple[int, ...]])
+assert_type((x.size(0), x.stride(0), x.size().numel()), tuple[int, int, int])
 assert_type((x.max(), x.max(axis=0), x.min(x), x.min(dim=0).values), tuple[Tensor, Tensor, Tensor, Tensor])
 assert_type((x.type(), x.type(xp.int8)), tuple[str, Tensor])
 x.sum(dims=0)  # type: ignore[call-arg]

@@ -56,7 +56,7 @@ BAD = [
     ("x[None].T", ValueError, "mT"),
     ("x.sum(out=x)", TypeError, "out="),
     ("x.sum(0, axis=1)", TypeError, "not both"),
-    ("xp.Tensor([1])", TypeError, "asarray"),
+    ("xp.Tensor(1.5)", TypeError, "sequence"),
     ("xp.linspace(0, 300, 3, dtype=xp.uint8)", OverflowError, "linspace.*300"),
     ("xp.zeros_like('a')", TypeError, "zeros_like.*str"),
     ("xp.full(2, i)", ValueError, r"full.*\(3,\)"),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 from ndtensor._core import checks, devices
 from ndtensor._core.devices import Kind
 from ndtensor._core.dtypes import DType
+from ndtensor._core.size import Size
 from ndtensor.backend import Array
 
 if TYPE_CHECKING:
@@ -23,14 +24,14 @@ class ElementCount(int):
     _shape: tuple[int, ...]
 
     @overload
-    def __call__(self, dim: None = None) -> tuple[int, ...]: ...
+    def __call__(self, dim: None = None) -> Size: ...
     @overload
     def __call__(self, dim: int) -> int: ...
     def __call__(self, dim: int | None = None) -> Any:
         shape = self._shape
         if dim is not None and not -len(shape) <= checks.integer("size", "dim", dim) < len(shape):
             raise IndexError(f"size: dim {dim} is out of range for shape {shape}")
-        return shape if dim is None else shape[dim]
+        return tuple.__new__(Size, shape) if dim is None else shape[dim]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return int, (int(self),)
@@ -48,9 +49,6 @@ class Tensor(Methods):
     _storage: Storage | None  # made when the memory is first shared or saved
     _history: Node | Alias | None
     _leaf: Leaf  # set only once the tensor has needed a place for .grad
-
-    def __init__(self, *args: object, **options: object) -> None:
-        raise TypeError("Tensor cannot be called; use ndtensor.asarray(data) or a function such as zeros")
 
     @property
     def shape(self) -> tuple[int, ...]:
