@@ -321,7 +321,7 @@ def load_trusted(file: Any, context: Context, module: Any) -> Any:
                 renamed = full.startswith("numpy._core.")
                 return super().find_class(full.removesuffix(f".{name}") if renamed else module, name)
             if full not in _names.torch_objects:
-                importlib.import_module("ndtensor.torch")  # it registers its classes
+                importlib.import_module("ndtensor.torch.serialization")  # it registers its classes
             if full not in _names.torch_objects:
                 raise LoadError(
                     f"it needs {printable(full)}, which ndtensor does not have; name a class to use for it with "
