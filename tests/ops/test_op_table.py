@@ -159,7 +159,7 @@ def test_gradients_match_pytorch(case, is_complex):
 def test_every_public_function_has_an_entry():
     public = {
         prefix + name
-        for prefix, module in {"": xp, "linalg.": xp.linalg, "fft.": xp.fft}.items()
+        for prefix, module in {"": xp, "linalg.": xp.linalg, "fft.": xp.fft, "special.": xp.special}.items()
         for name in module.__all__
         if inspect.isfunction(getattr(module, name))
     }
