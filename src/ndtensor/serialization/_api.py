@@ -20,14 +20,15 @@ SUFFIXES = {
 
 
 class Request(NamedTuple):
-    """How a file is to be loaded. With ``stand_ins``, what is not allowed is replaced rather than refused."""
+    """How a file is to be loaded."""
 
     locator: Locator
     trusted: bool = False
     mapped: bool = False
-    stand_ins: bool = False
+    stand_ins: bool = False  # what is not allowed is replaced, not refused
     pickle_module: Any = None
     pickle_options: Mapping[str, Any] = {}
+    verify: bool = False  # check every checksum first, which a lazy read in chunks cannot do
 
 
 def _path_of(caller: str, f: Any, methods: tuple[str, ...]) -> str | None:

@@ -52,6 +52,14 @@ def _cuts_of(x: Tensor) -> list[list[slice]]:
     return _cuts(x.shape, chunks or None, room)
 
 
+def piece_shape(x: Tensor) -> tuple[int, ...]:
+    """Chunks for a format that has them: the tensor's own, or pieces in C order."""
+    if 0 in x.shape:
+        return tuple(max(length, 1) for length in x.shape)
+    chunks = x._kind.backend.chunks(x._data)
+    return tuple(map(max, chunks)) if chunks else tuple(parts[0].stop for parts in _cuts_of(x))
+
+
 def _fetch(x: Tensor, box: Box) -> Host:
     backend = x._kind.backend
     host = np.asarray(backend.to_host(backend.index(x._data, (*box, ...))), order="C")

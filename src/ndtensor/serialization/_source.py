@@ -115,9 +115,13 @@ class Budget:
 
     def spend(self, size: int) -> None:
         self._spent += size
-        if self._spent > self._limit:
+        self.allow(self._spent)
+
+    def allow(self, size: int) -> None:
+        """Check what is needed only for a while."""
+        if size > self._limit:
             raise LoadError(
-                f"it would inflate to {self._spent:,} bytes or more, over the limit of {self._limit:,} for a file of "
+                f"it would inflate to {size:,} bytes or more, over the limit of {self._limit:,} for a file of "
                 "its size; if you trust it, pass weights_only=False"
             )
 
@@ -197,6 +201,14 @@ class Source:
         data = self.read(extent.start, extent.size)
         extent.verify(zlib.crc32(data))
         return data
+
+    def verify(self, extent: Extent) -> None:
+        """Check a stored extent without keeping it. A compressed one is always read whole, and checked then."""
+        if extent.packed is None and extent.crc is not None:
+            crc = 0
+            for at in range(0, extent.size, _STEP):
+                crc = zlib.crc32(self.read(extent.start + at, min(_STEP, extent.size - at)), crc)
+            extent.verify(crc)
 
     def promise(self, extent: Extent, out: Host) -> None:
         """Have ``settle`` fill a contiguous array with the last bytes of an extent. All of it is checked."""
@@ -328,7 +340,7 @@ class RawArray(NamedTuple):
             return from_host(self.now()._data, place)
         layout, grain = self.shape_for_chunks() if self.shape_for_chunks else self.layout, None
         if layout.extent.packed is not None:
-            self.source.budget.spend(layout.nbytes)
+            self.source.budget.allow(layout.nbytes)
             grain = layout.shape
         read = functools.partial(_read_later, self.source.origin, layout)
         return lazy_tensor(place, read, layout.shape, layout.dtype, grain)

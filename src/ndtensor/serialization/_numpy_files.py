@@ -1,0 +1,126 @@
+"""NumPy's ``.npy`` and ``.npz``. NumPy reads and writes the headers."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from ndtensor._core import dtypes
+from ndtensor._core.tensor import Tensor
+from ndtensor.serialization._api import Request
+from ndtensor.serialization._errors import LoadError, corrupt, parsing, printable, require, truncated
+from ndtensor.serialization._pieces import in_c_order
+from ndtensor.serialization._rebuild import geometry
+from ndtensor.serialization._source import Extent, Layout, RawArray, Source
+from ndtensor.serialization._trees import OUTLINE, Flattened, Leaf, Style, assemble, is_tensor_dtype
+from ndtensor.serialization._zip import LONGEST_COMMENT, Archive, ArchiveWriter
+
+_OUTLINE_RECORD = f"{OUTLINE}.json"  # used only if the comment is too short, because numpy.load lists it
+_MARK = f"{OUTLINE}:".encode()
+_LONGEST_HEADER = 10_012
+
+
+def _header(x: Tensor) -> bytes:
+    out = io.BytesIO()
+    npy.write_array_header_1_0(out, {"descr": x.dtype.newbyteorder("<").str, "fortran_order": False, "shape": x.shape})
+    return out.getvalue()
+
+
+def prepare_npy(obj: Any) -> Callable[[Callable[[Any], object]], None]:
+    if not isinstance(obj, Tensor | np.ndarray):
+        raise TypeError(f"save: .npy holds one dense tensor, not a {type(obj).__name__}; use .npz")
+    if obj.dtype.name == "bfloat16":
+        raise TypeError("save: .npy has no bfloat16; cast it to float32, or use .safetensors or .pt")
+    (x,) = Flattened(obj, Style(".npy", "/")).contents.values()
+
+    def write(put: Callable[[Any], object]) -> None:
+        for piece in itertools.chain([_header(x)], in_c_order(x)):
+            put(piece)
+            del piece
+
+    return write
+
+
+def prepare_npz(obj: Any) -> Callable[[Callable[[Any], object]], None]:
+    flat = Flattened(obj, Style(".npz", "/"))
+    comment = _MARK + flat.outline.encode()
+    fits = len(comment) <= LONGEST_COMMENT
+
+    def write(put: Callable[[Any], object]) -> None:
+        with ArchiveWriter(put, comment if fits else b"") as archive:
+            for name, x in flat.contents.items():
+                header = _header(x)
+                archive.add(f"{name}.npy", len(header) + x.nbytes, itertools.chain([header], in_c_order(x)))
+            if not fits:
+                archive.add_bytes(_OUTLINE_RECORD, flat.outline.encode())
+
+    return write
+
+
+def _parse_header(head: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any], int]:
+    stream = io.BytesIO(head)
+    try:
+        with parsing("an array's header"):
+            version = npy.read_magic(stream)
+            require(version in ((1, 0), (2, 0), (3, 0)), "an array has an unknown version")
+            width = 2 if version == (1, 0) else 4
+            if len(head) < min(8 + width + int.from_bytes(head[8 : 8 + width], "little"), _LONGEST_HEADER):
+                raise truncated("it ends in an array's header")
+            parse = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+            shape, fortran, dtype = parse(stream)
+    except MemoryError:  # how Python's parser reports deep nesting
+        raise corrupt("an array's header is nested too deeply") from None
+    geometry(dtypes.complex128, 0, shape, [0] * len(shape))
+    return shape, fortran, dtype, stream.tell()
+
+
+def _member(source: Source, extent: Extent, trusted: bool, exact: bool) -> tuple[Any, int]:
+    """A leaf, or a NumPy array if no tensor has its dtype; and the bytes that it takes."""
+    if extent.packed is None:
+        head = source.read(extent.start, min(extent.size, _LONGEST_HEADER))
+    else:
+        head = next(source.inflated(extent), b"")[:_LONGEST_HEADER]
+    shape, fortran, dtype, start = _parse_header(head)
+    if dtype.hasobject and not trusted:
+        raise LoadError("it holds a NumPy array of dtype object; if you trust the file, pass weights_only=False")
+    if not dtype.hasobject:
+        size = start + math.prod(shape) * dtype.itemsize
+        require(size == extent.size or not exact, f"the size of '{printable(extent.name)}' does not match its shape")
+        require(dtype.itemsize or math.prod(shape) <= 1 << 20, "an array has items of no size")
+        extent = extent._replace(size=size)
+        source.check(extent.start, size if extent.packed is None else 0)
+    if is_tensor_dtype(dtype):
+        layout = Layout(extent, dtypes.as_dtype(dtype.name, "load"), shape[:: -1 if fortran else 1], not dtype.isnative)
+        return Leaf(RawArray(source, layout), fortran), extent.size
+    source.budget.spend(extent.size)
+    with parsing("an array"):
+        return npy.read_array(io.BytesIO(source.contents(extent)), allow_pickle=trusted), extent.size
+
+
+def load_npy(source: Source, request: Request) -> Any:
+    found, size = _member(source, Extent("array", source.start, source.end - source.start), request.trusted, False)
+    source.end = source.start + size  # another array may follow
+    return found.tensor(request.locator) if isinstance(found, Leaf) else found
+
+
+def is_npz(archive: Archive) -> bool:
+    return all(name.endswith(".npy") or name == _OUTLINE_RECORD for name in archive.entries)
+
+
+def load_npz(archive: Archive, request: Request) -> Any:
+    outline = archive.comment.removeprefix(_MARK) if archive.comment.startswith(_MARK) else None
+    contents = {}
+    for name in archive.entries:
+        if name == _OUTLINE_RECORD:
+            outline = archive.read(name, request.trusted)
+        else:
+            contents[name.removesuffix(".npy")] = _member(archive.source, archive.extent(name), request.trusted, True)[
+                0
+            ]
+    return assemble(contents, outline, request.locator, grouped=False)

@@ -1,0 +1,94 @@
+"""safetensors: a length, a JSON header and the bytes.
+
+Its library takes and gives only whole arrays in memory, which rules out streaming, mapping and lazy reads. The tests
+hold this module to that library in both directions.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ndtensor._core import dtypes
+from ndtensor.serialization._api import Request
+from ndtensor.serialization._errors import LoadError, parsing, printable, require
+from ndtensor.serialization._pieces import in_c_order
+from ndtensor.serialization._rebuild import are_counts, geometry
+from ndtensor.serialization._source import Extent, Layout, RawArray, Source
+from ndtensor.serialization._trees import OUTLINE, Flattened, Leaf, Style, assemble
+
+_CODES = {
+    "float64": "F64", "float32": "F32", "float16": "F16", "bfloat16": "BF16", "complex64": "C64", "int64": "I64",
+    "int32": "I32", "int16": "I16", "int8": "I8", "uint64": "U64", "uint32": "U32", "uint16": "U16", "uint8": "U8",
+    "bool": "BOOL",
+}  # fmt: skip
+_NAMES = {code: name for name, code in _CODES.items()}
+_METADATA = "__metadata__"
+LONGEST_HEADER = 100_000_000  # the format's own limit
+
+
+def prepare(obj: Any) -> Callable[[Callable[[Any], object]], None]:
+    flat = Flattened(obj, Style("safetensors", ".", has_bfloat16=True))
+    ordered = sorted(flat.contents.items(), key=lambda item: -item[1].dtype.itemsize)  # so that each is aligned
+    header: dict[str, Any] = {_METADATA: {"format": "pt", OUTLINE: flat.outline}}
+    position = 0
+    for name, x in ordered:
+        if x.dtype.name not in _CODES:
+            raise TypeError(f"save: safetensors has no {x.dtype}, the dtype of {name!r}; cast it, or use .pt or .h5")
+        header[name] = {
+            "dtype": _CODES[x.dtype.name],
+            "shape": x.shape,
+            "data_offsets": [position, position + x.nbytes],
+        }
+        position += x.nbytes
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-(8 + len(text)) % 64)
+    if len(text) > LONGEST_HEADER:
+        raise ValueError("save: the names and plain values are over the 100 MB that safetensors allows; use .pt")
+
+    def write(put: Callable[[Any], object]) -> None:
+        put(len(text).to_bytes(8, "little") + text)
+        for _, x in ordered:
+            for piece in in_c_order(x):
+                put(piece)
+                del piece
+
+    return write
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    require(len(found) == len(pairs), "its header has a name twice")
+    return found
+
+
+def _layout(name: str, entry: Any, start: int) -> Layout:
+    if entry["dtype"] not in _NAMES:
+        kind = printable(str(entry["dtype"]))
+        raise LoadError(f"'{printable(name)}' has the dtype {kind}, which ndtensor does not support")
+    shape, offsets = entry["shape"], entry["data_offsets"]
+    require(are_counts(offsets) and len(offsets) == 2, f"'{printable(name)}' has bad offsets")
+    view = geometry(dtypes.as_dtype(_NAMES[entry["dtype"]], "load"), 0, shape, [0] * len(shape))
+    extent = Extent(name, start + offsets[0], offsets[1] - offsets[0])
+    layout = Layout(extent, view.dtype, view.shape, sys.byteorder == "big")
+    require(layout.nbytes == extent.size, f"the size of '{printable(name)}' does not match its shape")
+    return layout
+
+
+def load(source: Source, request: Request) -> Any:
+    size = int.from_bytes(source.read(source.start, 8), "little")
+    position = source.start + 8 + size
+    with parsing("its header"):
+        header = json.loads(source.read(source.start + 8, size).decode(), object_pairs_hook=_without_repeats)
+        outline = (header.pop(_METADATA, None) or {}).get(OUTLINE)
+        layouts = {name: _layout(name, entry, position) for name, entry in header.items()}
+    for start, size in sorted((layout.start, layout.nbytes) for layout in layouts.values()):
+        require(start == position, "its tensors overlap or leave gaps")
+        source.check(start, size)
+        position += size
+    require(position == source.end or source.path is None, "it has bytes that belong to no tensor")
+    source.end = position
+    contents = {name: Leaf(RawArray(source, layout)) for name, layout in layouts.items()}
+    return assemble(contents, outline, request.locator, grouped=False)

@@ -1,0 +1,171 @@
+"""Zarr stores in folders, through zarr. Dicts are groups."""
+
+from __future__ import annotations
+
+import errno
+import functools
+import itertools
+import json
+import math
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndtensor._core import dtypes
+from ndtensor._core.convert import from_host
+from ndtensor._core.devices import Place, cpu
+from ndtensor._core.dtypes import DType
+from ndtensor._core.tensor import Tensor
+from ndtensor.serialization._api import Request
+from ndtensor.serialization._errors import LoadError, extra, parsing, printable
+from ndtensor.serialization._pieces import boxes, piece_shape
+from ndtensor.serialization._source import Box, Budget, Host, changed, lazy_tensor, outwait, stamp_of
+from ndtensor.serialization._target import new_folder
+from ndtensor.serialization._trees import MAX_DEPTH, OUTLINE, Flattened, Leaf, Style, assemble, is_tensor_dtype
+
+_MARKERS = ("zarr.json", ".zarray", ".zgroup")
+
+
+def is_store(path: str) -> bool:
+    return any(os.path.isfile(os.path.join(path, name)) for name in _MARKERS)
+
+
+def _write_array(create: Any, x: Tensor) -> Any:
+    """Uncompressed, which suits weights and keeps it within the limit on inflation, and with a checksum per chunk."""
+    checksum = extra("zarr.codecs", "zarr").Crc32cCodec()
+    array = create(
+        shape=x.shape, dtype=x.dtype, chunks=piece_shape(x), compressors=checksum, config={"write_empty_chunks": True}
+    )
+    for box, host in boxes(x):
+        array[box] = host
+        del host
+    return array
+
+
+def _fill(group: Any, contents: dict[str, Any]) -> None:
+    for name, value in contents.items():
+        if isinstance(value, dict):
+            _fill(group.create_group(name), value)
+        else:
+            _write_array(functools.partial(group.create_array, name), value)
+
+
+def save(obj: Any, path: str) -> None:
+    zarr, flat = extra("zarr", "zarr"), Flattened(obj, Style("Zarr"))
+    if os.path.exists(path) and not (os.path.isdir(path) and (is_store(path) or not os.listdir(path))):
+        raise FileExistsError(errno.EEXIST, "save: this is not a Zarr store, so it is not replaced", path)
+    with new_folder(path) as folder:
+        store, options = zarr.storage.LocalStore(folder), {"zarr_format": 3, "attributes": {OUTLINE: flat.outline}}
+        if isinstance(obj, Tensor):
+            _write_array(functools.partial(zarr.create_array, store, **options), flat.contents["tensor"])
+        else:
+            _fill(zarr.create_group(store, **options), flat.contents)
+
+
+def _statuses(folder: str) -> list[os.stat_result]:
+    names = [os.path.join(inner, name) for inner, _, files in os.walk(folder) for name in (".", *files)]
+    return [os.stat(name) for name in names if os.path.exists(name)]
+
+
+def _open(folder: str) -> Any:
+    zarr = extra("zarr", "zarr")
+    return zarr.open(zarr.storage.LocalStore(folder, read_only=True), mode="r")
+
+
+def _read_box(array: Any, dtype: DType, box: Box) -> Host:
+    with parsing(f"the array '{printable(str(array.store_path))}'"):
+        return np.require(array[box], dtype, "CW")
+
+
+class _Snapshot(NamedTuple):
+    """An array's folder as it was. A chunk that is written or removed later is newer, or makes its folder newer."""
+
+    folder: str
+    stamp: tuple[int, ...]
+    newest: int
+
+    def check(self, keys: list[str]) -> None:
+        try:
+            same = stamp_of(os.stat(self.folder)) == self.stamp
+        except OSError:
+            same = False
+        parts = [key.split("/") for key in (*keys, *_MARKERS)]
+        paths = {os.path.join(self.folder, *each[: end + 1]) for each in parts for end in range(len(each))}
+        if not same or any(os.path.exists(path) and _changed_at(os.stat(path)) > self.newest for path in paths):
+            raise changed(self.folder)
+
+
+def _changed_at(status: os.stat_result) -> int:
+    return status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns
+
+
+def _read_later(snapshot: _Snapshot, dtype: DType, box: Box) -> Host:
+    keys: list[str] = []
+    try:
+        array = _open(snapshot.folder)
+        touched = [range(part.start // n, -(-part.stop // n)) for part, n in zip(box, array.shards or array.chunks)]
+        keys = list(map(array.metadata.encode_chunk_key, itertools.product(*touched)))
+        return _read_box(array, dtype, box)
+    finally:
+        snapshot.check(keys)
+
+
+class _Array(NamedTuple):
+    array: Any
+    folder: str
+    budget: Budget
+
+    def on(self, place: Place, /) -> Tensor:
+        array, dtype = self.array, dtypes.as_dtype(self.array.dtype.name, "load")
+        self.budget.allow(math.prod(array.chunks) * dtype.itemsize)
+        if place.backend.lazy:
+            outwait(newest := max(map(_changed_at, _statuses(self.folder))))
+            snapshot = _Snapshot(self.folder, stamp_of(os.stat(self.folder)), newest)
+            return lazy_tensor(place, functools.partial(_read_later, snapshot, dtype), array.shape, dtype, array.chunks)
+        _spend(self.budget, array)
+        return from_host(_read_box(array, dtype, tuple(slice(0, n) for n in array.shape)), place)
+
+    def now(self) -> Tensor:
+        return self.on(cpu())
+
+
+def _spend(budget: Budget, array: Any) -> None:
+    budget.spend(max(math.prod(array.shape) * array.dtype.itemsize, array.nchunks * 4096))  # each chunk takes time
+
+
+def _contents(node: Any, folder: str, budget: Budget, trusted: bool, depth: int = 0) -> Any:
+    if depth > MAX_DEPTH:
+        raise LoadError(f"it is nested more than {MAX_DEPTH} deep, which is over the limit")
+    if not hasattr(node, "shape"):
+        found = {}
+        for name in sorted(os.listdir(folder)):
+            if is_store(inner := os.path.join(folder, name)):
+                if os.path.islink(inner) and not trusted:
+                    raise LoadError(f"'{printable(name)}' is a link; if you trust the store, pass weights_only=False")
+                found[name] = _contents(_open(inner), inner, budget, trusted, depth + 1)
+        return found
+    described = {
+        key: value for key, value in node.metadata.to_dict().items() if key in ("codecs", "filters", "compressor")
+    }
+    if not trusted and "pickle" in json.dumps(described, default=repr).lower():
+        raise LoadError("an array is stored with the pickle codec; if you trust the store, pass weights_only=False")
+    if is_tensor_dtype(node.dtype):
+        return Leaf(_Array(node, folder, budget))
+    _spend(budget, node)
+    return node[...]
+
+
+def load(path: str, request: Request) -> Any:
+    if request.mapped:
+        raise ValueError('load: a Zarr store cannot be mapped; in place of mmap=True, pass map_location="dask"')
+    folder = os.path.realpath(path)
+    extra("zarr", "zarr")
+    budget = Budget(sum(status.st_size for status in _statuses(folder)), request.trusted)
+    with parsing("its Zarr metadata"):
+        root = _open(folder)
+        contents, outline = _contents(root, folder, budget, request.trusted), root.attrs.get(OUTLINE)
+    if type(contents) is dict:
+        return assemble(contents, outline, request.locator, grouped=True)
+    found = assemble({"tensor": contents}, outline, request.locator, grouped=True)
+    return found["tensor"] if isinstance(found, dict) else found
