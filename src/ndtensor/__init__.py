@@ -13,6 +13,7 @@ from ndtensor import (
     fft,
     linalg,
     random,
+    serialization,
     special,
 )
 from ndtensor._core import dtypes as _dtypes
