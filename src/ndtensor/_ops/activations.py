@@ -15,6 +15,7 @@ from ndtensor._core.operands import REAL_FLOATING, REAL_NUMERIC, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops import statistical
 from ndtensor._ops.composite import Composite
+from ndtensor._ops.mutation import in_place
 from ndtensor._ops.searching import where
 from ndtensor._ops.statistical import reduced_axes, widened
 from ndtensor._ops.transcendental import exp, expit, log
@@ -29,6 +30,15 @@ def _relu(x1: Operand, x2: Operand, /) -> Tensor:
 def relu(x: Tensor, /) -> Tensor:
     """``max(x, 0)``, with slope zero at zero."""
     return _relu(x, 0)
+
+
+_relu.__name__ = "relu"  # as errors should name it
+_relu_in_place = in_place(_relu)
+
+
+def relu_(x: Tensor, /) -> Tensor:
+    """``relu`` in place. Returns the tensor itself."""
+    return _relu_in_place(x, 0)
 
 
 def sigmoid(x: Tensor, /) -> Tensor:

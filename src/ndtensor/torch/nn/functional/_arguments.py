@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
 
 from ndtensor._core import checks, dtypes
+from ndtensor._core.convert import from_host
 from ndtensor._core.operands import common_place, conform
 from ndtensor._core.tensor import Tensor
 
 Sizes: TypeAlias = int | Sequence[int]
+R = TypeVar("R")
 
 
 def tensor(name: str, x: Any, what: str = "the input") -> Tensor:
@@ -70,3 +74,26 @@ def unbatched(out: Tensor, like: Tensor) -> Tensor:
 def delivered(x: Tensor, result: Tensor, inplace: bool) -> Tensor:
     """The result of a function that has an ``inplace`` option."""
     return x.copy_(result) if inplace else result
+
+
+def per_channel(values: Tensor, ndim: int) -> Tensor:
+    """A vector, lined up with axis 1 of a tensor of ``ndim`` axes."""
+    return values[:, *[None] * (ndim - 2)] if ndim > 2 else values
+
+
+def along(values: np.ndarray[Any, Any], axis: int, like: Tensor) -> Tensor:
+    """Host values in the dtype and place of ``like``, with their first axis at ``axis``."""
+    lined_up = values.reshape(values.shape + (1,) * (like.ndim - axis - values.ndim))
+    return from_host(lined_up.astype(like.dtype), like._kind.place)
+
+
+def taken(x: Tensor, indices: np.ndarray[Any, Any], axis: int) -> Tensor:
+    """The elements at host indices along an axis."""
+    return x[*[slice(None)] * axis, from_host(indices.astype(np.int64), x._kind.place)]
+
+
+def named(name: str, function: Callable[..., R]) -> Callable[..., R]:
+    """One of a family of functions, under its public name, by which pickle finds it."""
+    function.__name__ = function.__qualname__ = name
+    function.__module__ = __name__.rpartition(".")[0]
+    return function

@@ -63,3 +63,7 @@ class Layer(Module):
 
     def extra_repr(self) -> str:
         return self._shows.format_map(vars(self))
+
+    def _unusual_options(self, usual: dict[str, Any]) -> list[str]:
+        """``name=value`` for each option that does not have its usual value."""
+        return [f"{name}={getattr(self, name)}" for name, value in usual.items() if getattr(self, name) != value]

@@ -1,0 +1,279 @@
+"""Activations. With ``inplace``, the result is also stored in the input, which is returned."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from ndtensor._core import checks
+from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.elementwise import selects
+from ndtensor._core.op import Rule, unchanged
+from ndtensor._core.operands import cast
+from ndtensor._core.tensor import Tensor
+from ndtensor._methods.sampling import draw_uniform, source
+from ndtensor._ops import activations, transcendental
+from ndtensor._ops.composite import Composite
+from ndtensor._ops.creation import arange
+from ndtensor._ops.searching import where
+from ndtensor._ops.special.normal import erf
+from ndtensor._ops.statistical import widened
+from ndtensor._ops.transcendental import exp, expit, expm1, log1p
+from ndtensor.torch._front import floating
+from ndtensor.torch.nn.functional._arguments import delivered, per_channel, real, tensor, with_weights
+
+__all__ = [
+    "celu", "celu_", "elu", "elu_", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid", "hardswish",
+    "hardtanh", "hardtanh_", "leaky_relu", "leaky_relu_", "log_softmax", "logsigmoid", "mish", "prelu", "relu", "relu6",
+    "relu_", "rrelu", "selu", "selu_", "sigmoid", "silu", "softmax", "softmin", "softplus", "softshrink", "softsign",
+    "tanh", "tanhshrink", "threshold", "threshold_",
+]  # fmt: skip
+
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_CUBIC, _GELU_GAIN = 0.044715, math.sqrt(8 / math.pi)  # tanh's form of GELU, written with the logistic function
+
+
+def _through(name: str, formula: Callable[..., Tensor], x: Tensor, inplace: bool = False, **options: Any) -> Tensor:
+    """A formula of several steps, so half types are rounded once."""
+    return delivered(x, cast(formula(widened(real(name, x)), **options), x._kind.dtype), inplace)
+
+
+def _smooth(name: str, forward: Callable[..., Tensor], rule: Callable[..., Tensor]) -> Composite:
+    return Composite(name, forward, Rule(rule, reach=unchanged))
+
+
+def _leaky(x: Tensor, slope: float) -> Tensor:
+    return x.maximum(x * slope) if 0 < slope <= 1 else where(x > 0, x, x * slope)
+
+
+def _normal_below(x: Tensor) -> Tensor:
+    return erf(x * math.sqrt(0.5)) * 0.5 + 0.5
+
+
+def _gelu_gate(x: Tensor) -> Tensor:
+    return expit(x * (x * x * (_CUBIC * _GELU_GAIN) + _GELU_GAIN))
+
+
+def _gated_slope(x: Tensor, gate: Tensor, inner_slope: Tensor | None = None) -> Tensor:
+    """The slope of ``x * expit(inner(x))``, given the second factor."""
+    return gate * ((1 - gate) * (x if inner_slope is None else x * inner_slope) + 1)
+
+
+_LEAKY = _smooth("leaky_relu", _leaky, lambda g, x, slope: where(x > 0, g, g * slope))
+_SILU = _smooth("silu", lambda x: x * expit(x), lambda g, x: g * _gated_slope(x, expit(x)))
+_LOGSIGMOID = _smooth("logsigmoid", lambda x: x.clip(max=0.0) - log1p(exp(-x.abs())), lambda g, x: g * expit(-x))
+_GELUS = {
+    "none": _smooth(
+        "gelu",
+        lambda x: x * _normal_below(x),
+        lambda g, x: g * (_normal_below(x) + x * exp(x * x * -0.5) / math.sqrt(2 * math.pi)),
+    ),
+    "tanh": _smooth(
+        "gelu",
+        lambda x: x * _gelu_gate(x),
+        lambda g, x: g * _gated_slope(x, _gelu_gate(x), x * x * (3 * _CUBIC * _GELU_GAIN) + _GELU_GAIN),
+    ),
+}
+_HARDTANH = Composite(
+    "hardtanh",
+    lambda x, low, high: x.clip(low, high),
+    selects(unchanged, lambda y, low, high: (y != low) & (y != high)),
+)
+
+
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """``max(x, 0)``."""
+    return (activations.relu_ if inplace else activations.relu)(tensor("relu", input))
+
+
+def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
+    """Clip to a range. The slope is zero at its ends."""
+    if min_val > max_val:
+        raise ValueError(f"hardtanh: min_val {min_val} cannot be greater than max_val {max_val}")
+    number = float if tensor("hardtanh", input)._kind.floating else int
+    return delivered(input, _HARDTANH(input, low=number(min_val), high=number(max_val)), inplace)
+
+
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """``min(max(x, 0), 6)``."""
+    return hardtanh(input, 0.0, 6.0, inplace)
+
+
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """``x`` above zero and ``negative_slope * x`` elsewhere."""
+    return _through("leaky_relu", _LEAKY, input, inplace, slope=float(negative_slope))
+
+
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """``leaky_relu`` with a learned slope, or one for each channel."""
+    x, weight = with_weights("prelu", input, weight)
+    if weight.ndim > 1 or weight.size not in (1, *x.shape[1:2]):
+        raise ValueError(f"prelu: input of shape {x.shape} needs one slope or one for each channel, got {weight.shape}")
+    return where(x > 0, x, x * (weight.reshape(()) if weight.size == 1 else per_channel(weight, x.ndim)))
+
+
+def rrelu(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """``leaky_relu`` with slopes drawn between two bounds in training, and their mean otherwise."""
+    if lower > upper:
+        raise ValueError(f"rrelu: lower {lower} cannot be greater than upper {upper}")
+    if not training:
+        return leaky_relu(input, (lower + upper) / 2, inplace)
+    slopes = draw_uniform(None, real("rrelu", input).shape, input.dtype, input.device) * (upper - lower) + lower
+    return delivered(input, where(input > 0, input, input * slopes), inplace)
+
+
+def _elu(x: Tensor, alpha: float, width: float = 1.0) -> Tensor:
+    return where(x > 0, x, expm1(x.clip(max=0.0) / width) * alpha)
+
+
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """``x`` above zero and ``alpha * expm1(x)`` elsewhere."""
+    return _through("elu", _elu, input, inplace, alpha=alpha)
+
+
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """``x`` above zero and ``alpha * expm1(x / alpha)`` elsewhere."""
+    if alpha == 0:
+        raise ValueError("celu: alpha cannot be 0")
+    return _through("celu", _elu, input, inplace, alpha=alpha, width=alpha)
+
+
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """``elu`` with the constants that keep mean 0 and variance 1."""
+    return _through("selu", lambda x: _elu(x, SELU_ALPHA) * SELU_SCALE, input, inplace)
+
+
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    """``x`` times the normal distribution function, or with ``approximate="tanh"`` its usual approximation."""
+    checks.choice("gelu", "approximate", approximate, tuple(_GELUS))
+    return _through("gelu", _GELUS[approximate], input)
+
+
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """``x * sigmoid(x)``."""
+    return _through("silu", _SILU, input, inplace)
+
+
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """``x * tanh(softplus(x))``."""
+    return _through("mish", lambda x: x * transcendental.tanh(-_LOGSIGMOID(-x)), input, inplace)
+
+
+def logsigmoid(input: Tensor) -> Tensor:
+    """``log(sigmoid(x))``, without underflow."""
+    return _through("logsigmoid", _LOGSIGMOID, input)
+
+
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """``log(1 + exp(beta * x)) / beta``, and ``x`` itself where ``beta * x`` is above ``threshold``."""
+    return _through("softplus", lambda x: where(x * beta > threshold, x, _LOGSIGMOID(x * -beta) / -beta), input)
+
+
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """``relu6(x + 3) / 6``."""
+    return _through("hardsigmoid", lambda x: relu6(x + 3) / 6, input, inplace)
+
+
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """``x * hardsigmoid(x)``."""
+    return _through("hardswish", lambda x: x * hardsigmoid(x), input, inplace)
+
+
+def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """Zero within ``lambd`` of zero, and ``x`` elsewhere."""
+    return where(real("hardshrink", input).abs() <= lambd, 0.0, input)
+
+
+def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """``x`` moved toward zero by ``lambd``, and no further than zero."""
+    if lambd < 0:
+        raise ValueError(f"softshrink: lambd must be at least 0, got {lambd}")
+    return _through("softshrink", lambda x: where(x.abs() <= lambd, 0.0, x - x.sign() * lambd), input)
+
+
+def tanhshrink(input: Tensor) -> Tensor:
+    """``x - tanh(x)``."""
+    return _through("tanhshrink", lambda x: x - transcendental.tanh(x), floating(input, "tanhshrink"))
+
+
+def softsign(input: Tensor) -> Tensor:
+    """``x / (1 + abs(x))``."""
+    return _through("softsign", lambda x: x / (x.abs() + 1), floating(input, "softsign"))
+
+
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """``x`` above ``threshold`` and ``value`` elsewhere."""
+    filler = float(value) if tensor("threshold", input)._kind.floating else int(value)
+    return delivered(input, where(input <= threshold, filler, input), inplace)
+
+
+def sigmoid(input: Tensor) -> Tensor:
+    """``1 / (1 + exp(-x))``."""
+    return expit(floating(input, "sigmoid"))
+
+
+def tanh(input: Tensor) -> Tensor:
+    """The hyperbolic tangent."""
+    return transcendental.tanh(floating(input, "tanh"))
+
+
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The first half along a dimension, times the sigmoid of the second."""
+    axis = checks.axis_of("glu", dim, real("glu", input).ndim)
+    half, odd = divmod(input.shape[axis], 2)
+    if odd:
+        raise ValueError(f"glu: dimension {dim} of shape {input.shape} must have an even length")
+    lead = (slice(None),) * axis
+    return input[*lead, :half] * expit(input[*lead, half:])
+
+
+def _lanes(name: str, x: Tensor, dim: int | None, dtype: DTypeLike | None, stacklevel: int) -> tuple[Tensor, int]:
+    x = real(name, x if dtype is None else tensor(name, x).to(dtype=dtype))
+    if dim is None:
+        dim = 0 if x.ndim in (0, 1, 3) else 1
+        warnings.warn(f"{name}: no dim was given, so dim={dim} is used; pass it", stacklevel=stacklevel)
+    return x, dim
+
+
+def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None) -> Tensor:
+    """``exp(x)``, scaled to sum to one along a dimension."""
+    return activations.softmax(*_lanes("softmax", input, dim, dtype, _stacklevel))
+
+
+def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None) -> Tensor:
+    """``softmax(-x)``."""
+    x, axis = _lanes("softmin", input, dim, dtype, _stacklevel)
+    return activations.softmax(-x, axis)
+
+
+def log_softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None) -> Tensor:
+    """``log(softmax(x))``, without underflow."""
+    return activations.log_softmax(*_lanes("log_softmax", input, dim, dtype, _stacklevel))
+
+
+def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, *, dim: int = -1) -> Tensor:
+    """A differentiable draw from ``softmax(logits)``. With ``hard`` it is one-hot, with the soft draw's gradient."""
+    x = widened(real("gumbel_softmax", logits))
+    waits = source(None).exponential(1.0, x.shape, dtype=x.dtype, device=x.device).clip(min=1e-30)
+    soft = activations.softmax((x - waits.log()) / tau, dim)
+    if hard:
+        places = arange(x.shape[dim], device=x.device).reshape(-1, *[1] * (x.ndim - 1 - dim % x.ndim))
+        soft = (soft - soft.detach()) + (places == soft.argmax(dim, True))
+    return cast(soft, logits.dtype)
+
+
+def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def form(input: Tensor, *args: float, **options: float) -> Tensor:
+        return function(input, *args, **options, inplace=True)
+
+    form.__name__ = form.__qualname__ = f"{function.__name__}_"
+    form.__doc__ = f"``{function.__name__}`` in place."
+    return form
+
+
+celu_, elu_, hardtanh_, leaky_relu_ = _in_place(celu), _in_place(elu), _in_place(hardtanh), _in_place(leaky_relu)
+relu_, selu_, threshold_ = _in_place(relu), _in_place(selu), _in_place(threshold)

@@ -1,0 +1,75 @@
+"""Scaled dot-product attention."""
+
+from __future__ import annotations
+
+import math
+
+from ndtensor._core import checks, dtypes
+from ndtensor._core.operands import cast
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.activations import softmax
+from ndtensor._ops.creation import tril
+from ndtensor._ops.manipulation import repeat
+from ndtensor._ops.searching import where
+from ndtensor._ops.statistical import widened
+from ndtensor.torch._front import promoted
+from ndtensor.torch.nn.functional._arguments import real, tensor
+from ndtensor.torch.nn.functional._dropout import dropout
+
+__all__ = ["scaled_dot_product_attention"]
+
+_NAME = "scaled_dot_product_attention"
+
+
+def additive(name: str, mask: Tensor, like: Tensor, true_attends: bool) -> Tensor:
+    """A mask as what is added to the scores."""
+    if tensor(name, mask, "a mask").dtype != dtypes.bool_:
+        return cast(real(name, mask, "a mask that is not boolean"), like.dtype)
+    zero = mask.new_zeros((), dtype=like.dtype)
+    return where(mask, zero, -math.inf) if true_attends else where(mask, -math.inf, zero)
+
+
+def attention_weights(query: Tensor, key: Tensor, bias: Tensor | None, dropout_p: float, scale: float | None) -> Tensor:
+    """A query for which the bias rules out every key gets zeros."""
+    scores = (query * (1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale)) @ key.mT
+    if bias is None:
+        return dropout(softmax(scores, -1), dropout_p)
+    checks.fits("attention mask", bias.shape, scores.shape)
+    barred = (bias == -math.inf).all(axis=-1, keepdims=True)
+    if barred._kind.place.is_cpu and not barred.any():  # elsewhere, to ask would be to wait for the device
+        return dropout(softmax(scores + bias, -1), dropout_p)
+    return dropout(where(barred, 0.0, softmax(scores + where(barred, 0.0, bias), -1)), dropout_p)
+
+
+def _for_each_head(shared: Tensor, query: Tensor) -> Tensor:
+    if min(shared.ndim, query.ndim) < 3 or query.shape[-3] % shared.shape[-3]:
+        raise ValueError(f"{_NAME}: with enable_gqa, the heads of {shared.shape} must divide those of {query.shape}")
+    return repeat(shared, query.shape[-3] // shared.shape[-3], axis=-3)
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """``softmax(query @ key.mT * scale + mask) @ value``. A boolean mask is true where attention is allowed."""
+    operands = promoted(_NAME, *(real(_NAME, x, "each of query, key and value") for x in (query, key, value)))
+    q, k, v = map(widened, operands)
+    if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
+        raise ValueError(
+            f"{_NAME}: the shapes {q.shape}, {k.shape} and {v.shape} do not line up as "
+            "(..., L, E), (..., S, E) and (..., S, V)"
+        )
+    if enable_gqa:
+        k, v = _for_each_head(k, q), _for_each_head(v, q)
+    bias = None if attn_mask is None else additive(_NAME, attn_mask, q, true_attends=True)
+    if is_causal:
+        earlier = additive(_NAME, tril(q.new_ones((q.shape[-2], k.shape[-2]), dtype=dtypes.bool_)), q, True)
+        bias = earlier if bias is None else bias + earlier
+    return cast(attention_weights(q, k, bias, dropout_p, scale) @ v, operands[0].dtype)

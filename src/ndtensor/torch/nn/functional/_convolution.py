@@ -1,0 +1,130 @@
+"""Convolutions, and the sliding blocks that they are made of."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+
+from ndtensor._core import checks
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.convolution import convolution, transposed_convolution
+from ndtensor._ops.manipulation import stack
+from ndtensor._ops.padding import pad
+from ndtensor.torch.nn.functional._arguments import Sizes, batched, named, per_axis, tensor, unbatched, with_weights
+
+__all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "fold", "unfold"]
+
+Ints = tuple[int, ...]
+
+
+def margins(name: str, padding: Sizes | str, window: Ints, stride: Ints, dilation: Ints) -> tuple[tuple[int, int], ...]:
+    """What goes before and after each spatial axis."""
+    if not isinstance(padding, str):
+        sizes = per_axis(name, "padding", padding, len(window))
+        if min(sizes) < 0:
+            raise ValueError(f"{name}: padding cannot be negative, got {padding}")
+        return tuple(zip(sizes, sizes))
+    checks.choice(name, "padding as a string", padding, ("same", "valid"))
+    if padding == "valid":
+        return ((0, 0),) * len(window)
+    if max(stride) > 1:
+        raise ValueError(f"{name}: padding='same' needs a stride of 1, got {stride}; give the padding as numbers")
+    reaches = [step * (length - 1) for length, step in zip(window, dilation)]
+    return tuple((reach // 2, reach - reach // 2) for reach in reaches)
+
+
+def _operands(name: str, axes: int, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
+    if tensor(name, weight, "the weight")._data.ndim != axes + 2:
+        raise ValueError(f"{name}: the weight must have {axes + 2} axes, got shape {weight.shape}")
+    return with_weights(name, batched(name, x, axes), weight, bias)
+
+
+def _convolution(axes: int) -> Callable[..., Tensor]:
+    name = f"conv{axes}d"
+
+    def function(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        """Cross-correlation with a weight of shape (outputs, inputs / groups, ...). Padding may be "same"."""
+        x, weight, bias = _operands(name, axes, input, weight, bias)
+        steps, gaps = per_axis(name, "stride", stride, axes), per_axis(name, "dilation", dilation, axes)
+        pairs = margins(name, padding, weight.shape[2:], steps, gaps)
+        return unbatched(convolution(x, weight, bias, steps, pairs, gaps, groups), input)
+
+    return named(name, function)
+
+
+def _transposed(axes: int) -> Callable[..., Tensor]:
+    name = f"conv_transpose{axes}d"
+
+    def function(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        dilation: Sizes = 1,
+    ) -> Tensor:
+        """The adjoint of a convolution, with a weight of shape (inputs, outputs / groups, ...)."""
+        x, weight, bias = _operands(name, axes, input, weight, bias)
+        given = {"stride": stride, "padding": padding, "output_padding": output_padding, "dilation": dilation}
+        settings = {what: per_axis(name, what, value, axes) for what, value in given.items()}
+        return unbatched(transposed_convolution(x, weight, bias, groups=groups, **settings), input)
+
+    return named(name, function)
+
+
+conv1d, conv2d, conv3d = _convolution(1), _convolution(2), _convolution(3)
+conv_transpose1d, conv_transpose2d, conv_transpose3d = _transposed(1), _transposed(2), _transposed(3)
+
+
+def _taps(name: str, sizes: Ints, **given: Sizes) -> tuple[list[tuple[slice, ...]], list[int], Ints]:
+    """The part of a padded image that each tap of the window sees, its shape, and the padding."""
+    window, dilation, padding, stride = (per_axis(name, what, value, 2) for what, value in given.items())
+    if min(*window, *dilation, *stride) < 1 or min(padding) < 0:
+        raise ValueError(f"{name}: padding must be at least 0 and the other sizes at least 1, got {given}")
+    parts, counts = [], []
+    for size, length, gap, margin, step in zip(sizes, window, dilation, padding, stride):
+        counts.append((size + 2 * margin - gap * (length - 1) - 1) // step + 1)
+        parts.append([slice(k * gap, k * gap + (counts[-1] - 1) * step + 1, step) for k in range(length)])
+    if min(counts) < 1:
+        raise ValueError(f"{name}: a window of {window} with dilation {dilation} does not fit in {sizes}")
+    return list(itertools.product(*parts)), counts, padding
+
+
+def unfold(input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1) -> Tensor:
+    """The blocks under a sliding window, with shape (batch, channels times taps, positions)."""
+    x = batched("unfold", input, 2)
+    taps, _, (rows, cols) = _taps(
+        "unfold", x.shape[2:], kernel_size=kernel_size, dilation=dilation, padding=padding, stride=stride
+    )
+    x = pad(x, {2: rows, 3: cols})
+    blocks = stack([x[..., *tap] for tap in taps], axis=2).flatten(3).flatten(1, 2)
+    return blocks if input.ndim == 4 else blocks[0]
+
+
+def fold(
+    input: Tensor, output_size: Sizes, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
+) -> Tensor:
+    """The adjoint of ``unfold``: the blocks added back into an image."""
+    x, (height, width) = batched("fold", input, 1), per_axis("fold", "output_size", output_size, 2)
+    taps, counts, (rows, cols) = _taps(
+        "fold", (height, width), kernel_size=kernel_size, dilation=dilation, padding=padding, stride=stride
+    )
+    if x.shape[1] % len(taps) or x.shape[2] != math.prod(counts):
+        raise ValueError(f"fold: needs {math.prod(counts)} blocks of a multiple of {len(taps)} values, got {x.shape}")
+    blocks = x.reshape(x.shape[0], x.shape[1] // len(taps), len(taps), *counts)
+    out = x.new_zeros((*blocks.shape[:2], height + 2 * rows, width + 2 * cols))
+    for at, tap in enumerate(taps):
+        out[..., *tap] = out[..., *tap] + blocks[:, :, at]
+    out = out[..., rows : rows + height, cols : cols + width].contiguous()
+    return out if input.ndim == 3 else out[0]
