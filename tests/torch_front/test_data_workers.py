@@ -220,3 +220,24 @@ def test_spawned_workers_take_classes_from_an_interactive_session():
         print(type(batch) is Sample, batch.value.tolist(), batch.value.dtype)
     """
     assert run_python(code) == "True [4.0, 9.0] float64"
+
+
+def test_a_script_without_a_main_guard_fails_and_does_not_hang(tmp_path):
+    script = tmp_path / "unguarded.py"
+    script.write_text(
+        "import ndtensor.torch as torch\n"
+        "list(torch.utils.data.DataLoader(torch.ones(4, 1 << 20), num_workers=1, multiprocessing_context='spawn'))\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=60)
+    assert "exited unexpectedly" in done.stderr.splitlines()[-1] and "__main__" in done.stderr.splitlines()[-1]
+
+
+def test_a_spawned_worker_shares_multiprocessings_values():
+    context = multiprocessing.get_context("spawn")
+    shared = context.RawArray("i", [1, 2])
+    loader = data.DataLoader(
+        data.Subset(shared, [0, 1]), num_workers=1, multiprocessing_context=context, persistent_workers=True
+    )
+    assert flat(loader) == [1, 2]
+    shared[1] = 7
+    assert flat(loader) == [1, 7]

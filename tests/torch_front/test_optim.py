@@ -246,3 +246,11 @@ def test_the_graph_of_a_lazy_parameter_does_not_grow():
         optimizer.step()
         sizes.append([len(each.detach().unwrap().dask) for each in (x, optimizer.state[x]["exp_avg"])])
     assert sizes[-1] == sizes[1]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_half_precision_step_is_computed_in_float32(dtype):
+    x = torch.ones(3, dtype=getattr(torch, dtype), requires_grad=True)
+    x.grad, optimizer = x.new_tensor([0, 1e-3, -3]), optim.Adam([x], lr=0.25)
+    optimizer.step()  # in float16, eps and the second square would be 0
+    assert x.tolist() == [1, 0.75, 1.25] and optimizer.state[x]["exp_avg"].dtype == x.dtype

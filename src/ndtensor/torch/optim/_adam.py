@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from ndtensor import Tensor
 from ndtensor.torch.optim import _formulas
@@ -13,7 +13,7 @@ from ndtensor.torch.optim.optimizer import ParamsT
 
 
 class _Moments(ElementwiseOptimizer):
-    _buffer_names: tuple[str, ...] = ("exp_avg", "exp_avg_sq")  # type: ignore[misc]
+    _buffer_names: ClassVar[tuple[str, ...]] = ("exp_avg", "exp_avg_sq")
 
     def _begin(self, parameter: Tensor, options: Options) -> tuple[float, list[Tensor], dict[str, float]]:
         """Count the step and apply a decoupled weight decay. Gives the count, the two moments and the betas."""

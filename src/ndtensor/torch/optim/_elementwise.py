@@ -55,10 +55,15 @@ def buffers(state: State, like: Tensor, *names: str) -> list[Tensor]:
 
 
 def apply(formula: Callable[..., None], *tensors: Tensor, **numbers: Any) -> None:
-    """Run an update formula. The parts of a complex number count as two parameters."""
+    """Run an update formula. The parts of a complex number count as two parameters; half types use float32."""
     if tensors[0].is_complex():
         formula(*[x.real for x in tensors], **numbers)
         formula(*[x.imag for x in tensors], **numbers)
+    elif tensors[0].itemsize == 2:
+        wide = [x.float() for x in tensors]
+        formula(*wide, **numbers)
+        for at in (0, *range(2, len(tensors))):  # all but the gradient
+            tensors[at].copy_(wide[at])
     else:
         formula(*tensors, **numbers)
 

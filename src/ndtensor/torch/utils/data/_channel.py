@@ -6,20 +6,22 @@ Arrays travel beside the pickle and are used where they arrive, with no shared m
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 import pickle
 import socket
 import struct
+import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, TypeAlias
 
 import numpy as np
 
 Frames: TypeAlias = list[Any]
-_FOREIGN = (pickle.PicklingError, AttributeError)  # what pickle raises for a lambda or a local class
+_NAMELESS = (pickle.PicklingError, AttributeError)  # what pickle raises for a lambda or a local class
 _loader_ends: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
@@ -43,15 +45,20 @@ def connected_pair() -> tuple[socket.socket, socket.socket]:
 
 def encode(message: Any, by_value: bool = False) -> Frames:
     """``by_value`` sends the classes and functions of ``__main__`` whole, as is done for those that have no name."""
-    buffers: list[pickle.PickleBuffer] = []
     if not by_value:
-        try:
-            return [pickle.dumps(message, 5, buffer_callback=buffers.append), *[each.raw() for each in buffers]]
-        except _FOREIGN:
-            buffers.clear()
+        with contextlib.suppress(*_NAMELESS):
+            # This pickler knows multiprocessing's shared values, and takes no keywords.
+            return _framed(lambda file, collect: ForkingPickler(file, 5, True, collect), message)
     import cloudpickle
 
-    return [cloudpickle.dumps(message, 5, buffer_callback=buffers.append), *[each.raw() for each in buffers]]
+    return _framed(lambda file, collect: cloudpickle.Pickler(file, 5, buffer_callback=collect), message)
+
+
+def _framed(make_pickler: Callable[..., Any], message: Any) -> Frames:
+    file = io.BytesIO()
+    buffers: list[pickle.PickleBuffer] = []
+    make_pickler(file, buffers.append).dump(message)
+    return [file.getvalue(), *[each.raw() for each in buffers]]
 
 
 def decode(frames: Frames) -> Any:
@@ -59,31 +66,25 @@ def decode(frames: Frames) -> Any:
 
 
 class Parcel:
-    """An argument of a new process. Unless that is forked, it is pickled, and opened by the process's own code."""
+    """An argument that a forked process inherits, and that any other gets as its first message.
 
-    def __init__(self, contents: Any, by_value: bool) -> None:
-        self.contents, self.by_value, self.packed = contents, by_value, b""
+    Shared values pickle only while a process is being started, so the message is made then. It is sent afterwards,
+    because multiprocessing hangs if a process with large arguments fails to start.
+    """
 
-    def __getstate__(self) -> dict[str, Any]:
-        try:
-            if not self.by_value:
-                stream = io.BytesIO()
-                ForkingPickler(stream, 5).dump(self.contents)  # it knows multiprocessing's shared values
-                return {"packed": stream.getvalue()}
-        except _FOREIGN:
-            pass
-        import cloudpickle
+    def __init__(self, contents: Any) -> None:
+        self.contents = contents
+        self.frames: Frames | None = None
 
-        return {"packed": cloudpickle.dumps(self.contents)}
-
-    def open(self) -> Any:
-        packed, self.packed = self.packed, b""
-        return pickle.loads(packed) if packed else self.contents
+    def __reduce__(self) -> tuple[Any, ...]:
+        interactive = not hasattr(sys.modules.get("__main__"), "__file__")  # then a new process cannot import it
+        self.frames = encode(self.contents, by_value=interactive)
+        return Parcel, (None,)
 
 
 def send(end: socket.socket, frames: Frames) -> None:
-    end.sendall(struct.pack(f"<{len(frames) + 1}Q", len(frames), *map(len, frames)) + frames[0])
-    for frame in frames[1:]:
+    end.sendall(struct.pack(f"<{len(frames) + 1}Q", len(frames), *map(len, frames)))
+    for frame in filter(len, frames):
         end.sendall(frame)
 
 

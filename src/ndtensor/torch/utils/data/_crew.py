@@ -9,14 +9,13 @@ import os
 import queue
 import signal
 import socket
-import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-from ndtensor.torch import get_default_dtype
+from ndtensor._methods.defaults import get_default_dtype
 from ndtensor.torch.utils.data import _channel
 from ndtensor.torch.utils.data._reader import Exhausted, Reader
 from ndtensor.torch.utils.data._worker import GRACE_SECONDS, Failure, serve
@@ -60,10 +59,9 @@ class Crew:
         self._processes: list[Any] = []
         self._arrivals = _Arrivals()
         self.close = weakref.finalize(self, _dismiss, os.getpid(), self._ends, self._processes)
-        interactive = not hasattr(sys.modules.get("__main__"), "__file__")  # then a new process cannot import it
-        parcel = _channel.Parcel((reader, initialise, get_default_dtype()), by_value=interactive)
+        parcels = [_channel.Parcel((reader, initialise, get_default_dtype())) for _ in range(count)]
         try:
-            for id in range(count):
+            for id, parcel in enumerate(parcels):
                 ours, theirs = _channel.connected_pair()
                 self._ends.append(ours)
                 with theirs:
@@ -71,6 +69,9 @@ class Crew:
                     process = (context or multiprocessing).Process(target=serve, args=arguments, daemon=True)
                     process.start()
                 self._processes.append(process)
+            for id, parcel in enumerate(parcels):
+                if parcel.frames:
+                    self._send(id, parcel.frames)
         except BaseException:
             self.close()
             for end in self._ends:
@@ -79,9 +80,12 @@ class Crew:
         for id, end in enumerate(self._ends):
             threading.Thread(target=_relay, args=(id, end, self._arrivals), name="DataLoader", daemon=True).start()
 
+    def _send(self, worker: int, frames: _channel.Frames) -> None:
+        with contextlib.suppress(OSError):  # a death is reported by `answer`
+            _channel.send(self._ends[worker], frames)
+
     def ask(self, worker: int, number: int, indices: Any) -> None:
-        with contextlib.suppress(OSError):  # a death is reported by `answer`, after what was finished before it
-            _channel.send(self._ends[worker], _channel.encode((self.epoch, number, indices)))
+        self._send(worker, _channel.encode((self.epoch, number, indices)))
 
     def answer(self, deadline: float) -> tuple[int, int, Any] | None:
         """The next worker to finish a request of this epoch, its number and its outcome. ``None`` if time runs out."""

@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ndtensor as xp
-from ndtensor import torch
+from ndtensor._methods.defaults import set_default_dtype
+from ndtensor.torch.random import manual_seed
 from ndtensor.torch.utils.data import _channel
 from ndtensor.torch.utils.data._reader import Exhausted
 
@@ -85,13 +86,13 @@ class _Inbox:
         os._exit(0)
 
 
-def _set_up(parcel: _channel.Parcel, id: int, count: int, seed: int) -> Any:
+def _set_up(contents: Any, id: int, count: int, seed: int) -> Any:
     global _info
+    reader, initialise, default_dtype = contents
     xp.set_num_threads(1)
-    reader, initialise, default_dtype = parcel.open()
     _info = WorkerInfo(id, count, seed, reader.dataset)
-    torch.set_default_dtype(default_dtype)
-    torch.manual_seed(seed)
+    set_default_dtype(default_dtype)
+    manual_seed(seed)
     random.seed(seed)
     np.random.seed(np.random.SeedSequence(seed).generate_state(4))
     if initialise is not None:
@@ -103,11 +104,13 @@ def serve(end: socket.socket, parcel: _channel.Parcel, id: int, count: int, seed
     """Answer each ``(epoch, number, indices)`` with ``(epoch, number, outcome)`` until the loader closes its end."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the loader's to handle
     end.settimeout(None)
+    packed = [] if parcel.contents else next(_channel.received(end), [])
     inbox, current, broken = _Inbox(end), None, None
     try:
-        reader = _set_up(parcel, id, count, seed)
+        reader = _set_up(parcel.contents or _channel.decode(packed), id, count, seed)
     except Exception as error:
         broken = Failure.of(error)
+    del packed
     for epoch, number, indices in iter(inbox.requests.get, None):
         if epoch != inbox.epoch:
             continue

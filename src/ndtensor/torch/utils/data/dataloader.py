@@ -11,7 +11,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import ndtensor as xp
 from ndtensor._core import checks
-from ndtensor.torch import Generator
+from ndtensor._methods.sampling import Generator
 from ndtensor.torch.utils.data._collate import default_collate, default_convert, pinned
 from ndtensor.torch.utils.data._crew import Crew, Epoch
 from ndtensor.torch.utils.data._reader import Exhausted, Reader
@@ -110,7 +110,7 @@ class DataLoader(Generic[T]):
         _refuse(batch_size is None and drop_last, "batch_size=None makes no batches, so there is none for drop_last")
         self.dataset, self.generator, self.drop_last = dataset, generator, drop_last
         self.batch_size = batch_size if batch_size is None else checks.count(name, "batch_size", batch_size, 1)
-        self.pin_memory, self.pin_memory_device = pin_memory, str(pin_memory_device)
+        self.pin_memory, self.pin_memory_device = pin_memory, str(pin_memory_device or "")
         self.timeout, self.worker_init_fn, self.in_order = timeout, worker_init_fn, in_order
         self.prefetch_factor, self.persistent_workers = prefetch_factor, persistent_workers
         self.multiprocessing_context = multiprocessing_context
@@ -204,7 +204,7 @@ class _LoaderIterator:
             crew = loader._crew
             if crew is None or not crew.close.alive or crew.count != loader.num_workers:
                 options = loader.worker_init_fn, loader.multiprocessing_context
-                crew = Crew(self._reader, loader.num_workers, seed, *options)  # type: ignore[arg-type]
+                crew = Crew(self._reader, loader.num_workers, seed, *options)
                 loader._crew = crew if loader.persistent_workers else None
             self._epoch = Epoch(crew, self._requests, loader.prefetch_factor or 2, loader.in_order, loader.timeout)
 

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from ndtensor import Tensor
 from ndtensor._core import checks
-from ndtensor.torch import Generator
+from ndtensor._methods.sampling import Generator
 from ndtensor.torch.utils.data.sampler import shuffled
 
 __all__ = [

@@ -8,7 +8,8 @@ from typing import Any, Generic, TypeVar
 
 import ndtensor as xp
 from ndtensor._core import checks
-from ndtensor.torch import Generator, multinomial, randint, randperm
+from ndtensor._methods.sampling import Generator
+from ndtensor.torch import multinomial, randint, randperm
 
 __all__ = [
     "BatchSampler",
@@ -132,7 +133,7 @@ class WeightedRandomSampler(Sampler[int]):
         self.replacement, self.generator = replacement, generator
 
     def __iter__(self) -> Iterator[int]:
-        return iter(multinomial(self.weights, self.num_samples, self.replacement, generator=self.generator).tolist())
+        yield from multinomial(self.weights, self.num_samples, self.replacement, generator=self.generator).tolist()
 
     def __len__(self) -> int:
         return self.num_samples
