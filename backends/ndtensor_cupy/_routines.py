@@ -29,6 +29,12 @@ def _sum(x: Native, axis: tuple[int, ...], keepdims: bool) -> Native:
     return _reduce("sum", x, axis, keepdims)
 
 
+def _cumulative_sum(x: Native, axis: int) -> Native:
+    if x.dtype.char in "fF" and x.shape[axis] > _RUN:
+        return cupy.cumsum(x, axis=axis, dtype=np.promote_types(x.dtype, np.float64)).astype(x.dtype)
+    return cupy.cumsum(x, axis=axis)
+
+
 def _reversed(x: Native, axis: int) -> Native:
     return x[(slice(None),) * axis + (slice(None, None, -1),)]
 
@@ -65,7 +71,7 @@ KERNELS: dict[str, Kernel] = {
     "sum": _sum,
     "argmax": lambda x, axis, keepdims: cupy.argmax(x, axis=axis, keepdims=keepdims),
     "argmin": lambda x, axis, keepdims: cupy.argmin(x, axis=axis, keepdims=keepdims),
-    "cumulative_sum": lambda x, axis: cupy.cumsum(x, axis=axis),
+    "cumulative_sum": _cumulative_sum,
     "cumulative_prod": lambda x, axis: cupy.cumprod(x, axis=axis),
     "sort": _sort,
     "argsort": _argsort,

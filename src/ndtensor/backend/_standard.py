@@ -96,6 +96,8 @@ class StandardBackend(WindowBackend):
             return own
         if dtype.kind == "b" and name in _NEED_NUMBERS:
             return functools.partial(self._on_integers, name)
+        if dtype.kind != "b" and name.startswith("logical_"):
+            return functools.partial(self._on_booleans, name)
         try:
             function = operator.attrgetter(name)(self.namespace)
         except AttributeError:
@@ -123,6 +125,10 @@ class StandardBackend(WindowBackend):
         result = self.kernel(name, _INDEX)(*wide, **options)
         return self.astype(result, np.dtype(bool)) if name in _BOOLEAN_RESULT else result
 
+    def _on_booleans(self, name: str, *operands: Any) -> Any:
+        flag = np.dtype(bool)
+        return self.kernel(name, flag)(*[self.astype(x, flag) if isinstance(x, Window) else bool(x) for x in operands])
+
     def _on_host(self, function: Kernel, *operands: Any, **options: Any) -> Any:
         result = function(*[self.to_host(x) if isinstance(x, Window) else x for x in operands], **options)
         index = self.devices.index(_device_of(operands))
@@ -134,6 +140,15 @@ class StandardBackend(WindowBackend):
         if array.dtype.kind == "c" and dtype.kind != "c":
             array = self.run("not_equal", array, 0) if dtype.kind == "b" else self.real(array)
         return self._window(self.namespace.astype(self.unwrap(array), self._dtype(dtype)))
+
+    def isin(self, x1: Window, x2: Window, invert: bool) -> Window:
+        """The standard's takes only integers."""
+        xp, values, known = self.namespace, self.unwrap(x1), self.unwrap(x2)
+        if x1.dtype.kind in "iu":
+            found = xp.isin(values, known)
+        else:
+            found = xp.any(values[..., None] == xp.reshape(known, (-1,)), axis=-1)
+        return self._window(~found if invert else found)
 
     def copy(self, array: Window) -> Window:
         return self.astype(array, array.dtype)
