@@ -22,7 +22,6 @@ from ndtensor.serialization._api import FileLike
 from ndtensor.serialization._names import PARAMETER, SIZE, register_torch
 from ndtensor.torch import nn, optim
 from ndtensor.torch._front import not_offered
-from ndtensor.torch._types import Size
 from ndtensor.torch.utils import data
 from ndtensor.torch.utils.data.dataloader import _Endless
 
@@ -79,7 +78,7 @@ def _by_own_path(module: ModuleType) -> dict[str, Any]:
 
 
 # What PyTorch can open again is written under its names.
-register_torch({PARAMETER: nn.Parameter, SIZE: Size} | _by_own_path(nn.modules))
+register_torch({PARAMETER: nn.Parameter, SIZE: torch.Size} | _by_own_path(nn.modules))
 register_torch({f"torch.optim.{name.lower()}.{name}": each for name, each in _offered(optim).items()})
 register_torch(
     {

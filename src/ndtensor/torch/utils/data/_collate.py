@@ -77,6 +77,10 @@ def default_collate(batch: Sequence[Any]) -> Any:
     first = batch[0]
     if isinstance(first, str | bytes):
         return batch
+    if _is_numeric(first) and type(first) in (np.ndarray, first.dtype.type):
+        if all(type(each) is type(first) and each.dtype == first.dtype for each in batch):
+            _same("shape", [each.shape for each in batch])
+            return as_tensor(np.array(batch))  # much quicker than a tensor for each sample
     if isinstance(first, Tensor) or _is_numeric(first):
         parts = [each if isinstance(each, Tensor) else as_tensor(each) for each in batch]
         _same("shape", [each.shape for each in parts])
