@@ -7,11 +7,13 @@ from tests.op_table.case import B, Case
 POSITIVE, UNIT = (0.4, 3.0), (0.1, 0.9)
 
 
-def case(name, *fixed, arity=1, between=POSITIVE, complex=False, label="", shape=(2,), **options):
+def case(name, *fixed, arity=1, between=POSITIVE, complex=False, label="", shape=(2,), narrow=True, **options):
     def call(xp, *arrays):
         return getattr(getattr(xp, "special", scipy.special), name)(*fixed, *arrays, **options)
 
-    return Case(f"special.{name}", call, (shape, *[(2,)] * (arity - 1)), label, between, complex, torch=False)
+    return Case(
+        f"special.{name}", call, (shape, *[(2,)] * (arity - 1)), label, between, complex, narrow=narrow, torch=False
+    )
 
 
 def each(names, *fixed, **traits):
@@ -20,13 +22,14 @@ def each(names, *fixed, **traits):
 
 CASES = [
     *each("erf erfc erfcx ndtr log_ndtr", between=(-1.5, 1.5), complex=True),
-    *each("gamma loggamma exp1 expi spence", between=(1.2, 3.0), complex=False),
-    *each("rgamma exp2 sinc", between=(-2.0, 2.0), complex=True),
-    *each("expit log_expit exprel exp10 cosm1 cbrt i0 i1 i0e i1e j0 j1", between=(-2.0, 2.0)),
+    *each("gamma loggamma exp1 expi spence", between=(1.2, 3.0), complex=True),
+    *each("rgamma sinc", between=(-2.0, 2.0), complex=True),
+    *each("expit log_expit exprel exp2 exp10 cosm1 cbrt i0 i1 i0e i1e j0 j1", between=(-2.0, 2.0)),
     *each("exprel i1 i1e j1 ellipk ellipe", between=(0.005, 0.045), label="series"),
     *each("erfinv erfcinv ndtri logit entr ellipk ellipkm1 ellipe", between=UNIT),
     *each("sindg cosdg tandg cotdg", between=(20, 70)),
     *each("gammaln gammasgn psi digamma y0 y1 k0 k1 k0e k1e"),
+    case("psi", between=(-0.8, -0.2), complex=True, label="left"),
     case("erfcx", between=(51, 90), label="far"),
     case("multigammaln", d=3, between=(1.5, 4)),
     *each("logsumexp softmax log_softmax", axis=1, between=(-3, 3), shape=(B, 3)),
@@ -36,7 +39,8 @@ CASES = [
     *each("gammainc gammaincc chdtr chdtrc stdtr", arity=2),
     *each("gammaincinv gammainccinv chdtri stdtrit", arity=2, between=(0.55, 0.8)),
     *each("radian gdtr gdtrc fdtr fdtrc", arity=3),
-    *each("betainc betaincc betaincinv fdtri", arity=3, between=(0.35, 0.6)),
+    *each("betainc betaincc betaincinv", arity=3, between=(0.35, 0.6)),
+    case("fdtri", arity=3, between=(0.35, 0.6), narrow=False),
     *each("polygamma zeta yn expn pdtr pdtrc", 2, between=(1.0, 3.0)),
     case("erf", label="batch", shape=(B, 2)),
     *each("xlogy gammainc", arity=2, label="batch", shape=(B, 1)),

@@ -22,9 +22,14 @@ def cbrt(x: Tensor, /) -> Tensor:
     """The real cube root."""
 
 
-@elementwise(FLOATING, lambda g, y: g * y * math.log(2), holomorphic=True)
+@elementwise(REAL_FLOATING, lambda g, y: g * y * math.log(2))
+def _exp2(x: Tensor, /) -> Tensor: ...
+
+
 def exp2(x: Tensor, /) -> Tensor:
     """``2 ** x``."""
+    x = as_tensor(x, "exp2", FLOATING)
+    return 2**x if x._kind.is_complex else _exp2(x)
 
 
 @elementwise(REAL_NUMERIC, lambda g: g, lambda g, x1, x2, y: -g * ((x1 - y) / x2).round())

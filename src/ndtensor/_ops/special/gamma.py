@@ -12,10 +12,11 @@ from ndtensor._core.op import Op, unchanged
 from ndtensor._core.operands import FLOATING, REAL_FLOATING, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.searching import where
-from ndtensor._ops.special.declare import doubled, special
+from ndtensor._ops.special.declare import doubled, series, special
 from ndtensor._ops.statistical import widened
-from ndtensor._ops.transcendental import cos, sin
+from ndtensor._ops.transcendental import cos, exp, sin
 
+_BERNOULLI = (1, 1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 _RIEMANN = Op("zeta", None, kernel="special.zeta")
 
 
@@ -51,13 +52,17 @@ def rgamma(x: Tensor, /) -> Tensor:
     """``1 / gamma(x)``, which is 0 at the poles."""
 
 
-def _psi_rule(g: Tensor, x: Tensor) -> Tensor:
-    if x._kind.is_complex:
-        raise NotImplementedError("backward: psi has no derivative for complex input; give it in an autograd.Function")
-    return g * zeta(2, x)
+def _complex_trigamma(x: Tensor) -> Tensor:
+    """By reflection into the right half-plane, twelve steps further right, and the asymptotic series."""
+    left = x.real < 0.5
+    z = where(left, 1 - x, x)
+    far = 1 / (z + 12)
+    right = sum(((z + k) ** -2 for k in range(12)), far * (series(far * far, _BERNOULLI) + far / 2))
+    turn = exp(2j * math.pi * where(left, where(x.imag < 0, -x, x), 0.5))  # 1 / sin(pi x) ** 2 from it cannot overflow
+    return where(left, -4 * math.pi**2 * turn / (1 - turn) ** 2 - right, right)
 
 
-@special(_psi_rule, domain=FLOATING)
+@special(lambda g, x: g * (_complex_trigamma(x) if x._kind.is_complex else zeta(2, x)), domain=FLOATING)
 def psi(x: Tensor, /) -> Tensor:
     """The digamma function, the slope of ``gammaln``."""
 
