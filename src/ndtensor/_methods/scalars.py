@@ -13,6 +13,7 @@ from ndtensor._core import dtypes
 from ndtensor._core.elementwise import is_operand
 from ndtensor._core.graph import Leaf, edge_of, is_recorded
 from ndtensor._core.tensor import Tensor
+from ndtensor._ops.departures import departure
 from ndtensor._ops.logic import equal
 from ndtensor._ops.regions import read
 
@@ -52,11 +53,7 @@ def _real(name: str, x: Tensor) -> Any:
 
 def _warn_if_tracked(name: str, x: Tensor) -> None:
     if is_recorded(x):
-        warnings.warn(
-            f"{name}() of a tensor that requires grad leaves the graph, so no gradient flows through the result; "
-            "use item() or detach() if that is meant",
-            stacklevel=3,
-        )
+        warnings.warn(departure(f"{name}() leaves the graph", "item() or detach()"), stacklevel=3)
 
 
 def to_int(x: Tensor, /) -> int:

@@ -14,6 +14,7 @@ from ndtensor._core.graph import is_recorded
 from ndtensor._core.storage import alias, expose
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.transfers import transfer
+from ndtensor._ops.departures import departure
 from ndtensor.backend import backend_names, get_backend
 
 _DLPACK_CPU = (1, 0)
@@ -24,10 +25,7 @@ exported: ContextVar[list[str] | None] = ContextVar("ndtensor.exported", default
 
 def check_export(name: str, x: Tensor) -> None:
     if is_recorded(x):
-        raise RuntimeError(
-            f"{name}: this tensor requires grad, and its gradient would be lost outside ndtensor; call detach() "
-            "first if that is meant, or wrap the outside code in an autograd.Function"
-        )
+        raise RuntimeError(departure(name))
     if x._kind.floating and (log := exported.get()) is not None:
         log.append(name)
 
