@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ndtensor.backend import Kernel
+from ndtensor.backend import Kernel, get_backend
 from ndtensor_cupy._arrays import Native, filled
 from ndtensor_cupy._library import cupy, special
 
@@ -106,10 +106,21 @@ def ufunc(name: str, dtype: np.dtype[Any]) -> Kernel | None:
     return found if isinstance(found, cupy.ufunc) else None
 
 
+def _through_the_host(function: Kernel) -> Kernel:
+    def kernel(*operands: Any) -> Native:
+        host = np.asarray(function(*[x if isinstance(x, np.generic) else x.get() for x in operands]), order="C")
+        out = cupy.empty(host.shape, host.dtype)
+        if host.size:
+            out.set(host)
+        return out
+
+    return kernel
+
+
 def _special(name: str, dtype: np.dtype[Any]) -> Kernel:
     function = getattr(special, name, None)
-    if function is None:
-        raise NotImplementedError(f"special.{name}: CuPy has no such routine; compute it on x.cpu()")
+    if function is None or dtype.kind == "c" or name.startswith("bdtr"):  # CuPy lacks these, or their checks
+        return _through_the_host(get_backend("cpu").kernel(f"special.{name}", dtype))
 
     def kernel(*operands: Any) -> Native:
         arrays = [filled((), x) if isinstance(x, np.generic) else x for x in operands]  # not all are ufuncs
