@@ -24,6 +24,8 @@ class _PadNd(Layer, shows="{padding}"):
 
     def __init__(self, padding: Sizes) -> None:
         super().__init__(padding=_ntuple(2 * self._axes)(padding))
+        if self._mode == "constant":
+            self.value = 0.0  # PyTorch looks for it in a pickle
 
     def forward(self, input: Tensor) -> Tensor:
         return F.pad(input, self.padding, self._mode, self.value)
