@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,11 @@ def _complex_tanh(x: Native) -> Native:
     return out
 
 
+def _logical(name: str, *operands: Native) -> Native:
+    """CuPy has no complex loops for these."""
+    return getattr(cupy, name)(*[x != 0 for x in operands])
+
+
 def _copy(x: Native) -> Native:
     return x.copy()
 
@@ -91,6 +97,7 @@ _REPAIRED: dict[tuple[str, str], Kernel] = {
     ("expm1", "c"): _complex_expm1,
     ("tanh", "c"): _complex_tanh,
     ("conj", "b"): _copy,
+    **{(f"logical_{op}", "c"): functools.partial(_logical, f"logical_{op}") for op in ("and", "not", "or", "xor")},
     **{("bitwise_left_shift", kind): _left_shift for kind in "iu"},
     **{("bitwise_right_shift", kind): _right_shift for kind in "iu"},
     **{(name, kind): _copy for name in ("ceil", "floor", "round", "trunc") for kind in "biu"},

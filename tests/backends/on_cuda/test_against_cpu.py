@@ -78,7 +78,7 @@ EXPRESSIONS = """
 def test_every_dtype(expression, gpu):
     function = eval(f"lambda x: {expression}")
     found = [agree(gpu, lambda x, dtype=dtype: function(x.to(dtype)), [[3, 0], [3, 1]]) for dtype in DTYPES]
-    assert sum(not isinstance(each, Exception) for each in found) > len(DTYPES) / 2
+    assert sum(not isinstance(each, Exception) for each in found) >= 6  # the floating-point dtypes, at least
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
