@@ -53,6 +53,25 @@ def test_a_whole_model_and_its_optimizer_train_on(request, way):
 
 
 @pytest.mark.torch
+def test_a_whole_transformer_goes_both_ways_and_an_lstm_comes_here(pytorch):
+    x = np.random.default_rng(0).normal(size=(3, 2, 4)).astype("float32")
+    for source, target, layer in [
+        (torch, pytorch, torch.nn.TransformerEncoderLayer(4, 2, 8, activation="gelu")),
+        (pytorch, torch, pytorch.nn.TransformerEncoderLayer(4, 2, 8, activation="gelu")),
+        (pytorch, torch, pytorch.nn.LSTM(4, 3, bidirectional=True)),
+    ]:
+        twin = carried(layer.eval(), source, target)
+        close(twin(target.tensor(x))[0].tolist(), layer(source.tensor(x))[0].tolist(), 1e-5)
+
+
+@pytest.mark.torch
+def test_every_layer_is_known_by_pytorchs_name(pytorch):
+    names = torch.nn.modules.__all__
+    ours, theirs = ([getattr(library.nn, name) for name in names] for library in (torch, pytorch))
+    assert carried(theirs, pytorch, torch) == ours and carried(ours, torch, pytorch) == theirs
+
+
+@pytest.mark.torch
 def test_functions_sizes_and_schedulers_open_as_ours(pytorch):
     F, optimizer = pytorch.nn.functional, pytorch.optim.AdamW([pytorch.ones(1, requires_grad=True)], lr=1)
     objects = [F.relu, F.gelu, pytorch.tanh, pytorch.Size([2]), pytorch.optim.lr_scheduler.StepLR(optimizer, 1)]
@@ -98,7 +117,9 @@ def test_a_whole_model_needs_permission(tmp_path):
         torch.load(path)
     with torch.serialization.safe_globals([torch.nn.Linear]):
         assert torch.load(path)(torch.ones(2)).shape == (1,)
-    code = f"from ndtensor.serialization import load; print(type(load({str(path)!r}, weights_only=False).weight).__name__)"
+    code = (
+        f"from ndtensor.serialization import load; print(type(load({str(path)!r}, weights_only=False).weight).__name__)"
+    )
     assert run_python(code) == "Parameter"
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import ndtensor.serialization as _files
 from ndtensor import torch
+from ndtensor._core.size import Size
 from ndtensor._methods.sampling import Generator
 from ndtensor.serialization import (
     add_safe_globals,
@@ -78,13 +79,21 @@ def _by_own_path(module: ModuleType) -> dict[str, Any]:
 
 
 # What PyTorch can open again is written under its names.
-register_torch({PARAMETER: nn.Parameter, SIZE: torch.Size} | _by_own_path(nn.modules))
+register_torch(
+    {
+        PARAMETER: nn.Parameter,
+        SIZE: Size,
+        "torch.nn.modules.activation.MultiheadAttention": nn.MultiheadAttention,
+        "torch.nn.modules.linear.NonDynamicallyQuantizableLinear": nn.modules.linear.NonDynamicallyQuantizableLinear,
+        **_by_own_path(nn.modules),
+    }
+)
 register_torch({f"torch.optim.{name.lower()}.{name}": each for name, each in _offered(optim).items()})
+register_torch(_under("torch.nn.functional", nn.functional))
 register_torch(
     {
         **_by_own_path(data),
         **_under("torch.optim.lr_scheduler", optim.lr_scheduler),
-        **_under("torch.nn.functional", nn.functional),
         **_under("torch._C._nn", nn.functional),
         "torch._C._VariableFunctionsClass": torch,  # such functions as torch.tanh pickle as its attributes
         "torch._VariableFunctionsClass": torch,
