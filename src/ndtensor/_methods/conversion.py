@@ -13,6 +13,7 @@ from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.operands import COPY
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.transfers import pinned, transfer
+from ndtensor._methods.defaults import memory_format as Format
 from ndtensor._methods.shapes import sizes
 from ndtensor._ops import creation
 from ndtensor._ops.chunking import ChunksLike, rechunk
@@ -34,6 +35,7 @@ def to(
     non_blocking: bool = False,
     copy: bool = False,
     chunks: ChunksLike | None = None,
+    memory_format: Format | None = None,
 ) -> Tensor:
     """Move or cast: ``to(device)``, ``to(dtype)``, ``to(device, dtype)`` or ``to(other_tensor)``.
 
@@ -57,6 +59,8 @@ def to(
     out = cast_real("to", x, dtypes.as_dtype(kinds[0], "to")) if kinds else x
     if places and places[0] is not x._kind.place.device:
         out = transfer(out, devices.place(places[0]), non_blocking)
+    if memory_format is not None and memory_format is not Format.preserve_format:
+        out = out.contiguous(memory_format)
     if chunks is not None:
         return rechunk(out, chunks)
     return COPY(x) if copy and out is x else out
