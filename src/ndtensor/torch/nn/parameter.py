@@ -9,6 +9,7 @@ from ndtensor._core.dtypes import float32
 from ndtensor._core.storage import storage_of
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import empty
+from ndtensor.serialization._names import PARAMETER, register_torch
 
 __all__ = ["Buffer", "Parameter"]
 
@@ -53,6 +54,9 @@ class Parameter(Tensor):
 
     def __repr__(self) -> str:  # type: ignore[override]
         return f"Parameter containing:\n{self.detach().requires_grad_(self.requires_grad)!r}"
+
+
+register_torch({PARAMETER: Parameter})  # for ndtensor.save and load as well as for torch's
 
 
 def _rebuild_parameter(cls: type[Parameter], data: Tensor, requires_grad: bool) -> Parameter:
