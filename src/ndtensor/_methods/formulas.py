@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from ndtensor._core.convert import Operand, as_operand
 from ndtensor._core.dtypes import Scalar
@@ -12,7 +13,20 @@ from ndtensor._ops import arithmetic, searching
 from ndtensor._ops.mutation import in_place
 from ndtensor._ops.products import matmul
 
+if TYPE_CHECKING:
+    from mypy_extensions import Arg
+
 _add_in_place, _subtract_in_place = in_place(arithmetic.add), in_place(arithmetic.subtract)
+
+
+def by_name(function: Callable[[Tensor, Operand], Tensor]) -> Callable[[Tensor, Arg(Operand, "other")], Tensor]:
+    """The method for a function of two operands, which lets the second be given as ``other=``."""
+
+    def method(x: Tensor, /, other: Operand) -> Tensor:
+        return function(x, other)
+
+    method.__name__, method.__doc__ = function.__name__, function.__doc__
+    return method
 
 
 def _scaled(name: str, other: Operand, alpha: Scalar) -> Any:

@@ -93,9 +93,9 @@ def _middle(name: str, x: Tensor, dim: int | None, keepdim: bool, omit_nan: bool
     if not x.numel() and x._kind.floating:
         return x.sum() + float("nan")
     value = _picked(name, x.flatten(), 0, False, choose).values
-    if not value.requires_grad or not value.isfinite():
+    if not value.requires_grad or value.isinf():
         return value
-    ties = x[x == value]  # they share the gradient
+    ties = x[x.isnan() if value.isnan() else x == value]  # they share the gradient
     return value.detach() + (ties - ties.detach()).mean()
 
 

@@ -14,6 +14,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops import activations, arithmetic, logic, missing_values, pointwise, transcendental
 from ndtensor._ops.mutation import in_place
 from ndtensor._ops.searching import where
+from ndtensor._ops.special import elementary, gamma
 
 Rounding = Literal["trunc", "floor"] | None
 _divide_in_place, _pow_in_place = in_place(arithmetic.divide), in_place(arithmetic.pow)
@@ -162,6 +163,21 @@ def softmax(x: Tensor, /, dim: int, dtype: dtypes.DTypeLike | None = None) -> Te
 def log_softmax(x: Tensor, /, dim: int, dtype: dtypes.DTypeLike | None = None) -> Tensor:
     """``log(softmax(x))``, without underflow."""
     return activations.log_softmax(x if dtype is None else x.to(dtype=dtype), dim)
+
+
+def logit(x: Tensor, /, eps: float | None = None) -> Tensor:
+    """The inverse of ``sigmoid``. With ``eps``, ``x`` is first kept that far from 0 and 1."""
+    return elementary.logit(x if eps is None else arithmetic.clip(x, eps, 1 - eps))
+
+
+def polygamma(x: Tensor, /, n: int) -> Tensor:
+    """The ``n``-th derivative of ``digamma``."""
+    return gamma.polygamma(checks.count("polygamma", "n", n), x)
+
+
+def mvlgamma(x: Tensor, /, p: int) -> Tensor:
+    """The logarithm of the gamma function of dimension ``p``."""
+    return gamma.multigammaln(x, p)
 
 
 def resolve_conj(x: Tensor, /) -> Tensor:

@@ -1,10 +1,11 @@
 """The elementwise part of the table of Tensor methods."""
 
 from ndtensor._methods import formulas, pointwise
+from ndtensor._methods.formulas import by_name
 from ndtensor._ops import activations, arithmetic, logic, transcendental
 from ndtensor._ops import pointwise as numpy_names
 from ndtensor._ops.mutation import in_place
-from ndtensor._ops.special import normal
+from ndtensor._ops.special import distributions, elementary, gamma, normal, physics
 
 
 class PointwiseMethods:
@@ -19,8 +20,8 @@ class PointwiseMethods:
     divide, divide_ = div, div_
     pow = pointwise.pow
     pow_ = pointwise.pow_
-    true_divide = arithmetic.divide
-    true_divide_ = in_place(arithmetic.divide)
+    true_divide = by_name(arithmetic.divide)
+    true_divide_ = by_name(in_place(arithmetic.divide))
     abs = arithmetic.abs
     abs_ = in_place(arithmetic.abs)
     absolute, absolute_ = abs, abs_
@@ -29,26 +30,26 @@ class PointwiseMethods:
     clamp = arithmetic.clip
     clamp_ = in_place(arithmetic.clip)
     clip, clip_ = clamp, clamp_
-    copysign = arithmetic.copysign
-    copysign_ = in_place(arithmetic.copysign)
+    copysign = by_name(arithmetic.copysign)
+    copysign_ = by_name(in_place(arithmetic.copysign))
     floor = arithmetic.floor
     floor_ = in_place(arithmetic.floor)
-    floor_divide = arithmetic.floor_divide
-    floor_divide_ = in_place(arithmetic.floor_divide)
-    hypot = arithmetic.hypot
-    hypot_ = in_place(arithmetic.hypot)
-    mul = arithmetic.multiply
-    mul_ = in_place(arithmetic.multiply)
+    floor_divide = by_name(arithmetic.floor_divide)
+    floor_divide_ = by_name(in_place(arithmetic.floor_divide))
+    hypot = by_name(arithmetic.hypot)
+    hypot_ = by_name(in_place(arithmetic.hypot))
+    mul = by_name(arithmetic.multiply)
+    mul_ = by_name(in_place(arithmetic.multiply))
     multiply, multiply_ = mul, mul_
     neg = arithmetic.negative
     neg_ = in_place(arithmetic.negative)
     negative, negative_ = neg, neg_
-    nextafter = arithmetic.nextafter
-    nextafter_ = in_place(arithmetic.nextafter)
+    nextafter = by_name(arithmetic.nextafter)
+    nextafter_ = by_name(in_place(arithmetic.nextafter))
     reciprocal = arithmetic.reciprocal
     reciprocal_ = in_place(arithmetic.reciprocal)
-    remainder = arithmetic.remainder
-    remainder_ = in_place(arithmetic.remainder)
+    remainder = by_name(arithmetic.remainder)
+    remainder_ = by_name(in_place(arithmetic.remainder))
     sign = arithmetic.sign
     sign_ = in_place(arithmetic.sign)
     sgn, sgn_ = sign, sign_
@@ -89,8 +90,8 @@ class PointwiseMethods:
     deg2rad_ = in_place(numpy_names.deg2rad)
     exp2 = numpy_names.exp2
     exp2_ = in_place(numpy_names.exp2)
-    fmod = numpy_names.fmod
-    fmod_ = in_place(numpy_names.fmod)
+    fmod = by_name(numpy_names.fmod)
+    fmod_ = by_name(in_place(numpy_names.fmod))
     heaviside = numpy_names.heaviside
     heaviside_ = in_place(numpy_names.heaviside)
     rad2deg = numpy_names.rad2deg
@@ -98,16 +99,16 @@ class PointwiseMethods:
     sinc = numpy_names.sinc
     sinc_ = in_place(numpy_names.sinc)
     conj = arithmetic.conj
-    maximum = arithmetic.maximum
-    minimum = arithmetic.minimum
+    maximum = by_name(arithmetic.maximum)
+    minimum = by_name(arithmetic.minimum)
     positive = arithmetic.positive
     float_power = pointwise.float_power
     resolve_conj = pointwise.resolve_conj
     resolve_neg = resolve_conj
     apply_ = pointwise.apply_
     angle = numpy_names.angle
-    fmax = numpy_names.fmax
-    fmin = numpy_names.fmin
+    fmax = by_name(numpy_names.fmax)
+    fmin = by_name(numpy_names.fmin)
     where = formulas.where
 
     # Transcendental and special functions
@@ -126,8 +127,8 @@ class PointwiseMethods:
     atan = transcendental.atan
     atan_ = in_place(transcendental.atan)
     arctan, arctan_ = atan, atan_
-    atan2 = transcendental.atan2
-    atan2_ = in_place(transcendental.atan2)
+    atan2 = by_name(transcendental.atan2)
+    atan2_ = by_name(in_place(transcendental.atan2))
     arctan2, arctan2_ = atan2, atan2_
     atanh = transcendental.atanh
     atanh_ = in_place(transcendental.atanh)
@@ -166,48 +167,66 @@ class PointwiseMethods:
     erfc_ = in_place(normal.erfc)
     erfinv = normal.erfinv
     erfinv_ = in_place(normal.erfinv)
-    logaddexp = transcendental.logaddexp
+    digamma = gamma.psi
+    digamma_ = in_place(gamma.psi)
+    i0 = physics.i0
+    i0_ = in_place(physics.i0)
+    igamma = by_name(distributions.gammainc)
+    igamma_ = by_name(in_place(distributions.gammainc))
+    igammac = by_name(distributions.gammaincc)
+    igammac_ = by_name(in_place(distributions.gammaincc))
+    lgamma = gamma.gammaln
+    lgamma_ = in_place(gamma.gammaln)
+    logit = pointwise.logit
+    logit_ = in_place(pointwise.logit)
+    mvlgamma = pointwise.mvlgamma
+    mvlgamma_ = in_place(pointwise.mvlgamma)
+    polygamma = pointwise.polygamma
+    polygamma_ = in_place(pointwise.polygamma)
+    xlogy = by_name(elementary.xlogy)
+    xlogy_ = by_name(in_place(elementary.xlogy))
+    logaddexp = by_name(transcendental.logaddexp)
     logaddexp2 = pointwise.logaddexp2
     log_softmax = pointwise.log_softmax
     softmax = pointwise.softmax
 
     # Logic and comparisons
-    bitwise_and = logic.bitwise_and
-    bitwise_and_ = in_place(logic.bitwise_and)
-    bitwise_left_shift = logic.bitwise_left_shift
-    bitwise_left_shift_ = in_place(logic.bitwise_left_shift)
+    bitwise_and = by_name(logic.bitwise_and)
+    bitwise_and_ = by_name(in_place(logic.bitwise_and))
+    bitwise_left_shift = by_name(logic.bitwise_left_shift)
+    bitwise_left_shift_ = by_name(in_place(logic.bitwise_left_shift))
     bitwise_not = logic.bitwise_invert
     bitwise_not_ = in_place(logic.bitwise_invert)
-    bitwise_or = logic.bitwise_or
-    bitwise_or_ = in_place(logic.bitwise_or)
-    bitwise_right_shift = logic.bitwise_right_shift
-    bitwise_right_shift_ = in_place(logic.bitwise_right_shift)
-    bitwise_xor = logic.bitwise_xor
-    bitwise_xor_ = in_place(logic.bitwise_xor)
-    logical_and = logic.logical_and
-    logical_and_ = in_place(logic.logical_and)
+    bitwise_or = by_name(logic.bitwise_or)
+    bitwise_or_ = by_name(in_place(logic.bitwise_or))
+    bitwise_right_shift = by_name(logic.bitwise_right_shift)
+    bitwise_right_shift_ = by_name(in_place(logic.bitwise_right_shift))
+    bitwise_xor = by_name(logic.bitwise_xor)
+    bitwise_xor_ = by_name(in_place(logic.bitwise_xor))
+    logical_and = by_name(logic.logical_and)
+    logical_and_ = by_name(in_place(logic.logical_and))
     logical_not = logic.logical_not
     logical_not_ = in_place(logic.logical_not)
-    logical_or = logic.logical_or
-    logical_or_ = in_place(logic.logical_or)
-    logical_xor = logic.logical_xor
-    logical_xor_ = in_place(logic.logical_xor)
-    eq = logic.equal
-    eq_ = in_place(logic.equal)
-    ge = logic.greater_equal
-    ge_ = in_place(logic.greater_equal)
+    logical_or = by_name(logic.logical_or)
+    logical_or_ = by_name(in_place(logic.logical_or))
+    logical_xor = by_name(logic.logical_xor)
+    logical_xor_ = by_name(in_place(logic.logical_xor))
+    eq = by_name(logic.equal)
+    eq_ = by_name(in_place(logic.equal))
+    ge = by_name(logic.greater_equal)
+    ge_ = by_name(in_place(logic.greater_equal))
     greater_equal, greater_equal_ = ge, ge_
-    gt = logic.greater
-    gt_ = in_place(logic.greater)
+    gt = by_name(logic.greater)
+    gt_ = by_name(in_place(logic.greater))
     greater, greater_ = gt, gt_
-    le = logic.less_equal
-    le_ = in_place(logic.less_equal)
+    le = by_name(logic.less_equal)
+    le_ = by_name(in_place(logic.less_equal))
     less_equal, less_equal_ = le, le_
-    lt = logic.less
-    lt_ = in_place(logic.less)
+    lt = by_name(logic.less)
+    lt_ = by_name(in_place(logic.less))
     less, less_ = lt, lt_
-    ne = logic.not_equal
-    ne_ = in_place(logic.not_equal)
+    ne = by_name(logic.not_equal)
+    ne_ = by_name(in_place(logic.not_equal))
     not_equal, not_equal_ = ne, ne_
     isfinite = logic.isfinite
     isinf = logic.isinf

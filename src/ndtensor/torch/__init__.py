@@ -72,20 +72,33 @@ if _typing.TYPE_CHECKING:
     from ndtensor.torch import optim as optim
     from ndtensor.torch import serialization as serialization
     from ndtensor.torch import utils as utils
+    from ndtensor.torch.nn.functional import celu as celu
+    from ndtensor.torch.nn.functional import conv1d as conv1d
+    from ndtensor.torch.nn.functional import conv2d as conv2d
+    from ndtensor.torch.nn.functional import conv_transpose2d as conv_transpose2d
+    from ndtensor.torch.nn.functional import cosine_similarity as cosine_similarity
+    from ndtensor.torch.nn.functional import pairwise_distance as pairwise_distance
+    from ndtensor.torch.nn.functional import prelu as prelu
+    from ndtensor.torch.nn.functional import selu as selu
     from ndtensor.torch.serialization import load as load
     from ndtensor.torch.serialization import save as save
 
     bfloat16: _dtypes.DType
 else:
-    _SUBMODULES = ("nn", "optim", "serialization", "utils")  # these and the three below load on first use
+    # These load on first use, as does bfloat16.
+    _SUBMODULES = ("nn", "optim", "serialization", "utils")
+    _BORROWED = dict.fromkeys(("load", "save"), "serialization") | dict.fromkeys(
+        ("celu", "conv1d", "conv2d", "conv_transpose2d", "cosine_similarity", "pairwise_distance", "prelu", "selu"),
+        "nn.functional",
+    )
     __all__ = [name for name in globals() if not name.startswith("_")]
 
     def __getattr__(name):
         if name in _SUBMODULES:
             return _importlib.import_module(f"{__name__}.{name}")
-        if name in ("load", "save"):
-            return getattr(__getattr__("serialization"), name)
+        if name in _BORROWED:
+            return getattr(_importlib.import_module(f"{__name__}.{_BORROWED[name]}"), name)
         return _dtypes.bfloat16() if name == "bfloat16" else _front.not_offered(__name__, name)
 
     def __dir__():
-        return [*globals(), *_SUBMODULES, "bfloat16", "load", "save"]
+        return [*globals(), *_SUBMODULES, *_BORROWED, "bfloat16"]

@@ -20,6 +20,7 @@ from ndtensor._methods.defaults import memory_format as Format
 from ndtensor._methods.memory import memory_order
 from ndtensor._methods.shapes import sizes
 from ndtensor._ops import creation
+from ndtensor._ops.data_types import result_type
 from ndtensor.torch._front import store
 
 __all__ = [
@@ -82,11 +83,13 @@ def make_like(
 
 
 def _dtype_of_numbers(name: str, data: Any) -> DType | None:
-    """The default dtype for Python numbers; ``None`` if the data brings its own."""
+    """The dtype for numbers, of which Python's have the defaults; ``None`` for any other data."""
     kinds = _leaf_types(data, name) if isinstance(data, _SEQUENCES) else {type(data)}
-    if not kinds <= SCALAR_CATEGORY.keys():
-        return None
-    return default_for(max(map(SCALAR_CATEGORY.__getitem__, kinds), default=REAL))
+    if kinds <= SCALAR_CATEGORY.keys():
+        return default_for(max(map(SCALAR_CATEGORY.__getitem__, kinds), default=REAL))
+    if all(kind in SCALAR_CATEGORY or issubclass(kind, np.number | np.bool_) for kind in kinds):
+        return result_type(*(default_for(SCALAR_CATEGORY[kind]) if kind in SCALAR_CATEGORY else kind for kind in kinds))
+    return None
 
 
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:

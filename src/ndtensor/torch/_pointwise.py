@@ -11,23 +11,24 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._methods.pointwise import Rounding
 from ndtensor._ops import searching, sets, views
 from ndtensor._ops.manipulation import stack
-from ndtensor.torch._front import binary, promoted, unary, with_out
+from ndtensor.torch._front import binary, floating, promoted, unary, with_out
 
 __all__ = [
     "abs", "abs_", "absolute", "acos", "acosh", "add", "addcdiv", "addcmul", "allclose", "angle", "arccos", "arccosh",
     "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and",
     "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "ceil", "ceil_", "clamp",
     "clamp_", "clamp_max", "clamp_min", "clip", "clip_", "complex", "conj", "conj_physical", "copysign", "cos", "cos_",
-    "cosh", "deg2rad", "div", "divide", "eq", "equal", "erf", "erfc", "erfinv", "exp", "exp2", "exp_", "expm1", "fill_",
-    "fix", "float_power", "floor", "floor_", "floor_divide", "fmax", "fmin", "fmod", "frac", "gcd", "ge", "greater",
-    "greater_equal", "gt", "heaviside", "hypot", "imag", "isclose", "isfinite", "isin", "isinf", "isnan", "isneginf",
-    "isposinf", "isreal", "lcm", "ldexp", "le", "lerp", "less", "less_equal", "log", "log1p", "log2", "log10", "log_",
-    "log_softmax", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "lt",
-    "maximum", "minimum", "mul", "multiply", "nan_to_num", "nan_to_num_", "ne", "neg", "neg_", "negative", "nextafter",
-    "not_equal", "polar", "positive", "pow", "rad2deg", "real", "reciprocal", "relu", "relu_", "remainder",
-    "resolve_conj", "resolve_neg", "round", "round_", "rsqrt", "rsub", "sgn", "sigmoid", "sigmoid_", "sign", "signbit",
-    "sin", "sin_", "sinc", "sinh", "softmax", "sqrt", "sqrt_", "square", "sub", "subtract", "tan", "tanh", "tanh_",
-    "true_divide", "trunc", "view_as_complex", "view_as_real", "where", "zero_",
+    "cosh", "deg2rad", "digamma", "div", "divide", "eq", "equal", "erf", "erfc", "erfinv", "exp", "exp2", "exp_",
+    "expm1", "fill_", "fix", "float_power", "floor", "floor_", "floor_divide", "fmax", "fmin", "fmod", "frac", "gcd",
+    "ge", "greater", "greater_equal", "gt", "heaviside", "hypot", "i0", "igamma", "igammac", "imag", "isclose",
+    "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf", "isreal", "lcm", "ldexp", "le", "lerp", "less",
+    "less_equal", "lgamma", "log", "log1p", "log2", "log10", "log_", "log_softmax", "logaddexp", "logaddexp2",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "lt", "maximum", "minimum", "mul", "multiply",
+    "mvlgamma", "nan_to_num", "nan_to_num_", "ne", "neg", "neg_", "negative", "nextafter", "not_equal", "polar",
+    "polygamma", "positive", "pow", "rad2deg", "real", "reciprocal", "relu", "relu_", "remainder", "resolve_conj",
+    "resolve_neg", "round", "round_", "rsqrt", "rsub", "sgn", "sigmoid", "sigmoid_", "sign", "signbit", "sin", "sin_",
+    "sinc", "sinh", "softmax", "sqrt", "sqrt_", "square", "sub", "subtract", "tan", "tanh", "tanh_", "true_divide",
+    "trunc", "view_as_complex", "view_as_real", "where", "xlogy", "zero_",
 ]  # fmt: skip
 
 # Integers stay integers
@@ -115,6 +116,14 @@ logaddexp = binary(Tensor.logaddexp, floats=True)
 logaddexp2 = binary(Tensor.logaddexp2, floats=True)
 nextafter = binary(Tensor.nextafter, floats=True)
 true_divide = binary(Tensor.true_divide, floats=True)
+digamma = unary(Tensor.digamma, floats=True)
+i0 = unary(Tensor.i0, floats=True)
+lgamma = unary(Tensor.lgamma, floats=True)
+logit = unary(Tensor.logit, floats=True)
+mvlgamma = unary(Tensor.mvlgamma, floats=True)
+igamma = binary(Tensor.igamma, floats=True)
+igammac = binary(Tensor.igammac, floats=True)
+xlogy = binary(Tensor.xlogy, floats=True)
 
 # Truth values
 allclose = unary(Tensor.allclose)
@@ -167,6 +176,12 @@ def div(input: Operand, other: Operand, *, rounding_mode: Rounding = None, out: 
 
 
 divide = div
+
+
+@with_out
+def polygamma(n: int, input: Tensor) -> Tensor:
+    """The ``n``-th derivative of ``digamma``."""
+    return floating(input, "polygamma").polygamma(n)
 
 
 @with_out
