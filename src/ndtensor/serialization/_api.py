@@ -104,9 +104,9 @@ def load(
         raise TypeError(f"load: unexpected keyword {min(unknown)!r}")
     trusted = pickle_module is not None or (weights_only is not None and not weights_only)
     options = {"encoding": "utf-8", **pickle_load_args}
-    return read(f, Request(Locator(map_location), trusted, _flag("load", "mmap", mmap), False, pickle_module, options))[
-        1
-    ]
+    mapped = _flag("load", "mmap", mmap)
+    request = Request(Locator(map_location), trusted, mapped, pickle_module=pickle_module, pickle_options=options)
+    return read(f, request)[1]
 
 
 def read(f: FileLike, request: Request) -> tuple[str, Any]:

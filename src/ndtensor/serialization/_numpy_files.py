@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import itertools
 import math
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -22,8 +23,13 @@ from ndtensor.serialization._trees import OUTLINE, Flattened, Leaf, Style, assem
 from ndtensor.serialization._zip import LONGEST_COMMENT, Archive, ArchiveWriter
 
 _OUTLINE_RECORD = f"{OUTLINE}.json"  # used only if the comment is too short, because numpy.load lists it
-_MARK = f"{OUTLINE}:".encode()
+_MARK = f"|{OUTLINE}|".encode()
 _LONGEST_HEADER = 10_012
+
+
+def _sealed(outline: bytes) -> bytes:
+    """A zip comment has no checksum of its own. With a mark at each end, damage to one does not hide the outline."""
+    return b"%b%b%08x%b" % (_MARK, outline, zlib.crc32(outline), _MARK)
 
 
 def _header(x: Tensor) -> bytes:
@@ -49,7 +55,7 @@ def prepare_npy(obj: Any) -> Callable[[Callable[[Any], object]], None]:
 
 def prepare_npz(obj: Any) -> Callable[[Callable[[Any], object]], None]:
     flat = Flattened(obj, Style(".npz", "/"))
-    comment = _MARK + flat.outline.encode()
+    comment = _sealed(flat.outline.encode())
     fits = len(comment) <= LONGEST_COMMENT
 
     def write(put: Callable[[Any], object]) -> None:
@@ -114,7 +120,10 @@ def is_npz(archive: Archive) -> bool:
 
 
 def load_npz(archive: Archive, request: Request) -> Any:
-    outline = archive.comment.removeprefix(_MARK) if archive.comment.startswith(_MARK) else None
+    outline, comment = None, archive.comment
+    if comment.startswith(_MARK) or comment.endswith(_MARK):
+        outline = comment[len(_MARK) : -8 - len(_MARK)]
+        require(comment == _sealed(outline), "the checksum of its outline does not match")
     contents = {}
     for name in archive.entries:
         if name == _OUTLINE_RECORD:

@@ -12,8 +12,7 @@ import os
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,6 +24,7 @@ from ndtensor._core.geometry import c_strides
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor.backend import get_num_threads
 from ndtensor.serialization._errors import LoadError, corrupt, parsing, printable, require, truncated
+from ndtensor.serialization._threads import run_all
 
 Host: TypeAlias = np.ndarray[Any, Any]
 Box: TypeAlias = tuple[slice, ...]
@@ -238,7 +238,7 @@ class Source:
             else:
                 jobs.append(functools.partial(self._inflate_into, extent, out))
         worth_threads = self.path is not None and sum(len(out) for _, out in queue) > _SHARE
-        results = iter(_run_all(jobs, min(get_num_threads(), 8) if worth_threads else 1))
+        results = iter(run_all(jobs, min(get_num_threads(), 8) if worth_threads else 1))
         for extent, out in queue:
             if extent.packed is not None:
                 next(results)
@@ -247,30 +247,6 @@ class Source:
             for at in range(0, len(out), _SHARE):
                 crc = (crc and _times(crc, _shift(min(_SHARE, len(out) - at)))) ^ next(results)
             extent.verify(crc)
-
-
-def _run_all(jobs: Sequence[Callable[[], Any]], threads: int) -> list[Any]:
-    results: list[Any] = [None] * len(jobs)
-    waiting = iter(range(len(jobs)))
-
-    def work() -> None:
-        try:
-            for at in waiting:
-                results[at] = jobs[at]()
-        finally:
-            list(waiting)  # after a failure the others stop too
-
-    if threads < 2:
-        work()
-        return results
-    with ThreadPoolExecutor(threads - 1) as pool:
-        helpers = []
-        with contextlib.suppress(RuntimeError):  # no thread can start while the interpreter exits
-            helpers = [pool.submit(work) for _ in range(threads - 1)]
-        work()
-        for helper in helpers:
-            helper.result()
-    return results
 
 
 def swap_bytes(host: Host) -> None:

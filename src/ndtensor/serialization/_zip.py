@@ -7,16 +7,17 @@ the thread that does the writing.
 from __future__ import annotations
 
 import contextlib
+import functools
 import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from ndtensor.backend import get_num_threads
 from ndtensor.serialization._errors import LoadError, parsing, printable, require, truncated
 from ndtensor.serialization._source import Extent, Source
+from ndtensor.serialization._threads import helpers
 
 _LOCAL = struct.Struct("<4s5H3I2H")
 _CENTRAL = struct.Struct("<4s6H3I5H2I")
@@ -44,7 +45,7 @@ class Archive:
             raise truncated("the directory at the end of the zip archive is missing")
         try:
             with parsing("the zip directory"), zipfile.ZipFile(source.file) as parsed:
-                entries, self.comment = parsed.infolist(), parsed.comment
+                entries, self.comment = parsed.infolist(), tail[at + _END.size :]
         except (OSError, MemoryError) as error:  # a seek to a position that cannot be
             raise LoadError(f"the file is corrupt: the zip directory cannot be read ({error})") from error
         stated = _END.unpack_from(tail, at)[4]
@@ -94,19 +95,19 @@ class ArchiveWriter(contextlib.AbstractContextManager["ArchiveWriter"]):
         self._write, self._comment = write, comment
         self._position = 0
         self._directory: list[bytes] = []
-        self._pool = ThreadPoolExecutor(1)
+        self._open = contextlib.ExitStack()
+        self._start = self._open.enter_context(helpers(min(get_num_threads() - 1, 1)))
 
     def _put(self, data: bytes | memoryview) -> None:
         self._write(data)
         self._position += len(data)
 
     def _put_and_sum(self, piece: bytes | memoryview, crc: int) -> int:
-        summing: Future[int] | None = None
-        if len(piece) >= _WORTH_A_THREAD and get_num_threads() > 1:
-            with contextlib.suppress(RuntimeError):  # no thread can start while the interpreter exits
-                summing = self._pool.submit(zlib.crc32, piece, crc)
+        checksum: Callable[[], int] = functools.partial(zlib.crc32, piece, crc)
+        if len(piece) >= _WORTH_A_THREAD:
+            checksum = self._start(checksum)
         self._put(piece)
-        return summing.result() if summing else zlib.crc32(piece, crc)
+        return checksum()
 
     def add(self, name: str, size: int, pieces: Iterable[bytes | memoryview]) -> None:
         spelled, offset, large = name.encode(), self._position, size >= _FULL
@@ -135,7 +136,7 @@ class ArchiveWriter(contextlib.AbstractContextManager["ArchiveWriter"]):
         self.add(name, len(data), [data])
 
     def __exit__(self, failure: object, *details: object) -> None:
-        self._pool.shutdown()
+        self._open.close()
         if failure is not None:
             return
         start, count, directory = self._position, len(self._directory), b"".join(self._directory)
