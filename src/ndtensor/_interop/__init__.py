@@ -1,12 +1,16 @@
 """How other libraries find their way to ndtensor: NumPy's protocols, and the registries of scipy.fft and einops."""
 
 from ndtensor._core.tensor import Tensor
-from ndtensor._interop import einops_backend, numpy_protocols, scipy_fft
+from ndtensor._interop import einops_backend, numpy_protocols, scipy_fft, xarray_copies
 from ndtensor._interop.after_import import after_import
+from ndtensor._methods import Methods
+from ndtensor._ops import rearranging
 
 for _name, _method in {
     "__array_function__": numpy_protocols.array_function,
     "__array_ufunc__": numpy_protocols.array_ufunc,
+    "__deepcopy__": xarray_copies.keeping_the_graph(Methods.__deepcopy__),
+    "copy": rearranging.copy,
     "to_numpy": numpy_protocols.to_numpy,
 }.items():
     setattr(Tensor, _name, _method)

@@ -89,7 +89,9 @@ def _quantile(name: str, x: Tensor, q: Any, axis: Axes | None, method: str, keep
     if method not in _PICKING:
         above = (below + 1).clip(max=present - 1).clip(min=0) if levels.requires_grad else rank.ceil()
         out = _between(out, pick(ordered, cast(above, dtypes.int64), axis=-1), cast(rank - below, out.dtype))
-    if x._kind.floating and not skips:
+    if skips:
+        out = where(present == 0, math.nan, out)
+    elif x._kind.floating:
         out = where(ordered[..., -1:].isnan(), ordered[..., -1:], out)
     return cast(reshape(moveaxis(out, -1, 0), shape).contiguous(), x.dtype)
 

@@ -11,6 +11,7 @@ from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors, cast_real, track
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.graph import is_recorded
 from ndtensor._core.op import Op, Rule
 from ndtensor._core.operands import FLOATING, NUMERIC, REAL_FLOATING, cast, common_dtype
 from ndtensor._core.tensor import Tensor
@@ -111,11 +112,14 @@ def _slopes(f: Tensor, spacing: Any, edge_order: int) -> Tensor:
     given = as_operand(spacing, "gradient")
     if getattr(given, "shape", ()) not in ((), (length,)):
         raise ValueError(f"gradient: a spacing is a scalar or {length} coordinates, got shape {given.shape}")
+    if getattr(given, "ndim", 0):
+        steps = diff(as_tensor(given, "gradient", FLOATING))
+        if not is_recorded(steps) and bool((steps == steps[0]).all()):
+            given = steps[0]  # so that a slope does not read its own sample, which may be NaN
     if not getattr(given, "ndim", 0):
         middle = (f[..., 2:] - f[..., :-2]) / (2 * given)
         first, last = (f[..., 1:2] - f[..., :1]) / given, (f[..., -1:] - f[..., -2:-1]) / given
     else:
-        steps = diff(as_tensor(given, "gradient", FLOATING))
         chords = diff(f) / steps
         middle = (chords[..., :-1] * steps[1:] + chords[..., 1:] * steps[:-1]) / (steps[1:] + steps[:-1])
         first, last = chords[..., :1], chords[..., -1:]
@@ -139,10 +143,29 @@ def gradient(f: Tensor, /, *spacings: Operand, axis: Axes | None = None, edge_or
     return cast(found[0], f.dtype) if len(found) == 1 else tuple(cast(x, f.dtype) for x in found)
 
 
+def _touched(mask: Tensor, other: Tensor, mode: str) -> Tensor:
+    return _convolved(cast(mask, dtypes.float32), cast(flip(other), dtypes.float32), mode) > 0
+
+
+def _adjoint(g: Tensor, other: Tensor, reached: Tensor | None, mode: str) -> Tensor:
+    """An element of ``g`` that is not ``reached`` cancels even a factor that is not finite."""
+    plain = _convolved(g, flip(other), mode)
+    if reached is None or bool((finite := other.isfinite()).all()):
+        return plain
+    return where(_touched(reached, ~finite, mode), plain, _convolved(g, flip(where(finite, other, 0.0)), mode))
+
+
+_OTHER_MODE = {"full": "valid", "valid": "full"}
 _CONVOLVE = Op(
     "convolve",
-    Rule(lambda g, x2, mode: _convolved(g, flip(x2), "valid" if mode == "full" else "full")),
-    Rule(lambda g, x1: _convolved(g, flip(x1), "valid")),
+    Rule(
+        lambda g, x2, reached, mode: _adjoint(g, x2, reached, _OTHER_MODE[mode]),
+        reach=lambda mask, x2, mode: _touched(mask, ones_like(x2, dtype=bool), _OTHER_MODE[mode]),
+    ),
+    Rule(
+        lambda g, x1, reached: _adjoint(g, x1, reached, "valid"),
+        reach=lambda mask, x1: _touched(mask, ones_like(x1, dtype=bool), "valid"),
+    ),
     holomorphic=True,
 )
 

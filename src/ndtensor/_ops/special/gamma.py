@@ -114,10 +114,18 @@ def beta(a: Operand, b: Operand, /) -> Tensor:
     """``gamma(a) * gamma(b) / gamma(a + b)``."""
 
 
-@special(
-    lambda g, x1, x2, y: -g * y * psi_gap(x1 + 1, -x2),
-    lambda g, x1, x2, y: g * y * psi_gap(x2 + 1, x1 - 2 * x2),
-)
+def _binom_slopes(n: Tensor, k: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """In ``n`` and in ``k``. Beyond ``k = n`` the coefficient has zeros, and is ``sin(pi d) / pi * beta(n + 1, d)``."""
+    beyond = (k > n + 0.5) & (n > -1)
+    a, d, within = where(beyond, doubled(n) + 1, 1.0), where(beyond, doubled(k) - n, 1.0), where(beyond, 1.0, n - k + 1)
+    wave, turn = beta(a, d) * sin(math.pi * d) / math.pi, beta(a, d) * cos(math.pi * d)
+    return (
+        where(beyond, wave * (psi(a) - psi(d)) - turn, y * psi_gap(within, k)),
+        where(beyond, turn - wave * psi_gap(d, a), y * (psi(doubled(within)) - psi(doubled(k) + 1))),
+    )
+
+
+@special(lambda g, x1, x2, y: g * _binom_slopes(x1, x2, y)[0], lambda g, x1, x2, y: g * _binom_slopes(x1, x2, y)[1])
 def binom(n: Operand, k: Operand, /) -> Tensor:
     """The binomial coefficient, of any real numbers."""
 

@@ -1,0 +1,80 @@
+"""Writes docs/library-support.md from the outcomes of conformance/libraries.py."""
+
+import collections
+from importlib.metadata import version
+
+TITLES = {"scipy": "SciPy", "sklearn": "scikit-learn", "array_api_extra": "array-api-extra"}
+WORDS = {"right": "yes", "raises": "no, raises", "warns": "no, warns"}
+
+
+def table(heads, rows):
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [heads, ["---"] * len(heads), *rows])
+
+
+def functions(calls):
+    """One row for the functions of a module that fare alike."""
+    groups = collections.defaultdict(list)
+    for name, verdicts in sorted(calls.items()):
+        module, function = name.split(".", 1)
+        verdict = [
+            WORDS.get(verdicts[f"{check} on {device}"], "wrong")
+            for check in ("value", "gradient")
+            for device in ("cpu", "dask")
+        ]
+        cells = [cpu if cpu == dask else f"cpu: {cpu}; dask: {dask}" for cpu, dask in (verdict[:2], verdict[2:])]
+        groups[module if module == "sklearn" else f"scipy.{module}", *cells].append(f"`{function}`")
+    rows = [[f"`{module}`", ", ".join(names), *cells] for (module, *cells), names in groups.items()]
+    return table(["Module", "Functions", "Works", "Differentiates"], rows)
+
+
+def _counts(outcomes):
+    counts = collections.Counter(outcomes)
+    return [counts["passed"], counts["failed"], counts["skipped"]]
+
+
+def _suites(results):
+    rows = []
+    for part, title in TITLES.items():
+        modules = collections.defaultdict(list)
+        for test, outcome in results[part].items():
+            modules[test.partition("/tests/")[0].replace("/", ".")].append(outcome)
+        rows.append([f"**{title} {version(title)}**", *(f"**{n}**" for n in _counts(results[part].values()))])
+        rows += [[f"`{module}`", *_counts(each)] for module, each in sorted(modules.items()) if len(modules) > 1]
+    return table(["Tests of", "Passed", "Failed", "Skipped or expected to fail by the library"], rows)
+
+
+def _causes(entries):
+    rows = [["<br>".join(f"`{test}`" for test in entry["tests"]), entry["cause"]] for entry in entries]
+    return table(["Tests", "Cause"], rows) if rows else "None."
+
+
+def page(results, known):
+    calls = results["gradients"]
+    right = sum(verdicts["gradient on cpu"] == "right" for verdicts in calls.values())
+    return f"""# What works in other libraries
+
+`python conformance/libraries.py --write` generates this page. [Other libraries](libraries.md) says how to use them.
+
+## Functions
+
+Each of {len(calls)} calls in `conformance/library_calls.py` runs on `cpu` and on `dask`. It works if it returns a tensor with
+the values that it gives for NumPy arrays, and differentiates if its gradient matches central differences; {right} do on
+`cpu`. The rest leave the Array API inside the library, which raises or warns.
+
+{functions(calls)}
+
+## The libraries' own tests
+
+These are the shipped tests that take a namespace, unedited, on `cpu`: all of scikit-learn's and array-api-extra's, and
+those of SciPy's that `conformance/libraries.py` selects.
+
+{_suites(results)}
+
+### Failures
+
+{_causes(known["failure"])}
+
+### Failures of tests that hard-code other libraries' names
+
+{_causes(known["foreign"])}
+"""
