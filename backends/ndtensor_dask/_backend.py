@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -116,6 +117,18 @@ class DaskBackend(WindowBackend):
 
     def borrow(self, read: Callable[[], Block], index: int | None) -> Window:
         return fresh(_grid.borrowed(read))
+
+    def from_reader(
+        self, read: Kernel, shape: _chunks.Ints, dtype: DType, grain: _chunks.Ints | None, index: int | None
+    ) -> Window:
+        if 0 in shape:
+            return fresh(_grid.constant(0, shape, dtype))
+        grid = _grid.generated(shape, dtype, Op("load", read))
+        if grain and grid.remake is not None:
+            counts = tuple([-(-length // unit) for length, unit in zip(shape, grain)])
+            grains = _chunks.automatic(counts, math.prod(grain) * dtype.itemsize)
+            grid = grid.remake(tuple([_chunks.even(n, each[0] * unit) for n, each, unit in zip(shape, grains, grain)]))
+        return fresh(grid)
 
     def to_host(self, array: Window) -> Block:
         return _compute.to_host([read(array)])[0]

@@ -233,6 +233,7 @@ from ndtensor._ops.views import (
 )
 from ndtensor.autograd._transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 from ndtensor.backend import empty_cache, get_num_threads, set_num_threads
+from ndtensor.serialization import load, save
 
 __all__ = [
     "Tensor",
@@ -340,6 +341,7 @@ __all__ = [
     "less_equal",
     "linalg",
     "linspace",
+    "load",
     "log",
     "log1p",
     "log2",
@@ -382,7 +384,9 @@ __all__ = [
     "result_type",
     "roll",
     "round",
+    "save",
     "searchsorted",
+    "serialization",
     "set_default_device",
     "set_default_dtype",
     "set_grad_enabled",
@@ -392,6 +396,8 @@ __all__ = [
     "sin",
     "sinh",
     "sort",
+    "sparse_coo",
+    "sparse_csr",
     "special",
     "sqrt",
     "square",
@@ -445,7 +451,7 @@ __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
 newaxis = None
-strided = layout.strided
+strided, sparse_coo, sparse_csr = layout.strided, layout.sparse_coo, layout.sparse_csr
 lib = _types.SimpleNamespace(stride_tricks=_types.SimpleNamespace(sliding_window_view=sliding_window_view))
 """Where NumPy keeps ``sliding_window_view``, and so where xarray looks for it."""
 

@@ -15,9 +15,11 @@ from ndtensor.backend import Backend, Kernel, backend_names, get_backend
 
 
 class layout(enum.Enum):
-    """How a tensor's elements are stored."""
+    """How elements are stored. Only a ``serialization.SparseTensor`` has a sparse layout."""
 
     strided = "strided"
+    sparse_coo = "sparse_coo"
+    sparse_csr = "sparse_csr"
 
     def __repr__(self) -> str:
         return f"ndtensor.{self.name}"

@@ -152,6 +152,20 @@ class Backend(abc.ABC):
         """``from_host`` for a lazy backend. ``read()`` gives the same values whenever it is called, on loan."""
         return self.from_host(read().copy(), index)
 
+    def from_reader(
+        self,
+        read: Callable[[tuple[slice, ...]], np.ndarray[Any, Any]],
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        grain: tuple[int, ...] | None,
+        index: int | None,
+    ) -> Array:
+        """An array in a file. ``read`` pickles, and gives the values in a box as a new array.
+
+        It is cheapest for boxes that are made of whole blocks of the shape ``grain``, if there is one.
+        """
+        return self.from_host(read(tuple(slice(0, length) for length in shape)), index)
+
     def dlpack_device(self, array: Array) -> tuple[int, int]:
         """What ``__dlpack_device__`` returns."""
         kind, index = self.unwrap(array).__dlpack_device__()
