@@ -1,17 +1,15 @@
 """Memory and time of gradients on the Dask device, on threads. The exit status is 1 if a target is missed."""
 
 import argparse
-import multiprocessing
-import resource
 import statistics
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 
 import dask
 import dask.array as da
 import numpy as np
 import threadpoolctl
+from timing import in_a_new_process, peak_bytes
 
 import ndtensor as xp
 
@@ -27,12 +25,7 @@ def peak_of_gradient(gibibytes):
     xp.sqrt(xp.mean(((X - xp.mean(X, axis=0)) @ w) ** 2)).backward()
     seconds = time.perf_counter() - start
     np.testing.assert_allclose(w.grad.numpy(), (12 * COLUMNS) ** -0.5, rtol=0.1)  # a uniform's variance is 1/12
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024), seconds
-
-
-def in_a_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+    return peak_bytes(), seconds
 
 
 def classes(rows, chunks):
