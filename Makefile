@@ -5,7 +5,7 @@ DASK_EXAMPLES ?= $(EXAMPLES)
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test lint test-torch conformance bench bench-autograd test-install fuzz-views
+.PHONY: demo test lint test-torch test-gpu conformance bench bench-autograd test-install fuzz-views
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/ridge_penalties.py
@@ -21,6 +21,13 @@ lint: $(VENV)/.ready
 
 test-torch: $(VENV)/.torch
 	$(BIN)/python -m pytest -q -m torch
+
+# The test that is left out asks a GPU for host memory with copy=False, which the standard says to refuse.
+test-gpu: $(VENV)/.ready
+	$(BIN)/python -m pytest -q --gpu
+	$(BIN)/python conformance/official.py --examples $(EXAMPLES) --device cuda -k "not test_dunder_dlpack"
+	$(MAKE) $(VENV)/.torch
+	$(BIN)/python benchmarks/gpu.py
 
 test-install: $(VENV)/.ready
 	$(BIN)/python -m pytest -q -m install

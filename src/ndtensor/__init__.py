@@ -1,6 +1,7 @@
 """ndtensor: the Array API standard, with autograd and storage views."""
 
 import types as _types
+import importlib as _importlib
 import typing as _typing
 from math import e, inf, nan, pi
 
@@ -463,6 +464,8 @@ else:
     def __getattr__(name):
         if name == "bfloat16":
             return _dtypes.bfloat16()
+        if name == "testing":
+            return _importlib.import_module("ndtensor.testing")
         raise AttributeError(f"module 'ndtensor' has no attribute {name!r}")
 
     def __dir__():
