@@ -24,6 +24,7 @@ from ndtensor.torch.nn.utils.rnn import PackedSequence
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
 
 State = Sequence[Tensor]
+_ROLES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
 
 
 def _gates(x: Tensor, count: int) -> list[Tensor]:
@@ -120,6 +121,14 @@ class RNNBase(_Recurrent):
             for role, shape in shapes.items():
                 self.register_parameter(f"{role}_l{layer}{suffix}", new_parameter(shape, device, dtype))
         self.reset_parameters()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With the lists that PyTorch needs to open the pickle."""
+        keys = [f"_l{layer}{suffix}" for layer in range(self.num_layers) for suffix in self._directions()]
+        groups = [[role + key for role in _ROLES if hasattr(self, role + key)] for key in keys]
+        names = [name for group in groups for name in group]
+        cache = {"_flat_weights_names": names, "_flat_weights": [getattr(self, name) for name in names]}
+        return vars(self) | cache | {"_all_weights": groups}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         fresh = {name: value for name, value in state.items() if not name.startswith("_flat_weight")}  # PyTorch's cache

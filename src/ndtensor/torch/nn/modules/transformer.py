@@ -69,6 +69,7 @@ class _Block(Module):
             checks.choice(type(self).__name__, "an activation given by name", activation, ("relu", "gelu"))
         self.activation = getattr(F, activation) if isinstance(activation, str) else activation
         self.norm_first = norm_first
+        self.activation_relu_or_gelu = 0  # PyTorch reads this, if it opens a pickle of the layer
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({"norm_first": False} | state)
