@@ -41,18 +41,18 @@ class Parameter(Tensor):
         vars(out).update(attributes)
         return out
 
-    def __copy__(self) -> Self:  # type: ignore[override]
+    def __copy__(self) -> Self:
         return self._twin(self.detach().clone(), vars(self))
 
-    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:  # type: ignore[override]
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
         out = memo[id(self)] = self._twin(self.detach().clone(), {})
         vars(out).update(copy.deepcopy(vars(self), memo))
         return out
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:  # type: ignore[override]
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return _rebuild_parameter, (type(self), self.detach(), self.requires_grad), vars(self) or None
 
-    def __repr__(self) -> str:  # type: ignore[override]
+    def __repr__(self) -> str:
         return f"Parameter containing:\n{self.detach().requires_grad_(self.requires_grad)!r}"
 
 

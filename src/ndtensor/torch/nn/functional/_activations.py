@@ -32,6 +32,7 @@ __all__ = [
 ]  # fmt: skip
 
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 _CUBIC, _GELU_GAIN = 0.044715, math.sqrt(8 / math.pi)  # tanh's form of GELU, written with the logistic function
 
 
@@ -64,12 +65,9 @@ def _gated_slope(x: Tensor, gate: Tensor, inner_slope: Tensor | None = None) -> 
 _LEAKY = _smooth("leaky_relu", _leaky, lambda g, x, slope: where(x > 0, g, g * slope))
 _SILU = _smooth("silu", lambda x: x * expit(x), lambda g, x: g * _gated_slope(x, expit(x)))
 _LOGSIGMOID = _smooth("logsigmoid", lambda x: x.clip(max=0.0) - log1p(exp(-x.abs())), lambda g, x: g * expit(-x))
-_GELUS = {
-    "none": _smooth(
-        "gelu",
-        lambda x: x * _normal_below(x),
-        lambda g, x: g * (_normal_below(x) + x * exp(x * x * -0.5) / math.sqrt(2 * math.pi)),
-    ),
+_NORMAL_BELOW = _smooth("gelu", _normal_below, lambda g, x: g * exp(x * x * -0.5 - _LOG_ROOT_TWO_PI))
+_GELUS: dict[str, Callable[[Tensor], Tensor]] = {
+    "none": lambda x: x * _NORMAL_BELOW(x),  # two nodes, so that backward need not repeat erf
     "tanh": _smooth(
         "gelu",
         lambda x: x * _gelu_gate(x),

@@ -16,7 +16,7 @@ Sizes: TypeAlias = int | Sequence[int]
 R = TypeVar("R")
 
 
-def tensor(name: str, x: Any, what: str = "the input") -> Tensor:
+def tensor(name: str, x: object, what: str = "the input") -> Tensor:
     if not isinstance(x, Tensor):
         raise TypeError(f"{name}: {what} must be a tensor, got a {type(x).__name__}; convert it with torch.tensor")
     return x

@@ -28,7 +28,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         )
     if len(shape) == 2 and (bias is None or bias._data.shape == shape[:1]):
         return affine(x, weight, bias)
-    out = x @ weight.t()
+    out: Tensor = x @ weight.t()
     if bias is None:
         return out
     checks.fits("linear", bias.shape, out.shape)

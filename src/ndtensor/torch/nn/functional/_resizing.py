@@ -53,7 +53,7 @@ def _cubic(distance: Host, a: float) -> Host:
 
 
 def _tent(distance: Host) -> Host:
-    return np.maximum(1 - np.abs(distance), 0)
+    return np.asarray(1 - np.abs(distance)).clip(min=0)
 
 
 def _filter(size: int, count: int, step: Any, cubic: bool, align_corners: bool, antialias: bool) -> tuple[Host, Host]:

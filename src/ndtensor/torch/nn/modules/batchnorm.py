@@ -63,7 +63,7 @@ class _NormBase(Scaled, shows=_SHOWN):
             wanted = " or ".join(f"{rank}D" for rank in self._ranks)
             raise ValueError(f"{name}: expected {wanted} input (got {input.ndim}D input of shape {input.shape})")
 
-    def _load_from_state_dict(  # type: ignore[override]
+    def _load_from_state_dict(
         self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *rest: Any
     ) -> None:
         if local_metadata.get("version", 1) < 2 and self.num_batches_tracked is not None:

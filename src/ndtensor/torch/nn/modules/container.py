@@ -99,7 +99,7 @@ class Sequential(_Row):
         super().__init__()
         named = len(args) == 1 and isinstance(args[0], OrderedDict)
         for name, module in args[0].items() if named else enumerate(args):
-            self.add_module(name if named else str(name), module)
+            self.add_module(str(name), module)
 
     def _part(self, members: list[tuple[str, Module]]) -> Self:
         return type(self)(OrderedDict(members))

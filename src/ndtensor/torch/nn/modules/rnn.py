@@ -142,8 +142,9 @@ class RNNBase(_Recurrent):
 
     def _sweep(self, rows: Tensor, counts: list[int], state: State, key: str) -> tuple[Tensor, State]:
         """One direction of one layer. Step ``t`` has ``counts[t]`` rows, and the other sequences stand still."""
-        weight, bias, projection = (getattr(self, role + key, None) for role in ("weight_hh", "bias_hh", "weight_hr"))
-        fed = F.linear(rows, getattr(self, "weight_ih" + key), getattr(self, "bias_ih" + key, None))
+        held: list[Any] = [getattr(self, role + key, None) for role in _ROLES]
+        input_weight, weight, input_bias, bias, projection = held
+        fed = F.linear(rows, input_weight, input_bias)
         step, backward = _MODES[self.mode][1], key.endswith("_reverse")
         steps, outputs = list(zip(itertools.accumulate(counts), counts)), []
         for stop, count in reversed(steps) if backward else steps:
