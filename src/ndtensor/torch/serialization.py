@@ -85,6 +85,7 @@ register_torch(
         SIZE: Size,
         "torch.nn.modules.activation.MultiheadAttention": nn.MultiheadAttention,
         "torch.nn.modules.linear.NonDynamicallyQuantizableLinear": nn.modules.linear.NonDynamicallyQuantizableLinear,
+        "torch.nn.parallel.data_parallel.DataParallel": nn.DataParallel,
         **_by_own_path(nn.modules),
     }
 )
