@@ -102,11 +102,15 @@ def test_dlpack_with_pytorch_both_ways():
         "round(x.sum()), round(x.mean(), 2)",
         "None in x, 0.9 in x",
         "x.astype(dtype=int)",
+        "x.cumsum(), x.cumprod(axis=None), x.cumsum(axis=1).ravel(), x.argsort(axis=None) * 1.0",
+        "x.repeat(2, axis=1), x.take([0, 2, 1, 1, 0, 0], axis=1), x.argsort(axis=0).repeat([1, 2, 3], axis=1) * 1.0",
+        "np.nonzero(x > 0.5)",
+        "np.argsort(x), np.repeat(x, 1, 0), np.round(x, 1), np.cumsum(x, 0), np.swapaxes(x.T, 0, 1)",
         "x.sum(axis=()), x.sum((), keepdims=True)",
     ],
 )
 def test_numpy_idioms(code):
-    got, want = (eval(code, {"x": x}) for x in (xp.asarray(DATA), DATA))
+    got, want = (eval(code, {"x": x, "np": np}) for x in (xp.asarray(DATA), DATA))
     np.testing.assert_array_equal(np.array(got), np.array(want), strict=True)
 
 

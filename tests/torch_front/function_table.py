@@ -83,7 +83,8 @@ FACTS = rows("""
     T.promote_types(T.uint8, T.int8), T.promote_types(T.long, T.half), T.can_cast(T.double, T.half)
     T.can_cast(T.float, T.int)
     T.Size([2, 3]).numel(), repr(c.size()), c.size()[1:].numel(), isinstance(c.shape, T.Size)
-    T.broadcast_shapes((2, 1), (3,)).numel(); x.is_sparse, x.is_cuda, x.is_cpu, x.retains_grad, x.is_pinned()
+    T.broadcast_shapes((2, 1), (3,)).numel(); x.grad_fn, x.layout == T.strided
+    x.is_sparse, x.is_cuda, x.is_cpu, x.retains_grad, x.is_pinned()
     x.stride(), x[1].storage_offset(), x.T.is_contiguous(), x.T.contiguous().stride(), x.data_ptr() == x[0].data_ptr()
     c[None].contiguous(memory_format=T.channels_last).stride()[1:]; c.is_contiguous(memory_format=T.channels_last)
     c[None].clone(memory_format=T.channels_last); x.T.clone(memory_format=T.preserve_format).stride()
@@ -137,6 +138,7 @@ POINTWISE = [
     *rows("""
     T.clamp_(x * 1, 0, 1); T.clip_(x * 1, max=0); T.fill_(x * 1, 2); T.add(x, y, alpha=2); T.sub(i, j, alpha=3)
     T.rsub(x, y, alpha=2); T.add(2, x); T.mul(2, 1.5); T.div(3, x); T.add(b, b); T.mul(b, 2.0); T.add(i, 1j); T.frac(x)
+    T.heaviside(i, j); T.complex(e, v); T.quantile(s, 0.5, 0); T.trapezoid(i, j); T.linalg.lu(t.detach())
     T.special.round(x); T.logit(u, 0.3); T.special.logit(x, eps=0.1); T.polygamma(2, p); p.polygamma(1); T.xlogy(0, u)
     (p * 1).polygamma_(0); T.special.polygamma(1, j); T.mvlgamma(p, 2); T.special.multigammaln(p, 3)
     T.xlogy(t, t.abs()); T.round(x, decimals=1); T.round(x * 50, decimals=-1); T.bitwise_not(i); T.bitwise_not(b)
@@ -256,6 +258,12 @@ ALGEBRA = [
     *each("linalg.solve_triangular", "A, c, upper=True", "M, x.T, upper=False, left=False, unitriangular=True"),
     *each("linalg.pinv linalg.matrix_rank", "x", "t.detach()", f"{_SPD}, hermitian=True", "c.detach(), atol=1.0"),
     *each("linalg.pinv linalg.matrix_rank", "x.detach(), rtol=0.5", "x.detach(), 0.9"),
+    *each("linalg.lu linalg.lu_factor", "A", "x", "d", "z", "e"),
+    *each(
+        "linalg.lu_solve", "*T.linalg.lu_factor(A), c", "*T.linalg.lu_factor(z[:, 1:]), z.T, left=False, adjoint=True"
+    ),
+    *each("lu_unpack", "*T.linalg.lu_factor(c)", "*T.linalg.lu_factor(M.detach()), unpack_data=False"),
+    *each("linalg.householder_product", "d, c[:, 0, :2]", "z.T, z[0, :3]"),
     *each("cdist", "x, y", "c, y, 1.0", "g.view(-1, 1), v[:, None]", "x, y, compute_mode='use_mm_for_euclid_dist'"),
     *rows(f"""
     T.mm(x, y.T); T.bmm(c, d); T.mv(x, v); T.dot(v, w); T.vdot(z[0], z[1]); T.inner(c, x); T.inner(s, x); T.outer(v, r)

@@ -50,6 +50,7 @@ REFUSED = {
     "T.bmm(c[:1], d)": (ValueError, "broadcast"),
     "T.addmm(c, x, y.T)": (ValueError, "broadcast"),
     "T.linalg.inv(M * 0)": (T.linalg.LinAlgError, "inv"),
+    "T.linalg.lu_factor(M * 0)": (T.linalg.LinAlgError, "singular"),
     "T.stft(g, 8)": (TypeError, "return_complex"),
     "T.istft(z, 4, 5)": (ValueError, "uncovered"),
     "x.t_()": (RuntimeError, "leaf"),
@@ -203,7 +204,22 @@ def test_once_differentiable():
         T.autograd.grad(Double.apply(x), x, create_graph=True)
 
 
+def test_determinism_is_not_promised_for_a_gpu(gpu):
+    with pytest.raises(NotImplementedError, match="warn_only"):
+        T.use_deterministic_algorithms(True)
+    with pytest.warns(UserWarning, match="no fixed order"):
+        T.use_deterministic_algorithms(True, warn_only=True)
+
+
+def test_lu_without_pivoting():
+    A = T.tensor([[1.0, 2.0], [3.0, 4.0]])
+    assert [x.tolist() for x in T.linalg.lu(A, pivot=False)] == [[], [[1, 0], [3, 1]], [[1, 2], [0, -2]]]
+    with pytest.raises(ValueError, match="pivot=True"):
+        T.linalg.lu(A - 1, pivot=False)
+
+
 def test_settings():
+    T.use_deterministic_algorithms(True)
     T.set_num_interop_threads(4)
     assert T.get_num_interop_threads() == 1
     assert not (T.backends.cudnn.is_available() or T.backends.mps.is_available())
@@ -255,8 +271,9 @@ def test_a_size_can_be_saved():
     assert T.load(stream) == (2, 3)
     code = """
         import io, ndtensor as xp
-        xp.save(xp.ones(2).size(), stream := io.BytesIO())
-        print(*xp.load(io.BytesIO(stream.getvalue())))
+        from ndtensor.serialization import load, save
+        save(xp.ones(2).size(), stream := io.BytesIO())
+        print(*load(io.BytesIO(stream.getvalue())))
     """
     assert run_python(code) == "2"
 
@@ -282,7 +299,7 @@ def test_every_name_is_pytorchs():
         if path.split(".")[0] not in ("nn", "optim", "utils", "serialization", "Tensor"):
             home = importlib.import_module(f"torch.{path}".rstrip("."))
             assert [name for name in names if not hasattr(home, name)] == []
-    own = {"astype", "chunks", "compute", "persist", "rechunk", "to_device", "unwrap"}
+    own = {"astype", "chunks", "compute", "copy", "persist", "rechunk", "to_device", "to_numpy", "unwrap"}
     assert {name for name in names_page.offered()["Tensor"] if not hasattr(torch.Tensor, name)} == own
 
 
@@ -301,6 +318,9 @@ DIFFERENCES = [
     ("x.type()", "ndtensor.DoubleTensor", "torch.DoubleTensor"),
     ("setattr(x, 'note', 1)", "AttributeError", "None"),
     ("c.T.shape", "ValueError", "torch.Size([4, 3, 2])"),
+    ("z.float().dtype", "TypeError", "torch.float32"),
+    ("T.sigmoid(z).dtype", "TypeError", "torch.complex128"),
+    ("T.autograd.grad(T.cholesky_inverse(M).sum(), M)[0].triu(1).any().item()", "False", "True"),
     ("x + r", "ValueError", "RuntimeError"),
     ("i[0][::-1].tolist()", "[12, 0, 3, -7]", "ValueError"),
     ("x.T.clone().stride()", "(3, 1)", "(1, 4)"),

@@ -153,7 +153,7 @@ def test_out_is_filled_wherever_pytorch_takes_it(subtests):
 
 
 # These ask about host memory, or need tensors that they make themselves to be on the CPU.
-HOST_ONLY = re.compile(r"Tensor|from_|frombuffer|is_cpu|data_ptr|\"cpu\"|\.cpu\(")
+HOST_ONLY = re.compile(r"Tensor|from_|frombuffer|is_cpu|get_device|data_ptr|\"cpu\"|\.cpu\(")
 FIRST_OF_EACH = list(
     {re.match(r"[^,]*?\(|", row)[0]: row for row in reversed(ROWS) if not HOST_ONLY.search(row)}.values()
 )
@@ -193,5 +193,5 @@ def test_every_method_has_a_row():
     ]
     beside += [path.read_text(encoding="utf-8") for folder in folders[1:] for path in folder.glob("*.py")]
     covered = set(re.findall(r"(?<!\bT)\.(\w+)", " ".join([*ROWS, *METHODS, *IN_PLACE, *beside])))
-    of_other_devices = {"chunks", "compute", "persist", "rechunk", "cuda", "pin_memory", "to_device", "unwrap"}
-    assert {name for name in dir(xp.Tensor) if name[0] != "_"} - covered - of_other_devices == set()
+    elsewhere = "chunks compute copy cuda persist pin_memory rechunk to_device to_numpy unwrap"
+    assert {name for name in dir(xp.Tensor) if name[0] != "_"} - covered <= set(elsewhere.split())

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
-from ndtensor._core.elementwise import operator, reflected
+from ndtensor._core.devices import DeviceLike
+from ndtensor._core.elementwise import Operator, operator, reflected
 from ndtensor._core.graph import Node
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods import conversion, copying, formulas, memory, rebinding, scalars, shapes, tracking
@@ -38,8 +39,14 @@ def _attribute(get: Callable[[Tensor], _T], put: Callable[[Tensor, _T], object] 
 
 
 class Methods(PointwiseMethods, StructureMethods):
+    if TYPE_CHECKING:  # an assigned __init__ would hide the type of new tensors
+
+        def __init__(self, *given: Any, device: DeviceLike | None = None) -> None: ...
+
+    else:
+        __init__ = rebinding.initialize
+
     # Python's protocols
-    __init__ = rebinding.initialize
     __hash__ = object.__hash__
     __bool__ = scalars.to_bool
     __complex__ = scalars.to_complex
@@ -78,51 +85,51 @@ class Methods(PointwiseMethods, StructureMethods):
     __pos__ = arithmetic.positive
     __matmul__ = formulas.matmul_operator
     __rmatmul__ = formulas.reflected_matmul
-    __imatmul__ = augmented(products.matmul)
-    __add__ = operator(arithmetic.add)
-    __radd__ = reflected(arithmetic.add)
-    __iadd__ = augmented(arithmetic.add)
-    __sub__ = operator(arithmetic.subtract)
-    __rsub__ = reflected(arithmetic.subtract)
-    __isub__ = augmented(arithmetic.subtract)
-    __mul__ = operator(arithmetic.multiply)
-    __rmul__ = reflected(arithmetic.multiply)
-    __imul__ = augmented(arithmetic.multiply)
-    __truediv__ = operator(arithmetic.divide)
-    __rtruediv__ = reflected(arithmetic.divide)
-    __itruediv__ = augmented(arithmetic.divide)
-    __floordiv__ = operator(arithmetic.floor_divide)
-    __rfloordiv__ = reflected(arithmetic.floor_divide)
-    __ifloordiv__ = augmented(arithmetic.floor_divide)
-    __mod__ = operator(arithmetic.remainder)
-    __rmod__ = reflected(arithmetic.remainder)
-    __imod__ = augmented(arithmetic.remainder)
+    __imatmul__: ClassVar[Operator] = augmented(products.matmul)
+    __add__: ClassVar[Operator] = operator(arithmetic.add)
+    __radd__: ClassVar[Operator] = reflected(arithmetic.add)
+    __iadd__: ClassVar[Operator] = augmented(arithmetic.add)
+    __sub__: ClassVar[Operator] = operator(arithmetic.subtract)
+    __rsub__: ClassVar[Operator] = reflected(arithmetic.subtract)
+    __isub__: ClassVar[Operator] = augmented(arithmetic.subtract)
+    __mul__: ClassVar[Operator] = operator(arithmetic.multiply)
+    __rmul__: ClassVar[Operator] = reflected(arithmetic.multiply)
+    __imul__: ClassVar[Operator] = augmented(arithmetic.multiply)
+    __truediv__: ClassVar[Operator] = operator(arithmetic.divide)
+    __rtruediv__: ClassVar[Operator] = reflected(arithmetic.divide)
+    __itruediv__: ClassVar[Operator] = augmented(arithmetic.divide)
+    __floordiv__: ClassVar[Operator] = operator(arithmetic.floor_divide)
+    __rfloordiv__: ClassVar[Operator] = reflected(arithmetic.floor_divide)
+    __ifloordiv__: ClassVar[Operator] = augmented(arithmetic.floor_divide)
+    __mod__: ClassVar[Operator] = operator(arithmetic.remainder)
+    __rmod__: ClassVar[Operator] = reflected(arithmetic.remainder)
+    __imod__: ClassVar[Operator] = augmented(arithmetic.remainder)
     __divmod__ = formulas.quotient_and_remainder
     __rdivmod__ = formulas.reflected_quotient_and_remainder
-    __pow__ = operator(arithmetic.pow)
-    __rpow__ = reflected(arithmetic.pow)
-    __ipow__ = augmented(arithmetic.pow)
-    __lshift__ = operator(logic.bitwise_left_shift)
-    __rlshift__ = reflected(logic.bitwise_left_shift)
-    __ilshift__ = augmented(logic.bitwise_left_shift)
-    __rshift__ = operator(logic.bitwise_right_shift)
-    __rrshift__ = reflected(logic.bitwise_right_shift)
-    __irshift__ = augmented(logic.bitwise_right_shift)
-    __and__ = operator(logic.bitwise_and)
-    __rand__ = reflected(logic.bitwise_and)
-    __iand__ = augmented(logic.bitwise_and)
-    __or__ = operator(logic.bitwise_or)
-    __ror__ = reflected(logic.bitwise_or)
-    __ior__ = augmented(logic.bitwise_or)
-    __xor__ = operator(logic.bitwise_xor)
-    __rxor__ = reflected(logic.bitwise_xor)
-    __ixor__ = augmented(logic.bitwise_xor)
-    __eq__ = operator(logic.equal)  # type: ignore[assignment]
-    __ne__ = operator(logic.not_equal)  # type: ignore[assignment]
-    __lt__ = operator(logic.less)
-    __le__ = operator(logic.less_equal)
-    __gt__ = operator(logic.greater)
-    __ge__ = operator(logic.greater_equal)
+    __pow__: ClassVar[Operator] = operator(arithmetic.pow)
+    __rpow__: ClassVar[Operator] = reflected(arithmetic.pow)
+    __ipow__: ClassVar[Operator] = augmented(arithmetic.pow)
+    __lshift__: ClassVar[Operator] = operator(logic.bitwise_left_shift)
+    __rlshift__: ClassVar[Operator] = reflected(logic.bitwise_left_shift)
+    __ilshift__: ClassVar[Operator] = augmented(logic.bitwise_left_shift)
+    __rshift__: ClassVar[Operator] = operator(logic.bitwise_right_shift)
+    __rrshift__: ClassVar[Operator] = reflected(logic.bitwise_right_shift)
+    __irshift__: ClassVar[Operator] = augmented(logic.bitwise_right_shift)
+    __and__: ClassVar[Operator] = operator(logic.bitwise_and)
+    __rand__: ClassVar[Operator] = reflected(logic.bitwise_and)
+    __iand__: ClassVar[Operator] = augmented(logic.bitwise_and)
+    __or__: ClassVar[Operator] = operator(logic.bitwise_or)
+    __ror__: ClassVar[Operator] = reflected(logic.bitwise_or)
+    __ior__: ClassVar[Operator] = augmented(logic.bitwise_or)
+    __xor__: ClassVar[Operator] = operator(logic.bitwise_xor)
+    __rxor__: ClassVar[Operator] = reflected(logic.bitwise_xor)
+    __ixor__: ClassVar[Operator] = augmented(logic.bitwise_xor)
+    __eq__: ClassVar[Operator] = operator(logic.equal)  # type: ignore[assignment]
+    __ne__: ClassVar[Operator] = operator(logic.not_equal)  # type: ignore[assignment]
+    __lt__: ClassVar[Operator] = operator(logic.less)
+    __le__: ClassVar[Operator] = operator(logic.less_equal)
+    __gt__: ClassVar[Operator] = operator(logic.greater)
+    __ge__: ClassVar[Operator] = operator(logic.greater_equal)
 
     # Autograd
     data: Tensor = _attribute(tracking.detach, tracking.set_data)

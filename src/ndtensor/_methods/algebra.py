@@ -206,7 +206,7 @@ def norm(
     """The ``p``-norm over axes, or over all; ``"fro"`` is 2. ``"nuc"`` adds up a matrix's singular values."""
     if p == "nuc":
         return matrix_norm(x, p, range(x.ndim) if dim is None else dim, keepdim, dtype=dtype)
-    return vector_norm(x, 2 if p in ("fro", None) else float(p), dim, keepdim, dtype=dtype)  # type: ignore[arg-type]
+    return vector_norm(x, 2 if p in ("fro", None) else float(p), dim, keepdim, dtype=dtype)
 
 
 def dist(x: Tensor, /, other: Tensor, p: float = 2) -> Tensor:

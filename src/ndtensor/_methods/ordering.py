@@ -113,6 +113,8 @@ def _quantile(
     function: Callable[..., Tensor], x: Tensor, q: Operand, dim: int | None, keepdim: bool, how: str
 ) -> Tensor:
     checks.choice(function.__name__, "interpolation", how, ("linear", "lower", "higher", "nearest", "midpoint"))
+    if dim is not None and not x.ndim:
+        return function(x[None], q, dim, method=how)
     return function(x, q, dim, method=how, keepdims=keepdim)
 
 

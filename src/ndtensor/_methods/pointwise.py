@@ -121,6 +121,12 @@ def nan_to_num(
     return missing_values.nan_to_num(x, nan=nan or 0.0, posinf=posinf, neginf=neginf)
 
 
+def heaviside(x: Tensor, /, values: Operand) -> Tensor:
+    """0 where ``x`` is negative, 1 where it is positive, and ``values`` where it is zero."""
+    a, b = as_tensors("heaviside", (x, values))
+    return pointwise.heaviside(a, b) if a._kind.floating else where(a == 0, b, a > 0)
+
+
 def isreal(x: Tensor, /) -> Tensor:
     """Whether the imaginary part is zero."""
     return x.imag == 0

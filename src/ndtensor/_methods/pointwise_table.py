@@ -72,6 +72,8 @@ class PointwiseMethods:
     clamp_min_ = in_place(pointwise.clamp_min)
     frac = pointwise.frac
     frac_ = in_place(pointwise.frac)
+    float_power = pointwise.float_power
+    float_power_ = in_place(pointwise.float_power)
     gcd = pointwise.gcd
     gcd_ = in_place(pointwise.gcd)
     lcm = pointwise.lcm
@@ -92,8 +94,8 @@ class PointwiseMethods:
     exp2_ = in_place(numpy_names.exp2)
     fmod = by_name(numpy_names.fmod)
     fmod_ = by_name(in_place(numpy_names.fmod))
-    heaviside = numpy_names.heaviside
-    heaviside_ = in_place(numpy_names.heaviside)
+    heaviside = pointwise.heaviside
+    heaviside_ = in_place(pointwise.heaviside)
     rad2deg = numpy_names.rad2deg
     rad2deg_ = in_place(numpy_names.rad2deg)
     sinc = numpy_names.sinc
@@ -102,7 +104,6 @@ class PointwiseMethods:
     maximum = by_name(arithmetic.maximum)
     minimum = by_name(arithmetic.minimum)
     positive = arithmetic.positive
-    float_power = pointwise.float_power
     resolve_conj = pointwise.resolve_conj
     resolve_neg = resolve_conj
     apply_ = pointwise.apply_

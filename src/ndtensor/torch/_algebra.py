@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ndtensor._core import checks
 from ndtensor._core.operands import common_dtype
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.algebra import vector_norm
-from ndtensor._ops import einstein, products
+from ndtensor._ops import einstein, elimination, products
 from ndtensor._ops.arithmetic import root
 from ndtensor.torch._front import unary, with_out
 
 __all__ = [
     "addbmm", "addmm", "addmv", "addr", "baddbmm", "bmm", "cdist", "cholesky", "cholesky_inverse", "cholesky_solve",
-    "cross", "det", "dot", "einsum", "ger", "inner", "inverse", "kron", "logdet", "matmul", "matrix_exp",
+    "cross", "det", "dot", "einsum", "ger", "inner", "inverse", "kron", "logdet", "lu_unpack", "matmul", "matrix_exp",
     "matrix_power", "mm", "mv", "outer", "pinverse", "qr", "renorm", "slogdet", "svd", "tensordot", "trace", "vdot",
 ]  # fmt: skip
 
@@ -67,6 +67,21 @@ def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] | Tensor
     """Sum products over the last ``dims`` axes of ``a`` and the first of ``b``, or over two lists of axes."""
     axes: Any = dims.tolist() if isinstance(dims, Tensor) else dims
     return products.tensordot(a, b, axes=axes)
+
+
+class _PLU(NamedTuple):
+    P: Tensor
+    L: Tensor
+    U: Tensor
+
+
+@with_out
+def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True) -> _PLU:
+    """The result of ``linalg.lu`` from that of ``linalg.lu_factor``. What is not unpacked is empty."""
+    return _PLU(
+        elimination.permutation("lu_unpack", LU_data, LU_pivots) if unpack_pivots else LU_data.new_empty(0),
+        *(elimination.triangles(LU_data) if unpack_data else (LU_data.new_empty(0), LU_data.new_empty(0))),
+    )
 
 
 _BY_PRODUCT = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")

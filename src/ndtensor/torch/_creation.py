@@ -21,6 +21,8 @@ from ndtensor._methods.memory import memory_order
 from ndtensor._methods.shapes import sizes
 from ndtensor._ops import creation
 from ndtensor._ops.data_types import result_type
+from ndtensor._ops.manipulation import stack
+from ndtensor._ops.searching import nonzero
 from ndtensor.torch._front import store
 
 __all__ = [
@@ -262,7 +264,7 @@ def logspace(start: Operand, end: Operand, steps: int, base: float = 10.0, **opt
 
 def _triangle(name: str, row: int, col: int, keep: Callable[[Tensor], Tensor], options: Options) -> Tensor:
     def indices(dtype: DType, device: Any) -> Tensor:
-        return keep(_ones(checks.shape_of(name, (row, col)), dtypes.bool_, device)).nonzero().T.contiguous().to(dtype)
+        return stack(nonzero(keep(_ones(checks.shape_of(name, (row, col)), dtypes.bool_, device)))).to(dtype)
 
     return make(name, indices, dtypes.int64, options)
 

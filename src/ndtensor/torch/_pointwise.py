@@ -10,7 +10,6 @@ from ndtensor._core.dtypes import Scalar
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.pointwise import Rounding
 from ndtensor._ops import searching, sets, views
-from ndtensor._ops.manipulation import stack
 from ndtensor.torch._front import binary, floating, promoted, unary, with_out
 
 __all__ = [
@@ -251,7 +250,11 @@ def view_as_complex(x: Tensor, /) -> Tensor:
 @with_out
 def complex(real: Tensor, imag: Tensor) -> Tensor:
     """The complex tensor with these parts."""
-    return view_as_complex(stack(views.broadcast_arrays(real, imag), axis=-1)).clone()
+    if real.dtype != imag.dtype or real.dtype not in (dtypes.float32, dtypes.float64):
+        raise TypeError(f"complex: needs both parts in float32 or both in float64, got {real.dtype} and {imag.dtype}")
+    out = views.broadcast_arrays(real, imag)[0].to(dtypes.complex_of(real.dtype)).contiguous()
+    out.imag = imag
+    return out
 
 
 @with_out

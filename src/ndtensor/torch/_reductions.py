@@ -121,7 +121,7 @@ def bucketize(input: Operand, boundaries: Tensor, *, out_int32: bool = False, ri
 def _spacing(name: str, x: Tensor | None, dx: float | None) -> tuple[Any, float]:
     if x is not None and dx is not None:
         raise TypeError(f"{name}: give x or dx, not both")
-    return x, 1.0 if dx is None else dx
+    return None if x is None else floating(x, name), 1.0 if dx is None else dx
 
 
 @with_out
@@ -143,8 +143,8 @@ def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None
     return ((part(y, axis, slice(1, None)) + part(y, axis, slice(-1))) * widths / 2).cumsum(axis - y.ndim)
 
 
-def gradient(input: Tensor, *, spacing: Any = 1, dim: Axes | None = None, edge_order: int = 1) -> tuple[Tensor, ...]:
+def gradient(input: Tensor, *, spacing: Any = None, dim: Axes | None = None, edge_order: int = 1) -> tuple[Tensor, ...]:
     """Central differences along each axis. ``spacing`` is one step, or for each axis a step or its coordinates."""
-    steps = spacing if isinstance(spacing, tuple | list) else (spacing,)
+    steps = spacing if isinstance(spacing, tuple | list) else () if spacing is None else (spacing,)
     found = sampled.gradient(floating(input, "gradient"), *steps, axis=dim, edge_order=edge_order)
     return found if isinstance(found, tuple) else (found,)

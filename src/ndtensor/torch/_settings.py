@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
 
+from ndtensor import cuda
 from ndtensor._core import checks
 from ndtensor._core.grad_mode import enable_grad, no_grad
 
-__all__ = ["get_num_interop_threads", "inference_mode", "set_num_interop_threads", "set_printoptions"]
+__all__ = [
+    "get_num_interop_threads", "inference_mode", "set_num_interop_threads", "set_printoptions",
+    "use_deterministic_algorithms",
+]  # fmt: skip
 
 _PRINT_PROFILES = {
     "default": {"precision": 4, "threshold": 1000, "edgeitems": 3, "linewidth": 80},
@@ -24,6 +29,15 @@ def inference_mode(mode: Any = True) -> Any:
         return no_grad(mode)
     checks.flag("inference_mode", "mode", mode)
     return no_grad() if mode else enable_grad()
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Ask for repeatable results, which the CPU always gives. With a GPU this raises, or warns with ``warn_only``."""
+    if mode and cuda.is_available():
+        problem = "use_deterministic_algorithms: a GPU adds at repeated indices in no fixed order"
+        if not warn_only:
+            raise NotImplementedError(f"{problem}; pass warn_only=True, or hide the GPUs with CUDA_VISIBLE_DEVICES")
+        warnings.warn(problem, stacklevel=2)
 
 
 def get_num_interop_threads() -> int:

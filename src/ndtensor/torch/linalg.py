@@ -14,7 +14,7 @@ from ndtensor._core.checks import Axes
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods import algebra
-from ndtensor._ops import contractions, creation, decompositions, products, solving
+from ndtensor._ops import contractions, creation, decompositions, elimination, products, solving
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.matrices import matrices, square_matrices
 from ndtensor._ops.results import EigResult, QRResult, SVDResult
@@ -22,9 +22,10 @@ from ndtensor.torch import _algebra, _structure
 from ndtensor.torch._front import R, not_offered, publish, unary, with_out
 
 __all__ = [
-    "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq",
-    "matmul", "matrix_exp", "matrix_norm", "matrix_power", "matrix_rank", "multi_dot", "norm", "pinv", "qr", "slogdet",
-    "solve", "solve_triangular", "svd", "svdvals", "tensorinv", "tensorsolve", "vander", "vecdot", "vector_norm",
+    "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh",
+    "householder_product", "inv", "lstsq", "lu", "lu_factor", "lu_solve", "matmul", "matrix_exp", "matrix_norm",
+    "matrix_power", "matrix_rank", "multi_dot", "norm", "pinv", "qr", "slogdet", "solve", "solve_triangular", "svd",
+    "svdvals", "tensorinv", "tensorsolve", "vander", "vecdot", "vector_norm",
 ]  # fmt: skip
 
 LinAlgError = np.linalg.LinAlgError
@@ -35,6 +36,11 @@ class _LeastSquares(NamedTuple):
     residuals: Tensor
     rank: Tensor
     singular_values: Tensor
+
+
+class _PackedLU(NamedTuple):
+    LU: Tensor
+    pivots: Tensor
 
 
 def _of_matrices(function: Callable[..., R]) -> Callable[..., R]:
@@ -111,6 +117,48 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
 
 
 @_of_matrices
+def lu_factor(A: Tensor, *, pivot: bool = True) -> _PackedLU:
+    """The factors of ``lu`` in one matrix, and the row swaps. It is far slower than ``solve``, which uses LAPACK."""
+    packed, swaps = elimination.lu_factor("lu_factor", A, pivot)
+    if (packed.diagonal(0, -2, -1) == 0).any():
+        raise LinAlgError("lu_factor: the matrix is singular, so lu_solve would divide by zero; use lu for its factors")
+    return _PackedLU(packed, swaps)
+
+
+@_of_matrices
+def lu(A: Tensor, *, pivot: bool = True) -> Any:
+    """A permutation and two triangular matrices with ``A = P @ L @ U``. Without pivoting ``P`` is empty."""
+    return _algebra.lu_unpack(*elimination.lu_factor("lu", A, pivot), unpack_pivots=pivot)
+
+
+@with_out
+def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
+    """``solve`` for matrices ``B``, given ``lu_factor(A)``. With ``adjoint``, for the adjoint of ``A``."""
+    lower, upper = elimination.triangles(square_matrices("lu_solve", LU))
+    A, B = elimination.permutation("lu_solve", LU, pivots) @ lower @ upper, matrices("lu_solve", B)
+    A = A.mH if adjoint else A
+    return solving.solve(A, B) if left else solving.solve(A.mT, B.mT).mT
+
+
+@_of_matrices
+def householder_product(A: Tensor, tau: Tensor) -> Tensor:
+    """The first columns of a product of reflections, whose vectors lie below the diagonal of ``A``."""
+    m, n = matrices("householder_product", A).shape[-2:]
+    if tau.shape[:-1] != A.shape[:-2] or not tau.ndim or not m >= n >= tau.shape[-1]:
+        raise ValueError(
+            f"householder_product: needs tall matrices and a tau per column, got {A.shape} and {tau.shape}"
+        )
+    vectors, out = (
+        elimination.triangles(A)[0],
+        creation.eye(m, n, dtype=A.dtype, device=A.device).expand(A.shape).clone(),
+    )
+    for at in reversed(range(tau.shape[-1])):
+        v = vectors[..., at, None]
+        out = out - tau[..., at, None, None] * v * (v.mH @ out)
+    return out
+
+
+@_of_matrices
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> _LeastSquares:
     """The shortest ``X`` that minimizes ``|A @ X - B|``. The driver says only which other results are filled."""
     checks.choice("lstsq", "driver", driver, (None, "gels", "gelsy", "gelsd", "gelss"))
@@ -128,7 +176,7 @@ def _cut_off(name: str, A: Tensor, atol: Any, rtol: Any, hermitian: bool) -> tup
     """The matrices that are meant, and the one relative tolerance that both tolerances come to."""
     A = matrices(name, A)
     if hermitian:
-        mirrored = A.detach().tril() + A.detach().tril(-1).mH
+        mirrored = A.detach().tril(-1) + A.detach().tril(-1).mH + A.detach().real.diagonal(0, -2, -1).diag_embed()
         A = mirrored + (A - A.detach()) if A.requires_grad else mirrored
     if atol is None or not A.numel():
         return A, rtol
@@ -166,7 +214,7 @@ def norm(
     dtype: DTypeLike | None = None,
 ) -> Tensor:
     """``vector_norm`` over one axis, or ``matrix_norm`` over two. By default, the 2-norm of all the elements."""
-    return contractions.norm(A.to(dtype=dtype), ord, dim, keepdim)  # type: ignore[arg-type]
+    return contractions.norm(A.to(dtype=dtype), ord, dim, keepdim)
 
 
 @_of_matrices
@@ -215,6 +263,7 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
 
 def vander(x: Tensor, N: int | None = None) -> Tensor:
     """For each vector, the matrix whose ``N`` columns are its powers from 0 up."""
+    x = x if x.ndim else x[None]
     columns = _structure.vander(x.flatten(), x.shape[-1] if N is None else N, True)
     return columns.view(*x.shape, columns.shape[-1])
 
