@@ -22,6 +22,7 @@ ALSO_ON_CUDA = {
     "test_creation",
     "test_errors",
     "test_op_table",
+    "test_sliding",
     "test_special_values",
     "test_view_machine",
 }

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ndtensor.backend import Kernel, get_backend
-from ndtensor_cupy._arrays import Native, filled
-from ndtensor_cupy._library import cupy, special
+from ndtensor.backend import Kernel
+from ndtensor_cupy import _special
+from ndtensor_cupy._arrays import Native
+from ndtensor_cupy._library import cupy
 
 
 def _truncated_remainder(x1: Native, x2: Native) -> tuple[Native, Native]:
@@ -113,31 +114,8 @@ def ufunc(name: str, dtype: np.dtype[Any]) -> Kernel | None:
     return found if isinstance(found, cupy.ufunc) else None
 
 
-def _through_the_host(function: Kernel) -> Kernel:
-    def kernel(*operands: Any) -> Native:
-        host = np.asarray(function(*[x if isinstance(x, np.generic) else x.get() for x in operands]), order="C")
-        out = cupy.empty(host.shape, host.dtype)
-        if host.size:
-            out.set(host)
-        return out
-
-    return kernel
-
-
-def _special(name: str, dtype: np.dtype[Any]) -> Kernel:
-    function = getattr(special, name, None)
-    if function is None or dtype.kind == "c" or name.startswith("bdtr"):  # CuPy lacks these, or their checks
-        return _through_the_host(get_backend("cpu").kernel(f"special.{name}", dtype))
-
-    def kernel(*operands: Any) -> Native:
-        arrays = [filled((), x) if isinstance(x, np.generic) else x for x in operands]  # not all are ufuncs
-        return function(*arrays).astype(dtype, copy=False)
-
-    return kernel
-
-
 def find(name: str, dtype: np.dtype[Any]) -> Kernel | None:
     """The kernel on CuPy's arrays and NumPy's scalars, or ``None`` if ``name`` is not elementwise."""
     if name.startswith("special.") or name == "expit":
-        return _special(name.removeprefix("special."), dtype)
+        return _special.kernel(name.removeprefix("special."), dtype)
     return _REPAIRED.get((name, dtype.kind)) or ufunc(name, dtype)

@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import scipy.special
 from ml_dtypes import bfloat16
 
 from tests.cupy_stand_in import real
@@ -23,7 +24,12 @@ def _shift(function):
     return lambda x1, x2: function(x1, x2 & x2.dtype.type(8 * x2.dtype.itemsize - 1))  # one thing that C allows
 
 
+def _truncated_trials(name):
+    return lambda k, n, p: getattr(scipy.special, name)(k, n.astype(np.int64), p)
+
+
 LOOPS = {
+    **{f"cupyx_scipy_{name}": _truncated_trials(name) for name in ("bdtr", "bdtrc", "bdtri")},
     "cupy_floor_divide": lambda x1, x2: np.floor(x1 / x2) if x1.dtype.kind == "f" else x1 // x2,
     "cupy_remainder": lambda x1, x2: x1 - np.floor(x1 / x2) * x2 if x1.dtype.kind == "f" else x1 % x2,
     "cupy_power": _power,
@@ -54,6 +60,10 @@ def _add_at(target, key, values):
 class ufunc:
     def __init__(self, path, function):
         self._path, self._function = path, LOOPS.get(real.find(path).name, function)
+
+    @property
+    def types(self):
+        return real.find(self._path).types
 
     def _compute(self, *operands, out=None):
         strong = [x for x in operands if type(x) not in _WEAK]

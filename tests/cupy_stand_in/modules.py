@@ -8,6 +8,7 @@ import operator
 from types import SimpleNamespace
 
 import numpy as np
+import scipy.special
 
 from tests.cupy_stand_in import kernels, real
 from tests.cupy_stand_in.arrays import launch, ndarray, on_device, owner
@@ -90,8 +91,6 @@ _ON_THE_HOST = {
 def _on_numpy(path):
     name = path.removeprefix("cupy.")
     if path.startswith("cupyx.scipy.special."):
-        import scipy.special
-
         function = getattr(scipy.special, path.rpartition(".")[2])
         return getattr(function, "__wrapped__", function)
     return kernels.ROUTINES.get(name) or operator.attrgetter(name)(np)

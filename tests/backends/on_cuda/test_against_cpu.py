@@ -164,6 +164,16 @@ def test_integers_over_wide_ranges_and_samples(gpu):
             assert len(set(chosen)) == size and all(0 <= each < count for each in chosen)
 
 
-def test_a_routine_that_cupy_lacks_is_refused(gpu):
-    with pytest.raises(NotImplementedError, match=r"special\.airy: CuPy has no such routine.*cpu\(\)"):
-        xp.ones(1, device=gpu)._kind.kernels["special.airy"]
+@pytest.mark.parametrize(
+    ("name", "grids"),
+    [
+        ("stdtr", ([0.5, 3, 1e4, inf, -1], [-inf, -1e6, -30, -1, -1e-9, 0, 0.5, 4, inf, nan])),
+        ("stdtrit", ([1, 3, 1e4, inf], [1e-30, 0.01, 0.3, 0.499999, 0.5, 0.8, 1 - 1e-12, 2])),
+        ("betaincc", ([0.01, 2, 50], [0.5, 40], [0, 1e-20, 0.3, 0.999999, 1])),
+        ("ellipe", ([-50, 0, 0.5, 1, 2],)),
+        ("zeta", ([-3.5, 0, 0.5, 2, 60],)),
+        ("bdtr", ([1], [4, 4.5], [0.3])),
+    ],
+)
+def test_special_functions_that_are_composed(name, grids, gpu):
+    agree(gpu, getattr(xp.special, name), *np.meshgrid(*map(np.float64, grids)), rtol=1e-8, atol=1e-300)

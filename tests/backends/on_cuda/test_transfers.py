@@ -9,6 +9,7 @@ import pytest
 import ndtensor as xp
 from ndtensor._core.operands import MixedDevicesError
 from ndtensor.testing import assert_close
+from tests import op_table
 from tests.support import leaf
 
 
@@ -103,6 +104,20 @@ def test_training_makes_no_trip_through_the_host(two_gpus):
             w -= 0.1 * w.grad
     assert max(two_gpus.downloads) == 1  # only verdicts, such as whether the indices are in range
     assert max(two_gpus.uploads, default=0) <= 36  # only positions, such as those of one image's pixels
+
+
+def test_only_the_documented_ops_go_through_the_host(two_gpus):
+    found = set()
+    for case in op_table.CASES:
+        for is_complex in (False, True)[: 1 + case.complex]:
+            arrays = case.inputs(2, is_complex, np.random.default_rng(0))
+            leaves = [xp.asarray(array, device="cuda:1", requires_grad=True) for array in arrays]
+            two_gpus.downloads.clear()
+            xp.autograd.grad(sum(xp.sum(xp.abs(y)) for y in case.results(xp, leaves)), leaves)
+            if max(two_gpus.downloads, default=0) > 1:
+                found.add(case.op.removeprefix("special.") + "(complex)" * is_complex)
+    partly = ["erf", "erfc", "erfcx", "exp1", "expi", "log_ndtr", "ndtr", "spence"]
+    assert found == {"hyp1f1", "spence", *(f"{name}(complex)" for name in partly)}
 
 
 def test_pinning_copies_once_and_keeps_the_graph(gpu):
