@@ -20,6 +20,7 @@ import numpy as np
 
 from ndtensor._core import devices
 from ndtensor._core.storage import alias
+from ndtensor._core.size import Size
 from ndtensor._core.tensor import ElementCount, Tensor
 from ndtensor._methods.memory import TypedStorage, UntypedStorage
 from ndtensor.serialization import _names
@@ -130,7 +131,7 @@ def _spelled(obj: Any) -> _Code | _Pending | None:
         return None if obj else _EMPTY_BYTES
     if type(obj) is ElementCount:
         return _Code(_code(int(obj)))
-    if type(obj) is _names.torch_objects.get(_names.SIZE):
+    if type(obj) is Size:
         return _call(_names.SIZE, tuple(map(int, obj)))
     name = "torch.Tensor" if obj is Tensor else _names.torch_names.get(id(obj))
     return None if name is None else _name(name)
