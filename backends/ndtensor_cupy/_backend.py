@@ -123,6 +123,7 @@ class CuPyBackend(WindowBackend):
 
     cuda_array_interface = staticmethod(_transfers.cuda_array_interface)
     empty_pinned = staticmethod(_transfers.empty_pinned)
+    from_host = staticmethod(_transfers.from_host)
     is_pinned = staticmethod(_transfers.is_pinned)
     to_host = staticmethod(_transfers.to_host)
     unwrap = staticmethod(native)
@@ -133,12 +134,6 @@ class CuPyBackend(WindowBackend):
 
     def upload(self, host: np.ndarray[Any, Any], index: int | None) -> tuple[Window, Event | None]:
         return _transfers.upload(host, index or 0)
-
-    def from_host(self, host: np.ndarray[Any, Any], index: int | None) -> Window:
-        array, reading = self.upload(host, index)
-        if reading is not None:
-            reading.synchronize()
-        return array
 
     def move(self, array: Window, index: int | None) -> Window:
         return _transfers.move(array, index or 0)

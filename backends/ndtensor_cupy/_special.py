@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend import Kernel, get_backend
-from ndtensor_cupy._arrays import Native, filled
+from ndtensor_cupy._arrays import Native, filled, native
 from ndtensor_cupy._library import cupy, special
+from ndtensor_cupy._transfers import from_host
 
 
 def _stdtr(df: Native, t: Native) -> Native:
@@ -55,11 +56,7 @@ _FOR_REAL_INPUT: dict[str, Kernel] = {
 
 def _through_the_host(function: Kernel) -> Kernel:
     def call(*operands: Any) -> Native:
-        host = np.asarray(function(*[x if isinstance(x, np.generic) else x.get() for x in operands]), order="C")
-        out = cupy.empty(host.shape, host.dtype)
-        if host.size:
-            out.set(host)
-        return out
+        return native(from_host(function(*[x.get() for x in operands]), operands[0].device.id))
 
     return call
 

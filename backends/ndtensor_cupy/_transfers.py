@@ -13,6 +13,9 @@ from ndtensor_cupy._library import cupy, cupyx
 
 DLPACK_TYPES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
+_WORTH_STAGING = 1 << 20
+"""Up to this many bytes, a second copy on the host costs less than waiting for the GPU."""
+
 
 def empty_pinned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
     if 0 in shape:  # CuPy would allocate nothing, and nothing is not pinned
@@ -26,14 +29,25 @@ def is_pinned(host: np.ndarray[Any, Any]) -> bool:
 
 
 def upload(host: np.ndarray[Any, Any], index: int) -> tuple[Window, Event | None]:
-    """The driver has taken pageable memory by the time that ``set`` returns, but reads pinned memory later."""
-    host = np.asarray(host, order="C")
+    """``set`` may read its argument after it has returned. ``array`` first copies any that is not pinned."""
     with cupy.cuda.Device(index):
-        value = cupy.empty(host.shape, host.dtype)
         if not host.size:
-            return adopt(value, index), None
-        value.set(host)
-        return adopt(value, index), cupy.cuda.get_current_stream().record() if is_pinned(host) else None
+            return adopt(cupy.empty(host.shape, host.dtype), index), None
+        if host.nbytes <= _WORTH_STAGING and not is_pinned(host):  # flat, since a 0-d zero would lose its sign
+            return adopt(cupy.array(host.reshape(-1)).reshape(host.shape), index), None
+        source, value = np.asarray(host, order="C"), cupy.empty(host.shape, host.dtype)
+        value.set(source)
+        reading = cupy.cuda.get_current_stream().record()
+        if not host.flags.c_contiguous:  # the source is a temporary
+            reading.synchronize()
+        return adopt(value, index), reading
+
+
+def from_host(host: np.ndarray[Any, Any], index: int | None) -> Window:
+    array, reading = upload(host, index or 0)
+    if reading is not None:
+        reading.synchronize()
+    return array
 
 
 def to_host(array: Window) -> np.ndarray[Any, Any]:

@@ -157,10 +157,7 @@ class ndarray:
     def set(self, arr):
         assert (arr.shape, arr.dtype) == (self.shape, self.dtype) and self._host.flags.c_contiguous
         machine.uploads.append(arr.size)
-        if machine.is_pinned(arr.ctypes.data):
-            machine.pending.append((self._host, arr))
-        else:
-            self._host[...] = arr
+        machine.pending.append((self._host, arr))
 
     def item(self):
         return self.get().item()

@@ -20,7 +20,7 @@ class Machine:
     def reset(self):
         self.count, self.thread = 2, _Thread()
         self.uploads, self.downloads = [], []  # the number of elements in each
-        self.pending = []  # copies from pinned memory, which happen as late as they can
+        self.pending = []  # copies from the host, which happen as late as they can
         self.emptied = []
         self.linalg = "ignore"
 

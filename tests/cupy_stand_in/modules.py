@@ -51,6 +51,12 @@ def _asarray(obj):
     return on_device(held._host) if held._device == machine.thread.current else held.copy()
 
 
+def _array(host):
+    assert host.ndim and not machine.is_pinned(host.ctypes.data), "this would use fill, or read the memory later"
+    machine.uploads.append(host.size)
+    return on_device(host.copy())
+
+
 def _from_dlpack(array):
     kind, index = array.__dlpack_device__()
     if kind != 2:
@@ -70,6 +76,7 @@ def _errstate(linalg):
 
 _CLASSES = {"cupy.ndarray": ndarray, "cupy.ufunc": kernels.ufunc}
 _ON_THE_HOST = {
+    "cupy.array": _array,
     "cupy.asarray": _asarray,
     "cupy.broadcast_to": lambda array, shape: on_device(np.broadcast_to(array._host, shape), array._device),
     "cupy.cuda.Device": Device,

@@ -154,6 +154,16 @@ def test_memory_that_numpy_knows_is_copied_at_once(non_blocking, gpu):
     assert there.tolist() == [1.0, 1.0, 1.0]
 
 
+@pytest.mark.parametrize("non_blocking", [False, True])
+@pytest.mark.parametrize(("size", "step"), [(2, 1), (1 << 19, 1), (1 << 19, -2)])
+def test_pageable_memory_may_be_reused_at_once(size, step, non_blocking, gpu):
+    x = xp.ones(size)[::step]
+    there = x.to(gpu, non_blocking=non_blocking)
+    x.zero_()
+    assert there.min().item() == 1
+    assert xp.signbit(xp.asarray(-0.0, device=gpu))
+
+
 def test_synchronize_waits(two_gpus):
     xp.ones(3).pin_memory().cuda(non_blocking=True)
     assert two_gpus.pending
