@@ -1,118 +1,172 @@
-"""The same float32 programs on ndtensor, PyTorch eager and NumPy, in turn, with one thread count.
+"""The same float32 programs on ndtensor and its peers, in turn, with one thread count.
 
-Each figure is the median of several rounds. A ratio above 1 means that ndtensor is faster.
-The exit status is 1 if results disagree or a ratio against PyTorch is under its floor.
+Each figure is the median of several rounds. A ratio above 1 means that ndtensor is faster than PyTorch eager.
+JAX runs under ``jit``. The exit status is 1 if results disagree or a target is missed.
 """
 
-import argparse
+import os
+
+os.environ["SCIPY_ARRAY_API"] = "1"
+
+import contextlib
 import functools
-import gc
-import platform
-import statistics
+import runpy
+import subprocess
 import sys
-import time
-import timeit
-from collections.abc import Callable
+import warnings
+from pathlib import Path
+from statistics import geometric_mean
 from typing import NamedTuple
 
-import numpy as np
-import torch
+import programs
+import timing
+from programs import on_arrays
 
-import ndtensor as xp
+LIBRARIES = ("ndtensor", "torch", "numpy", "jax", "autograd", "mygrad")
+CALLS = Path(__file__).parents[1] / "conformance" / "library_calls.py"
+MILLION, SQUARE = 1 << 20, (4096, 4096)
+OVERALL_FLOOR = 1.2
 
-MILLION = 1 << 20
 
-
-class Program(NamedTuple):
+class Row(NamedTuple):
     name: str
-    shape: tuple[int, ...]
-    run: Callable  # of (library, a, b)
-    floor: float | None = None
-    tracked: bool = False
+    floor: float  # for each of its programs
+    programs: dict
 
 
-def chain(library, a, b):
-    a.grad = None
-    y = a
-    for _ in range(100):
-        y = library.tanh(y * b + a)
-    y.sum().backward()
-    return a.grad
+def elementwise(size):
+    return {
+        "add": on_arrays((size,), lambda m, a, b: a + b),
+        "scalar multiply": on_arrays((size,), lambda m, a, b: a * 2.5),
+        "exp": on_arrays((size,), lambda m, a, b: m.exp(a)),
+        "tanh(a * b + a)": on_arrays((size,), lambda m, a, b: m.tanh(a * b + a)),
+    }
 
 
-def transposed_copy(library, a, b):
-    return np.ascontiguousarray(a.T) if library is np else a.T.contiguous()
-
-
-PROGRAMS = [
-    Program("16 elements: add", (16,), lambda _, a, b: a + b, 1.3),
-    Program("16 elements: scalar multiply", (16,), lambda _, a, b: a * 2.5),
-    Program("16 elements: slice", (16,), lambda _, a, b: a[2:9]),
-    Program("16 elements: sum", (16,), lambda _, a, b: a.sum()),
-    Program("300 small ops, forward and backward", (16,), chain, 1.3, tracked=True),
-    Program("1M elements: add", (MILLION,), lambda _, a, b: a + b),
-    Program("16M elements: add", (16 * MILLION,), lambda _, a, b: a + b, 1.5),
-    Program("16M elements: scalar multiply", (16 * MILLION,), lambda _, a, b: a * 2.5, 1.5),
-    Program("16M elements: exp", (16 * MILLION,), lambda library, a, b: library.exp(a), 1.5),
-    Program("16M elements: tanh(a * b + a)", (16 * MILLION,), lambda library, a, b: library.tanh(a * b + a), 1.5),
-    Program("16M elements: sum", (16 * MILLION,), lambda _, a, b: a.sum()),
-    Program("4096 x 4096: sum down columns", (4096, 4096), lambda _, a, b: a.sum(0)),
-    Program("4096 x 4096: transposed copy", (4096, 4096), transposed_copy),
-    Program("2048 x 2048: matmul", (2048, 2048), lambda _, a, b: a @ b),
+TINY = {
+    "add": on_arrays((16,), lambda m, a, b: a + b),
+    "scalar multiply": on_arrays((16,), lambda m, a, b: a * 2.5),
+    "slice": on_arrays((16,), lambda m, a, b: a[2:9]),
+    "sum": on_arrays((16,), lambda m, a, b: a.sum()),
+}
+REDUCTIONS = {
+    "sum": on_arrays(SQUARE, lambda m, a, b: a.sum()),
+    "max": on_arrays(SQUARE, lambda m, a, b: a.max()),
+    "sum along axis 0": on_arrays(SQUARE, lambda m, a, b: a.sum(0)),
+    "sum along axis 1": on_arrays(SQUARE, lambda m, a, b: a.sum(1)),
+}
+ROWS = [
+    Row("16 elements", 1.3, TINY),
+    Row("300 small ops, forward and backward", 1.3, {"": programs.chain}),
+    Row("1M elementwise", 0.6, elementwise(MILLION)),
+    Row("16M elementwise", 2.5, elementwise(16 * MILLION)),
+    Row("16M reductions", 0.7, REDUCTIONS),
+    Row("4096 x 4096 transposed copy", 1.5, {"": on_arrays(SQUARE, programs.transposed_copy)}),
+    Row("2048 x 2048 matmul", 0.9, {"": on_arrays((2048, 2048), lambda m, a, b: a @ b)}),
+    Row("With backward", 0.7, {"embedding": programs.embedding, "softmax cross-entropy": programs.cross_entropy}),
+    Row("MLP, one Adam step", 0.8, {"": programs.mlp}),
+    Row("3 x 3 convolution", 0.6, {"": programs.convolution}),
+    Row("Three convolutions, forward and backward", 0.5, {"": programs.small_network}),
+    Row("ResNet-18", 0.5, {f"batch {n}": functools.partial(programs.resnet18, batch=n) for n in (1, 16)}),
 ]
+LIBRARY_ROW = Row("SciPy and scikit-learn gradients", 1.0, {})
 
 
-def measure(program, rounds):
-    """The seconds that one call takes in each library."""
-    data = np.random.default_rng(0).uniform(0.1, 0.9, (2, *program.shape)).astype(np.float32)
-    timers, results = {}, {}
-    for library in (xp, torch) if program.tracked else (xp, torch, np):
-        a, b = (library.asarray(part, copy=True) for part in data)
-        if program.tracked:
-            a.requires_grad_()
-        results[library] = program.run(library, a, b)
-        timer = timeit.Timer(functools.partial(program.run, library, a, b), gc.enable)
-        timers[library] = timer, timer.autorange()[0]
-    for result in results.values():
-        np.testing.assert_allclose(
-            result.numpy() if hasattr(result, "numpy") else result, results[xp].numpy(), rtol=1e-3
-        )
-    times = {library: [] for library in timers}
-    for _ in range(rounds):
-        for library, (timer, calls) in timers.items():
-            time.sleep(0.15)  # lets the last library's threads stop spinning
-            times[library].append(timer.timeit(calls) / calls)
-    return {library: statistics.median(each) for library, each in times.items()}
+def line(name, times, floor):
+    ratio = times["torch"] / times["ndtensor"]
+    cells = "".join(f"{timing.shown(times.get(library)):>10}" for library in LIBRARIES)
+    print(f"{name:42}{cells}{ratio:8.2f}{floor:7}{'  MISSED' * (ratio < floor)}", flush=True)
+    return ratio
 
 
-def shown(seconds):
-    return f"{seconds * 1e6:.2f} us" if seconds < 1e-4 else f"{seconds * 1e3:.2f} ms"
+def measure(name, build, libraries, options):
+    calls = {library: call for library in libraries if (call := build(library))}
+    timing.check_agreement(name, [call() for call in calls.values()])
+    return timing.in_turn(calls, options.rounds)
+
+
+def library_calls(options):
+    """The geometric mean over the calls for which both libraries give the same gradient, and their number."""
+    found = []
+    for name, case in runpy.run_path(str(options.calls))["CASES"].items():
+        calls = {library: programs.library_call(case)(library) for library in LIBRARIES[:2]}
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
+            timing.check_agreement(name, [call() for call in calls.values()])
+            found.append(timing.in_turn(calls, options.rounds, seconds=0.01))
+    return {library: geometric_mean([each[library] for each in found]) for library in LIBRARIES[:2]}, len(found)
+
+
+def training_peak(name, library):
+    """The peak resident bytes of a process that takes some steps, and the part that came after its set-up."""
+    step = getattr(programs, name)(library)
+    before = timing.peak_bytes()
+    for _ in range(5):
+        step()
+    return timing.peak_bytes(), timing.peak_bytes() - before
+
+
+def costs_beside_speed(rounds):
+    """Whether the import and the training rows are within their targets."""
+    starts = {
+        code: functools.partial(subprocess.run, [sys.executable, "-c", code], check=True)
+        for code in ("pass", "import ndtensor", "import torch")
+    }
+    bare, ours, theirs = timing.in_turn(starts, rounds).values()
+    print(f"import: {timing.shown(ours - bare)}, PyTorch {timing.shown(theirs - bare)}")
+    holds = 5 * (ours - bare) <= theirs - bare
+    for name in ("embedding", "cross_entropy", "mlp", "small_network"):
+        ours, theirs = (timing.in_a_new_process(training_peak, name, library) for library in LIBRARIES[:2])
+        ours_shown, theirs_shown = (f"{peak >> 20} MiB ({grown >> 20} in the steps)" for peak, grown in (ours, theirs))
+        print(f"peak memory of {name}: {ours_shown}, PyTorch {theirs_shown}")
+        holds &= ours[0] <= theirs[0]
+    return holds
+
+
+def draw_chart(ratios, path):
+    from matplotlib.figure import Figure
+
+    axes = Figure((7.5, 4.4), layout="constrained").subplots()
+    values = list(ratios.values())
+    bars = axes.barh(list(ratios), [x - 1 for x in values], left=1, color=["C0" if x >= 1 else "C1" for x in values])
+    axes.bar_label(bars, [f"{x:.2f}" for x in values], padding=3)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set(xscale="log", xlim=(0.35, 12), xlabel="Speed as a multiple of PyTorch eager's")
+    axes.set_xticks([0.5, 1, 2, 4, 8], ["0.5", "1", "2", "4", "8"])
+    axes.minorticks_off()
+    axes.invert_yaxis()
+    axes.figure.savefig(path, dpi=110)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-k", default="", help="only programs whose name holds this text")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--threads", type=int, default=xp.get_num_threads())
+    parser = timing.parser(__doc__)
+    parser.add_argument("--pytorch-only", action="store_true", help="leave out the other peers")
+    parser.add_argument("--calls", type=Path, default=CALLS, help="a file whose CASES are the library calls")
+    parser.add_argument("--chart", type=Path, help="an image file to draw the ratios in")
     options = parser.parse_args()
-    xp.set_num_threads(options.threads)
-    torch.set_num_threads(options.threads)
-    versions = f"Python {platform.python_version()}, NumPy {np.__version__}, PyTorch {torch.__version__}"
-    print(f"{options.threads} threads, {versions}")
-    print(f"{'':38}{'ndtensor':>11}{'PyTorch':>11}{'NumPy':>11}{'x PyTorch':>11}{'x NumPy':>9}{'floor':>7}")
-    missed = False
-    for program in (each for each in PROGRAMS if options.k in each.name):
-        times = measure(program, options.rounds)
-        ratio = times[torch] / times[xp]
-        under = program.floor is not None and ratio < program.floor
-        missed |= under
-        numpy_time, numpy_ratio = (shown(times[np]), f"{times[np] / times[xp]:.2f}") if np in times else ("-", "-")
-        print(
-            f"{program.name:38}{shown(times[xp]):>11}{shown(times[torch]):>11}{numpy_time:>11}"
-            f"{ratio:11.2f}{numpy_ratio:>9}{program.floor or '':>7}{'  MISSED' * under}",
-            flush=True,
-        )
-    return int(missed)
+    libraries = LIBRARIES[:2] if options.pytorch_only else LIBRARIES
+    timing.start(options, *[name for name in libraries if name not in ("ndtensor", "numpy")])
+    print(f"{'':42}{''.join(f'{name:>10}' for name in LIBRARIES)}{'ratio':>8}{'floor':>7}")
+    ratios, holds = {}, True
+    for row in ROWS:
+        named = {f"{row.name}: {name}" if name else row.name: build for name, build in row.programs.items()}
+        found = [
+            line(name, measure(name, build, libraries, options), row.floor)
+            for name, build in named.items()
+            if options.k in name
+        ]
+        if found:
+            ratios[row.name], holds = geometric_mean(found), holds and min(found) >= row.floor
+    if options.k in LIBRARY_ROW.name:
+        times, count = library_calls(options)
+        ratios[LIBRARY_ROW.name] = line(f"{LIBRARY_ROW.name} ({count})", times, LIBRARY_ROW.floor)
+        holds &= ratios[LIBRARY_ROW.name] >= LIBRARY_ROW.floor
+    if not options.k:
+        overall = geometric_mean(ratios.values())
+        print(f"\ngeometric mean of the {len(ratios)} rows: {overall:.2f} (floor {OVERALL_FLOOR})")
+        holds &= costs_beside_speed(options.rounds) and overall >= OVERALL_FLOOR
+    if options.chart:
+        draw_chart(ratios, options.chart)
+    return int(not holds)
 
 
 if __name__ == "__main__":

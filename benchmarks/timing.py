@@ -51,11 +51,15 @@ def in_turn(calls, rounds, seconds=0.2):
 
 
 def as_numpy(x):
-    return x.detach().numpy() if hasattr(x, "detach") else np.asarray(getattr(x, "data", x) if hasattr(x, "creator") else x)
+    return (
+        x.detach().numpy()
+        if hasattr(x, "detach")
+        else np.asarray(getattr(x, "data", x) if hasattr(x, "creator") else x)
+    )
 
 
 def check_agreement(name, results, tolerance=1e-3):
-    """Each result is an array or a sequence of them, and must be near the first, at the scale of its largest element."""
+    """Each result is an array or a sequence of them, and must be near the first, for its largest element."""
     first, *others = ([*each] if isinstance(each, list | tuple) else [each] for each in results)
     for other in others:
         for got, want in zip(map(as_numpy, other), map(as_numpy, first), strict=True):

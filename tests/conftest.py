@@ -21,6 +21,7 @@ ALSO_ON_CUDA = {
     "test_against_strict",
     "test_creation",
     "test_errors",
+    "test_fuse",
     "test_op_table",
     "test_sliding",
     "test_special_values",

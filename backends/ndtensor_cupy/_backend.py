@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ndtensor.backend import Event, Kernel, Key, Seed, Window, WindowBackend, get_backend, with_scalars
-from ndtensor_cupy import _creation, _devices, _elementwise, _indexing, _linalg, _random, _routines, _transfers
+from ndtensor.backend import Event, Formula, Kernel, Key, Seed, Window, WindowBackend, get_backend, with_scalars
+from ndtensor_cupy import _creation, _devices, _elementwise, _fused, _indexing, _linalg, _random, _routines, _transfers
 from ndtensor_cupy._arrays import SINGLE, Native, adopt, device_of, is_half, native
 from ndtensor_cupy._library import cupy
 
@@ -43,6 +44,8 @@ def _through_float32(function: Kernel, dtype: np.dtype[Any]) -> Kernel:
 
 class CuPyBackend(WindowBackend):
     """Tensors in the memory of NVIDIA GPUs."""
+
+    fusing_size = 1 << 20  # below this, deferring an op costs the host more than the GPU saves
 
     def kernel(self, name: str, dtype: np.dtype[Any]) -> Kernel:
         own: Kernel | None = getattr(self, name.replace(".", "_"), None)
@@ -92,6 +95,18 @@ class CuPyBackend(WindowBackend):
         with device_of(array):
             target = native(array)
             function(target, *others, out=target)  # CuPy copies an operand that overlaps the output
+
+    def fused(self, formula: Formula, *inputs: Any) -> Sequence[Window]:
+        wanted = list(dict.fromkeys([output.value for output in formula.outputs]))
+        index = next(x.buffer.index for x in inputs if type(x) is Window)
+        with cupy.cuda.Device(index):
+            found = _fused.values(formula, wanted, list(map(_native, inputs)))
+            if found is None:
+                return super().fused(formula, *inputs)
+            values = [adopt(each, index) for each in found]
+        first = len(inputs)
+        outputs = [output._replace(value=first + wanted.index(output.value)) for output in formula.outputs]
+        return super().fused(Formula((), tuple(outputs)), *inputs, *values)
 
     def gather(self, array: Window, key: Key) -> Window:
         return _indexing.gather(self, array, key)

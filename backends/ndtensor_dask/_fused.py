@@ -22,7 +22,7 @@ def _on_blocks(formula: Formula, *blocks: Any) -> Block:
 def fused(formula: Formula, *inputs: Any) -> tuple[Grid, ...]:
     """Reductions are left to their own kernels, whose first step joins the task."""
     values = list(dict.fromkeys([(output.value, output.dtype) for output in formula.outputs]))
-    stored = formula._replace(outputs=tuple([Output(*value, None, (), False) for value in values]))
+    stored = formula._replace(outputs=tuple([Output(*value) for value in values]))
     labelled = [(x, trailing(x.ndim) if type(x) is Grid else ()) for x in inputs]
     labels = trailing(len(common_shape(*[x.shape for x in inputs if type(x) is Grid])))
     widest = max([dtype for _, dtype in values], key=lambda dtype: np.dtype(dtype).itemsize)

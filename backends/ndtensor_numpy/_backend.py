@@ -162,8 +162,8 @@ class NumPyBackend(Backend):
         return np.linalg.eigvals(array).astype(np.promote_types(array.dtype, np.complex64))
 
     def update(self, name: str, array: Array, *operands: Array) -> None:
-        found = _elementwise.find(name, array.dtype) if array.size >= LARGE else None
-        if not (found and _memory.update_directly(found[0], array, operands)):
+        function = self._cached_step(name, array.dtype) if array.size >= 4 * _shortcuts.WORTHWHILE else None
+        if not (function and _memory.update_directly(function, array, operands)):
             _tiles.copy_into(array, self._cached_kernel(name, array.dtype)(array, *operands))
 
     @functools.cached_property

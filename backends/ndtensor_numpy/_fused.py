@@ -122,13 +122,32 @@ def _compact(x: Any, shape: tuple[int, ...], order: Sequence[int]) -> Any:
     return (x if x.shape == shape else np.broadcast_to(x, shape)).transpose(order)
 
 
+def _with_late_writes(find: Finder, formula: Formula, first: int) -> Formula:
+    """A value that would overwrite an input which is still needed waits in a register, and is copied at the end."""
+    steps, outputs = list(formula.steps), []
+    for output in formula.outputs:
+        own, *later = formula.steps[output.value - first :]
+        if output.into is not None:
+            readers = later if isinstance(find(own.name, own.dtype), np.ufunc) else [own, *later]
+            if any(output.into in step.operands for step in readers):
+                steps.append(Step("astype", own.result, (output.value,), own.result, own.errors))
+                output = output._replace(value=first + len(steps) - 1)
+        outputs.append(output)
+    return Formula(tuple(steps), tuple(outputs))
+
+
 def run(find: Finder, formula: Formula, *inputs: Any) -> list[Array]:
     arrays = [x for x in inputs if type(x) is ndarray]
     whole = np.broadcast_shapes(*{x.shape for x in arrays})
     casts = any(step.name == "astype" for step in formula.steps)  # an eager cast is contiguous
     order = _common_order([] if casts else arrays, whole)
     shape = tuple([whole[axis] for axis in order])
-    stored = {each.value: _buffers.empty(shape, each.dtype) for each in formula.outputs if each.reduction is None}
+    formula = _with_late_writes(find, formula, len(inputs))
+    stored = {
+        each.value: _buffers.empty(shape, each.dtype) if each.into is None else inputs[each.into].transpose(order)
+        for each in formula.outputs
+        if each.reduction is None
+    }
     reductions = [_Reduction(each, shape, order) for each in formula.outputs if each.reduction is not None]
     program = _Program(find, formula, [_compact(x, whole, order) for x in inputs], stored)
 

@@ -93,6 +93,9 @@ def update_directly(function: Kernel, array: Array, operands: tuple[Array, ...])
     if not isinstance(function, np.ufunc) or function is np.power or _may_raise():
         return False
     operands = tuple(np.asarray(x if x is array else _apart(x, array), array.dtype) for x in operands)
+    if array.size < _tiles.LARGE:
+        function(array, *operands, out=array)
+        return True
     order = _tiles.memory_order(array)
     spread = [np.broadcast_to(x, array.shape).transpose(order) for x in operands]
     _tiles.fill(function, array.transpose(order), [array.transpose(order), *spread])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from ndtensor_numpy import _special_cases
 
 WORTHWHILE = 1 << 11
 _ROW = 1 << 20
+_ERF_STEPS = 4 * 2048
+_ERF_ROUNDER = np.float32(1.5 * 2**12)
 
 
 def where(condition: Array, x1: Array, x2: Array, out: Array = None) -> Array:
@@ -51,6 +54,29 @@ def expit(x: Array, out: Array = None) -> Array:
     with np.errstate(over="ignore"):
         np.exp(out, out=out)
     return np.divide(1, np.add(out, 1, out=out), out=out)
+
+
+@functools.cache
+def _erf_table() -> Array:
+    """The value and the slope at each multiple of 2**-11 from -4 to 4, side by side as one complex number."""
+    points = np.arange(-_ERF_STEPS, _ERF_STEPS + 1) / 2048
+    table = np.empty(len(points), np.complex64)
+    table.real, table.imag = list(map(math.erf, points.tolist())), np.exp(-(points**2)) * 2 / math.sqrt(math.pi)
+    table.real[_ERF_STEPS] = -0.0  # adding it keeps the sign of a zero
+    return table
+
+
+def erf32(x: Array, out: Array = None) -> Array:
+    """The tangent at the nearest point of a table, which is within 3 units in the last place of float32."""
+    out = np.asarray(x.clip(np.float32(-4), np.float32(4), out=out))
+    nearest = out + _ERF_ROUNDER  # its last bits are now the place in the table
+    places = np.subtract(nearest.view(np.int32), _ERF_ROUNDER.view(np.int32) - _ERF_STEPS).astype(np.intp)
+    found = _erf_table().take(places, mode="clip")
+    nearest -= _ERF_ROUNDER
+    with np.errstate(under="ignore"):
+        out -= nearest
+        out *= found.imag
+    return np.add(out, found.real, out=out)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend import Array, Kernel
-from ndtensor_numpy import _tiles
+from ndtensor_numpy import _shortcuts, _tiles
 from ndtensor_numpy._half import is_half
 
 _WITHOUT_SCIPY = {"erf": math.erf, "erfc": math.erfc}
@@ -50,7 +50,11 @@ def kernel(name: str, dtype: np.dtype[Any]) -> Kernel:
         work = np.promote_types(work, np.float64)
     direct = work == dtype and isinstance(function, np.ufunc)
 
+    tabled = name == "special.erf" and dtype == np.float32
+
     def tile(*operands: Array, out: Array = None) -> Array:
+        if tabled and operands[0].size >= _shortcuts.WORTHWHILE:
+            return _shortcuts.erf32(operands[0], out)
         if direct and out is not None:
             return function(*operands, out=out)
         result = function(*[np.asarray(x, work) for x in operands])

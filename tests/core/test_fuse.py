@@ -15,8 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ndtensor as xp
+from ndtensor._core.fusing import update_fused
 from ndtensor._ops.activations import log_softmax, relu, softmax
 from ndtensor.backend import Backend, get_backend
+from ndtensor_cupy import _fused as _gpu_fused
 from ndtensor_numpy import _fused
 from tests.support import close, host, leaf
 
@@ -337,3 +339,42 @@ def test_on_dask_a_group_is_one_task_for_each_chunk():
         got = xp.fuse(function)(x, y).persist()
     assert len(tasks) == 8
     close(got, host(function(x.cpu(), y.cpu())))
+
+
+def crossing(a, b, c, *, rate):
+    old = a * 1
+    a *= rate
+    a += c
+    b -= old * xp.where(b > 0, a, c)
+    b.clamp_min_(-1.0)
+
+
+def partly_forced(a, b, c, *, rate):
+    a[0] = rate
+    b += a * c
+
+
+@pytest.mark.parametrize("function", [crossing, partly_forced])
+@pytest.mark.parametrize("shared", [False, True])
+def test_an_update_in_place_is_the_eager_one(function, shared, device, passes):
+    results = []
+    for run in (lambda f, *xs, **rate: f(*xs, **rate), update_fused):
+        a, b, w = xp.asarray(A.copy(), device=device), xp.asarray(B.T.copy(), device=device).T, leaf(1.0)
+        view, loss = a[1], xp.sum(a * w)
+        with xp.no_grad():
+            run(function, a, b, a[::-1] if shared else b * 2, rate=0.5)
+        loss.backward()
+        results.append([a, b, view, w.grad])
+    for got, want in zip(results[1], results[0]):
+        close(got, host(want))
+    assert len(passes) == (device == "cpu" and not shared)
+
+
+def test_on_a_gpu_a_group_is_one_kernel_for_any_scalars(gpu, passes):
+    _gpu_fused._kernel.cache_clear()
+    function = xp.fuse(lambda x, scale: xp.where(x > 0, xp.exp(x * scale), 0.5))
+    for scale in (2.0, 3.0):
+        close(
+            function(xp.asarray(A, dtype=xp.float32, device=gpu), scale), np.where(A > 0, np.exp(A * scale), 0.5), 1e-5
+        )
+    assert _gpu_fused._kernel.cache_info()[:2] == (1, 1)

@@ -74,6 +74,14 @@ def _errstate(linalg):
         machine.linalg = before
 
 
+def _fuse(function):
+    def kernel(*arguments):
+        assert all(isinstance(x, ndarray | np.generic) for x in arguments), "a Python scalar would be 64 bits wide"
+        return function(*arguments)
+
+    return kernel
+
+
 _CLASSES = {"cupy.ndarray": ndarray, "cupy.ufunc": kernels.ufunc}
 _ON_THE_HOST = {
     "cupy.array": _array,
@@ -86,6 +94,7 @@ _ON_THE_HOST = {
     "cupy.cuda.runtime.getDeviceCount": lambda: machine.count,
     "cupy.cuda.runtime.pointerGetAttributes": lambda ptr: SimpleNamespace(device=_holder(ptr)._device),
     "cupy.from_dlpack": _from_dlpack,
+    "cupy.fuse": lambda kernel_name: _fuse,
     "cupy.get_default_memory_pool": _Pool,
     "cupy.get_default_pinned_memory_pool": _PinnedPool,
     "cupy.may_share_memory": lambda a, b: np.may_share_memory(a._host, b._host),

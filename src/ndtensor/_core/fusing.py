@@ -15,13 +15,13 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from ndtensor._core import checks, dtypes
-from ndtensor._core.deferred import Deferred, Group, Value, deferred, keep, open_scopes, scope, value_of
+from ndtensor._core.deferred import Deferred, Group, Value, compute_into, deferred, keep, open_scopes, scope, value_of
 from ndtensor._core.devices import Kind
 from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.graph import Node, observers
 from ndtensor._core.op import Call, Op
-from ndtensor._core.storage import save
+from ndtensor._core.storage import before_write, save
 from ndtensor._core.tensor import Tensor, wrap
 
 P = ParamSpec("P")
@@ -67,6 +67,8 @@ class Scope:
         if not isinstance(x, Tensor):
             return x
         value = value_of(x)
+        if value and value.source is not None and not value.options:
+            return value.source
         if value and not value.options and value.shape == shape:
             if value.depth < _DEEPEST and len(value.inputs) < _MOST_INPUTS:
                 return value
@@ -104,7 +106,13 @@ class Scope:
         work, operand = x._kind, value_of(x)
         if op.kernel == "astype":
             return self.elementwise(op, (x,), work.place.of(options["dtype"]), **options)
-        if op.kernel not in _REDUCTIONS or operand is None or operand.options or not options["axis"]:
+        if (
+            op.kernel not in _REDUCTIONS
+            or operand is None
+            or operand.options
+            or not operand.operands
+            or not options["axis"]
+        ):
             return None
         if dtypes.is_half(work.dtype) or not self.is_open or observers.get():
             return None
@@ -194,3 +202,31 @@ def fuse(function: Callable[P, R], /) -> Callable[P, R]:
         return result
 
     return fused
+
+
+def update_fused(function: Callable[..., None], *tensors: Tensor, **numbers: Any) -> None:
+    """Run a function that changes tensors of one shape and kind in place, as one pass over them.
+
+    It works on deferred copies, whose final formulas are then written over the originals.
+    """
+    kind, shape, storages = tensors[0]._kind, tensors[0].shape, [x._storage for x in tensors if x._storage]
+    plain = _are_small(tensors[:1]) or kind.backend.lazy or enabled.get() or len(set(storages)) < len(storages)
+    if plain or not all(x._kind is kind and x.shape == shape and kind.backend.is_writable(x._data) for x in tensors):
+        function(*tensors, **numbers)
+        return
+    with Scope(Group(), None) as own:
+        starts = [Value(own.group, "input", (), kind, kind, shape, {}) for _ in tensors]
+        for start, x in zip(starts, tensors):
+            start.source = wrap(x._data, kind)
+        copies = list(map(deferred, starts))
+        function(*copies, **numbers)
+    changed = [
+        (x, copy, value_of(copy)) for x, copy, start in zip(tensors, copies, starts) if value_of(copy) is not start
+    ]
+    for x, _, _ in changed:
+        before_write(x)
+    if formulas := [(value, x) for x, _, value in changed if value]:
+        compute_into(*zip(*formulas))
+    for x, copy, value in changed:
+        if value is None:
+            kind.backend.write(x._data, (...,), copy._data)

@@ -320,10 +320,13 @@ class Backend(abc.ABC):
             with np.errstate(**step.errors):
                 values.append(self.kernel(step.name, step.dtype)(*[values[at] for at in step.operands], **options))
         results: list[Array] = []
-        for value, dtype, reduction, axis, keepdims in formula.outputs:
+        for value, dtype, reduction, axis, keepdims, into in formula.outputs:
             x = values[value]
             if reduction is not None:
                 x = self.kernel(reduction, dtype)(x, axis=axis, keepdims=keepdims)
+            if into is not None:
+                self.write(inputs[into], (...,), x)
+                x = inputs[into]
             results.append(self.copy(x) if any(x is other for other in results) else x)
         return results
 

@@ -22,9 +22,10 @@ class Output(NamedTuple):
 
     value: int
     dtype: np.dtype[Any]  # of the value
-    reduction: str | None
-    axis: tuple[int, ...]
-    keepdims: bool
+    reduction: str | None = None
+    axis: tuple[int, ...] = ()
+    keepdims: bool = False
+    into: int | None = None  # the input to write it to, as if after the last step; a lazy backend never gets one
 
 
 class Formula(NamedTuple):

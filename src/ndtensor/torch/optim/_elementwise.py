@@ -10,6 +10,7 @@ import numpy as np
 
 import ndtensor as xp
 from ndtensor import Tensor
+from ndtensor._core.fusing import update_fused
 from ndtensor.torch.optim.optimizer import Optimizer, ParamsT
 
 Options: TypeAlias = dict[str, Any]
@@ -65,7 +66,7 @@ def apply(formula: Callable[..., None], *tensors: Tensor, **numbers: Any) -> Non
         for at in (0, *range(2, len(tensors))):  # all but the gradient
             tensors[at].copy_(wide[at])
     else:
-        formula(*tensors, **numbers)
+        update_fused(formula, *tensors, **numbers)
 
 
 class ElementwiseOptimizer(Optimizer):

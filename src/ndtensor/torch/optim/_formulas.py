@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from ndtensor import Tensor, maximum, sqrt
+from ndtensor import Tensor, sqrt
 
 
 def descend(p: Tensor, g: Tensor, *, lr: float) -> None:
@@ -54,7 +54,7 @@ def amsgrad(
 ) -> None:
     _average(m, g, beta1)
     _average_square(v, g, beta2)
-    peak[...] = maximum(peak, v)
+    peak.clamp_min_(v)
     _scaled_step(p, m, peak, lr, eps)
 
 
@@ -74,7 +74,8 @@ def nadam(
 
 def adamax(p: Tensor, g: Tensor, m: Tensor, peak: Tensor, *, lr: float, beta1: float, beta2: float, eps: float) -> None:
     _average(m, g, beta1)
-    peak[...] = maximum(peak * beta2, abs(g) + eps)
+    peak *= beta2
+    peak.clamp_min_(abs(g) + eps)
     p -= m / peak * lr
 
 

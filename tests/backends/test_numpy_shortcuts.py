@@ -1,0 +1,46 @@
+"""The kernels that take another way than NumPy's own once an array is long enough."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+import ndtensor as xp
+
+RNG = np.random.default_rng(0)
+ODD = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-40, -1e-30, 3e38, -4.0, 4.0]
+DATA = RNG.permutation(np.concatenate([np.tile(ODD, 20), RNG.normal(size=9_800) * 2]))
+
+
+def same_bits(got, want):
+    np.testing.assert_array_equal(got.numpy().view(np.uint8), want.view(np.uint8), strict=True)
+
+
+@pytest.mark.parametrize("dtype", [xp.bool, xp.int8, xp.float16, xp.bfloat16, xp.float32, xp.int64, xp.complex64])
+def test_where_selects_bits(dtype):
+    with np.errstate(all="ignore"):
+        first, second = (part.astype(dtype) for part in (DATA, DATA[::-1]))
+    chosen = RNG.random(DATA.shape) < 0.5
+    for a, b in [(first, second), (first, 0), (0, second), (first, 1), (first[:1], second), (first, -0.0)]:
+        a, b = np.asarray(a, dtype), np.asarray(b, dtype)
+        same_bits(xp.where(*map(xp.asarray, (chosen, a, b))), np.where(chosen, a, b))
+
+
+@pytest.mark.parametrize("dtype", [xp.float32, xp.float64])
+def test_powers_and_bounds_at_zero(dtype):
+    data = DATA.astype(dtype)
+    x = xp.asarray(data)
+    with np.errstate(all="ignore"):
+        for exponent in (2, 3, 3.0):
+            np.testing.assert_allclose((x**exponent).numpy(), data**exponent, 2 * np.finfo(dtype).eps, strict=True)
+    for name in ("maximum", "minimum"):
+        np.testing.assert_array_equal(getattr(xp, name)(x, 0).numpy(), getattr(np, name)(data, 0), strict=True)
+
+
+def test_erf_in_float32_is_within_three_units_in_the_last_place():
+    data = np.concatenate([DATA, np.linspace(-4.1, 4.1, 500_001), np.geomspace(1e-37, 1e-2, 50_000)]).astype(np.float32)
+    got, want = xp.special.erf(xp.asarray(data)).numpy(), special.erf(data.astype(float))
+    known = ~np.isnan(data)
+    assert np.isnan(got[~known]).all()
+    assert (np.abs(got - want)[known] <= 3 * np.spacing(np.abs(want[known]).astype(np.float32))).all()
+    np.testing.assert_array_equal(np.signbit(got[known]), np.signbit(data[known]))
+    assert np.abs(got[known]).max() == 1
