@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from ndtensor.backend import Array, Kernel, Key
-from ndtensor_numpy import _tiles
+from ndtensor_numpy import _rows, _tiles
 from ndtensor_numpy._half import is_half, widen
 
 
@@ -77,8 +77,10 @@ def scatter_add(array: Array, key: Key, value: Array) -> None:
         total = widen(array)
         np.add.at(total, key, widen(value))
         array[...] = total
+    elif _rows.are_rows(array, key, value := np.asarray(value, array.dtype)):
+        _rows.add_rows(array, key[0], value)
     else:
-        np.add.at(array, key, np.asarray(value, array.dtype))
+        np.add.at(array, key, value)
 
 
 def _may_raise() -> bool:
