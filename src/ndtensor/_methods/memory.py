@@ -71,6 +71,20 @@ class _Storage:
         """The elements as Python numbers."""
         return list(self._flat.tolist())
 
+    def to(self, device: devices.DeviceLike) -> Self:
+        """This storage if it is on the device, else a copy there."""
+        moved = self._flat.to(devices.device(device))
+        return self if moved is self._flat else type(self)(moved)
+
+    def cpu(self) -> Self:
+        """``to("cpu")``."""
+        return self.to("cpu")
+
+    def cuda(self, device: devices.DeviceLike | int | None = None) -> Self:
+        """``to`` a GPU, as in ``map_location=lambda storage, tag: storage.cuda(1)``."""
+        moved = self._flat.cuda(device)
+        return self if moved is self._flat else type(self)(moved)
+
     def fill_(self, value: Any, /) -> Self:
         """Set every element."""
         self[:] = value
