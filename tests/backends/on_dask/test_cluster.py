@@ -1,9 +1,11 @@
 """A real cluster of worker processes on this machine."""
 
 import os
+import runpy
 import signal
 import threading
 import time
+from pathlib import Path
 
 import dask
 import dask.array as da
@@ -79,6 +81,16 @@ def test_an_error_in_a_chunk_is_the_original_exception(client):
     for finish in (singular.cpu, singular.persist):
         with pytest.raises(np.linalg.LinAlgError, match="Singular"):
             finish()
+
+
+def test_the_example_learns_the_same_on_threads_and_on_a_cluster(cluster, tmp_path):
+    example = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "classify_on_disk.py"))
+    with dask.config.set({"ndtensor.chunk-size": "512 KiB"}):
+        example["write_clusters"](tmp_path / "data.h5", 20_000)
+        on_threads = example["train"](tmp_path / "data.h5", 4)
+        with Client(cluster):
+            assert example["train"](tmp_path / "data.h5", 4) == pytest.approx(on_threads, abs=1e-3)
+    assert on_threads > 0.85
 
 
 def test_a_worker_is_killed_during_backward(client, tmp_path):
