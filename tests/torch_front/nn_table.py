@@ -307,8 +307,8 @@ layer("DataParallel", DENSE, on=MATRIX)
 class Run:
     """One row in one library. All numbers come from NumPy, so that both libraries see the same."""
 
-    def __init__(self, torch, row, dtype="float64", device="cpu"):
-        self.torch, self.row, self.device = torch, row, device
+    def __init__(self, torch, row, dtype="float64", device="cpu", column_major=False):
+        self.torch, self.row, self.device, self.column_major = torch, row, device, column_major
         self.dtype, self.rng = getattr(torch, dtype), np.random.default_rng(0)
         self.leaves, self.found = {}, {}
 
@@ -326,6 +326,9 @@ class Run:
             x = self.tensor(spec.draw(self.rng))
             name = f"argument {len(self.leaves)}"
             self.leaves[name] = x.requires_grad_(spec.tracked)
+            if self.column_major and x.ndim > 1:
+                backward = tuple(reversed(range(x.ndim)))
+                return x.permute(backward).contiguous().permute(backward)
             return x.clone() if spec.tracked else x
         if isinstance(spec, dict):
             return {name: self.make(value) for name, value in spec.items()}
@@ -357,6 +360,11 @@ class Run:
         found = self.torch.autograd.grad(total, [*wanted.values()], create_graph=again, allow_unused=True)
         found = [self.torch.zeros_like(x) if g is None else g for g, x in zip(found, wanted.values())]
         return [x for key, g in zip(wanted, found) for x in self.note(f"{name} of {key}", g)]
+
+    def outputs(self):
+        if self.row.inputs is None:
+            return self.note("result", self.make(self.row))
+        return self.note("result", self.layer()(*self.make(self.row.inputs), **self.make(self.row.keywords)))
 
     def results(self, order=1):
         """The values, the derivatives up to ``order``, and what the call left in its arguments and its layer."""

@@ -221,7 +221,7 @@ def ones(*shape):
         (lambda: F.binary_cross_entropy(ones(2) * 2, ones(2)), RuntimeError, "with_logits"),
         (lambda: F.binary_cross_entropy_with_logits(ones(2, 1), ones(2)), ValueError, "target size"),
         (lambda: F.mse_loss(ones(2, 1), ones(2)), UserWarning, "broadcast"),
-        (lambda: nn.MSELoss(reduction="average"), ValueError, "reduction"),
+        (lambda: nn.MSELoss(reduction="average")(ones(2), ones(2)), ValueError, "reduction"),
         (lambda: F.softmax(ones(2, 3)), UserWarning, "dim=1"),
         (lambda: nn.Dropout(1.5), ValueError, "probability"),
         (lambda: F.pad(ones(1, 3), (3, 0), "reflect"), ValueError, "too much"),

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import io
+import itertools
 import pickle
 import warnings
 
@@ -74,6 +75,16 @@ def test_values_dtypes_and_two_derivatives_match_pytorch(name):
             with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):  # the one with two derivatives
                 want = quietly(Run(torch, row, dtype).results, order)
             agree(Run(ours, row, dtype).results(order), want, row, max(TOLERANCE[dtype], 1e-7 * (name in ROUNDED)))
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("name", NAMES)
+def test_results_that_pytorch_can_view_can_be_viewed(name):
+    import torch
+
+    for row, column_major in itertools.product(rows_of(name), (False, True)):
+        own, theirs = (quietly(Run(each, row, column_major=column_major).outputs) for each in (ours, torch))
+        assert all(a.is_contiguous() or not b.is_contiguous() for a, b in zip(own, theirs)), f"{row}, {column_major=}"
 
 
 @pytest.mark.torch

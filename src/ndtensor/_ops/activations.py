@@ -91,7 +91,7 @@ def _normalized(op: Composite, x: Tensor, axis: int) -> Tensor:
     axis = checks.axis_of(op.name, axis, ndim or 1)
     if not x._data.size:
         return x.clone()
-    return cast(op(widened(x), axis=(axis,) if ndim else ()), x._kind.dtype)
+    return cast(op(widened(x.contiguous()), axis=(axis,) if ndim else ()), x._kind.dtype)
 
 
 def softmax(x: Tensor, /, axis: int = -1) -> Tensor:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 
+from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Rule, moves, unchanged
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, wrap
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.products import columns, matmul, times_transpose
 from ndtensor._ops.views import permute, reshape
@@ -13,20 +14,27 @@ from ndtensor._ops.views import permute, reshape
 _SWAP = (1, 0)
 
 
+def _swapped(x: Tensor) -> Tensor:
+    """The transpose of a matrix. With nothing recording, it needs none of a view's bookkeeping."""
+    if enabled.get():
+        return permute(x, _SWAP)
+    return wrap(x._kind.kernels["permute_dims"](x._data, axes=_SWAP), x._kind, x._storage)
+
+
 def _affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    product = matmul(x, permute(weight, _SWAP))
+    product = matmul(x, _swapped(weight))
     return product if bias is None else product + bias
 
 
 def _by_input(g: Tensor, x2: Tensor, reached: Tensor | None) -> Tensor:
-    return matmul(g, x2) if reached is None else times_transpose(g, permute(x2, _SWAP), reached)
+    return matmul(g, x2) if reached is None else times_transpose(g, _swapped(x2), reached)
 
 
 def _by_weight(g: Tensor, x1: Tensor, reached: Tensor | None) -> Tensor:
     """It comes out in the weight's own layout, which keeps the optimizer's passes contiguous."""
     if reached is None:
-        return matmul(permute(g, _SWAP), x1)
-    return times_transpose(permute(g, _SWAP), permute(x1, _SWAP), permute(reached, _SWAP))
+        return matmul(_swapped(g), x1)
+    return times_transpose(_swapped(g), _swapped(x1), _swapped(reached))
 
 
 _AFFINE = Composite(

@@ -119,7 +119,7 @@ def rrelu(
     if lower > upper:
         raise ValueError(f"rrelu: lower {lower} cannot be greater than upper {upper}")
     if not training:
-        return leaky_relu(input, (lower + upper) / 2, inplace)
+        return delivered(input, leaky_relu(input, (lower + upper) / 2).contiguous(), inplace)
     slopes = draw_uniform(None, real("rrelu", input).shape, input.dtype, input.device) * (upper - lower) + lower
     return delivered(input, where(input > 0, input, input * slopes), inplace)
 
@@ -163,7 +163,7 @@ def mish(input: Tensor, inplace: bool = False) -> Tensor:
 
 def logsigmoid(input: Tensor) -> Tensor:
     """``log(sigmoid(x))``, without underflow."""
-    return _through("logsigmoid", _LOGSIGMOID, input)
+    return _through("logsigmoid", _LOGSIGMOID, input).contiguous()
 
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:

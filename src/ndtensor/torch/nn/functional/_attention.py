@@ -72,4 +72,4 @@ def scaled_dot_product_attention(
     if is_causal:
         earlier = additive(_NAME, tril(q.new_ones((q.shape[-2], k.shape[-2]), dtype=dtypes.bool_)), q, True)
         bias = earlier if bias is None else bias + earlier
-    return cast(attention_weights(q, k, bias, dropout_p, scale) @ v, operands[0].dtype)
+    return cast((attention_weights(q, k, bias, dropout_p, scale) @ v).contiguous(), operands[0].dtype)

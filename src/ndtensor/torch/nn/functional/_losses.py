@@ -31,13 +31,16 @@ __all__ = [
 Flag = bool | None
 
 
-def reduction_of(name: str, reduction: str, size_average: Flag = None, reduce: Flag = None) -> str:
+def modernized(name: str, reduction: str, size_average: Flag = None, reduce: Flag = None) -> str:
     if size_average is not None or reduce is not None:
         reduction = "none" if reduce not in (None, True) else "mean" if size_average in (None, True) else "sum"
-        warnings.warn(f"{name}: size_average and reduce are deprecated; use reduction={reduction!r}", stacklevel=3)
-    checks.choice(
-        name, "reduction", reduction, ("mean", "sum", "none", *["batchmean"] * (name in ("kl_div", "KLDivLoss")))
-    )
+        warnings.warn(f"{name}: size_average and reduce are deprecated; use reduction={reduction!r}", stacklevel=4)
+    return reduction
+
+
+def _reduction(name: str, reduction: str, size_average: Flag = None, reduce: Flag = None) -> str:
+    reduction = modernized(name, reduction, size_average, reduce)
+    checks.choice(name, "reduction", reduction, ("mean", "sum", "none", *["batchmean"] * (name == "kl_div")))
     return reduction
 
 
@@ -95,7 +98,7 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squared differences."""
-    how = reduction_of("mse_loss", reduction, size_average, reduce)
+    how = _reduction("mse_loss", reduction, size_average, reduce)
     return _by_weight("mse_loss", real("mse_loss", _gaps("mse_loss", input, target)).square(), weight, how)
 
 
@@ -108,7 +111,7 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The absolute differences."""
-    how = reduction_of("l1_loss", reduction, size_average, reduce)
+    how = _reduction("l1_loss", reduction, size_average, reduce)
     return _by_weight("l1_loss", _gaps("l1_loss", input, target).abs(), weight, how)
 
 
@@ -127,7 +130,7 @@ def smooth_l1_loss(
     beta: float = 1.0,
 ) -> Tensor:
     """The absolute differences, rounded off to a parabola within ``beta`` of zero."""
-    how, gaps = reduction_of("smooth_l1_loss", reduction, size_average, reduce), _gaps("smooth_l1_loss", input, target)
+    how, gaps = _reduction("smooth_l1_loss", reduction, size_average, reduce), _gaps("smooth_l1_loss", input, target)
     if not beta >= 0:
         raise ValueError(f"smooth_l1_loss: beta must be at least 0, got {beta}")
     return _reduced(_huber(gaps, beta) / beta if beta else gaps.abs(), how)
@@ -140,7 +143,7 @@ def huber_loss(
     if not delta > 0:
         raise ValueError(f"huber_loss: delta must be positive, got {delta}")
     losses = _weighted("huber_loss", _huber(_gaps("huber_loss", input, target), delta), weight)
-    return _reduced(losses, reduction_of("huber_loss", reduction))
+    return _reduced(losses, _reduction("huber_loss", reduction))
 
 
 def _class_weights(name: str, input: Tensor, weight: Tensor | None) -> Tensor | None:
@@ -213,7 +216,7 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """Minus the log-probability of each target class, for input of shape (batch, classes, ...)."""
-    how = reduction_of("nll_loss", reduction, size_average, reduce)
+    how = _reduction("nll_loss", reduction, size_average, reduce)
     return _of_classes("nll_loss", input, target, _class_weights("nll_loss", input, weight), ignore_index, how)
 
 
@@ -229,7 +232,7 @@ def cross_entropy(
 ) -> Tensor:
     """``nll_loss(log_softmax(input))``. The target is class indices, or probabilities with the input's shape."""
     name = "cross_entropy"
-    how, weight = reduction_of(name, reduction, size_average, reduce), _class_weights(name, input, weight)
+    how, weight = _reduction(name, reduction, size_average, reduce), _class_weights(name, input, weight)
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"{name}: label_smoothing must be from 0 to 1, got {label_smoothing}")
     if not (tensor(name, target, "the target")._kind.floating and target.shape == input.shape):
@@ -241,7 +244,7 @@ def cross_entropy(
     terms = activations.log_softmax(input, axis) * shares
     if weight is not None:
         terms = terms * per_channel(cast(weight, terms.dtype), input.ndim)
-    return _reduced(-terms.sum(axis=axis), how)
+    return _reduced(-terms.sum(axis=axis).contiguous(), how)
 
 
 def binary_cross_entropy(
@@ -254,7 +257,7 @@ def binary_cross_entropy(
 ) -> Tensor:
     """The cross-entropy of probabilities. Each logarithm stops at -100, so that the loss is finite."""
     name = "binary_cross_entropy"
-    how, target = reduction_of(name, reduction, size_average, reduce), _like_input(name, input, target)
+    how, target = _reduction(name, reduction, size_average, reduce), _like_input(name, input, target)
     operands = [widened(transfer(input, target._kind.place)), widened(target)]
     for at, (what, x) in enumerate(zip(("input", "target"), operands)):
         valid = (x >= 0) & (x <= 1)
@@ -278,7 +281,7 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """``binary_cross_entropy(sigmoid(input))``, without underflow. ``pos_weight`` scales the positive term."""
     name = "binary_cross_entropy_with_logits"
-    how, y = reduction_of(name, reduction, size_average, reduce), widened(_like_input(name, input, target))
+    how, y = _reduction(name, reduction, size_average, reduce), widened(_like_input(name, input, target))
     x = widened(input)
     logs = logsigmoid(x)
     if pos_weight is not None:
@@ -295,7 +298,7 @@ def kl_div(
     log_target: bool = False,
 ) -> Tensor:
     """``target * (log(target) - input)``, for log-probabilities as input. "batchmean" is the mean divergence."""
-    how, (x, y) = reduction_of("kl_div", reduction, size_average, reduce), _together("kl_div", input, target)
+    how, (x, y) = _reduction("kl_div", reduction, size_average, reduce), _together("kl_div", input, target)
     losses = y.exp() * (y - x) if log_target else y * where(y == 0, 1.0, y).log() - y * x
     return losses.sum() / (x.shape[0] if x.ndim else 1) if how == "batchmean" else _reduced(losses, how)
 
@@ -311,7 +314,7 @@ def poisson_nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """Minus the Poisson log-likelihood. ``full`` adds Stirling's form of ``log(target!)``."""
-    how = reduction_of("poisson_nll_loss", reduction, size_average, reduce)
+    how = _reduction("poisson_nll_loss", reduction, size_average, reduce)
     x, y = _together("poisson_nll_loss", input, target)
     losses = x.exp() - y * x if log_input else x - y * (x + eps).log()
     if full:
@@ -332,14 +335,14 @@ def gaussian_nll_loss(
         raise ValueError(f"{name}: var has a negative element")
     var = var.detach().clip(min=eps) + (var - var.detach())  # the floor does not stop the gradient
     losses = (var.log() + (x - y).square() / var + math.log(2 * math.pi) * full) * 0.5
-    return _reduced(losses, reduction_of(name, reduction))
+    return _reduced(losses, _reduction(name, reduction))
 
 
 def soft_margin_loss(
     input: Tensor, target: Tensor, size_average: Flag = None, reduce: Flag = None, reduction: str = "mean"
 ) -> Tensor:
     """``log(1 + exp(-target * input))``, for targets of 1 and -1."""
-    how = reduction_of("soft_margin_loss", reduction, size_average, reduce)
+    how = _reduction("soft_margin_loss", reduction, size_average, reduce)
     return _reduced(-logsigmoid(input * _like_input("soft_margin_loss", input, target)), how)
 
 
@@ -352,7 +355,7 @@ def multilabel_soft_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """The mean over the last axis of ``binary_cross_entropy_with_logits``."""
-    how = reduction_of("multilabel_soft_margin_loss", reduction, size_average, reduce)
+    how = _reduction("multilabel_soft_margin_loss", reduction, size_average, reduce)
     return _reduced(binary_cross_entropy_with_logits(input, target, weight, reduction="none").mean(axis=-1), how)
 
 
@@ -368,7 +371,7 @@ def multi_margin_loss(
 ) -> Tensor:
     """The hinge loss of each wrong class against the target class, to the power ``p``, over the number of classes."""
     name = "multi_margin_loss"
-    how, weight = reduction_of(name, reduction, size_average, reduce), _class_weights(name, input, weight)
+    how, weight = _reduction(name, reduction, size_average, reduce), _class_weights(name, input, weight)
     checks.choice(name, "p", p, (1, 2))
     scores, classes = _rows(name, input, target)
     try:
@@ -390,7 +393,7 @@ def hinge_embedding_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """``input`` where the target is 1, and ``max(margin - input, 0)`` where it is -1."""
-    how, x = reduction_of("hinge_embedding_loss", reduction, size_average, reduce), real("hinge_embedding_loss", input)
+    how, x = _reduction("hinge_embedding_loss", reduction, size_average, reduce), real("hinge_embedding_loss", input)
     return _reduced(where(target != -1, x, 0.0) + where(target != 1, (margin - x).clip(min=0.0), 0.0), how)
 
 
@@ -405,7 +408,7 @@ def margin_ranking_loss(
 ) -> Tensor:
     """``max(margin - target * (input1 - input2), 0)``."""
     name = "margin_ranking_loss"
-    how, (a, b, y) = reduction_of(name, reduction, size_average, reduce), _together(name, input1, input2, target)
+    how, (a, b, y) = _reduction(name, reduction, size_average, reduce), _together(name, input1, input2, target)
     if not a.ndim == b.ndim == y.ndim:
         raise ValueError(f"{name}: the shapes {a.shape}, {b.shape} and {y.shape} must have equally many axes")
     return _reduced((margin - y * (a - b)).clip(min=0.0), how)
@@ -422,7 +425,7 @@ def cosine_embedding_loss(
 ) -> Tensor:
     """``1 - cosine`` where the target is 1, and ``max(cosine - margin, 0)`` where it is -1."""
     name = "cosine_embedding_loss"
-    how, (a, b) = reduction_of(name, reduction, size_average, reduce), _together(name, input1, input2)
+    how, (a, b) = _reduction(name, reduction, size_average, reduce), _together(name, input1, input2)
     if not a.ndim == b.ndim == tensor(name, target, "the target").ndim + 1:
         raise ValueError(f"{name}: inputs of shapes {a.shape} and {b.shape} need one axis more than {target.shape}")
     x, y = widened(a), widened(b)
@@ -444,7 +447,7 @@ def triplet_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """By how much the negative fails to be ``margin`` further from the anchor than the positive."""
-    how = reduction_of("triplet_margin_loss", reduction, size_average, reduce)
+    how = _reduction("triplet_margin_loss", reduction, size_average, reduce)
     if not margin > 0:
         raise ValueError(f"triplet_margin_loss: margin must be positive, got {margin}")
     far = pairwise_distance(anchor, negative, p, eps)

@@ -27,7 +27,7 @@ __all__ = [
 
 def _wide(name: str, x: Tensor, shape: tuple[int, ...], *weights: Tensor | None) -> tuple[Any, list[Any]]:
     """The dtype of the result, and the operands in the dtype that is computed in."""
-    operands = with_weights(name, real(name, x), *weights)
+    operands = with_weights(name, real(name, x).contiguous(), *weights)  # so that the result can be viewed
     for weight in weights:
         if weight is not None and weight._data.shape != shape:
             raise RuntimeError(

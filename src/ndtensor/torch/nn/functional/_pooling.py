@@ -154,7 +154,7 @@ def adaptive_means(name: str, input: Tensor, axes: int, output_size: OutputSize)
             x = taken(x, places, axis)
             x = x.where(along(counted, axis, x) != 0, 0.0).sum(axis=axis + 1)
             x = x / along(counted.sum(axis=1), axis, x)
-    return unbatched(cast(x, input.dtype), input)
+    return unbatched(cast(x.contiguous(), input.dtype), input)
 
 
 def _adaptive_avg_pool(axes: int) -> Callable[..., Tensor]:

@@ -121,7 +121,7 @@ def interpolate(
             places, weights = _filter(old, count, step, mode == "bicubic", bool(align_corners), antialias)
             first, *rest = (taken(x, at, axis) * along(share, axis, x) for at, share in zip(places.T, weights.T))
             x = sum(rest, first)
-    return input.clone() if x is input else cast(x, input.dtype)
+    return COPY(x) if x is input else cast(x.contiguous(), input.dtype)
 
 
 def _regrouped(x: Tensor, split: Sequence[int], order: Sequence[int], merged: Sequence[int]) -> Tensor:

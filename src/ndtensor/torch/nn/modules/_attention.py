@@ -26,8 +26,6 @@ _PROJECTIONS = ("q_proj_weight", "k_proj_weight", "v_proj_weight")
 class MultiheadAttention(Layer):
     """Attention in ``num_heads`` learned subspaces. A boolean mask is true where attention is *not* allowed."""
 
-    __module__ = "ndtensor.torch.nn.modules.activation"  # where pickles look for it
-
     def __init__(
         self,
         embed_dim: int,

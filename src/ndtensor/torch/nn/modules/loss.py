@@ -6,7 +6,7 @@ from typing import Any
 
 from ndtensor._core.tensor import Tensor
 from ndtensor.torch.nn import functional as F
-from ndtensor.torch.nn.functional._losses import Flag, reduction_of
+from ndtensor.torch.nn.functional._losses import Flag, modernized
 from ndtensor.torch.nn.modules._layer import Layer
 
 __all__ = [
@@ -18,7 +18,7 @@ __all__ = [
 
 class _Loss(Layer):
     def __init__(self, size_average: Flag = None, reduce: Flag = None, reduction: str = "mean") -> None:
-        super().__init__(reduction=reduction_of(type(self).__name__, reduction, size_average, reduce))
+        super().__init__(reduction=modernized(type(self).__name__, reduction, size_average, reduce))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         old = "none" if not state.get("reduce", True) else "mean" if state.get("size_average", True) else "sum"
