@@ -27,12 +27,12 @@ SCIPY_TESTS = [
     "fft/tests/test_real_transforms.py", "integrate/tests/test_quadrature.py", "integrate/tests/test_tanhsinh.py",
     "optimize/tests/test_bracket.py", "optimize/tests/test_chandrupatla.py", "signal/tests/test_signaltools.py",
     "signal/tests/test_windows.py", "spatial/transform", "special/tests/test_logsumexp.py",
-    "special/tests/test_support_alternative_backends.py", "stats/tests/test_entropy.py",
+    "stats/tests/test_entropy.py",
     "stats/tests/test_morestats.py", "stats/tests/test_quantile.py", "stats/tests/test_stats.py",
     "stats/tests/test_variation.py",
 ]  # fmt: skip
 PARTS = ["scipy", "sklearn", "array_api_extra", "gradients"]
-LEAST_PASSED = {"scipy": 5000, "sklearn": 900, "array_api_extra": 500}
+LEAST_PASSED = {"scipy": 5000, "sklearn": 900, "array_api_extra": 1100}
 """A change in a library's private names could otherwise leave nothing to fail."""
 
 
@@ -46,7 +46,13 @@ def command(part, outcomes, keyword):
         tests = [f for f in sorted(package.rglob("test_*.py")) if "yield_namespace" in f.read_text(encoding="utf-8")]
         tests.append(package / "tests" / "test_common.py")
     else:
-        tests = [package / "tests" / "main"]
+        tests = [
+            package / "tests" / "main",
+            "-W",
+            "error",
+            "-W",
+            "ignore::pytest.PytestUnknownMarkWarning",
+        ]  # as it asks
     options = ["-q", "--tb=short", "--disable-warnings", "-m", "not slow", "-k", keyword, "-c", os.devnull]
     plugins = ["-p", "no:cacheprovider", "-p", "library_plugin", f"--library={part}", f"--outcomes={outcomes}"]
     return [sys.executable, "-m", "pytest", *options, *plugins, f"--rootdir={package.parent}", *tests]

@@ -23,15 +23,15 @@ def central_differences(case, weights):
     return np.reshape(rises, case.x.shape) / (2 * case.step)
 
 
-def value(case, device, want):
-    got = case.f(xp, xp.asarray(case.x, device=device, copy=True))
+def value(case, want):
+    got = case.f(xp, xp.asarray(case.x, copy=True))
     if not isinstance(got, xp.Tensor) or got.shape != want.shape:
         return f"returned {got!r}"
     return "right" if np.allclose(got.numpy(), want, rtol=case.rtol, atol=case.rtol / 100) else "differs from NumPy"
 
 
-def gradient(case, device, weights, want):
-    x = xp.asarray(case.x, device=device, requires_grad=True)
+def gradient(case, weights, want):
+    x = xp.asarray(case.x, requires_grad=True)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         y = case.f(xp, x)
@@ -49,7 +49,8 @@ def judge(case):
     for device in ("cpu", "dask"):
         for check, expected in ((value, [want]), (gradient, [weights, slopes])):
             try:
-                verdict = check(case, device, *expected)
+                with xp.device(device):  # scikit-learn wants the constants there too
+                    verdict = check(case, *expected)
             except Exception as error:
                 verdict = "raises" if is_refusal(error) else repr(error)
             verdicts[f"{check.__name__} on {device}"] = verdict

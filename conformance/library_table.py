@@ -57,9 +57,10 @@ def page(results, known):
 
 ## Functions
 
-Each of {len(calls)} calls in `conformance/library_calls.py` runs on `cpu` and on `dask`. It works if it returns a tensor with
-the values that it gives for NumPy arrays, and differentiates if its gradient matches central differences; {right} do on
-`cpu`. The rest leave the Array API inside the library, which raises or warns.
+Each of {len(calls)} calls in `conformance/library_calls.py` runs with `cpu` and with `dask` as the default device.
+It works if it returns a tensor with the values that it gives for NumPy arrays. It differentiates if its gradient
+matches central differences, as {right} do on `cpu`.
+The rest leave the Array API inside the library, which raises or warns.
 
 {functions(calls)}
 

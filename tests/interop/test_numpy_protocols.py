@@ -2,6 +2,7 @@
 
 import inspect
 
+import dask.array
 import numpy as np
 import pytest
 
@@ -124,6 +125,17 @@ def test_questions_about_layout_need_no_values():
     assert (np.shape(x), np.ndim(x), np.size(x, 0), np.iscomplexobj(x)) == ((3, 3), 2, 3, False)
     assert np.result_type(x, 1.0) == np.float32
     assert np.shares_memory(x, x[1]) and not np.shares_memory(x, x + 0)
+
+
+def test_a_backends_own_array_is_an_operand():
+    joined = np.concatenate([leaf([1.0]), dask.array.zeros(1)])
+    assert (joined.device, joined.requires_grad, joined.tolist()) == ("dask", True, [1, 0])
+
+
+def test_results_have_what_numpy_code_asks_of_them():
+    y = np.transpose(leaf(A * 1j))
+    assert y.strides == (16, 48) and y.copy().requires_grad
+    close(y.conjugate(), -1j * A.T)
 
 
 def test_numpys_scalars_stay_weak():

@@ -81,6 +81,8 @@ def test_a_data_array_keeps_the_tensor_and_its_gradient(text, device):
         a = xr.DataArray(x, dims=("x", "t"), coords={"t": np.arange(6), "g": ("t", [0, 1, 0, 2, 1, 0])})
         return eval(text, {"np": np, "xr": xr, "a": a}).data
 
+    if device == "dask" and "reindex" in text:
+        pytest.skip("xarray wants a chunk manager for it")
     data = DATA[:2].copy()
     data[0, 1] = np.nan
     x = xp.asarray(data, device=device, requires_grad=True)
@@ -89,9 +91,9 @@ def test_a_data_array_keeps_the_tensor_and_its_gradient(text, device):
     close(y, call(data))
     y[~y.isnan()].sin().sum().backward()
     known = ~np.isnan(data)
-    want = differences(lambda x: np.nansum(np.sin(call(x))), data) if device == "cpu" else None
-    if want is not None:
-        close(x.grad[known], want[known], 1e-6)
+    step = np.where(known, DATA[2:], 0) * 1e-6
+    rise = np.nansum(np.sin(call(data + step))) - np.nansum(np.sin(call(data - step)))
+    close((x.grad * step)[known].sum() * 1e6, rise / 2e-6, 1e-6)
 
 
 def test_a_data_array_of_a_tracked_tensor_can_be_shown():

@@ -4,12 +4,15 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._interop import einops_backend, numpy_protocols, scipy_fft, xarray_copies
 from ndtensor._interop.after_import import after_import
 from ndtensor._methods import Methods
-from ndtensor._ops import rearranging
+from ndtensor._ops import arithmetic, rearranging
 
 for _name, _method in {
     "__array_function__": numpy_protocols.array_function,
     "__array_ufunc__": numpy_protocols.array_ufunc,
     "__deepcopy__": xarray_copies.keeping_the_graph(Methods.__deepcopy__),
+    # What code that is written for NumPy asks of the result of a NumPy function.
+    "conjugate": arithmetic.conj,
+    "strides": property(numpy_protocols.strides),
     "copy": rearranging.copy,
     "to_numpy": numpy_protocols.to_numpy,
 }.items():

@@ -42,16 +42,25 @@ def to_numpy(x: Tensor, /) -> np.ndarray[Any, Any]:
     return numpy(x)
 
 
+def strides(x: Tensor, /) -> tuple[int, ...]:
+    """``stride()`` in bytes, as NumPy counts it."""
+    return x._kind.backend.strides(x._data)
+
+
 def _is_nest(item: Any) -> bool:
     return isinstance(item, Sequence) and not isinstance(item, str | bytes | bytearray | memoryview | range)
 
 
-def _tensors(item: Any) -> Iterator[Tensor]:
-    if isinstance(item, Tensor):
+def _instances(item: Any, kinds: type | tuple[type, ...]) -> Iterator[Any]:
+    if isinstance(item, kinds):
         yield item
     elif _is_nest(item):
         for each in item:
-            yield from _tensors(each)
+            yield from _instances(each, kinds)
+
+
+def _tensors(item: Any) -> Iterator[Tensor]:
+    return _instances(item, Tensor)
 
 
 def _replaced(item: Any, convert: Callable[[Tensor], Any]) -> Any:
@@ -158,13 +167,16 @@ def _created_like(x: Tensor, function: Function, args: Any, kwargs: dict[str, An
 
 
 def array_function(x: Tensor, function: Any, types: Collection[type], args: Any, kwargs: dict[str, Any], /) -> Any:
-    if not all(issubclass(kind, Tensor | np.ndarray) or kind is type(x._data) for kind in types):
+    others = tuple(kind for kind in types if not issubclass(kind, Tensor | np.ndarray))
+    if others and not all(map(is_operand, _instances([args, *kwargs.values()], others))):
         return NotImplemented
     if function.__module__ == "numpy":
         if function.__name__ in _OF_LAYOUT:
             return _with_arrays(function, args, kwargs, lambda x: np.broadcast_to(np.zeros((), x.dtype), x.shape))
         if function.__name__ in _OF_MEMORY:
-            return _with_arrays(function, args, kwargs, lambda x: x.detach().numpy())
+            if not all(each._kind.place.is_cpu for each in _tensors(args)):
+                raise TypeError(f"numpy.{function.__name__}: NumPy sees only CPU memory; compare data_ptr() instead")
+            return _with_arrays(function, args, kwargs, lambda x: x._kind.backend.to_host(x._data))
         if function.__name__ in _TAKE_LIKE:
             return _created_like(x, function, args, kwargs)
     own = counterparts.for_function(function)

@@ -37,7 +37,7 @@ _OPTION_OF = {
 
 
 def _items(given: Any) -> list[Any] | None:
-    return list(given) if isinstance(given, list | tuple) or getattr(given, "ndim", 0) else None
+    return list(given) if isinstance(given, list | tuple) or getattr(given, "ndim", 0) > 0 else None
 
 
 def _pairs(what: str, given: Any, ndim: int) -> list[tuple[Any, Any]]:

@@ -29,7 +29,7 @@ _PICKING = ("lower", "higher", "nearest", "inverted_cdf", "closest_observation")
 _METHODS = ("linear", "midpoint", "averaged_inverted_cdf", *_PICKING, *_PLOTTING)
 
 
-def _rank(method: str, q: Tensor, count: Any) -> Tensor:
+def _rank(method: str, q: Tensor, count: Tensor | int) -> Tensor:
     """Where quantile ``q`` lies among ``count`` sorted values, counted from 0."""
     if method in _PLOTTING:
         alpha, beta = _PLOTTING[method]

@@ -109,7 +109,7 @@ def append(x: Tensor, /, values: Operand, axis: int | None = None) -> Tensor:
 def _split(name: str, x: Tensor, sections: Any, axis: int) -> list[Tensor]:
     x = as_tensor(x, name)
     axis = checks.axis_of(name, axis, x.ndim)
-    if isinstance(sections, Sequence) or getattr(sections, "ndim", 0):
+    if isinstance(sections, Sequence) or getattr(sections, "ndim", 0) > 0:
         cuts = list(checks.integers(name, "the indices", sections))
     else:
         count = checks.count(name, "the number of sections", sections, 1)
