@@ -58,7 +58,7 @@ def float_power(x: Tensor, /, exponent: Operand) -> Tensor:
     return arithmetic.pow(*(a.to(wide[a._kind.is_complex]) if isinstance(a, Tensor) else a for a in operands))
 
 
-def round(x: Tensor, /, *, decimals: int = 0) -> Tensor:
+def round(x: Tensor, /, decimals: int = 0) -> Tensor:
     """Round to a number of decimal places. Halves go to the even digit."""
     return pointwise.around(x, decimals) if decimals else arithmetic.round(x)
 
