@@ -138,6 +138,8 @@ POINTWISE = [
     *rows("""
     T.clamp_(x * 1, 0, 1); T.clip_(x * 1, max=0); T.fill_(x * 1, 2); T.add(x, y, alpha=2); T.sub(i, j, alpha=3)
     T.rsub(x, y, alpha=2); T.add(2, x); T.mul(2, 1.5); T.div(3, x); T.add(b, b); T.mul(b, 2.0); T.add(i, 1j); T.frac(x)
+    x.softmax(axis=0), x.unsqueeze(axis=1), x.amax(axis=0, keepdims=True), x.topk(1, axis=0), x.view_as(other=y)
+    T.tensor([i[0, 0], 1.5]); T.tensor([[s.detach(), 1], [2, 3.5]])
     T.heaviside(i, j); T.complex(e, v); T.quantile(s, 0.5, 0); T.trapezoid(i, j); T.linalg.lu(t.detach())
     T.special.round(x); T.logit(u, 0.3); T.special.logit(x, eps=0.1); T.polygamma(2, p); p.polygamma(1); T.xlogy(0, u)
     (p * 1).polygamma_(0); T.special.polygamma(1, j); T.mvlgamma(p, 2); T.special.multigammaln(p, 3)

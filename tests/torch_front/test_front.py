@@ -321,6 +321,7 @@ DIFFERENCES = [
     ("z.float().dtype", "TypeError", "torch.float32"),
     ("T.sigmoid(z).dtype", "TypeError", "torch.complex128"),
     ("T.autograd.grad(T.cholesky_inverse(M).sum(), M)[0].triu(1).any().item()", "False", "True"),
+    ("x.dtype.is_floating_point", "AttributeError", "True"),
     ("x + r", "ValueError", "RuntimeError"),
     ("i[0][::-1].tolist()", "[12, 0, 3, -7]", "ValueError"),
     ("x.T.clone().stride()", "(3, 1)", "(1, 4)"),

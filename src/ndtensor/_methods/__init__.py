@@ -195,7 +195,7 @@ class Methods(PointwiseMethods, StructureMethods):
     transpose = shapes.transpose
     transpose_ = rebinds(shapes.transpose)
     swapdims, swapdims_ = transpose, transpose_
-    unsqueeze = shapes.unsqueeze
+    unsqueeze = formulas.or_axis(shapes.unsqueeze)
     unsqueeze_ = rebinds(shapes.unsqueeze)
     adjoint = shapes.adjoint
     broadcast_to = shapes.broadcast_to

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ndtensor._core.convert import Operand, as_operand
 from ndtensor._core.dtypes import Scalar
@@ -16,6 +17,7 @@ from ndtensor._ops.products import matmul
 if TYPE_CHECKING:
     from mypy_extensions import Arg
 
+_F = TypeVar("_F", bound=Callable[..., Any])
 _add_in_place, _subtract_in_place = in_place(arithmetic.add), in_place(arithmetic.subtract)
 
 
@@ -27,6 +29,26 @@ def by_name(function: Callable[[Tensor, Operand], Tensor]) -> Callable[[Tensor, 
 
     method.__name__, method.__doc__ = function.__name__, function.__doc__
     return method
+
+
+def respelled(options: dict[str, Any]) -> dict[str, Any]:
+    """Keywords with NumPy's ``axis`` and ``keepdims`` as the mere aliases that PyTorch takes them for."""
+    for alias, name in (("axis", "dim"), ("keepdims", "keepdim")):
+        if alias in options:
+            if name in options:
+                raise TypeError(f"give {name} or {alias}, not both")
+            options[name] = options.pop(alias)
+    return options
+
+
+def or_axis(function: _F) -> _F:
+    """A method that also takes ``axis`` and ``keepdims``, for one that would mean the same to NumPy."""
+
+    @functools.wraps(function)
+    def method(*args: Any, **options: Any) -> Any:
+        return function(*args, **respelled(options)) if options else function(*args)
+
+    return cast(_F, method)
 
 
 def _scaled(name: str, other: Operand, alpha: Scalar) -> Any:

@@ -1,7 +1,7 @@
 """The elementwise part of the table of Tensor methods."""
 
 from ndtensor._methods import formulas, pointwise
-from ndtensor._methods.formulas import by_name
+from ndtensor._methods.formulas import by_name, or_axis
 from ndtensor._ops import activations, arithmetic, logic, transcendental
 from ndtensor._ops import pointwise as numpy_names
 from ndtensor._ops.mutation import in_place
@@ -188,8 +188,8 @@ class PointwiseMethods:
     xlogy_ = by_name(in_place(elementary.xlogy))
     logaddexp = by_name(transcendental.logaddexp)
     logaddexp2 = pointwise.logaddexp2
-    log_softmax = pointwise.log_softmax
-    softmax = pointwise.softmax
+    log_softmax = or_axis(pointwise.log_softmax)
+    softmax = or_axis(pointwise.softmax)
 
     # Logic and comparisons
     bitwise_and = by_name(logic.bitwise_and)

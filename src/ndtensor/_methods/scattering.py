@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec
 
+import numpy as np
+
 from ndtensor._core import checks, dtypes
-from ndtensor._core.convert import Operand, as_tensor
+from ndtensor._core.convert import Operand, as_tensor, from_host
 from ndtensor._core.graph import is_recorded
 from ndtensor._core.operands import INTEGERS
 from ndtensor._core.tensor import Tensor
@@ -17,6 +19,7 @@ from ndtensor._ops.manipulation import concat
 from ndtensor._ops.rearranging import argwhere
 from ndtensor._ops.regions import write
 from ndtensor._ops.sorting import argsort
+from ndtensor._ops.tables import strict_indices
 from ndtensor._ops.views import broadcast_arrays
 
 P = ParamSpec("P")
@@ -43,11 +46,10 @@ def lanes_of(x: Tensor) -> Tensor:
 def _positions(name: str, index: Tensor, length: int) -> Tensor:
     """Indices that must not count from the end, where a padding label of -100 would pick some element."""
     index = lanes_of(as_tensor(as_index(index, name), name, INTEGERS))
-    if index._kind.backend.lazy:
-        return index.to(dtypes.int64).where(index >= 0, length)  # out of range, so it raises when computed
-    if index._data.size and (lowest := int(index.min())) < 0:
-        raise IndexError(f"{name}: index {lowest} is negative, but must be from 0 to {length - 1}")
-    return index
+    checked = strict_indices(index)
+    if checked is not index and index._kind.place.is_cpu:
+        raise IndexError(f"{name}: index {int(index.min())} is negative, but must be from 0 to {length - 1}")
+    return checked
 
 
 def _spots(name: str, x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, ...]:
@@ -60,7 +62,7 @@ def _spots(name: str, x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, ...]:
             f"and may be longer only on axis {axis}"
         )
     return tuple(
-        index if at == axis else arange(length, device=x.device).view(length, *[1] * (x.ndim - at - 1))
+        index if at == axis else from_host(np.arange(length).reshape(length, *[1] * (x.ndim - at - 1)), x._kind.place)
         for at, length in enumerate(index.shape)
     )
 
@@ -118,7 +120,7 @@ def _mask(name: str, mask: Tensor) -> Tensor:
     return mask
 
 
-def _scalar(name: str, x: Tensor, value: Operand) -> Any:
+def _scalar(name: str, x: Tensor, value: Any) -> Any:
     filler = assignable(name, x, value)
     if not isinstance(filler, Tensor):
         fits = x._kind.floating and (type(filler) is not complex or x._kind.is_complex)
@@ -230,7 +232,11 @@ def scatter_(
     if (src is None) == (value is None):
         raise TypeError("scatter_: needs either src or value")
     checks.choice("scatter_", "reduce", reduce, (None, "add", "multiply"))
-    placed = _elements("scatter_", x, dim, index, value if src is None else src)
+    source = value if src is None else src
+    if reduce is None and not isinstance(source, Tensor):
+        _put("scatter_", lanes_of(x), _spots("scatter_", lanes_of(x), dim, index), _scalar("scatter_", x, source))
+        return x
+    placed = _elements("scatter_", x, dim, index, source)
     if reduce == "multiply":
         _reduce_into("scatter_", *placed, "prod", True)
     else:

@@ -51,7 +51,7 @@ def view(x: Tensor, /, *shape: Shape | DTypeLike, size: Shape | None = None, dty
     return out
 
 
-def view_as(x: Tensor, other: Tensor, /) -> Tensor:
+def view_as(x: Tensor, /, other: Tensor) -> Tensor:
     """``view`` with the shape of ``other``."""
     return view(x, other.shape)
 
@@ -61,7 +61,7 @@ def reshape(x: Tensor, /, *lengths: Shape, shape: Shape | None = None) -> Tensor
     return views.reshape(x, sizes("reshape", lengths, shape))
 
 
-def reshape_as(x: Tensor, other: Tensor, /) -> Tensor:
+def reshape_as(x: Tensor, /, other: Tensor) -> Tensor:
     """``reshape`` with the shape of ``other``."""
     return views.reshape(x, other.shape)
 
@@ -88,7 +88,7 @@ def expand(x: Tensor, /, *shape: Shape, size: Shape | None = None) -> Tensor:
     return views.broadcast_to(x, lengths)
 
 
-def expand_as(x: Tensor, other: Tensor, /) -> Tensor:
+def expand_as(x: Tensor, /, other: Tensor) -> Tensor:
     """``expand`` with the shape of ``other``."""
     return expand(x, other.shape)
 

@@ -1,6 +1,7 @@
 """The part of the table of Tensor methods in which a result depends on several elements, or on none."""
 
 from ndtensor._methods import algebra, ordering, reductions, sampling, scattering, slicing, summaries
+from ndtensor._methods.formulas import by_name, or_axis
 from ndtensor._ops import contractions, products, rearranging, solving
 from ndtensor._ops.mutation import in_place
 
@@ -18,19 +19,19 @@ class StructureMethods:
     std = reductions.std
     sum = reductions.sum
     var = reductions.var
-    amax = summaries.amax
-    amin = summaries.amin
+    amax = or_axis(summaries.amax)
+    amin = or_axis(summaries.amin)
     aminmax = summaries.aminmax
     bincount = summaries.bincount
     corrcoef = summaries.corrcoef
-    count_nonzero = summaries.count_nonzero
+    count_nonzero = or_axis(summaries.count_nonzero)
     cov = summaries.cov
     diff = summaries.diff
     histc = summaries.histc
     histogram = summaries.histogram
-    logsumexp = summaries.logsumexp
-    nanmean = summaries.nanmean
-    nansum = summaries.nansum
+    logsumexp = or_axis(summaries.logsumexp)
+    nanmean = or_axis(summaries.nanmean)
+    nansum = or_axis(summaries.nansum)
     cumprod = summaries.cumprod
     cumprod_ = in_place(summaries.cumprod)
     cumsum = summaries.cumsum
@@ -49,12 +50,12 @@ class StructureMethods:
     nanquantile = ordering.nanquantile
     quantile = ordering.quantile
     sort = ordering.sort
-    topk = ordering.topk
+    topk = or_axis(ordering.topk)
     unique = ordering.unique
     unique_consecutive = ordering.unique_consecutive
 
     # Parts and rearranged copies
-    chunk = slicing.chunk
+    chunk = or_axis(slicing.chunk)
     diag = slicing.diag
     diag_embed = slicing.diag_embed
     diagflat = slicing.diagflat
@@ -77,7 +78,7 @@ class StructureMethods:
     split_with_sizes = slicing.split_with_sizes
     tensor_split = slicing.tensor_split
     tile = slicing.tile
-    unbind = slicing.unbind
+    unbind = or_axis(slicing.unbind)
     unfold = slicing.unfold
     vsplit = slicing.vsplit
     tril = slicing.tril
@@ -150,7 +151,7 @@ class StructureMethods:
     vdot = algebra.vdot
     inner = contractions.inner
     kron = contractions.kron
-    matmul = products.matmul
+    matmul = by_name(products.matmul)
     det = solving.det
     inverse = solving.inv
     slogdet = solving.slogdet

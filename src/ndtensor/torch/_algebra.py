@@ -46,13 +46,8 @@ pinverse = unary(Tensor.pinverse, floats=True)
 qr = unary(Tensor.qr, floats=True)
 slogdet = unary(Tensor.slogdet, floats=True)
 svd = unary(Tensor.svd, floats=True)
+matmul = unary(Tensor.matmul)
 matrix_power = unary(Tensor.matrix_power)
-
-
-@unary
-def matmul(x: Tensor, /, other: Tensor) -> Tensor:
-    """The matrix product. Leading axes broadcast, and a 1-D operand is a vector."""
-    return products.matmul(x, other)
 
 
 def einsum(*operands: Any) -> Tensor:

@@ -85,13 +85,14 @@ def make_like(
 
 
 def _dtype_of_numbers(name: str, data: Any) -> DType | None:
-    """The dtype for numbers, of which Python's have the defaults; ``None`` for any other data."""
+    """The dtype for data that holds Python numbers, which count as the default dtypes; otherwise ``None``."""
     kinds = _leaf_types(data, name) if isinstance(data, _SEQUENCES) else {type(data)}
     if kinds <= SCALAR_CATEGORY.keys():
         return default_for(max(map(SCALAR_CATEGORY.__getitem__, kinds), default=REAL))
-    if all(kind in SCALAR_CATEGORY or issubclass(kind, np.number | np.bool_) for kind in kinds):
-        return result_type(*(default_for(SCALAR_CATEGORY[kind]) if kind in SCALAR_CATEGORY else kind for kind in kinds))
-    return None
+    if not isinstance(data, _SEQUENCES) or kinds.isdisjoint(SCALAR_CATEGORY):
+        return None
+    found = [_dtype_of_numbers(name, item) or _as_tensor(item, name).dtype for item in data]
+    return result_type(*set(found))
 
 
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:

@@ -12,6 +12,7 @@ from ndtensor._core.dtypes import BOOL, COMPLEX, REAL, SCALAR_CATEGORY, DType
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.defaults import default_for, get_default_dtype
+from ndtensor._methods.formulas import respelled
 from ndtensor._ops.regions import check_writable
 
 R = TypeVar("R")
@@ -64,16 +65,6 @@ def publish(namespace: dict[str, Any]) -> None:
         ):
             front.__name__ = front.__qualname__ = name
             front.__module__ = namespace["__name__"]
-
-
-def respelled(options: dict[str, Any]) -> dict[str, Any]:
-    """PyTorch's functions take NumPy's keywords as mere aliases, where methods take NumPy's meaning with them."""
-    for alias, name in (("axis", "dim"), ("keepdims", "keepdim")):
-        if alias in options:
-            if name in options:
-                raise TypeError(f"give {name} or {alias}, not both")
-            options[name] = options.pop(alias)
-    return options
 
 
 def with_out(function: Callable[..., R]) -> Callable[..., R]:
