@@ -166,7 +166,5 @@ if __name__ == "__main__":
     scratch = pathlib.Path(tempfile.mkdtemp(prefix="ndtensor-fuzz-"))
     print(f"the latest case is {scratch / 'case'}", flush=True)
     outcomes, longest = run(scratch, given.seed, seconds=given.seconds)
-    print(
-        f"{outcomes.total()} cases in {time.process_time():.0f} s of CPU: {dict(outcomes)}; the slowest took {longest:.2f} s"
-    )
+    print(f"{outcomes.total()} cases in {time.process_time():.0f} s of CPU: {dict(outcomes)}, slowest {longest:.2f} s")
     sys.exit(longest > 10)

@@ -199,7 +199,8 @@ def test_what_is_just_inside_the_limits_loads():
     assert huge.shape == (1 << 30, 1 << 20)
     with pytest.raises((ValueError, RuntimeError), match=r"read-only|broadcast"):
         huge[0, 0] = 1
-    many = [{(1, 2): n, (n, "a"): 1 << 62} for n in range(5000)] + [{(n, n): n for n in range(5000)}]
+    pairs = [(n, -n) for n in range(200)]
+    many = [dict.fromkeys(pairs) for _ in range(200)] + [{(n, n) for n in range(5000)}]
     assert loaded(saved(many)) == many
 
 

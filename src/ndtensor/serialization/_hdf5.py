@@ -111,7 +111,8 @@ class _Reader:
         h5py = self._h5py
         contents: dict[str, Any] = self._seen.setdefault(group.id, {})
         links = {name: group.get(name, getlink=True) for name in group}
-        for name, link in links.items():
+        contents.update(dict.fromkeys(links))  # in the file's order, though soft links are followed last
+        for name, link in sorted(links.items(), key=lambda item: isinstance(item[1], h5py.SoftLink)):
             if isinstance(link, h5py.ExternalLink):
                 self._outside(name)
             member = group.get(name) if isinstance(link, h5py.SoftLink) else group[name]  # a soft link may dangle
@@ -120,6 +121,8 @@ class _Reader:
                     is_group = isinstance(member, h5py.Group)
                     self._seen[member.id] = self.group(member, depth + 1) if is_group else self._dataset(member)
                 contents[name] = self._seen[member.id]
+            else:
+                del contents[name]
         return contents
 
     def _dataset(self, dataset: Any) -> Any:

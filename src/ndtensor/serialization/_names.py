@@ -6,6 +6,8 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any
@@ -36,12 +38,18 @@ def register_torch(objects: Mapping[str, Any], *, save: bool = True) -> None:
     ``cls(tensor, requires_grad)`` for each saved parameter, and whose instances are saved as parameters.
     ``torch.Size`` is a subclass of ``tuple``. Until they are registered, a file gives plain tensors and tuples.
 
-    A trusted file that names something else of PyTorch's makes ``load`` import ``ndtensor.torch`` and look again.
+    ``ndtensor.torch.serialization`` calls this, and ``meet_torch`` imports that module when it may matter.
     """
     torch_objects.update(objects)
     for name, obj in objects.items():
         if save or name in (PARAMETER, SIZE):
             torch_names.setdefault(id(obj), name)
+
+
+def meet_torch(*, needed: bool = False) -> None:
+    """Have ``ndtensor.torch`` register its names, if a file needs them or the program uses its layers."""
+    if needed or "ndtensor.torch.nn" in sys.modules:
+        importlib.import_module("ndtensor.torch.serialization")
 
 
 _added: dict[str, Any] = {}

@@ -102,6 +102,7 @@ class Rebuilder:
     """The functions of one load."""
 
     def __init__(self, settle: Callable[[], None]) -> None:
+        _names.meet_torch()
         self._settle = settle
         self._signed: dict[tuple[Storage, DType, bool, bool], Tensor] = {}
         self._checked = 0

@@ -66,6 +66,7 @@ class _Survey:
         self.views: dict[str, list[Geometry]] = {}
         self._lenient = lenient
         names = Constants({f"torch._utils._rebuild_tensor{version}": self._note for version in ("", "_v2", "_v3")})
+        names["torch._tensor._rebuild_from_type_v2"] = self._note_wrapped
         with parsing("its pickle"):
             Guarded(file, Context(names, self._note_id, _nothing, {"encoding": "latin1"}), inert=True).load()
 
@@ -81,6 +82,10 @@ class _Survey:
         dtype = rest[2] if len(rest) > 2 and type(rest[2]) not in (dict, type(None)) else storage.dtype
         self.views.setdefault(storage.key, []).append(geometry(dtype, offset, size, stride))
         return StandIn("tensor")
+
+    def _note_wrapped(self, function: Any, kind: Any, arguments: Any, state: Any) -> StandIn:
+        is_plain = function == self._note and StandIn not in map(type, arguments[:1] + arguments[6:7])
+        return self._note(*arguments) if is_plain else StandIn("tensor")
 
     def shaped(self, key: str, flat: Layout) -> Layout:
         """The storage in the shape of a tensor that fills it. Chunks of a flat one would cut across every axis."""

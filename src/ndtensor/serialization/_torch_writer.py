@@ -195,14 +195,22 @@ class _Records:
             return self.persistent_id(alias(pending.tensor), dtype, typed)[0]
         storage, implied = self.persistent_id(placed.record, dtype, True)
         steps = tuple(step // dtype.itemsize for step in strides)
-        arguments = storage, offset // dtype.itemsize, shape, steps, pending.requires_grad, _NO_HOOKS
-        function = _name(f"torch._utils._rebuild_tensor_v{2 if implied == dtype.name else 3}")
-        given = _code(arguments if implied == dtype.name else (*arguments, _name(f"torch.{dtype.name}")))
+        view, named = (storage, offset // dtype.itemsize, shape, steps), _name(f"torch.{dtype.name}")
+        arguments: tuple[Any, ...]
+        if implied == dtype.name:
+            name, arguments = "_rebuild_tensor_v2", (*view, pending.requires_grad, _NO_HOOKS)
+        else:
+            name, arguments = "_rebuild_tensor_v3", (*view, False, _NO_HOOKS, named)
+            if pending.requires_grad:  # PyTorch fails on that flag here. This function sets it, and copies nothing.
+                plain = _call(f"torch._utils.{name}", *arguments)
+                name, arguments = "_rebuild_device_tensor_from_cpu_tensor", (plain, named, tag_of(placed.record), True)
+        function, given = _name(f"torch._utils.{name}"), _code(arguments)
         return {"function": function, "arguments": given, "both": function + given}[pending.role]
 
 
 def prepare(obj: Any, module: Any, protocol: int, compact: bool) -> Callable[[Callable[[Any], object]], None]:
     """Pickle an object, and give the function that writes the file."""
+    _names.meet_torch()
     token = os.urandom(_TOKEN_SIZE - 1) + b"\1"
     data, marked = _pickled(obj, module, protocol, token)
     pending = {at: each for at, each in enumerate(marked) if isinstance(each, _Pending)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import _compat_pickle
 import collections
-import importlib
+import datetime
 import pickle
 import struct
 import types
@@ -19,6 +19,7 @@ from ndtensor.serialization._errors import LoadError, corrupt, printable, requir
 MAX_DEPTH = 1000
 _FREE_WORK, _WORK_PER_BYTE = 1 << 22, 32
 _ATOMS = frozenset({int, float, bool, str, bytes, type(None)})
+_COMPOUND = (tuple, frozenset, complex, range, datetime.timedelta)
 _SIZED = (str, bytes, bytearray, list, tuple, dict)
 _LISTS = (list, collections.deque)
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
@@ -83,7 +84,7 @@ class Guarded(pickle._Unpickler):
         self._depths: dict[int, tuple[int, Any]] = {}  # the object is kept, so that its id stays its own
         self._weights: dict[int, int] = {}
         self._held: set[int] = set()
-        self._collisions = collections.Counter[int]()
+        self._hashes = collections.defaultdict[int, collections.Counter[int]](collections.Counter)
         self._work = 0
 
     def persistent_load(self, pid: Any) -> Any:
@@ -119,15 +120,14 @@ class Guarded(pickle._Unpickler):
                 total += self._weights.get(id(x), 1)
         return total
 
-    def _hashing(self, keys: list[Any], present: int = 0) -> None:
-        # Small numbers and text cannot be chosen to collide. Other keys can, and then each meets all the others.
-        chosen = [key for key in keys if type(key) in (tuple, frozenset) or (type(key) is int and abs(key) >> 60)]
+    def _hashing(self, keys: list[Any], holder: Any = None) -> None:
+        """Small numbers and text cannot be chosen to collide. Other keys can, and then each meets all the others."""
+        chosen = [key for key in keys if isinstance(key, _COMPOUND) or (type(key) is int and abs(key) >> 60)]
         if chosen:
-            self._charge(self._weight(chosen))
-            hashes = collections.Counter(map(hash, chosen))
-            self._collisions.update(hashes)
-            crowd = max(min(self._collisions[each], present + len(keys)) for each in hashes)
-            self._charge(self._weight(chosen) * (crowd > 64) * crowd)
+            self._charge(weight := self._weight(chosen))
+            counts = collections.Counter[int]() if holder is None else self._hashes[id(holder)]
+            counts.update(hashes := list(map(hash, chosen)))
+            self._charge(weight * (max(map(counts.__getitem__, hashes)) - 1))
 
     def _holds(self, holder: Any, items: Iterable[Any]) -> Any:
         depths, deepest = self._depths, 0
@@ -238,7 +238,7 @@ class Guarded(pickle._Unpickler):
         target, keys = self.stack[-1], items[::2]
         require(len(items) % 2 == 0, "a key in its pickle has no value")
         self._is_users(target, "sets an item of", _DICTS, items)
-        self._hashing(keys, len(target) if type(target) in _DICTS else 0)
+        self._hashing(keys, target)
         if type(target) is StandIn:
             target.contents.append(target := {})
         for key, value in zip(keys, items[1::2]):
@@ -248,7 +248,7 @@ class Guarded(pickle._Unpickler):
         items = self.pop_mark()
         target = self.stack[-1]
         require(type(target) is set, "its pickle adds to what is not a set")
-        self._hashing(items, len(target))
+        self._hashing(items, target)
         self._holds(target, items).update(items)
 
     def _pop(self, count: int) -> list[Any]:
@@ -320,8 +320,7 @@ def load_trusted(file: Any, context: Context, module: Any) -> Any:
             if not full.startswith("torch."):
                 renamed = full.startswith("numpy._core.")
                 return super().find_class(full.removesuffix(f".{name}") if renamed else module, name)
-            if full not in _names.torch_objects:
-                importlib.import_module("ndtensor.torch.serialization")  # it registers its classes
+            _names.meet_torch(needed=True)
             if full not in _names.torch_objects:
                 raise LoadError(
                     f"it needs {printable(full)}, which ndtensor does not have; name a class to use for it with "

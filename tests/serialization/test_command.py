@@ -1,0 +1,84 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import dask
+import pytest
+
+import ndtensor as xp
+from ndtensor._cli import main
+from ndtensor.serialization import _source
+from tests.serialization.samples import DATA, FROM_PYTORCH, SUFFIXES, bits, same, training_state
+
+
+def run(capsys, *arguments):
+    return main(list(map(str, arguments))), *capsys.readouterr()
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_inspect(suffix, capsys):
+    status, out, _ = run(capsys, "inspect", DATA / "saved-0.1" / f"state{suffix}")
+    rows = [" ".join(line.split()) for line in out.splitlines()]
+    assert not status and rows[-1] == "7 tensors, 37 elements, 198 B"
+    assert {"model.fc.tied (4, 3) float32 48 B", "model.half (2,) bfloat16 4 B", "epoch 3"} <= set(rows)
+
+
+def test_inspect_reads_no_data_and_runs_no_class(capsys, monkeypatch):
+    monkeypatch.delattr(_source.Source, "promise")
+    entries = json.loads(run(capsys, "inspect", "--json", FROM_PYTORCH / "whole_model.pt")[1])["entries"]
+    assert {"key": "4", "value": "<torch.nn.modules.linear.Linear>"} in entries
+    assert {"key": "4.weight", "shape": [5, 16], "dtype": "float32", "bytes": 320, "kind": "strided"} in entries
+
+
+def test_inspect_keeps_text_from_steering_the_terminal(capsys, tmp_path):
+    ring = {"\x1b[2J\n": "\x1b]0;title\a"}
+    ring["self"] = ring
+    xp.save(ring, tmp_path / "a.pt")
+    out = run(capsys, "inspect", tmp_path / "a.pt")[1]
+    assert "\x1b" not in out and r"\x1b[2J\n" in out and "<dict of 2>" in out
+
+
+def test_convert_through_every_format(capsys, tmp_path):
+    source = DATA / "saved-0.1" / "state.pt"
+    for suffix in SUFFIXES[::-1]:
+        status, _, bar = run(capsys, "convert", source, source := tmp_path / f"a{suffix}")
+        assert not status and "100%" in bar
+    same(xp.load(source), training_state())
+
+
+def test_convert_drops_nothing_unless_told_to(capsys, tmp_path):
+    source, target = FROM_PYTORCH / "training_full.pth.tar", tmp_path / "a.safetensors"
+    status, _, message = run(capsys, "convert", source, target)
+    assert status == 1 and "Namespace" in message and "--tensors-only" in message and not target.exists()
+    run(capsys, "convert", source, target, "--key", "model")
+    same(xp.load(target), xp.load(source)["model"])
+    run(capsys, "convert", FROM_PYTORCH / "whole_model.pt", target, "--tensors-only")
+    assert xp.load(target)["4.weight"].shape == (5, 16)
+
+
+def test_convert_does_not_launder_damage(capsys, tmp_path):
+    xp.save(x := xp.arange(100), path := tmp_path / "a.pt")
+    path.write_bytes(path.read_bytes().replace(bits(x[50:52]), bits(x[60:62])))
+    with dask.config.set({"ndtensor.chunk-size": 80}):
+        status, _, message = run(capsys, "convert", path, tmp_path / "b.npy")
+    assert status == 1 and "checksum" in message
+
+
+def test_errors_take_one_line(capsys, tmp_path):
+    good = shutil.copy(FROM_PYTORCH / "state_dict.pth", tmp_path)
+    for arguments, cause in [
+        (["inspect", tmp_path / "none.pt"], "No such file"),
+        (["inspect", FROM_PYTORCH / "lfs_pointer.bin"], "LFS"),
+        (["convert", good, tmp_path / "a.safetensor"], "names no format"),
+        (["convert", good, tmp_path / "a.pt", "--key", "nope"], "0.weight"),
+        (["convert", FROM_PYTORCH / "whole_model.pt", tmp_path / "a.pt"], "--trust"),
+    ]:
+        status, out, message = run(capsys, *arguments)
+        assert (status, out, message.count("\n")) == (1, "", 1) and cause in message
+
+
+def test_info():
+    out = subprocess.check_output([sys.executable, "-m", "ndtensor", "info"], text=True)
+    rows = {" ".join(line.split()) for line in out.splitlines()}
+    assert {"dask dask", f"ndtensor {xp.get_num_threads()}", f"ndtensor {xp.__version__}"} <= rows
