@@ -72,8 +72,8 @@ def may_overlap(one: Window, other: Window) -> bool:
     return bool(start < other_start + other.buffer.nbytes() and other_start < start + one.buffer.nbytes())
 
 
-def filled(shape: tuple[int, ...], value: np.generic) -> Native:
-    """``full``. CuPy's ``fill``, and so its ``asarray`` of a scalar, loses the sign of a zero."""
+def filled(shape: tuple[int, ...], value: Any) -> Native:
+    """``full`` for a NumPy scalar. CuPy's ``fill``, and so its ``asarray`` of a scalar, loses the sign of a zero."""
     out = cupy.empty(shape, value.dtype)
     cupy.copyto(out, value)
     return out

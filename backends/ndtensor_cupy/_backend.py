@@ -54,7 +54,7 @@ class CuPyBackend(WindowBackend):
         if name in _routines.MOVERS:
             return with_scalars(self, name, dtype, _on_windows(_routines.MOVERS[name]))
         # cuBLAS accumulates a float16 product in float32 by itself.
-        widened = is_half(dtype) and name != "nextafter" and (name, dtype) != ("matmul", np.float16)
+        widened = is_half(dtype) and name != "nextafter" and (name, dtype.name) != ("matmul", "float16")
         work = SINGLE if widened else dtype
         function = _ROUTINES.get(name) or _elementwise.find(name, work)
         if function is None:

@@ -38,7 +38,7 @@ def _floor_divide(x1: Native, x2: Native) -> Native:
 
 def _integer_power(x1: Native, x2: Native) -> Native:
     result = cupy.power(x1, x2)
-    if result.size and (x2 if isinstance(x2, np.generic) else x2.min()) < 0:
+    if result.size and x2.min() < 0:
         raise ValueError("Integers to negative integer powers are not allowed.")
     return result
 

@@ -132,7 +132,7 @@ class BackendContract:
             x.view(xp.complex128).imag[1, 1] = -1.0
             found.append([x, *views, *[(view.stride(), view.storage_offset()) for view in views]])
             _require(x[1].data_ptr() - x.data_ptr() == 96, "addresses must count bytes")
-        self._agree("views", *found)
+        self._agree("views", found[0], found[1])
 
     def test_writes(self) -> None:
         """An overlapping write reads old values, the last of several values is kept, and scalars are exact."""
@@ -143,7 +143,7 @@ class BackendContract:
             x[[0, 4, 0, -2]] = xp.asarray([7.0, 8.0, 9.0, 10.0], device=x.device)
             x[x < 1] = -0.0
             found.append([x, xp.signbit(x)])
-        self._agree("writes", *found)
+        self._agree("writes", found[0], found[1])
 
     def test_a_bad_write_changes_nothing(self) -> None:
         """Indices out of range, shapes that do not fit and read-only views raise."""
