@@ -76,7 +76,12 @@ def test_mixed_devices(op, code, other, two_gpus):
 def test_what_combines_with_a_gpu_tensor(gpu):
     x = xp.zeros(3, device=gpu)
     x[xp.asarray([0, 2])] = np.array([1.0, 2.0])
-    assert_close(x * xp.asarray(2.0), xp.asarray([2.0, 0.0, 4.0], device=gpu))
+    assert_close(x * xp.asarray(2.0) + [0, 1, 0], xp.asarray([2.0, 1.0, 4.0], device=gpu))
+    with xp.device(gpu):
+        assert xp.add(x.cpu(), [0, 1, 0]).device == "cpu"
+    for stray in (np.ones(3), [xp.ones(3)]):
+        with pytest.raises(MixedDevicesError):
+            x + stray
 
 
 def test_values_reach_numpy_only_when_asked(gpu):
