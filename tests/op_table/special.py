@@ -45,6 +45,7 @@ CASES = [
     *each("polygamma zeta yn expn pdtr pdtrc", 2, between=(1.0, 3.0)),
     case("erf", label="batch", shape=(B, 2)),
     *each("xlogy gammainc", arity=2, label="batch", shape=(B, 1)),
+    *each("jv yv iv kv", 1.5, between=(1.0, 3.0)),
     case("expn", 0, label="0"),
     case("pdtri", 2, between=UNIT),
     *each("bdtr bdtrc bdtri nbdtr nbdtrc nbdtri lpmv", 2, 5, between=(0.2, 0.7)),

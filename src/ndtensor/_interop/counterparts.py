@@ -209,7 +209,8 @@ def for_ufunc(ufunc: np.ufunc) -> Function | None:
     if getattr(np, name, None) is not ufunc:
         name = "zeta" if name in ("_zeta", "_riemann_zeta") else name
         is_special = getattr(sys.modules.get("scipy.special._ufuncs"), ufunc.__name__, None) is ufunc
-        return getattr(xp.special, name) if is_special and name in xp.special.__all__ else None
+        home = xp if name in ("expm1", "log1p") else xp.special
+        return getattr(home, name) if is_special and name in home.__all__ else None
     formulas: dict[str, Function] = {
         "divmod": lambda x1, x2: (xp.floor_divide(x1, x2), xp.remainder(x1, x2)),
         "fabs": lambda x: xp.copysign(x, 1.0),

@@ -19,7 +19,6 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._interop import counterparts
 from ndtensor._interop.counterparts import Function, Unsupported, stored
 from ndtensor._ops.departures import departure
-from ndtensor._ops.exchange import numpy
 
 _OF_LAYOUT = frozenset(
     {"can_cast", "common_type", "diag_indices_from", "iscomplexobj", "isrealobj", "ndim", "result_type", "shape"}
@@ -35,16 +34,6 @@ _TAKE_LIKE = frozenset(
 """Functions that come here only for ``like=``."""
 
 _PLAIN = frozenset({Tensor, np.ndarray, float, int, np.float64})
-
-
-def to_numpy(x: Tensor, /) -> np.ndarray[Any, Any]:
-    """``numpy()``, under the name that Matplotlib and xarray look for."""
-    return numpy(x)
-
-
-def strides(x: Tensor, /) -> tuple[int, ...]:
-    """``stride()`` in bytes, as NumPy counts it."""
-    return x._kind.backend.strides(x._data)
 
 
 def _is_nest(item: Any) -> bool:

@@ -247,7 +247,7 @@ def cumulative_prod(
 
 
 def diff(
-    x: Tensor, /, *, axis: int = -1, n: int = 1, prepend: Operand | None = None, append: Operand | None = None
+    x: Tensor, /, n: int = 1, axis: int = -1, *, prepend: Operand | None = None, append: Operand | None = None
 ) -> Tensor:
     """The ``n``-th difference along an axis, after joining ``prepend`` and ``append`` to its ends."""
     x = as_tensor(x, "diff")

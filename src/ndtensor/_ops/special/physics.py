@@ -106,6 +106,26 @@ def k1e(x: Tensor, /) -> Tensor:
     """``exp(x) * k1(x)``."""
 
 
+@special(None, lambda g, x1, x2: g * (jv(x1 - 1, x2) - jv(x1 + 1, x2)) / 2)
+def jv(v: Operand, x: Operand, /) -> Tensor:
+    """The Bessel function of the first kind, of real order ``v``."""
+
+
+@special(None, lambda g, x1, x2: g * (yv(x1 - 1, x2) - yv(x1 + 1, x2)) / 2)
+def yv(v: Operand, x: Operand, /) -> Tensor:
+    """The Bessel function of the second kind, of real order ``v``."""
+
+
+@special(None, lambda g, x1, x2: g * (iv(x1 - 1, x2) + iv(x1 + 1, x2)) / 2)
+def iv(v: Operand, x: Operand, /) -> Tensor:
+    """The modified Bessel function of the first kind, of real order ``v``."""
+
+
+@special(None, lambda g, x1, x2: g * (kv(x1 - 1, x2) + kv(x1 + 1, x2)) / -2)
+def kv(v: Operand, x: Operand, /) -> Tensor:
+    """The modified Bessel function of the second kind, of real order ``v``."""
+
+
 @special(lambda g, x: -g * exp(-x) / x, domain=FLOATING)
 def exp1(x: Tensor, /) -> Tensor:
     """The exponential integral E1."""

@@ -1,0 +1,52 @@
+"""What code that is written for NumPy asks of the result of a NumPy function, which may now be a tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ndtensor._core.convert import Operand
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops import arithmetic, exchange, rearranging
+
+
+class Flat:
+    """The elements of a tensor in C order, to read or to write."""
+
+    def __init__(self, x: Tensor) -> None:
+        self._x = x
+
+    def __len__(self) -> int:
+        return int(self._x.size)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self[:])
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return rearranging.ravel(self._x)[key].clone()
+
+    def __setitem__(self, key: Any, value: Operand) -> None:
+        x = rearranging.atleast_1d(self._x)
+        places = np.arange(*key.indices(x.size)) if isinstance(key, slice) else np.arange(x.size)[key]
+        x[np.unravel_index(places, x.shape)] = value
+
+
+def to_numpy(x: Tensor, /) -> np.ndarray[Any, Any]:
+    """``numpy()``, under the name that Matplotlib and xarray look for."""
+    return exchange.numpy(x)
+
+
+def strides(x: Tensor, /) -> tuple[int, ...]:
+    """``stride()`` in bytes, as NumPy counts it."""
+    return x._kind.backend.strides(x._data)
+
+
+ATTRIBUTES = {
+    "conjugate": arithmetic.conj,
+    "copy": rearranging.copy,
+    "flat": property(Flat),
+    "strides": property(strides),
+    "to_numpy": to_numpy,
+}
