@@ -221,16 +221,18 @@ def as_values(value: Any, like: Tensor, name: str) -> Any:
     return as_operand(value, name)
 
 
-def _beside(operands: Sequence[Any], listed: Any, name: str) -> Any:
-    """Listed numbers have no device of their own, so they go where the tensors among ``operands`` are."""
-    places = [x._kind.place for x in operands if isinstance(x, Tensor)] or [devices.place(None)]
+def beside(operands: Sequence[Any], x: Any, name: str) -> Any:
+    """Listed numbers have no device, so they go where the tensors among ``operands`` are. Any other ``x`` is kept."""
+    if not isinstance(x, _SEQUENCES):
+        return x
+    places = [each._kind.place for each in operands if isinstance(each, Tensor)] or [devices.place(None)]
     with next((place for place in places if not place.is_cpu), places[0]).device:
-        return as_operand(listed, name)
+        return as_operand(x, name)
 
 
 def as_operands(name: str, operands: Sequence[Any], domain: Domain = ANY) -> list[Any]:
     """Tensors and Python scalars, one at least a tensor, in one dtype and place."""
-    found = [_beside(operands, x, name) if isinstance(x, _SEQUENCES) else as_operand(x, name) for x in operands]
+    found = [as_operand(beside(operands, x, name), name) for x in operands]
     if not any(isinstance(x, Tensor) for x in found):
         found[0] = as_tensor(found[0], name)
     return unify(name, found, domain)
