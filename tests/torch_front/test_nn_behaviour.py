@@ -187,6 +187,11 @@ def test_is_causal_needs_no_mask():
     assert not torch.equal(layer(x, is_causal=True), layer(x))
 
 
+def test_lazy_probabilities_out_of_range_give_nan():
+    losses = F.binary_cross_entropy(torch.tensor([0.5, 2.0]).to("dask"), torch.ones(2), reduction="none")
+    assert losses.isnan().tolist() == [False, True]
+
+
 def ones(*shape):
     return torch.ones(shape)
 

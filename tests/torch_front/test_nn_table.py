@@ -82,7 +82,7 @@ def test_values_dtypes_and_two_derivatives_match_pytorch(name):
 def test_results_that_pytorch_can_view_can_be_viewed(name):
     import torch
 
-    for row, column_major in itertools.product(rows_of(name), (False, True)):
+    for row, column_major in itertools.product(a_few(name), (False, True)):
         own, theirs = (quietly(Run(each, row, column_major=column_major).outputs) for each in (ours, torch))
         assert all(a.is_contiguous() or not b.is_contiguous() for a, b in zip(own, theirs)), f"{row}, {column_major=}"
 

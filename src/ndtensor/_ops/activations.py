@@ -78,10 +78,12 @@ def _logsumexp(x: Tensor, axis: tuple[int, ...]) -> Tensor:
         return log(total(exp(x - peak), axis)) + peak
 
 
+def _log_softmax_rule(g: Tensor, y: Tensor, axis: tuple[int, ...]) -> Tensor:
+    return g - exp(y) * total(g, axis)
+
+
 _SOFTMAX = Composite("softmax", _softmax, Rule(lambda g, y, axis: y * (g - total(g * y, axis)), reach=whole_lanes))
-_LOG_SOFTMAX = Composite(
-    "log_softmax", _log_softmax, Rule(lambda g, y, axis: g - exp(y) * total(g, axis), reach=whole_lanes)
-)
+_LOG_SOFTMAX = Composite("log_softmax", _log_softmax, Rule(_log_softmax_rule, reach=whole_lanes))
 _LOGSUMEXP = Composite("logsumexp", _logsumexp, Rule(lambda g, x, y: g * exp(x - y), reach=unchanged))
 
 
