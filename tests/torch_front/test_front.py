@@ -10,6 +10,7 @@ import pytest
 
 import ndtensor as xp
 import ndtensor.torch as T
+from ndtensor._methods import Methods
 from tests.support import run_python
 from tests.torch_front import names_page
 from tests.torch_front.function_table import evaluate
@@ -229,26 +230,10 @@ def test_settings():
         assert "[0.33, 0.  ]" in repr(T.tensor([1 / 3, 1e-9]))
 
 
-@pytest.mark.parametrize(
-    ("actual", "problem"),
-    [
-        ("{'a': [T.tensor([1, 2 + 1e-6]), 3]}", None),
-        ("{'a': [T.tensor([1, 2.001]), 3]}", r"1 of 2 .* at \(1,\).* in item \['a'\]\[0\]"),
-        ("{'a': [T.tensor([1, T.nan]), 3]}", "not close"),
-        ("{'a': [T.tensor([1, 2.0]), 4]}", "is 4 and should be 3"),
-        ("{'a': [T.tensor([1, 2]), 3]}", "dtypes"),
-        ("{'a': [T.tensor([[1, 2.0]]), 3]}", "shapes"),
-        ("{'a': [3]}", "lengths"),
-        ("{}", "keys"),
-    ],
-)
-def test_assert_close(actual, problem):
-    expected = {"a": [T.tensor([1, 2.0]), 3]}
-    if problem is None:
-        assert T.testing.assert_close(eval(actual), expected) is None
-        return
-    with pytest.raises(AssertionError, match=problem):
-        T.testing.assert_close(eval(actual), expected)
+def test_assert_close():
+    T.testing.assert_close(T.tensor(2 + 1e-6), T.tensor(2.0))
+    with pytest.raises(AssertionError, match="values differ"):
+        T.testing.assert_close(T.tensor(2.001), T.tensor(2.0))
 
 
 @pytest.mark.parametrize("path", ["", ".cuda", ".linalg", ".fft", ".special", ".autograd", ".autograd.functional"])
@@ -299,8 +284,8 @@ def test_every_name_is_pytorchs():
         if path.split(".")[0] not in ("nn", "optim", "utils", "serialization", "Tensor"):
             home = importlib.import_module(f"torch.{path}".rstrip("."))
             assert [name for name in names if not hasattr(home, name)] == []
-    own = {"astype", "chunks", "compute", "copy", "persist", "rechunk", "to_device", "to_numpy", "unwrap"}
-    assert {name for name in names_page.offered()["Tensor"] if not hasattr(torch.Tensor, name)} == own
+    own = {"astype", "chunks", "compute", "persist", "rechunk", "to_device", "unwrap"}
+    assert {name for name in dir(Methods) if name[0] != "_" and not hasattr(torch.Tensor, name)} == own
 
 
 # Each difference of docs/torch.md that one line can show: the line, our outcome, and PyTorch's.

@@ -12,6 +12,7 @@ import pytest
 
 import ndtensor as xp
 import ndtensor.torch as front
+from ndtensor._methods import Methods
 from tests.torch_front.function_table import ROWS, as_method, evaluate
 
 BESIDE_THE_TABLE = ("test_sampling.py", "test_front.py")
@@ -193,5 +194,5 @@ def test_every_method_has_a_row():
     ]
     beside += [path.read_text(encoding="utf-8") for folder in folders[1:] for path in folder.glob("*.py")]
     covered = set(re.findall(r"(?<!\bT)\.(\w+)", " ".join([*ROWS, *METHODS, *IN_PLACE, *beside])))
-    elsewhere = "chunks compute copy cuda persist pin_memory rechunk to_device to_numpy unwrap"
-    assert {name for name in dir(xp.Tensor) if name[0] != "_"} - covered <= set(elsewhere.split())
+    elsewhere = "chunks compute cuda persist pin_memory rechunk to_device unwrap"
+    assert {name for name in dir(Methods) if name[0] != "_"} - covered <= set(elsewhere.split())

@@ -21,7 +21,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 _add_in_place, _subtract_in_place = in_place(arithmetic.add), in_place(arithmetic.subtract)
 
 
-def by_name(function: Callable[[Tensor, Operand], Tensor]) -> Callable[[Tensor, Arg(Operand, "other")], Tensor]:
+def by_name(function: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Arg(Operand, "other")], Tensor]:
     """The method for a function of two operands, which lets the second be given as ``other=``."""
 
     def method(x: Tensor, /, other: Operand) -> Tensor:

@@ -42,7 +42,7 @@ from ndtensor._core.size import Size
 from ndtensor._methods import sampling as _generators
 from ndtensor._methods.defaults import get_default_dtype, memory_format, set_default_dtype
 from ndtensor._methods.sampling import Generator
-from ndtensor.torch import _front, autograd, backends, cuda, fft, linalg, random, special, testing
+from ndtensor.torch import _front, autograd, backends, cuda, fft, linalg, random, special
 from ndtensor.torch._algebra import *
 from ndtensor.torch._creation import *
 from ndtensor.torch._pointwise import *
@@ -71,6 +71,7 @@ if _typing.TYPE_CHECKING:
     from ndtensor.torch import nn as nn
     from ndtensor.torch import optim as optim
     from ndtensor.torch import serialization as serialization
+    from ndtensor.torch import testing as testing
     from ndtensor.torch import utils as utils
     from ndtensor.torch.nn.functional import celu as celu
     from ndtensor.torch.nn.functional import conv1d as conv1d
@@ -86,7 +87,7 @@ if _typing.TYPE_CHECKING:
     bfloat16: _dtypes.DType
 else:
     # These load on first use, as does bfloat16.
-    _SUBMODULES = ("nn", "optim", "serialization", "utils")
+    _SUBMODULES = ("nn", "optim", "serialization", "testing", "utils")
     _BORROWED = dict.fromkeys(("load", "save"), "serialization") | dict.fromkeys(
         ("celu", "conv1d", "conv2d", "conv_transpose2d", "cosine_similarity", "pairwise_distance", "prelu", "selu"),
         "nn.functional",
