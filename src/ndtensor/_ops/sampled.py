@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Axes
-from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors, cast_real, track
+from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors, beside, cast_real, track
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.graph import is_recorded
@@ -65,7 +65,7 @@ def interp(
     Beyond the ends it is ``left`` and ``right``, by default the end values. At a knot the slope is that to its right.
     """
     at, knots = as_tensors("interp", (x, xp), REAL_FLOATING)
-    values = as_tensor(fp, "interp", FLOATING)
+    values = as_tensor(beside([at], fp, "interp"), "interp", FLOATING)
     if knots.ndim != 1 or knots.shape != values.shape or not knots.size:
         raise ValueError(f"interp: xp and fp must be 1-D, alike and not empty; got {knots.shape} and {values.shape}")
     if period is not None:

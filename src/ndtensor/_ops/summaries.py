@@ -7,7 +7,7 @@ from typing import Any
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Axes
-from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors
+from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors, beside
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.operands import FLOATING, ORDERED, REAL_FLOATING, REAL_NUMERIC, Domain, cast, common_place
 from ndtensor._core.tensor import Tensor
@@ -60,7 +60,7 @@ def average(
 
 
 def _observation_weights(what: str, given: Any, x: Tensor) -> Tensor:
-    w = cast(as_tensor(given, "cov", ORDERED), dtypes.real_of(x.dtype))
+    w = cast(as_tensor(beside([x], given, "cov"), "cov", ORDERED), dtypes.real_of(x.dtype))
     if w.shape != x.shape[1:]:
         raise ValueError(f"cov: {what} needs one value for each of {x.shape[1]} observations, got shape {w.shape}")
     if bool((w < 0).any()):
@@ -117,7 +117,7 @@ def corrcoef(x: Tensor, /, y: Tensor | None = None, rowvar: bool = True) -> Tens
 def _tally(name: str, slots: Tensor, weights: Any, length: int) -> Tensor:
     if weights is None:
         amounts = broadcast_to(slots.new_ones(()), slots.shape)
-    elif (amounts := as_tensor(weights, name, FLOATING)).shape != slots.shape:
+    elif (amounts := as_tensor(beside([slots], weights, name), name, FLOATING)).shape != slots.shape:
         raise ValueError(f"{name}: the weights have shape {amounts.shape}, but the values have {slots.shape}")
     device = common_place(name, (slots, amounts)).device
     wide = amounts.dtype if weights is None else dtypes.promote(amounts.dtype, dtypes.float64, name)
@@ -157,7 +157,7 @@ def histogram(
 ) -> tuple[Tensor, Tensor]:
     """The count in each bin, and the edges. ``bins`` is their number or their edges; the last bin is closed."""
     x = widened(as_tensor(x, "histogram", REAL_FLOATING))
-    edges = as_tensor(bins, "histogram", ORDERED)
+    edges = as_tensor(beside([x], bins, "histogram"), "histogram", ORDERED)
     if not edges.ndim:
         edges = _even_edges(x, checks.count("histogram", "bins", bins, 1), range)
     elif range is not None or edges.ndim > 1 or not edges.size or bool((edges[1:] < edges[:-1]).any()):
@@ -169,7 +169,7 @@ def histogram(
 
 def digitize(x: Tensor, /, bins: Operand, right: bool = False) -> Tensor:
     """The index of the bin of each element. ``bins`` ascend or descend, and hold their right edge if ``right``."""
-    edges = as_tensor(bins, "digitize", ORDERED)
+    edges = as_tensor(beside([x], bins, "digitize"), "digitize", ORDERED)
     side: Any = "left" if right else "right"
     if edges.ndim != 1 or not bool((edges[1:] < edges[:-1]).any()):
         return searchsorted(edges, x, side=side)
