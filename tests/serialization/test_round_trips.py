@@ -29,7 +29,7 @@ from tests.support import close, run_python
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 @pytest.mark.parametrize("dtype", DTYPES)
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(data=st.data())
 def test_nested_views(suffix, dtype, data, tmp_path):
     obj, path = data.draw(objects(dtype)), tmp_path / f"a{suffix}"

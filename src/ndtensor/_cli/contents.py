@@ -27,7 +27,7 @@ def children(obj: Any) -> list[tuple[Any, Any]] | None:
     if isinstance(obj, argparse.Namespace | types.SimpleNamespace):
         return list(vars(obj).items())
     if isinstance(obj, StandIn):
-        found = []
+        found: list[tuple[Any, Any]] = []
         for at, part in enumerate(obj.contents):
             found += part.items() if type(part) is dict else [(at, part)]
         tables = [

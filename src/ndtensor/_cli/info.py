@@ -38,7 +38,7 @@ def run() -> None:
         default = f"unavailable ({error})"
     pools = {f"{pool['internal_api']} ({pool['num_threads']})" for pool in threadpoolctl.threadpool_info()}
     versions = {package: _version(package) for package in _PACKAGES}
-    sections = {
+    sections: dict[str, dict[str, object]] = {
         "devices": {**{name: _devices(name) for name in backend_names()}, "default": default},
         "threads": {"ndtensor": ndtensor.get_num_threads(), "libraries": ", ".join(sorted(pools)) or "none found"},
         "versions": {

@@ -31,7 +31,7 @@ class Request(NamedTuple):
     verify: bool = False  # check every checksum first, which a lazy read in chunks cannot do
 
 
-def _path_of(caller: str, f: Any, methods: tuple[str, ...]) -> str | None:
+def _path_or_file(caller: str, f: Any, methods: tuple[str, ...]) -> str | IO[bytes]:
     if isinstance(f, str | bytes | os.PathLike):
         if isinstance(f, bytes) and (b"\0" in f or len(f) > 4096):
             raise TypeError(f"{caller}: got the bytes of a file in place of its path; wrap them in io.BytesIO")
@@ -41,7 +41,8 @@ def _path_of(caller: str, f: Any, methods: tuple[str, ...]) -> str | None:
     if not all(hasattr(f, method) for method in methods):
         wanted = ", ".join(methods)
         raise TypeError(f"{caller}: f must be a path or a binary file with {wanted}, got a {type(f).__name__}")
-    return None
+    file: IO[bytes] = f
+    return file
 
 
 def _flag(caller: str, name: str, value: object) -> bool:
@@ -67,8 +68,8 @@ def save(
     """
     from ndtensor.serialization import _formats
 
-    path = _path_of("save", f, ("write",))
-    kind = format_for(getattr(f, "name", None) if path is None else path)
+    target = _path_or_file("save", f, ("write",))
+    kind = format_for(getattr(target, "name", target))
     if not hasattr(pickle_module, "Pickler"):
         raise TypeError(f"save: pickle_module must be a module with a Pickler, got {pickle_module!r}")
     if type(pickle_protocol) is not int or pickle_protocol not in (-1, *range(2, pickle.HIGHEST_PROTOCOL + 1)):
@@ -76,7 +77,7 @@ def save(
     if kind != "torch" and (pickle_module is not pickle or pickle_protocol != 2):
         raise ValueError(f"save: the {kind} format holds no pickle, so leave out pickle_module and pickle_protocol")
     protocol = pickle.HIGHEST_PROTOCOL if pickle_protocol < 0 else pickle_protocol
-    _formats.write(kind, obj, f if path is None else path, pickle_module, protocol, _flag("save", "compact", compact))
+    _formats.write(kind, obj, target, pickle_module, protocol, _flag("save", "compact", compact))
 
 
 def load(
@@ -113,11 +114,11 @@ def read(f: FileLike, request: Request) -> tuple[str, Any]:
     """The name of a file's format, and its contents."""
     from ndtensor.serialization import _formats
 
-    path = _path_of("load", f, ("read", "seek", "tell"))
-    if path is None and request.mapped:
+    source = _path_or_file("load", f, ("read", "seek", "tell"))
+    if request.mapped and not isinstance(source, str):
         raise ValueError("load: mmap=True needs a path, not a file object")
     try:
-        return _formats.read(f if path is None else path, request)
+        return _formats.read(source, request)
     except LoadError as error:
-        error.args = (f"load: {'the stream' if path is None else repr(path)}: {error}",)
+        error.args = (f"load: {repr(source) if isinstance(source, str) else 'the stream'}: {error}",)
         raise

@@ -30,7 +30,9 @@ def require(condition: object, cause: str) -> None:
 
 def printable(text: str, limit: int = 200) -> str:
     """Text from a file, in a form that cannot steer a terminal."""
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
+    shown = text[:limit]
+    if not shown.isprintable():
+        shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
     return shown + "..." * (len(text) > limit)
 
 

@@ -36,7 +36,8 @@ def write(kind: str, obj: Any, target: str | IO[bytes], pickle_module: Any, prot
     job: Callable[[Any], None]
     job = _torch_writer.prepare(obj, pickle_module, protocol, compact) if kind == "torch" else _PREPARERS[kind](obj)
     with _target.new_file(target) if isinstance(target, str) else contextlib.nullcontext(target) as file:
-        job(file if kind == "hdf5" else _target.writer(file))
+        sink: Any = file if kind == "hdf5" else _target.writer(file)
+        job(sink)
         if hasattr(file, "flush"):
             file.flush()
 

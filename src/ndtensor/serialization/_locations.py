@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import math
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -83,28 +83,40 @@ class Locator:
 
     def restore(self, stored: Stored, tag: str) -> Tensor:
         """A tensor that spans the whole of its storage."""
-        on_cpu = functools.cache(stored.now)
+        read: list[Tensor] = []
+
+        def on_cpu() -> Tensor:
+            if not read:
+                read.append(stored.now())
+            return read[0]
+
         if self._function is not None:
             result = self._function(untyped_storage(on_cpu()), tag)
             if result is not None:
                 return _returned("map_location", result, on_cpu())
         tag = self._all or self._table.get(tag, tag)
         kind = tag.partition(":")[0]
-        known = kind in backend_names()
-        if not (known and get_backend(kind).lazy):  # asking the packages would mean reading the data
-            for package in _packages:
-                if not known or package.priority < (_CPU_PRIORITY if kind == "cpu" else _OTHER_PRIORITY):
-                    result = package.deserializer(untyped_storage(on_cpu()), tag)
-                    if result is not None:
-                        return _returned("a registered deserializer", result, on_cpu())
+        for package in _packages:
+            if package.priority < _own_priority(kind):
+                result = package.deserializer(untyped_storage(on_cpu()), tag)
+                if result is not None:
+                    return _returned("a registered deserializer", result, on_cpu())
         try:
-            place = devices.place(tag)
+            place = devices.cpu() if tag == "cpu" else devices.place(tag)
         except (ValueError, RuntimeError, ImportError) as error:
             raise LoadError(
                 f"its data is bound for the device '{printable(tag)}', which this machine does not have; "
                 'pass map_location="cpu"'
             ) from error
-        return on_cpu().to(place.device) if on_cpu.cache_info().currsize else stored.on(place)
+        return on_cpu().to(place.device) if read else stored.on(place)
+
+
+def _own_priority(kind: str) -> float:
+    if kind not in backend_names():
+        return math.inf
+    if get_backend(kind).lazy:  # asking a package would mean reading the data
+        return -math.inf
+    return _CPU_PRIORITY if kind == "cpu" else _OTHER_PRIORITY
 
 
 def _spelling(location: object) -> str:

@@ -12,7 +12,7 @@ from ndtensor._core import devices, dtypes
 from ndtensor._core.convert import from_host
 from ndtensor._core.dtypes import DType
 from ndtensor._core.geometry import Geometry
-from ndtensor._core.storage import Storage, alias, geometry_of, storage_of
+from ndtensor._core.storage import Storage, alias, storage_of
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor._methods.memory import TypedStorage, UntypedStorage, flat_alias
 from ndtensor._ops.arithmetic import conj, negative
@@ -50,18 +50,19 @@ def are_counts(values: Any) -> bool:
 
 
 def geometry(dtype: Any, offset: Any, size: Any, stride: Any) -> Geometry:
-    require(isinstance(dtype, np.dtype) and dtype.isnative and dtype.name in _names.DTYPE_NAMES, "a dtype is unknown")
+    require(isinstance(dtype, np.dtype), "a dtype is unknown")
+    dtype = dtypes.as_dtype(dtype, "load")
     counts = is_count(offset) and are_counts(size) and are_counts(stride) and len(size) == len(stride)
     require(counts, "a tensor has a bad offset, size or stride")
     unit = dtype.itemsize
     require(math.prod(n or 1 for n in size) * unit < 1 << 63, "a tensor has an impossible size")
     steps = tuple(step * unit if step * unit < 1 << 63 or n > 1 else unit for n, step in zip(size, stride))
-    return Geometry(dtypes.as_dtype(dtype, "load"), tuple(size), steps, offset * unit)
+    return Geometry(dtype, tuple(size), steps, offset * unit)
 
 
 def _flagged(x: Tensor, requires_grad: Any) -> Tensor:
     require(type(requires_grad) is bool, "requires_grad is not a boolean")
-    require(x._kind.floating or not requires_grad, f"a tensor of {x.dtype} requires grad")
+    require(x._kind.floating or not requires_grad, "a tensor that is not floating-point requires grad")
     return x.requires_grad_(requires_grad)
 
 
@@ -145,7 +146,7 @@ class Rebuilder:
         if 0 in view.shape:
             view = view._replace(strides=tuple(min(step, 1 << 40) for step in view.strides), offset=0)
         require(view.span()[1] <= flat.nbytes, "a tensor reaches outside its storage")
-        view = view._replace(offset=view.offset + geometry_of(flat).offset)
+        view = view._replace(offset=view.offset + flat._kind.backend.offset(flat._data, storage_of(flat).anchor))
         if marks is not None:
             require(type(marks) is dict and marks.keys() <= {"conj", "neg"}, "a tensor has unknown metadata")
             flat = self._with_signs(flat, view.dtype, marks.get("conj") is True, marks.get("neg") is True)

@@ -39,7 +39,8 @@ class _Id(NamedTuple):
 
 def _parse_id(pid: Any) -> _Id:
     require(type(pid) is tuple and len(pid) in (5, 6), "a storage has a malformed id")
-    word, kind, key, tag, count, *more = (x.decode("latin1") if type(x) is bytes else x for x in pid)
+    parts: list[Any] = [x.decode("latin1") if type(x) is bytes else x for x in pid]
+    word, kind, key, tag, count, *more = parts
     if type(kind) is StandIn:
         raise refusal(kind.name)
     sound = type(word) is type(key) is type(tag) is str and type(kind) is StorageClass and is_count(count)
@@ -139,7 +140,7 @@ class _Checkpoint:
             self._storages[found.key] = found, self._restore(found)
         first, whole = self._storages[found.key]
         require(first.size == found.size and first.dtype == found.dtype, "two ids of one storage disagree")
-        flat = flat_alias(whole, found.dtype)
+        flat = whole if whole.ndim == 1 and whole.dtype == found.dtype else flat_alias(whole, found.dtype)
         return (TypedStorage if found.typed else UntypedStorage)(flat[found.window] if found.window else flat)
 
     def load(self, file: Any) -> Any:
@@ -169,13 +170,12 @@ def load_zip(archive: Archive, request: Request) -> Any:
     if int(version) > _NEWEST_VERSION:
         raise LoadError(f"it has version {int(version)} of the checkpoint format, which is too new")
     require(order in (b"little", b"big"), "its byte order is neither little nor big")
-    for name in archive.entries:
-        archive.extent(name)  # a record whose name is damaged would pass for absent
+    extents = {name: archive.extent(name) for name in archive.entries}  # a damaged name would pass for absent
     data = archive.read(f"{folder}data.pkl", request.trusted)
     return _Checkpoint(
         archive.source,
         request,
-        lambda key: archive.extent(f"{folder}data/{key}"),
+        lambda key: extents.get(name := f"{folder}data/{key}") or archive.extent(name),
         lambda: _Survey(io.BytesIO(data), request.stand_ins),
         order.decode() != sys.byteorder,
     ).load(io.BytesIO(data))

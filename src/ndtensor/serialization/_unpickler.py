@@ -67,6 +67,7 @@ class Guarded(pickle._Unpickler):
 
     dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)
     stack: list[Any]
+    load_build: Callable[[], None]
     pop_mark: Callable[[], list[Any]]
     read: Callable[[int], bytes]
 
@@ -220,7 +221,7 @@ class Guarded(pickle._Unpickler):
                 _values.finish_array(target, state)
         elif self._is_users(target, "sets the state of", _values.WITH_ATTRIBUTES, [state]):
             with users_own():
-                pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+                self.load_build()
             return
         elif type(target) is StandIn:
             target.contents.append(state)

@@ -75,7 +75,8 @@ def finish_array(array: np.ndarray[Any, Any], state: Any) -> None:
     _, shape, dtype, fortran, data = state
     _check_bytes(_as_bytes(data), dtype, shape)
     np.empty(shape, dtype)  # refuses an impossible shape
-    array.__setstate__((1, shape, dtype, fortran is True or fortran == 1, bytes(_as_bytes(data))))
+    checked: Any = 1, shape, dtype, fortran is True or fortran == 1, bytes(_as_bytes(data))
+    array.__setstate__(checked)
 
 
 def finish_dtype(dtype: np.dtype[Any], state: Any, is_finished: Callable[[Any], bool]) -> None:
@@ -87,14 +88,14 @@ def finish_dtype(dtype: np.dtype[Any], state: Any, is_finished: Callable[[Any], 
         plain = all(isinstance(part[0], np.dtype) and part[0].names is None and is_finished(part[0]) for part in parts)
         if not plain or (names is None and subarray[0].subdtype):
             raise LoadError("it holds a nested NumPy dtype; if you trust the file, pass weights_only=False")
-        described = {"names": names, "formats": [p[0] for p in parts], "offsets": [p[1] for p in parts]}
-        wanted = np.dtype(subarray if names is None else {**described, "itemsize": dtype.itemsize})
+        described: Any = {"names": names, "formats": [p[0] for p in parts], "offsets": [p[1] for p in parts]}
+        wanted = np.dtype(subarray if names is None else described | {"itemsize": dtype.itemsize})
     elif dtype.kind in "Mm":
         unit, count = _as_bytes(rest[3][1][0]), rest[3][1][1]
         require(unit in _TIME_UNITS and type(count) is int and count > 0, "a NumPy date has an unknown unit")
         wanted = np.dtype(f"{order}{dtype.kind}8" + f"[{count}{unit.decode()}]" * (unit != b"generic"))
     else:
-        wanted = dtype.newbyteorder(order)  # type: ignore[call-overload]
+        wanted = dtype.newbyteorder(order)
     require((wanted.kind, wanted.itemsize) == (dtype.kind, dtype.itemsize), "a NumPy dtype contradicts itself")
     dtype.__setstate__(wanted.__reduce__()[2])  # type: ignore[attr-defined]
 

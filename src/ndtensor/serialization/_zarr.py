@@ -75,7 +75,7 @@ def _open(folder: str) -> Any:
 
 def _read_box(array: Any, dtype: DType, box: Box) -> Host:
     with parsing(f"the array '{printable(str(array.store_path))}'"):
-        return np.require(array[box], dtype, "CW")
+        return np.require(array[box], dtype, ["C", "W"])
 
 
 class _Snapshot(NamedTuple):
