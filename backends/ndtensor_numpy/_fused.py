@@ -32,16 +32,48 @@ def _common_order(arrays: Sequence[Array], shape: tuple[int, ...]) -> list[int]:
     return list(orders.pop() if agree else range(len(shape)))
 
 
+def _eager_orders(steps: Sequence[Step], inputs: Sequence[Any], shape: tuple[int, ...]) -> dict[int, list[int]]:
+    """The order of the axes in memory that a step has when it runs alone, where that may not be C's.
+
+    It decides whether a later ``reshape`` shares memory. Each value is played by a corner of at most 2 by 2 by ...
+    """
+    arrays = {at: x for at, x in enumerate(inputs) if type(x) is ndarray and x.ndim}
+    if all(x.flags.c_contiguous or not any(x.strides) for x in arrays.values()):
+        return {}
+    corners = {at: x[(slice(2),) * x.ndim] for at, x in arrays.items()}
+    partial = {at for at, x in arrays.items() if x.shape != shape or 0 in x.strides}
+    plain, orders = np.empty([min(n, 2) for n in shape], bool), {}
+    for at, step in enumerate(steps, len(inputs)):
+        models = [corners[x] for x in step.operands if x in corners]
+        whole = [corners[x] for x in step.operands if x in corners and x not in partial]
+        if step.name == "astype" or not models:
+            corners[at] = plain
+        elif math.prod(shape) >= _tiles.LARGE:
+            corners[at] = whole[0] if whole else plain
+        else:
+            corners[at] = np.nditer([*models, np.broadcast_to(False, plain.shape), None]).operands[-1]
+        if not corners[at].flags.c_contiguous:
+            orders[at] = _tiles.memory_order(corners[at])
+    return orders
+
+
+def _empty(shape: tuple[int, ...], dtype: np.dtype[Any], order: Sequence[int] | None) -> Array:
+    if order is None:
+        return _buffers.empty(shape, dtype)
+    return _buffers.empty(tuple([shape[axis] for axis in order]), dtype).transpose(np.argsort(order))
+
+
 class _Reduction:
     """Partial results by their place in the output. Each task keeps its own, and they are joined in task order."""
 
-    def __init__(self, output: Output, shape: tuple[int, ...], order: Sequence[int]) -> None:
+    def __init__(self, output: Output, whole: tuple[int, ...], order: Sequence[int], layout: list[int] | None) -> None:
         assert output.reduction is not None
         self.value, self.ufunc = output.value, _reductions.UFUNCS[output.reduction]
         self.axis = tuple(sorted([order.index(axis) for axis in output.axis]))
         self.kernel = _reductions.kernel(output.reduction, output.dtype)
         dtype = output.dtype if output.reduction in ("max", "min", "sum") else np.dtype(bool)
-        self.out = _buffers.empty(tuple([1 if at in self.axis else n for at, n in enumerate(shape)]), dtype)
+        kept = tuple([1 if at in output.axis else n for at, n in enumerate(whole)])
+        self.out = _empty(kept, dtype, layout).transpose(order)
 
     def place(self, key: Key) -> tuple[tuple[int, int], ...]:
         return tuple([(0, 1) if at in self.axis else (part.start, part.stop) for at, part in enumerate(key)])
@@ -139,16 +171,16 @@ def _with_late_writes(find: Finder, formula: Formula, first: int) -> Formula:
 def run(find: Finder, formula: Formula, *inputs: Any) -> list[Array]:
     arrays = [x for x in inputs if type(x) is ndarray]
     whole = np.broadcast_shapes(*{x.shape for x in arrays})
-    casts = any(step.name == "astype" for step in formula.steps)  # an eager cast is contiguous
-    order = _common_order([] if casts else arrays, whole)
+    order, layouts = _common_order(arrays, whole), _eager_orders(formula.steps, inputs, whole)
     shape = tuple([whole[axis] for axis in order])
     formula = _with_late_writes(find, formula, len(inputs))
-    stored = {
-        each.value: _buffers.empty(shape, each.dtype) if each.into is None else inputs[each.into].transpose(order)
+    arrays_out = {
+        each.value: _empty(whole, each.dtype, layouts.get(each.value)) if each.into is None else inputs[each.into]
         for each in formula.outputs
         if each.reduction is None
     }
-    reductions = [_Reduction(each, shape, order) for each in formula.outputs if each.reduction is not None]
+    stored = {at: out.transpose(order) for at, out in arrays_out.items()}
+    reductions = [_Reduction(each, whole, order, layouts.get(each.value)) for each in formula.outputs if each.reduction]
     program = _Program(find, formula, [_compact(x, whole, order) for x in inputs], stored)
 
     itemsize = max([max(step.result.itemsize, step.dtype.itemsize) for step in formula.steps])
@@ -181,8 +213,11 @@ def run(find: Finder, formula: Formula, *inputs: Any) -> list[Array]:
     results, back, seen = [], sorted(range(len(order)), key=order.__getitem__), set()
     for output in formula.outputs:
         if output.reduction is None:
-            out = stored[output.value]
-            results.append((_tiles.copy(out, out.dtype) if output.value in seen else out).transpose(back))
+            out = arrays_out[output.value]
+            if output.value in seen:
+                out, first = _empty(whole, out.dtype, layouts.get(output.value)), out
+                _tiles.copy_into(out, first)
+            results.append(out)
             seen.add(output.value)
         else:
             out = next(joined).transpose(back)

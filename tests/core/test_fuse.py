@@ -1,8 +1,10 @@
 """``fuse`` against the same functions undecorated."""
 
+import contextlib
 import contextvars
 import copy
 import pickle
+import threading
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +21,7 @@ from ndtensor._core.fusing import update_fused
 from ndtensor._ops.activations import log_softmax, relu, softmax
 from ndtensor.backend import Backend, get_backend
 from ndtensor_cupy import _fused as _gpu_fused
-from ndtensor_numpy import _fused
+from ndtensor_numpy import _fused, _tiles
 from tests.support import close, host, leaf
 
 RNG = np.random.default_rng(0)
@@ -153,17 +155,58 @@ def test_large_reductions_have_the_same_bits_for_any_thread_count(axis, order, t
         np.testing.assert_allclose(first, want, rtol=2e-6)
 
 
-def test_only_the_inputs_are_saved():
-    x = leaf(RNG.uniform(size=1 << 22))
-    function = xp.fuse(lambda x: xp.sum(xp.exp(xp.sin(x) * x) / (1 + x * x)))
+def peak_of(function):
     xp.empty_cache()
     tracemalloc.start()
     try:
-        function(x).backward()
-        peak = tracemalloc.get_traced_memory()[1]
+        function()
+        return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < x.nbytes + xp.get_num_threads() * (3 << 20)
+
+
+def test_only_the_inputs_are_saved():
+    x = leaf(RNG.uniform(size=1 << 22))
+    function = xp.fuse(lambda x: xp.sum(xp.exp(xp.sin(x) * x) / (1 + x * x)))
+    assert peak_of(lambda: function(x).backward()) < x.nbytes + xp.get_num_threads() * (3 << 20)
+
+
+def test_a_gradient_from_numpy_is_not_copied(threads):
+    threads(1)
+    x, gradient = leaf(np.ones(1 << 21)), xp.asarray(np.ones(1 << 21))
+    y = xp.fuse(lambda x: xp.sin(x) + x * x)(x)
+    assert peak_of(lambda: y.backward(gradient)) < 1.2 * x.nbytes
+
+
+@pytest.mark.parametrize(
+    "term",
+    [lambda x, k: xp.sum(xp.full(x.shape, k) * x), lambda x, k: xp.full(x.shape, k) > x, lambda x, k: xp.sum(k * x)],
+)
+def test_small_results_do_not_pile_up_their_inputs(term, threads):
+    threads(1)
+    x, function = xp.ones(1 << 16), lambda x: [term(x, float(k)) for k in range(200)]
+    assert peak_of(lambda: xp.fuse(function)(x)) < peak_of(lambda: function(x)) + 40 * x.nbytes
+
+
+@pytest.mark.parametrize("shape", [(41, 42, 43), (65, 66, 67)])
+@pytest.mark.parametrize("order", [(2, 1, 0), (1, 2, 0)])
+def test_results_are_laid_out_as_eager_ones_are(shape, order):
+    """So ``view`` works, and ``reshape`` shares memory, in the same cases."""
+
+    def function(plain, turned):
+        outer = plain[0] + plain[:, :1]
+        return [
+            *(outer + turned, turned + outer, turned * 2, plain * 2, plain - turned, turned * plain[0]),
+            *(turned * (turned > 0), (turned * 2).float(), xp.where(turned > 0, turned, 0.0)),
+            *(xp.sum(turned * 3, axis=1), xp.sum(plain * 3, axis=1)),
+        ]
+
+    assert np.prod(shape) > 1 << 16 and (np.prod(shape) < _tiles.LARGE) == (shape[0] == 41)
+    plain = xp.asarray(RNG.normal(size=shape))
+    turned = plain.permute(order).contiguous().permute(tuple(np.argsort(order).tolist()))
+    got, want = xp.fuse(function)(plain, turned), function(plain, turned)
+    assert [x.stride() for x in got] == [x.stride() for x in want]
+    assert all(xp.allclose(a, b) for a, b in zip(got, want))
 
 
 def test_nothing_is_stale(passes):
@@ -211,6 +254,79 @@ def test_a_numpy_buffer_may_be_reused_inside(passes):
         return x
 
     close(function(xp.asarray(A)), np.full(A.shape, 4.0))
+
+
+def test_an_argument_may_be_exported_and_written_inside(passes):
+    @xp.fuse
+    def function(x):
+        array = x.numpy()
+        y = x * 2
+        array[...] = 0
+        return y
+
+    close(function(xp.asarray(A, copy=True)), A * 2)
+
+
+@pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
+def test_what_escapes_before_an_error_has_its_values(error, passes):
+    kept, array = [], A.copy()
+
+    def function(x):
+        kept.append(x * 2)
+        raise error
+
+    with pytest.raises(error):
+        xp.fuse(function)(xp.asarray(array))
+    array[...] = 0
+    close(kept[0], A * 2)
+
+
+def test_a_custom_backward_may_reuse_its_buffer(passes):
+    buffer = np.empty(A.shape)
+
+    class Scale(xp.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, factor):
+            ctx.factor = factor
+            return x * factor
+
+        @staticmethod
+        def backward(ctx, g):
+            return xp.asarray(np.multiply(host(g), ctx.factor, out=buffer)), None
+
+    x = leaf(A)
+    xp.fuse(lambda x: Scale.apply(xp.sin(x), 2.0).sum() + Scale.apply(xp.cos(x), 3.0).sum())(x).backward()
+    close(x.grad, 2 * np.cos(A) - 3 * np.sin(A))
+
+
+def test_threads_that_write_to_one_result_compute_it_once(passes, monkeypatch):
+    run, together = _fused.run, threading.Barrier(2)
+
+    def run_together(*arguments):
+        with contextlib.suppress(threading.BrokenBarrierError):
+            together.wait(0.2)
+        return run(*arguments)
+
+    @xp.fuse
+    def function(x):
+        y = x * 0
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(lambda row: y[row].fill_(1.0), range(2)))
+        return y
+
+    monkeypatch.setattr(_fused, "run", run_together)
+    assert (xp.sum(function(xp.asarray(A))).item(), len(passes)) == (12, 1)
+
+
+@pytest.mark.parametrize("pack", [lambda x: x, lambda x: [x], lambda x: {0: x}])
+def test_a_small_call_does_not_turn_fusing_off_for_a_larger_one(pack, passes):
+    @xp.fuse
+    def distances(held):
+        x = held if isinstance(held, xp.Tensor) else held[0]
+        return xp.sum(xp.abs(x[:, None] - x))
+
+    assert [distances(pack(xp.arange(float(n)))).item() for n in (2, 3)] == [2, 8]
+    assert len(passes) == 1
 
 
 def test_an_input_may_be_overwritten_before_backward(passes):
@@ -300,6 +416,12 @@ def test_errors_come_from_the_op_at_fault(passes):
         xp.fuse(lambda x: (x * 2).requires_grad_().add_(1))(xp.asarray(A))
     with pytest.raises(TypeError, match="fuse: expected a function"):
         xp.fuse(3)
+    with pytest.raises(TypeError, match="runs after its call returns"):
+        xp.fuse(lambda x: (yield x))
+    with pytest.raises(OverflowError, match="multiply: "):
+        xp.fuse(lambda x: (x * 10**400, x)[1])(xp.asarray(A))
+    with pytest.raises(AttributeError, match="'Tensor' object"):
+        xp.fuse(lambda x: (x * 2).missing)(xp.asarray(A))
     assert type(xp.asarray(A) * 2) is xp.Tensor
 
 

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import itertools
 import math
+import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from ndtensor._core.devices import Kind
-from ndtensor._core.storage import save
+from ndtensor._core.storage import Storage, save
 from ndtensor._core.tensor import ElementCount, Tensor, new
 from ndtensor.backend import Array, Formula, Output, Step
 
@@ -29,6 +30,13 @@ open_scopes: list[Scope] = []
 _MOST_REPEATED = 32
 """Past this many steps that have been run before, storing the live tensors among them is the cheaper way."""
 
+MOST_INPUTS = 16
+"""A formula keeps its inputs alive, where eager code would have freed them. This bounds one formula, and one group."""
+
+_MOST_REDUCTIONS = 32
+"""Each one in a pass takes a tile of scratch memory on every thread."""
+
+_SWEEP_EVERY = 16
 _QUIET = dict.fromkeys(("divide", "over", "under", "invalid"), "ignore")
 _numbers = itertools.count().__next__
 _slot: Any = Tensor.__dict__["_data"]
@@ -37,14 +45,40 @@ _slot: Any = Tensor.__dict__["_data"]
 class Group:
     """The deferred tensors of one fused call or one backward pass."""
 
-    def __init__(self) -> None:
+    def __init__(self, trusted: Iterable[Storage] = ()) -> None:
+        self.trusted = set(trusted)  # memory that NumPy shares, but leaves alone until the group has finished
         self.made: list[weakref.ref[Tensor]] = []
         self.wanted: list[weakref.ref[Tensor]] = []  # these join any pass over their shape
+        self.lock = threading.RLock()  # the function may hand its tensors to other threads
+        self._since_sweep = 0
+
+    def add(self, x: Tensor) -> None:
+        """Note a new tensor. Now and then, compute the oldest ones if together they hold too much."""
+        self.made.append(weakref.ref(x))
+        self._since_sweep += 1
+        if self._since_sweep < _SWEEP_EVERY:
+            return
+        with self.lock:
+            self._since_sweep, waiting = 0, _waiting(self.made)
+        held, reductions = set[int](), 0
+        while waiting:
+            if value := value_of(waiting[-1]):
+                held |= value.inputs
+                reductions += value.options is not None
+            if len(held) > MOST_INPUTS or reductions > _MOST_REDUCTIONS:
+                break
+            waiting.pop()
+        self._settle(waiting)
 
     def finish(self) -> None:
         """Compute those that are still alive."""
-        self.wanted, self.made = self.made, []
-        for x in _waiting(self.wanted):
+        with self.lock:
+            waiting = _waiting(self.made)
+        self._settle(waiting)
+
+    def _settle(self, tensors: list[Tensor]) -> None:
+        self.wanted += map(weakref.ref, tensors)
+        for x in tensors:
             x._data  # noqa: B018
 
 
@@ -82,7 +116,9 @@ class Deferred(Tensor):
     @property
     def _data(self) -> Array:
         if (value := value_of(self)) is not None:
-            _compute(self, value)
+            with value.group.lock:
+                if value_of(self) is value:
+                    _compute(self, value)
         return _slot.__get__(self)
 
     @_data.setter
@@ -104,6 +140,9 @@ class Deferred(Tensor):
         count = ElementCount(math.prod(self.shape))
         count._shape = self.shape
         return count
+
+
+Deferred.__name__ = Tensor.__name__  # for error messages
 
 
 def value_of(x: Any) -> Value | None:
@@ -131,8 +170,9 @@ def keep(x: Tensor, history: Node | None) -> Tensor:
 
 def _waiting(references: list[weakref.ref[Tensor]]) -> list[Tensor]:
     """The tensors that are alive and deferred. The others are dropped from the list."""
-    found = [x for reference in references if type(x := reference()) is Deferred]
-    references[:] = map(weakref.ref, found)
+    known = references.copy()  # another thread may be adding to it
+    found = [x for reference in known if type(x := reference()) is Deferred]
+    references[: len(known)] = map(weakref.ref, found)
     return list(found)
 
 

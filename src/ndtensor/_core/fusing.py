@@ -7,6 +7,7 @@ A node saves formulas in place of values, and its rules are deferred in turn: th
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -15,37 +16,52 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from ndtensor._core import checks, dtypes
-from ndtensor._core.deferred import Deferred, Group, Value, compute_into, deferred, keep, open_scopes, scope, value_of
+from ndtensor._core.deferred import (
+    MOST_INPUTS,
+    Deferred,
+    Group,
+    Value,
+    compute_into,
+    deferred,
+    keep,
+    open_scopes,
+    scope,
+    value_of,
+)
 from ndtensor._core.devices import Kind
 from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.graph import Node, observers
 from ndtensor._core.op import Call, Op
-from ndtensor._core.storage import before_write, save
+from ndtensor._core.storage import Storage, before_write, save
 from ndtensor._core.tensor import Tensor, wrap
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _REDUCTIONS = frozenset({"all", "any", "max", "min", "sum"})
+_CONTAINERS = (list, tuple, dict)
 _DEEPEST = 100
-_MOST_INPUTS = 16
-"""A formula keeps its inputs alive, where eager code would have freed them."""
-
 _SKIPPED_CALLS = 63
-"""After a call that had nothing large to defer, this many with small arguments run plainly."""
+"""After a call that had nothing large to defer, this many whose arguments are no larger run plainly."""
+
+
+def _shared(x: Tensor) -> Storage | None:
+    """The storage of ``x``, if code outside ndtensor can write to it."""
+    storage = x._storage
+    return storage if storage and storage.exposed and not x._kind.backend.lazy else None
 
 
 class Scope:
     """A stretch of code whose large ops are deferred into ``group``.
 
-    NumPy may write to memory that it shares, unseen. So that is read at once, unless it belongs to ``arguments``.
+    NumPy may write to memory that it shares, unseen. A ``wary`` scope reads that at once, unless it is trusted.
     """
 
-    __slots__ = ("arguments", "group", "is_open", "token", "used")
+    __slots__ = ("group", "is_open", "token", "used", "wary")
 
-    def __init__(self, group: Group, arguments: Sequence[Tensor] | None) -> None:
-        self.group, self.arguments, self.used = group, arguments, False
+    def __init__(self, group: Group, *, wary: bool = False) -> None:
+        self.group, self.wary, self.used = group, wary, False
 
     def __enter__(self) -> Scope:
         self.token, self.is_open = scope.set(self), True
@@ -58,10 +74,7 @@ class Scope:
         scope.reset(self.token)
 
     def _may_change(self, x: Tensor) -> bool:
-        storage = x._storage
-        if storage is None or not storage.exposed or self.arguments is None or x._kind.backend.lazy:
-            return False
-        return not any(each._storage is storage for each in self.arguments)
+        return self.wary and (storage := _shared(x)) is not None and storage not in self.group.trusted
 
     def _operand(self, x: Any, shape: tuple[int, ...]) -> Any:
         if not isinstance(x, Tensor):
@@ -70,15 +83,17 @@ class Scope:
         if value and value.source is not None and not value.options:
             return value.source
         if value and not value.options and value.shape == shape:
-            if value.depth < _DEEPEST and len(value.inputs) < _MOST_INPUTS:
+            if value.depth < _DEEPEST and len(value.inputs) < MOST_INPUTS:
                 return value
         return wrap(x._kind.backend.copy(x._data), x._kind) if self._may_change(x) else save(x, None)
 
     def _result(self, op: Op, operands: Sequence[Any], options: dict[str, Any], value: Value) -> Tensor:
         out, self.used = deferred(value), True
-        self.group.made.append(weakref.ref(out))
         if op.rules and value.kind.floating and enabled.get():
             out._history = op.record(operands, options, out)
+        if value.options is not None:
+            self.group.wanted.append(weakref.ref(out))
+        self.group.add(out)
         return out
 
     def elementwise(self, op: Op, operands: Sequence[Any], kind: Kind, **options: Any) -> Tensor | None:
@@ -88,6 +103,8 @@ class Scope:
         if least is None or math.prod(map(math.prod, shapes)) < least or not self.is_open or observers.get():
             return None
         if work.category == dtypes.INTEGER and op.kernel != "astype":  # these can fail, which must show at the call
+            return None
+        if any(type(x) is int and x.bit_length() > 63 for x in operands):  # and so can this one's conversion
             return None
         try:
             shape = checks.broadcast(op.name, *shapes) if len(shapes) > 1 else shapes.pop()
@@ -123,9 +140,7 @@ class Scope:
         axis, keepdims = options["axis"], options["keepdims"]
         value.options = dict(options)
         value.shape = tuple([1 if at in axis else n for at, n in enumerate(x.shape) if keepdims or at not in axis])
-        out = self._result(op, (x,), options, value)
-        self.group.wanted.append(weakref.ref(out))
-        return out
+        return self._result(op, (x,), options, value)
 
     @staticmethod
     def node(op: Op, operands: Sequence[Any], edges: Sequence[Node | None], saved: dict[str, Any], out: Tensor) -> Node:
@@ -145,7 +160,12 @@ class _FusedCall(Call):
 
     def backward(self, flow: Flow, run: Pass) -> None:
         run.group = run.group or Group()
-        with Scope(run.group, None):
+        if (storage := _shared(flow.value)) and storage not in run.group.trusted:
+            if any(x._history is self for x in run.results):  # the caller's own gradient
+                run.group.trusted.add(storage)
+            else:  # the hook or Function that gave it may use its buffer again
+                flow.value = flow.value.clone()
+        with Scope(run.group):
             super().backward(flow, run)
         for edge in self.edges:  # what leaves the formula is computed in one pass
             leaving = None if edge is None or type(edge) is _FusedCall else run.flows.get(edge.order)
@@ -161,19 +181,21 @@ def _tensors_in(arguments: Iterable[Any]) -> list[Tensor]:
     for x in arguments:
         if isinstance(x, Tensor):
             found.append(x)
-        elif isinstance(x, list | tuple | dict):
+        elif isinstance(x, _CONTAINERS):
             found += [each for each in (x.values() if isinstance(x, dict) else x) if isinstance(each, Tensor)]
     return found
 
 
-def _are_small(arguments: Iterable[Any]) -> bool:
-    size, shape = 1, None
+def _small_size(arguments: Iterable[Any]) -> float:
+    """How many elements the tensors have in all, or infinity if one of them is large."""
+    total: float = 0
     for x in arguments:
-        if isinstance(x, Tensor) and (data := x._data).shape != shape:
-            size, shape = size * data.size, data.shape
-            if size >= (x._kind.backend.fusing_size or math.inf):
-                return False
-    return True
+        if isinstance(x, Tensor):
+            size = x._data.size
+            total += size if size < (x._kind.backend.fusing_size or math.inf) else math.inf
+        elif isinstance(x, _CONTAINERS):
+            total += _small_size(_tensors_in([x]))
+    return total
 
 
 def fuse(function: Callable[P, R], /) -> Callable[P, R]:
@@ -184,21 +206,27 @@ def fuse(function: Callable[P, R], /) -> Callable[P, R]:
     """
     if not callable(function) or isinstance(function, type):
         raise TypeError(f"fuse: expected a function, got {function!r}; write @fuse above its definition")
-    skips = 0
+    if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
+        raise TypeError(f"fuse: the body of {function!r} runs after its call returns; fuse a function that it calls")
+    skips, idle_size = 0, 0.0
 
     @functools.wraps(function)
     def fused(*args: P.args, **kwargs: P.kwargs) -> R:
-        nonlocal skips
+        nonlocal skips, idle_size
         if open_scopes and (outer := scope.get()) and outer.is_open:
             return function(*args, **kwargs)
         arguments = (*args, *kwargs.values()) if kwargs else args
-        if skips > 0 and _are_small(arguments):
+        size = _small_size(arguments)
+        if skips > 0 and size <= idle_size:
             skips -= 1
             return function(*args, **kwargs)
-        with Scope(Group(), _tensors_in(arguments)) as own:
-            result = function(*args, **kwargs)
-        own.group.finish()
-        skips = 0 if own.used else _SKIPPED_CALLS
+        own = Scope(Group(filter(None, map(_shared, _tensors_in(arguments)))), wary=True)
+        try:
+            with own:
+                result = function(*args, **kwargs)
+        finally:
+            own.group.finish()  # after an error too: what has escaped must not follow later writes by NumPy
+        skips, idle_size = 0 if own.used or size == math.inf else _SKIPPED_CALLS, size
         return result
 
     return fused
@@ -210,11 +238,12 @@ def update_fused(function: Callable[..., None], *tensors: Tensor, **numbers: Any
     It works on deferred copies, whose final formulas are then written over the originals.
     """
     kind, shape, storages = tensors[0]._kind, tensors[0].shape, [x._storage for x in tensors if x._storage]
-    plain = _are_small(tensors[:1]) or kind.backend.lazy or enabled.get() or len(set(storages)) < len(storages)
+    is_small = _small_size(tensors[:1]) < math.inf
+    plain = is_small or kind.backend.lazy or enabled.get() or len(set(storages)) < len(storages)
     if plain or not all(x._kind is kind and x.shape == shape and kind.backend.is_writable(x._data) for x in tensors):
         function(*tensors, **numbers)
         return
-    with Scope(Group(), None) as own:
+    with Scope(Group()) as own:
         starts = [Value(own.group, "input", (), kind, kind, shape, {}) for _ in tensors]
         for start, x in zip(starts, tensors):
             start.source = wrap(x._data, kind)
