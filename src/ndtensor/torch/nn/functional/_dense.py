@@ -29,10 +29,10 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if len(shape) == 2 and (bias is None or bias._data.shape == shape[:1]):
         return affine(x, weight, bias)
     out: Tensor = x @ weight.t()
-    if bias is None:
-        return out
-    checks.fits("linear", bias.shape, out.shape)
-    return out + bias
+    if bias is not None:
+        checks.fits("linear", bias.shape, out.shape)
+        out = out + bias
+    return out
 
 
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
