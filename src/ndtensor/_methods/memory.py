@@ -168,7 +168,7 @@ def element_size(x: Tensor, /) -> int:
 
 def nbytes(x: Tensor, /) -> int:
     """The bytes in all elements."""
-    return int(x._data.size) * x.dtype.itemsize
+    return int(x.size) * x.dtype.itemsize
 
 
 def _is_packed(x: Tensor) -> bool:

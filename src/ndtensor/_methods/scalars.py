@@ -90,7 +90,7 @@ def to_index(x: Tensor, /) -> int:
 
 
 def length(x: Tensor, /) -> int:
-    if not x._data.ndim:
+    if not x.ndim:
         raise TypeError("a 0-d tensor has no len() and cannot be iterated; use item()")
     return x.shape[0]
 

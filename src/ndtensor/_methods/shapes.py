@@ -31,7 +31,7 @@ def dim(x: Tensor, /) -> int:
 
 def numel(x: Tensor, /) -> int:
     """The number of elements."""
-    return int(x._data.size)
+    return math.prod(x.shape)
 
 
 def view(x: Tensor, /, *shape: Shape | DTypeLike, size: Shape | None = None, dtype: DTypeLike | None = None) -> Tensor:
