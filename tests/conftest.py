@@ -18,7 +18,6 @@ settings.load_profile("seeded")
 
 # The modules whose device-independent tests also run on the stand-in for CuPy.
 ALSO_ON_CUDA = {
-    "test_against_strict",
     "test_creation",
     "test_errors",
     "test_fuse",
@@ -27,6 +26,7 @@ ALSO_ON_CUDA = {
     "test_special_values",
     "test_view_machine",
 }
+ONLY_ON_HARDWARE = {"test_against_strict"}  # it checks arithmetic, which on the stand-in is NumPy's
 
 
 def pytest_addoption(parser):
@@ -47,7 +47,8 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     chosen = [mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")]
     if "device" in metafunc.fixturenames and not any("device" in re.findall(r"\w+", str(names)) for names in chosen):
-        devices = ["cpu", "dask", "cuda"][: 2 + (metafunc.definition.path.stem in ALSO_ON_CUDA)]
+        modules = ALSO_ON_CUDA | ONLY_ON_HARDWARE if metafunc.config.getoption("--gpu") else ALSO_ON_CUDA
+        devices = ["cpu", "dask", "cuda"][: 2 + (metafunc.definition.path.stem in modules)]
         only = metafunc.config.getoption("--device")
         metafunc.parametrize("device", [only] if only else devices, indirect=True)
 
