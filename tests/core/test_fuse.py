@@ -22,6 +22,7 @@ from ndtensor._ops.activations import log_softmax, relu, softmax
 from ndtensor.backend import Backend, get_backend
 from ndtensor_cupy import _fused as _gpu_fused
 from ndtensor_numpy import _fused, _tiles
+from tests.op_table import CASES
 from tests.support import close, host, leaf
 
 RNG = np.random.default_rng(0)
@@ -114,6 +115,22 @@ def test_random_programs(program, layouts, second_order, device, passes):
         for got, want in zip(results(xp.fuse(function)), results(function), strict=True):
             assert (got.dtype, got.device) == (want.dtype, want.device)
             close(got, host(want), 1e-7)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_every_op_takes_deferred_operands(case, passes, monkeypatch):
+    monkeypatch.setattr(type(get_backend("cpu")), "fusing_size", 2)
+    arrays = case.inputs(3, False, np.random.default_rng(0))
+
+    def results(decorate):
+        leaves = list(map(leaf, arrays))
+        outputs = decorate(lambda *leaves: case.results(xp, [x * 1 for x in leaves]))(*leaves)
+        total = sum(xp.sum(xp.abs(x)) for x in (*outputs, *leaves))
+        return [*outputs, *xp.autograd.grad(total, leaves)]
+
+    for got, want in zip(results(xp.fuse), results(lambda function: function), strict=True):
+        assert (got.dtype, got.requires_grad) == (want.dtype, want.requires_grad)
+        close(got, host(want))
 
 
 def likelihood(x, mean, spread):
@@ -407,6 +424,26 @@ def test_warnings_follow_the_errstate_of_each_op(passes):
     xp.sum(y).backward()
     with np.errstate(invalid="raise"), pytest.raises(FloatingPointError):
         xp.fuse(lambda x: (xp.sqrt(x - 1), x)[1])(x)
+
+
+def test_a_reduction_follows_its_own_errstate(passes):
+    def function(x, setting):
+        huge, ordinary = x * 1e308, xp.sum(x * 2)
+        with np.errstate(over=setting):
+            return xp.sum(huge), ordinary
+
+    assert [x.item() for x in xp.fuse(function)(xp.ones(9), "ignore")] == [np.inf, 18]
+    with pytest.raises(FloatingPointError):
+        xp.fuse(function)(xp.ones(9), "raise")
+
+
+def test_warnings_can_be_caught_inside(passes):
+    @xp.fuse
+    def function(x):
+        with warnings.catch_warnings(action="ignore"):
+            return xp.log(x)
+
+    close(function(xp.zeros(9)), np.full(9, -np.inf))
 
 
 def test_errors_come_from_the_op_at_fault(passes):

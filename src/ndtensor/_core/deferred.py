@@ -14,6 +14,8 @@ from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ndtensor._core.devices import Kind
 from ndtensor._core.storage import Storage, save
 from ndtensor._core.tensor import ElementCount, Tensor, new
@@ -85,8 +87,10 @@ class Group:
 class Value:
     """A step of a formula or a closing reduction. An operand is another step, a saved tensor or a Python scalar."""
 
-    __slots__ = ("depth", "domain", "errors", "group", "inputs", "kind", "name", "number", "operands", "options")
-    __slots__ += ("shape", "source", "work")
+    __slots__ = (
+        "depth", "domain", "errors", "group", "inputs", "kind", "name", "number", "operands", "options", "shape",
+        "source", "work",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -217,9 +221,12 @@ def _compute(x: Tensor, value: Value) -> None:
         x._data = value.kind.backend.copy(value.source._data)
         return
     targets = {id(x): (x, value)}
+    errors = value.errors if value.options else None  # the reductions of one pass share their `np.errstate`
     for other in _waiting(value.group.wanted):
         own = value_of(other)
         if own and own.source is None and own.domain == value.domain and own.kind.place is value.kind.place:
+            if own.options and own.errors != (errors := errors or own.errors):
+                continue
             targets[id(other)] = other, own
     steps = _steps_of([own for _, own in targets.values()])
     if sum([step.errors is _QUIET for step in steps]) > _MOST_REPEATED:
@@ -227,7 +234,8 @@ def _compute(x: Tensor, value: Value) -> None:
         targets |= {
             id(other): (other, own) for other in _waiting(value.group.made) if (own := value_of(other)) in among
         }
-    results = _run(steps, [own for _, own in targets.values()])
+    with np.errstate(**errors or {}):
+        results = _run(steps, [own for _, own in targets.values()])
     for step in steps:
         step.errors = _QUIET  # it has given its warnings
     for (target, own), data in zip(targets.values(), results):

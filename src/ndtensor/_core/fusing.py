@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ParamSpec, TypeVar
@@ -58,13 +59,14 @@ class Scope:
     NumPy may write to memory that it shares, unseen. A ``wary`` scope reads that at once, unless it is trusted.
     """
 
-    __slots__ = ("group", "is_open", "token", "used", "wary")
+    __slots__ = ("filters", "group", "is_open", "token", "used", "wary")
 
     def __init__(self, group: Group, *, wary: bool = False) -> None:
         self.group, self.wary, self.used = group, wary, False
 
     def __enter__(self) -> Scope:
         self.token, self.is_open = scope.set(self), True
+        self.filters = warnings.filters  # `catch_warnings` puts another list in its place
         open_scopes.append(self)
         return self
 
@@ -72,6 +74,13 @@ class Scope:
         self.is_open = False  # a copy of the context may outlive it
         open_scopes.remove(self)
         scope.reset(self.token)
+
+    def _errors_if_open(self) -> dict[str, Any] | None:
+        """The ``np.errstate`` for an op that is deferred now, or ``None`` if something expects to see it run."""
+        if not self.is_open or observers.get() or warnings.filters is not self.filters:
+            return None
+        errors: dict[str, Any] = dict(np.geterr())
+        return errors if {*errors.values()} <= {"ignore", "warn"} else None
 
     def _may_change(self, x: Tensor) -> bool:
         return self.wary and (storage := _shared(x)) is not None and storage not in self.group.trusted
@@ -100,7 +109,7 @@ class Scope:
         """The deferred result, or ``None`` if the op is to run now."""
         tensors = [x for x in operands if isinstance(x, Tensor)]
         work, shapes, least = tensors[-1]._kind, {x.shape for x in tensors}, kind.backend.fusing_size
-        if least is None or math.prod(map(math.prod, shapes)) < least or not self.is_open or observers.get():
+        if least is None or math.prod(map(math.prod, shapes)) < least:
             return None
         if work.category == dtypes.INTEGER and op.kernel != "astype":  # these can fail, which must show at the call
             return None
@@ -110,8 +119,7 @@ class Scope:
             shape = checks.broadcast(op.name, *shapes) if len(shapes) > 1 else shapes.pop()
         except ValueError:
             return None
-        errors = np.geterr()
-        if math.prod(shape) < least or not {*errors.values()} <= {"ignore", "warn"}:
+        if math.prod(shape) < least or (errors := self._errors_if_open()) is None:
             return None
         if any(self._may_change(x) and x._data.size >= least for x in tensors):
             return None
@@ -131,12 +139,12 @@ class Scope:
             or not options["axis"]
         ):
             return None
-        if dtypes.is_half(work.dtype) or not self.is_open or observers.get():
+        if dtypes.is_half(work.dtype) or (errors := self._errors_if_open()) is None:
             return None
         if op.kernel == "sum" and not work.floating:
             return None
         kind = work.place.of(dtypes.bool_) if op.kernel in ("all", "any") else work
-        value = Value(self.group, op.kernel, [operand], work, kind, operand.shape, operand.errors)
+        value = Value(self.group, op.kernel, [operand], work, kind, operand.shape, errors)
         axis, keepdims = options["axis"], options["keepdims"]
         value.options = dict(options)
         value.shape = tuple([1 if at in axis else n for at, n in enumerate(x.shape) if keepdims or at not in axis])
@@ -149,14 +157,15 @@ class Scope:
         for name, at in op.saves[sum([1 << at for at, edge in enumerate(reversed(edges)) if edge])]:
             x = operands[at] if at >= 0 else values[name]
             saved[name] = keep(x, edges[at]) if at >= 0 and isinstance(x, Tensor) else x
-        node = _FusedCall(out, edges, saved)
-        node.op = op
-        return node
+        return _FusedCall(op, out, edges, saved)
 
 
 class _FusedCall(Call):
     __slots__ = ()
-    __init__ = Node.__init__  # type: ignore[assignment]
+
+    def __init__(self, op: Op, out: Tensor, edges: Sequence[Node | None], saved: dict[str, Any]) -> None:
+        Node.__init__(self, out, edges, saved)
+        self.op = op
 
     def backward(self, flow: Flow, run: Pass) -> None:
         run.group = run.group or Group()
