@@ -1,7 +1,7 @@
 """ndtensor: the Array API standard, with autograd and storage views."""
 
-import types as _types
 import importlib as _importlib
+import types as _types
 import typing as _typing
 from math import e, inf, nan, pi
 
