@@ -80,8 +80,10 @@ class _Reduction:
 
     def add(self, partials: dict[Any, Array], key: Key, tile: Array) -> None:
         part, place = self.kernel(tile, self.axis, True), self.place(key)
-        if (total := partials.setdefault(place, part)) is not part:
-            self.ufunc(total, part, out=total)
+        if place in partials:
+            self.ufunc(partials[place], part, out=partials[place])
+        else:
+            partials[place] = part
 
     def join(self, tasks: Sequence[dict[Any, Array]]) -> Array:
         places: dict[Any, list[Array]] = {}
