@@ -113,7 +113,8 @@ def _ufunc_method(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: 
     else:
         function = counterparts.for_ufunc(ufunc) if method in ("__call__", "outer") else None
         allowed = {"axis"} if ufunc.__name__ == "vecdot" else set()
-    mask = options.pop("where", True) if method == "__call__" and outs[0] is not None and ufunc.nout == 1 else True
+    can_mask = method == "__call__" and outs[0] is not None and ufunc.nout == 1
+    mask = options.pop("where", True) if can_mask or options.get("where") is True else True
     if function is None or options.keys() - allowed:
         raise Unsupported("" if function is None else f"{min(options.keys() - allowed)}=")
     if method == "outer":
