@@ -32,6 +32,7 @@ Box: TypeAlias = tuple[slice, ...]
 INFLATION_ALLOWANCE, INFLATION_RATIO = 512 << 20, 100
 _STEP = 1 << 19  # read and summed while it is still in the cache
 _SHARE = 16 << 20  # what one thread takes at a time
+_HUGE_PAGES_FROM = 4 << 20
 _CLOCK_TICK = 0.02
 
 
@@ -249,6 +250,23 @@ class Source:
             extent.verify(crc)
 
 
+class _Pages:
+    """Offers anonymous memory to NumPy. It hides the map, which would pass for a mapped file."""
+
+    def __init__(self, size: int) -> None:
+        self._memory = np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+        self.__array_interface__ = self._memory.__array_interface__
+
+
+def _unfilled(shape: tuple[int, ...], dtype: DType) -> Host:
+    """NumPy asks for huge pages, and on a virtual machine their first touch can cost more than the whole read."""
+    size = math.prod(shape) * dtype.itemsize
+    if size >= _HUGE_PAGES_FROM:
+        with contextlib.suppress(OSError):  # NumPy reports a lack of memory better
+            return np.asarray(_Pages(size)).view(dtype).reshape(shape)
+    return np.empty(shape, dtype)
+
+
 def swap_bytes(host: Host) -> None:
     """Turn the other byte order into this machine's, in place."""
     width = host.itemsize // 2 if host.dtype.kind == "c" else host.itemsize
@@ -335,7 +353,7 @@ class RawArray(NamedTuple):
                 .reshape(layout.shape)
             )
         source.budget.spend(layout.nbytes)
-        out = np.empty(layout.shape, layout.dtype)
+        out = _unfilled(layout.shape, layout.dtype)
         source.promise(layout.extent, out)
         if layout.swapped:
             source.settle()
