@@ -30,7 +30,7 @@ def _worth_keeping(trace: Trace) -> list[Node]:
 def _results(scheduler: Scheduler, trace: Trace, outputs: list[Node], label: str, leave: int) -> dict[Node, Any]:
     if scheduler.is_default and trace.is_local() and sum([x.nbytes for x in trace.steps]) <= _NOT_WORTH_THREADS:
         return dict(zip(outputs, Program(trace, list(trace.steps), [], outputs, True).results()))
-    return dict(zip(outputs, scheduler.run(*_plan.graph_of(trace, outputs), label, leave)))
+    return dict(zip(outputs, scheduler.run(_plan.graph_of(trace, outputs), label, leave)))
 
 
 def _run(scheduler: Scheduler, trace: Trace, wanted: Sequence[Node], label: str, leave: bool) -> dict[Node, Any]:

@@ -15,6 +15,7 @@ from ndtensor_dask._grid import Grid, build, constant
 from ndtensor_dask._nodes import Block, Node, Op, known
 
 _ALL = slice(None)
+_FEW_REPEATS = 256
 _Key = tuple[slice, ...]
 
 
@@ -65,7 +66,10 @@ def regrid(grid: Grid, chunks: Chunks) -> Grid:
         pieces = [_piece(cut, grid.nodes[block], key) for block, key, _ in parts]
         if len(pieces) > 1:
             return join(shape, [spot for _, _, spot in parts], *pieces)
-        return repeat.now_or_later(pieces[0], shape) if spreads else pieces[0]
+        if not spreads:
+            return pieces[0]
+        # A block that is at hand goes to a cluster in a pickle, which writes out every repeat.
+        return (repeat.now_or_later if math.prod(shape) <= _FEW_REPEATS else repeat)(pieces[0], shape)
 
     return build(chunks, grid.dtype, make, grid.shape)
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndtensor.backend import one_thread
-from ndtensor_dask import _settings
+from ndtensor_dask import _order, _settings
 from ndtensor_dask._nodes import Borrowed, Foreign, Node, Op
 
 _FEW = 4
@@ -155,10 +155,17 @@ def _as_it_is(value: Any) -> Any:
     return value
 
 
-def graph_of(trace: Trace, outputs: Sequence[Node]) -> tuple[dict[Any, Any], list[Any]]:
-    """A Dask graph under keys that no other graph has, and the key of each output."""
+class Graph(NamedTuple):
+    tasks: dict[Any, Any]
+    outputs: list[Any]
+    ranks: dict[Any, int]  # of the tasks that are ready, the lowest should run first
+
+
+def graph_of(trace: Trace, outputs: Sequence[Node]) -> Graph:
+    """A Dask graph under keys that no other graph has."""
     token, graph, keys = uuid.uuid4().hex[:16], dict[Any, Any](), dict[Node, Any]()
     wanted, foreign = set(outputs), dict[Any, list[Any]]()
+    needs: dict[Any, Iterable[Any]] = {}
     for node, value in trace.values.items():
         if type(value) is Foreign:
             keys[node] = value.key
@@ -169,11 +176,15 @@ def graph_of(trace: Trace, outputs: Sequence[Node]) -> tuple[dict[Any, Any], lis
     for source, needed in foreign.items():
         from dask.optimization import cull
 
-        graph.update(cull(source(), needed)[0])
+        culled, dependencies = cull(source(), needed)
+        graph.update(culled)
+        needs.update(dependencies)
     tasks, numbers = _tasks(trace, wanted), dict[Op, int]()
     for last, nodes in tasks.items():
         inputs = list({x: None for node in nodes for x in trace.steps[node].inputs if x in keys})
         op = trace.steps[last].op
         keys[last] = f"{op.name}-{token}{numbers.setdefault(op, len(numbers)):08x}", len(keys)
-        graph[keys[last]] = Program(trace, nodes, inputs, [last], len(tasks) == 1), *[keys[x] for x in inputs]
-    return graph, [keys[node] for node in outputs]
+        needs[keys[last]] = given = [keys[x] for x in inputs]
+        graph[keys[last]] = Program(trace, nodes, inputs, [last], len(tasks) == 1), *given
+    results = [keys[node] for node in outputs]
+    return Graph(graph, results, _order.ranks(needs, {key: node.nbytes for node, key in keys.items()}, results))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
+import functools
 import os
 import sys
 import threading
@@ -11,6 +13,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ndtensor.backend import get_num_threads, one_blas_thread
+from ndtensor_dask._plan import Graph
 from ndtensor_dask._settings import option
 
 _QUIET_SECONDS = 2.0
@@ -53,6 +56,24 @@ class _Bar:
             print(f"\r{' ' * self.width}\r", end="", file=sys.stderr, flush=True)
 
 
+def _priority(ranks: dict[Any, int], key: Any) -> int:
+    return -ranks.get(key, 0)
+
+
+class _Ready(list[Any]):
+    """For a local scheduler, which runs the last of its ready tasks: keeps them in order of priority."""
+
+    def __init__(self, ranks: dict[Any, int]) -> None:
+        self.priority = functools.partial(_priority, ranks)
+
+    def install(self, graph: Any, state: dict[str, Any]) -> None:
+        self[:] = sorted(state["ready"], key=self.priority)
+        state["ready"] = self
+
+    def append(self, key: Any) -> None:
+        self.insert(bisect.bisect(self, self.priority(key), key=self.priority), key)
+
+
 def _count_done(keys: list[Any], dask_scheduler: Any) -> int:
     """Runs on a cluster's scheduler."""
     tasks = (dask_scheduler.tasks.get(key) for key in keys)
@@ -73,44 +94,50 @@ class Scheduler:
         self.client: Any = next((x.client for x in held if hasattr(x, "client")), getattr(get, "__self__", None))
         if not hasattr(self.client, "gather"):
             self.client = None
-        self._callbacks = list(dask.callbacks.Callback.active)
-        self.is_default = get is None and self.client is None and not self._callbacks
+        self.is_default = get is None and self.client is None and not dask.callbacks.Callback.active
         self._get: Any = get or dask.threaded.get
         self._threads = self._get is dask.threaded.get
         self.shares_memory = self.client is None and (self._threads or self._get is dask.local.get_sync)
         self._started = time.monotonic()
 
-    def run(self, graph: dict[Any, Any], keys: list[Any], label: str, leave: int = 0) -> list[Any]:
-        """The value of each key. On a cluster, the first ``leave`` of them stay there, as futures."""
+    def run(self, graph: Graph, label: str, leave: int = 0) -> list[Any]:
+        """The value of each output. On a cluster, the first ``leave`` of them stay there, as futures."""
         on_terminal = option("ndtensor.progress", True) and sys.stderr is not None and sys.stderr.isatty()
         bar = _Bar(label, self._started) if on_terminal else None
         try:
-            with one_blas_thread if len(graph) > 1 else contextlib.nullcontext():
-                return self._on_cluster(graph, keys, bar, leave) if self.client else self._here(graph, keys, bar)
+            with one_blas_thread if len(graph.tasks) > 1 else contextlib.nullcontext():
+                return self._on_cluster(graph, bar, leave) if self.client else self._here(graph, bar)
         finally:
             if bar is not None:
                 bar.wipe()
 
-    def _here(self, graph: dict[Any, Any], keys: list[Any], bar: _Bar | None) -> list[Any]:
+    def _here(self, graph: Graph, bar: _Bar | None) -> list[Any]:
+        from dask.callbacks import local_callbacks
+
         options: dict[str, Any] = {}
         if self._threads and not option("num_workers"):
             options["num_workers"] = get_num_threads()
-        if bar is not None and self.shares_memory:
-            options["callbacks"] = [*self._callbacks, (None, None, None, bar.after_task, None)]
-        return list(self._get(graph, keys, **options))
+        if not self.shares_memory:
+            return list(self._get(graph.tasks, graph.outputs, **options))
+        own = None, _Ready(graph.ranks).install, None, bar and bar.after_task, None
+        with local_callbacks() as users:
+            return list(self._get(graph.tasks, graph.outputs, callbacks=[*users, own], **options))
 
-    def _on_cluster(self, graph: dict[Any, Any], keys: list[Any], bar: _Bar | None, leave: int) -> list[Any]:
+    def _on_cluster(self, graph: Graph, bar: _Bar | None, leave: int) -> list[Any]:
         import distributed
+        from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
         if self.client.status != "running":
             raise RuntimeError("this tensor was persisted on a cluster whose client has been closed; make it again")
-        futures = list(self.client.get(graph, keys, sync=False))
+        layer = MaterializedLayer(graph.tasks, annotations={"priority": functools.partial(_priority, graph.ranks)})
+        ranked = HighLevelGraph({"ndtensor": layer}, {"ndtensor": set()})
+        futures = list(self.client.get(ranked, graph.outputs, sync=False))
         while bar is not None and not any(future.status == "error" for future in futures):
             try:
                 distributed.wait(futures, timeout=0.5)
                 break
             except TimeoutError:
-                bar.draw(self.client.run_on_scheduler(_count_done, list(graph)), len(graph))
+                bar.draw(self.client.run_on_scheduler(_count_done, list(graph.tasks)), len(graph.tasks))
         gathered = self.client.gather(futures[leave:])
         if leave:
             distributed.wait(futures[:leave])

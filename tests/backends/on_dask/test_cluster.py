@@ -76,6 +76,12 @@ def test_persisted_chunks_stay_on_the_workers(cluster):
         kept.cpu()
 
 
+def test_the_cluster_is_told_what_to_run_first(client):
+    kept = (xp.arange(8.0, device="dask").rechunk(2) * 2).persist()
+    given = client.run_on_scheduler(lambda dask_scheduler: [x.priority[0] for x in dask_scheduler.tasks.values()])
+    assert len(set(given)) >= len(kept.chunks[0])
+
+
 def test_an_error_in_a_chunk_is_the_original_exception(client):
     singular = xp.linalg.inv(xp.zeros((4, 2, 2), device="dask").rechunk((1, 2, 2)))
     for finish in (singular.cpu, singular.persist):

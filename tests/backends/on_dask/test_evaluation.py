@@ -1,6 +1,7 @@
 """When chunks are computed, how often, and what the user sees of it."""
 
 import io
+import pickle
 import threading
 from collections import Counter
 
@@ -133,6 +134,12 @@ def test_a_write_replaces_only_the_chunks_that_it_touches():
     with Tasks() as tasks:
         close(xp.sum(x, axis=0), want.sum(0))
     assert tasks.count < 50
+
+
+def test_constant_chunks_are_not_written_out_for_a_cluster():
+    x = xp.zeros((4_000, 500), device="dask").rechunk((500, -1))
+    x[7, 7] = 1.0
+    assert len(pickle.dumps(dict(x.unwrap().dask))) < x.nbytes / 100
 
 
 def test_persist_reads_once_and_keeps_the_gradient():
