@@ -91,6 +91,13 @@ def test_narrow_floats_stay_below_one(dtype, device):
     assert 0.99 < xp.max(drawn).item() < 1
 
 
+@pytest.mark.parametrize(("dtype", "bound"), [(xp.int8, 100), (xp.int64, 2**62 + 2**61), (xp.float16, 60_000)])
+def test_bounds_whose_distance_does_not_fit_their_dtype(dtype, bound, device):
+    high = xp.asarray(bound, dtype=dtype, device=device)
+    drawn = host(Generator(0).uniform(-high, high, 2_000)).astype(float)
+    assert stats.kstest(drawn / bound, stats.uniform(-1, 2).cdf).pvalue > 1e-3
+
+
 def test_integer_bounds():
     rng = Generator(0)
     assert set(rng.integers(254, 255, 50, endpoint=True, dtype=xp.uint8).tolist()) == {254, 255}
@@ -150,6 +157,10 @@ def test_gradients_reach_location_and_scale_and_no_other_parameter(device):
         (lambda rng: rng.normal(dtype=xp.int32), TypeError, "floating-point"),
         (lambda rng: rng.normal(shape=3), TypeError, "shape"),
         (lambda rng: rng.uniform(2, 1), ValueError, "low"),
+        (lambda rng: rng.uniform(-1e308, 1e308), ValueError, "too large for float64"),
+        (lambda rng: rng.uniform(-3e38, 3e38, dtype=xp.float32), ValueError, "too large for float32"),
+        (lambda rng: rng.integers(xp.asarray([2**63 + 5], dtype=xp.uint64), 9), ValueError, "below 2"),
+        (lambda rng: rng.integers(xp.asarray([2**63 - 1]), endpoint=True), ValueError, "below 2"),
         (lambda rng: rng.integers(3, 3), ValueError, "low must be below high"),
         (lambda rng: rng.integers(300, dtype=xp.uint8), ValueError, "do not fit"),
         (lambda rng: rng.poisson(1e4, dtype=xp.int8), ValueError, "does not fit"),

@@ -93,6 +93,8 @@ class Generator:
         call = self._ask("uniform", size, to, low=(low, FINITE), high=(high, FINITE))
         start, stop = call.values
         require("uniform", start <= stop, "low must not be above high")
+        fits = stop / 2 - start / 2 <= finfo(call.working).max / 2
+        require("uniform", fits, f"high - low is too large for {call.working}")
         return call.done(call.draw("random"), stop - start, start)
 
     def standard_normal(self, size: Size = None, **to: Unpack[_Where]) -> Tensor:
@@ -189,6 +191,12 @@ class Generator:
             raise TypeError("integers: the bounds must be integers")
         call = self._ask("integers", size, to, True, low=(bounds[0], ANY_NUMBER), high=(bounds[1], ANY_NUMBER))
         start, stop = (cast(x, dtypes.int64) if isinstance(x, Tensor) else x for x in call.values)
+        too_large = "a bound that is a tensor must stay below 2**63; pass a Python int"
+        for given, signed in zip(call.values, (start, stop)):
+            if isinstance(given, Tensor) and given.dtype == dtypes.uint64:
+                require("integers", signed >= 0, too_large)
+        if endpoint and isinstance(stop, Tensor):
+            require("integers", stop < 2**63 - 1, too_large)
         stop = stop + 1 if endpoint else stop
         require("integers", start < stop, "low must be below high, or equal to it with endpoint=True")
         if dtypes.category(call.dtype) == dtypes.REAL:

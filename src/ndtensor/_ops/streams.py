@@ -99,10 +99,18 @@ class Request:
             discrete or dtypes.category(self.dtype) == dtypes.REAL
         ):
             raise TypeError(f"{name}: needs a real{'' if discrete else ' floating-point'} dtype, got {self.dtype}")
+        self.working = dtypes.float64 if self.dtype == dtypes.float64 else dtypes.float32
+        if not discrete:  # arithmetic on narrow parameters would overflow, or wrap round
+            self.values = [self._widened(x) for x in self.values]
+
+    def _widened(self, x: Any) -> Any:
+        if not isinstance(x, Tensor) or x.dtype == dtypes.float64:
+            return x
+        return cast(x, self.working if x._kind.floating else dtypes.float64)
 
     def draw(self, kernel: str, *parameters: Any, dtype: DType | None = None) -> Tensor:
         """Draws of the requested shape, by default in a floating-point dtype of at least 32 bits."""
-        dtype = dtype or (dtypes.float64 if self.dtype == dtypes.float64 else dtypes.float32)
+        dtype = dtype or self.working
         arrays = []
         for x in parameters:
             if isinstance(x, Tensor) and is_recorded(x) and dtypes.category(dtype) == dtypes.REAL:
