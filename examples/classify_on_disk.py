@@ -60,7 +60,8 @@ def main():
         if options.workers:
             from distributed import Client
 
-            stack.enter_context(Client(n_workers=options.workers, threads_per_worker=1, dashboard_address=None))
+            local = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+            stack.enter_context(Client(n_workers=options.workers, threads_per_worker=1, host="127.0.0.1", **local))
         if not options.file.exists():
             write_clusters(options.file, options.rows)
         print(f"held-out accuracy {train(options.file, options.steps):.1%}")

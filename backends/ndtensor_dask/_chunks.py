@@ -130,11 +130,15 @@ def parse(spec: Any, shape: Ints, present: Solid, itemsize: int) -> Solid:
     if isinstance(spec, dict):
         if any(type(axis) is not int or not -ndim <= axis < ndim for axis in spec):
             raise ValueError(f"the keys of chunks must be axes of shape {shape}, got {list(spec)}")
+        if len({axis % ndim for axis in spec}) < len(spec):
+            raise ValueError(f"the keys of chunks name an axis twice: {list(spec)}")
         spec = [spec.get(axis, spec.get(axis - ndim)) for axis in range(ndim)]
     elif isinstance(spec, str) and spec != "auto":
         import dask.utils
 
-        return filled(shape, (None,) * ndim, itemsize, dask.utils.parse_bytes(spec))
+        if (nbytes := dask.utils.parse_bytes(spec)) < 1:
+            raise ValueError(f"the size of a chunk must be positive, got {spec!r}")
+        return filled(shape, (None,) * ndim, itemsize, nbytes)
     elif not isinstance(spec, tuple | list):
         spec = [spec] * ndim
     elif ndim == 1 and len(spec) > 1:

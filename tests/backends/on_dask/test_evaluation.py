@@ -207,7 +207,9 @@ def test_spellings_of_chunks(given, want):
     assert xp.ones((6, 4), device="dask").rechunk(given).chunks == want
 
 
-@pytest.mark.parametrize("given", [0, -2, 2.5, (1, 2, 3), ((1, 2), 4), {2: 1}, "large", True])
+@pytest.mark.parametrize(
+    "given", [0, -2, 2.5, (1, 2, 3), ((1, 2), 4), {2: 1}, {0: 2, -2: 3}, "large", "0 B", "-5 MB", True]
+)
 def test_bad_chunks(given):
     with pytest.raises((TypeError, ValueError), match="rechunk"):
         xp.ones((6, 4), device="dask").rechunk(given)
