@@ -147,7 +147,8 @@ class NumPyBackend(Backend):
         if type(last) is ndarray and last.dtype.kind == "i" and array.flags.c_contiguous and array.size:
             if len(key) <= array.ndim and all(type(part) is slice and part == slice(None) for part in lead):
                 return array.take(last, axis=len(lead))
-        return array[key]
+        out = array[key]  # NumPy lays the indexed axes out first, and then the result has no flat view
+        return out if out.flags.c_contiguous else self.copy(out)
 
     def cumulative_sum(self, array: Array, axis: int) -> Array:
         if array.dtype in (np.float32, np.complex64):  # a float32 running total drifts

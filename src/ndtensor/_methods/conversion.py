@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from ndtensor._core import devices, dtypes
 from ndtensor._core.checks import Shape
@@ -18,6 +18,9 @@ from ndtensor._methods.shapes import sizes
 from ndtensor._ops import creation
 from ndtensor._ops.chunking import ChunksLike, rechunk
 from ndtensor.backend import get_backend
+
+if TYPE_CHECKING:
+    from mypy_extensions import DefaultNamedArg
 
 _TYPE_NAMES = {
     "bool": "Bool", "uint8": "Byte", "int8": "Char", "int16": "Short", "int32": "Int", "int64": "Long",
@@ -44,6 +47,7 @@ def to(
     """
     places: list[Any] = [] if device is None else [device]
     kinds: list[Any] = [] if dtype is None else [dtype]
+    flags: list[bool] = []
     for target in targets:
         if isinstance(target, Tensor):
             places.append(target.device)
@@ -52,8 +56,12 @@ def to(
             places.append(target)
         elif type(target) is int:
             places.append(devices.device("cuda", target))
+        elif type(target) is bool and len(flags) < 2 and (places or kinds):
+            flags.append(target)
         elif target is not None:
             kinds.append(target)
+    if flags:  # PyTorch also takes these two by position
+        non_blocking, copy = non_blocking or flags[0], copy or any(flags[1:])
     if len(places) > 1 or len(kinds) > 1:
         raise TypeError(f"to: takes one device and one dtype at most, got {[*places, *kinds]}")
     out = cast_real("to", x, dtypes.as_dtype(kinds[0], "to")) if kinds else x
@@ -73,14 +81,20 @@ def to_device(x: Tensor, device: DeviceLike, /, *, stream: None = None) -> Tenso
     return transfer(x, devices.place(device))
 
 
-def cpu(x: Tensor, /) -> Tensor:
+def cpu(x: Tensor, /, memory_format: Format | None = None) -> Tensor:
     """The tensor in host memory."""
-    return transfer(x, devices.cpu())
+    return transfer(x, devices.cpu()) if memory_format is None else to(x, "cpu", memory_format=memory_format)
 
 
-def cuda(x: Tensor, /, device: DeviceLike | int | None = None, non_blocking: bool = False) -> Tensor:
+def cuda(
+    x: Tensor,
+    /,
+    device: DeviceLike | int | None = None,
+    non_blocking: bool = False,
+    memory_format: Format | None = None,
+) -> Tensor:
     """The tensor on a GPU, by default the current one. ``non_blocking`` is as for ``to``."""
-    return to(x, devices.cuda_place("cuda", device).device, non_blocking=non_blocking)
+    return to(x, devices.cuda_place("cuda", device).device, non_blocking=non_blocking, memory_format=memory_format)
 
 
 def is_cuda(x: Tensor, /) -> bool:
@@ -122,14 +136,14 @@ def type_(x: Tensor, /, dtype: DTypeLike | None = None, non_blocking: bool = Fal
     return to(x, dtype=dtypes.as_dtype(dtype, "type"))
 
 
-def type_as(x: Tensor, other: Tensor, /) -> Tensor:
+def type_as(x: Tensor, /, other: Tensor) -> Tensor:
     """The tensor with the dtype and device of ``other``."""
     return to(x, other)
 
 
-def caster(dtype: str) -> Callable[[Tensor], Tensor]:
-    def method(x: Tensor, /) -> Tensor:
-        return to(x, dtype=dtype)
+def caster(dtype: str) -> Callable[[Tensor, DefaultNamedArg(Format | None, "memory_format")], Tensor]:
+    def method(x: Tensor, /, *, memory_format: Format | None = None) -> Tensor:
+        return to(x, dtype=dtype, memory_format=memory_format)
 
     method.__doc__ = f"The tensor as {dtype}."
     return method
