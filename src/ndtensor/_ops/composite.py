@@ -7,19 +7,33 @@ from typing import Any
 
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Formula, Op, Rule
-from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.tensor import Tensor, wrap, wrap_result
 
 
 class Composite(Op):
-    """``forward`` runs unrecorded and returns new memory. An operand may be ``None``."""
+    """``forward`` runs unrecorded and returns new memory. An operand may be ``None``.
 
-    __slots__ = ("forward",)
+    A backend may take over with a method of the op's name, if the op is ``replaceable``.
+    """
+
+    __slots__ = ("composed", "forward")
 
     def __init__(
-        self, name: str, forward: Callable[..., Tensor], *rules: Rule | None, holomorphic: bool = False
+        self,
+        name: str,
+        forward: Callable[..., Tensor],
+        *rules: Rule | None,
+        holomorphic: bool = False,
+        replaceable: bool = False,
     ) -> None:
         super().__init__(name, *rules, holomorphic=holomorphic)
-        self.forward = forward
+        self.composed, self.forward = forward, self._by_backend if replaceable else forward
+
+    def _by_backend(self, *operands: Tensor, **options: Any) -> Tensor:
+        kind = operands[0]._kind
+        if not hasattr(kind.backend, self.name):
+            return self.composed(*operands, **options)
+        return wrap_result(self.compute(operands, options), kind)
 
     def __call__(self, *operands: Tensor | None, **options: Any) -> Tensor:
         if not enabled.get():
@@ -27,7 +41,7 @@ class Composite(Op):
             out._history = None  # it may be a view of a temporary
             return out
         out = self._unrecorded(operands, options)
-        out._history = self.record(operands, options, out)
+        out._history = self.record(operands, options, out) if self.rules and out._kind.floating else None
         return out
 
     def _unrecorded(self, operands: Sequence[Any], options: dict[str, Any]) -> Tensor:

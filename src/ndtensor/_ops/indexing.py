@@ -85,7 +85,8 @@ def getitem(x: Tensor, key: Any, /) -> Tensor:
     if type(key) is int:
         return read(x, (key, ...), False)
     if type(key) is slice:
-        return read(x, (_frozen(key), ...), False)
+        is_plain = type(key.start) in _PLAIN and type(key.stop) in _PLAIN and key.step is None
+        return read(x, (key if is_plain else _frozen(key), ...), False)
     parsed, tensors = _parse(key)
     if not tensors:
         return read(x, parsed, False)

@@ -1,4 +1,4 @@
-"""What convolution and pooling share: their geometry, and ops that need no kernel of their own."""
+"""What convolution and pooling share: their geometry, and how they are declared."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from ndtensor._core.op import Op, Rule
-from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.op import Rule
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.composite import Composite
 from ndtensor.backend import Key, Slide
 
 Ints: TypeAlias = Sequence[int]
@@ -15,23 +16,9 @@ Pairs: TypeAlias = Sequence[tuple[int, int]]
 Slides: TypeAlias = tuple[Slide, ...]
 
 
-class Composable(Op):
-    """An op that a backend may give a kernel. Otherwise ``composed``, a function of tensors, computes it."""
-
-    __slots__ = ("composed",)
-
-    def __init__(self, name: str, composed: Callable[..., Tensor], *rules: Rule | None, **options: Any) -> None:
-        super().__init__(name, *rules, **options)
-        self.composed = composed
-
-    def compute(self, operands: Sequence[Tensor], options: dict[str, Any]) -> Any:
-        if hasattr(operands[0]._kind.backend, self.kernel):
-            return super().compute(operands, options)
-        return self.composed(*[wrap(x._data, x._kind) for x in operands], **options)._data
-
-    def _bound(self, operands: Sequence[Any], options: dict[str, Any]) -> Callable[..., Any]:
-        kinds, given = [x._kind for x in operands], dict(options)
-        return lambda *arrays: self.compute(list(map(wrap, arrays, kinds)), given)
+def with_kernel(name: str, composed: Callable[..., Tensor], *rules: Rule | None, linear: bool = False) -> Composite:
+    """An op that a backend may give a kernel. Otherwise ``composed`` computes it."""
+    return Composite(name, composed, *rules, holomorphic=linear, replaceable=True)
 
 
 def check_settings(name: str, shape: Ints, window: Ints, stride: Ints, dilation: Ints, *others: Sequence[Any]) -> None:

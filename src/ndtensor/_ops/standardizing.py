@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ndtensor._core.fusing import fuse
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Rule, moves, unchanged
 from ndtensor._core.tensor import Tensor
@@ -13,7 +14,7 @@ from ndtensor._ops.composite import Composite
 
 
 def _average(x: Tensor, axis: tuple[int, ...]) -> Tensor:
-    shape = x._data.shape
+    shape = x.shape
     return total(x, axis) / math.prod([shape[at] for at in axis])
 
 
@@ -77,6 +78,7 @@ _STANDARDIZE = Composite(
 )
 
 
+@fuse
 def standardize(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, axis: tuple[int, ...], eps: float
 ) -> tuple[Tensor, Moments]:

@@ -10,6 +10,7 @@ from typing import Any
 from ndtensor._core import checks
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.elementwise import selects
+from ndtensor._core.fusing import fuse
 from ndtensor._core.op import Rule, unchanged
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
@@ -36,6 +37,7 @@ _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 _CUBIC, _GELU_GAIN = 0.044715, math.sqrt(8 / math.pi)  # tanh's form of GELU, written with the logistic function
 
 
+@fuse
 def _through(name: str, formula: Callable[..., Tensor], x: Tensor, inplace: bool = False, **options: Any) -> Tensor:
     """A formula of several steps, so half types are rounded once."""
     return delivered(x, cast(formula(widened(real(name, x)), **options), x._kind.dtype), inplace)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from ndtensor._core import checks, dtypes
+from ndtensor._core.fusing import fuse
 from ndtensor._core.operands import cast, common_place
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.transfers import transfer
@@ -65,7 +67,12 @@ def _together(name: str, *operands: Tensor) -> list[Tensor]:
     return promoted(name, *(tensor(name, x, "each input and target") for x in operands), floats=True)
 
 
-def _gaps(name: str, input: Tensor, target: Tensor) -> Tensor:
+@fuse
+def _in_one_pass(formula: Callable[[Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
+    return formula(x - y)
+
+
+def _of_gaps(name: str, input: Tensor, target: Tensor, formula: Callable[[Tensor], Tensor]) -> Tensor:
     x, y = _together(name, input, target)
     if x.shape != y.shape:
         warnings.warn(
@@ -73,7 +80,7 @@ def _gaps(name: str, input: Tensor, target: Tensor) -> Tensor:
             "which is likely a mistake",
             stacklevel=3,
         )
-    return x - y
+    return _in_one_pass(formula, x, y)
 
 
 def _like_input(name: str, input: Tensor, target: Tensor) -> Tensor:
@@ -98,8 +105,9 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squared differences."""
-    how = _reduction("mse_loss", reduction, size_average, reduce)
-    return _by_weight("mse_loss", real("mse_loss", _gaps("mse_loss", input, target)).square(), weight, how)
+    name = "mse_loss"
+    how = _reduction(name, reduction, size_average, reduce)
+    return _of_gaps(name, input, target, lambda gaps: _by_weight(name, real(name, gaps).square(), weight, how))
 
 
 def l1_loss(
@@ -112,7 +120,7 @@ def l1_loss(
 ) -> Tensor:
     """The absolute differences."""
     how = _reduction("l1_loss", reduction, size_average, reduce)
-    return _by_weight("l1_loss", _gaps("l1_loss", input, target).abs(), weight, how)
+    return _of_gaps("l1_loss", input, target, lambda gaps: _by_weight("l1_loss", gaps.abs(), weight, how))
 
 
 def _huber(gaps: Tensor, delta: float) -> Tensor:
@@ -130,10 +138,11 @@ def smooth_l1_loss(
     beta: float = 1.0,
 ) -> Tensor:
     """The absolute differences, rounded off to a parabola within ``beta`` of zero."""
-    how, gaps = _reduction("smooth_l1_loss", reduction, size_average, reduce), _gaps("smooth_l1_loss", input, target)
+    name = "smooth_l1_loss"
+    how = _reduction(name, reduction, size_average, reduce)
     if not beta >= 0:
         raise ValueError(f"smooth_l1_loss: beta must be at least 0, got {beta}")
-    return _reduced(_huber(gaps, beta) / beta if beta else gaps.abs(), how)
+    return _of_gaps(name, input, target, lambda gaps: _reduced(_huber(gaps, beta) / beta if beta else gaps.abs(), how))
 
 
 def huber_loss(
@@ -142,8 +151,8 @@ def huber_loss(
     """Half the squared differences, continued as straight lines beyond ``delta``."""
     if not delta > 0:
         raise ValueError(f"huber_loss: delta must be positive, got {delta}")
-    losses = _weighted("huber_loss", _huber(_gaps("huber_loss", input, target), delta), weight)
-    return _reduced(losses, _reduction("huber_loss", reduction))
+    name, how = "huber_loss", _reduction("huber_loss", reduction)
+    return _of_gaps(name, input, target, lambda gaps: _reduced(_weighted(name, _huber(gaps, delta), weight), how))
 
 
 def _class_weights(name: str, input: Tensor, weight: Tensor | None) -> Tensor | None:
@@ -270,6 +279,14 @@ def binary_cross_entropy(
     return cast(_reduced(_weighted(name, likelihood.binary_cross_entropy(*operands), weight), how), input.dtype)
 
 
+@fuse
+def _of_logits(name: str, x: Tensor, y: Tensor, weight: Tensor | None, pos_weight: Tensor | None, how: str) -> Tensor:
+    logs = logsigmoid(x)
+    if pos_weight is not None:
+        logs = logs * (_weighted(name, y, pos_weight - 1) + 1)
+    return _reduced(_weighted(name, (1 - y) * x - logs, weight), how)
+
+
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -282,11 +299,7 @@ def binary_cross_entropy_with_logits(
     """``binary_cross_entropy(sigmoid(input))``, without underflow. ``pos_weight`` scales the positive term."""
     name = "binary_cross_entropy_with_logits"
     how, y = _reduction(name, reduction, size_average, reduce), widened(_like_input(name, input, target))
-    x = widened(input)
-    logs = logsigmoid(x)
-    if pos_weight is not None:
-        logs = logs * (_weighted(name, y, pos_weight - 1) + 1)
-    return cast(_reduced(_weighted(name, (1 - y) * x - logs, weight), how), input.dtype)
+    return cast(_of_logits(name, widened(input), y, weight, pos_weight, how), input.dtype)
 
 
 def kl_div(

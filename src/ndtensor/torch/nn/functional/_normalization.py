@@ -7,6 +7,7 @@ from typing import Any
 
 from ndtensor._core import checks
 from ndtensor._core.checks import Axes
+from ndtensor._core.fusing import fuse
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.data_types import finfo
@@ -41,6 +42,11 @@ def _by_channel(name: str, x: Tensor, *weights: Tensor | None) -> tuple[Any, lis
     return _wide(name, x, x.shape[1:2], *weights)
 
 
+@fuse
+def _scaled(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    return x * scale + shift
+
+
 def _channel_norm(
     name: str,
     input: Tensor,
@@ -61,7 +67,7 @@ def _channel_norm(
         spread = (variance + eps).sqrt()
         scale = 1.0 / spread if weight is None else weight / spread
         shift = -(mean * scale) if bias is None else bias - mean * scale
-        return cast(x * per_channel(scale, ndim) + per_channel(shift, ndim), dtype)
+        return cast(_scaled(x, per_channel(scale, ndim), per_channel(shift, ndim)), dtype)
     axes = (*[0] * (name == "batch_norm"), *range(2, ndim))
     count = math.prod([x.shape[axis] for axis in axes])
     if count == 1:
@@ -136,6 +142,7 @@ def layer_norm(
     return cast(standardize(x, weight, bias, axes, eps)[0], dtype)
 
 
+@fuse
 def rms_norm(input: Tensor, normalized_shape: Sizes, weight: Tensor | None = None, eps: float | None = None) -> Tensor:
     """Divide by the root mean square over the last axes. By default ``eps`` is that of the dtype computed in."""
     shape, axes = _last_axes("rms_norm", input, normalized_shape)
