@@ -303,6 +303,29 @@ DENSE = Row("Linear", (4, 4), {}, ())
 layer("Sequential", DENSE, Row("ReLU", (), {}, ()), Row("Sequential", (DENSE,), {}, ()), on=MATRIX)
 layer("DataParallel", DENSE, on=MATRIX)
 
+# Large enough for the CPU kernels to cut them by samples, rows, groups, outputs or planes, into unequal tiles.
+PLANES = normal(3, 13, 67, 61)
+LARGE = [
+    Row("conv1d", (normal(3, 16, 5003), normal(6, 16, 7), normal(6)), {"stride": 2, "padding": 5, "dilation": 2}),
+    Row("conv2d", (normal(37, 16, 9, 11), normal(20, 16, 3, 3), normal(20)), {"padding": 1}),
+    Row("conv2d", (normal(1, 3, 131, 127), normal(16, 3, 7, 7)), {"stride": 2, "padding": 3}),
+    Row("conv2d", (PLANES, normal(5, 13, 4, 3)), {"padding": "same", "dilation": (1, 2)}),
+    Row("conv2d", (normal(2, 67, 23, 21), normal(134, 1, 3, 3), normal(134)), {"padding": 1, "groups": 67}),
+    Row("conv2d", (normal(1, 128, 9, 9), normal(99, 128, 3, 3), normal(99)), {"padding": 1}),
+    Row("conv2d", (normal(3, 300, 27, 25), normal(7, 300, 1, 1)), {}),
+    Row("conv3d", (normal(2, 6, 13, 17, 15), normal(4, 3, 3, 3, 3)), {"padding": (1, 0, 2), "groups": 2}),
+    Row("conv_transpose2d", (normal(3, 32, 33, 31), normal(32, 5, 4, 3)), {"stride": 2, "output_padding": 1}),
+    Row("max_pool2d", (PLANES, 3, 2, 1), {"ceil_mode": True, "return_indices": True}),
+    Row("max_pool2d", (PLANES, 2), {}),
+    Row("avg_pool2d", (PLANES, 3, 2, 1), {"ceil_mode": True, "count_include_pad": False}),
+    Row("adaptive_avg_pool2d", (PLANES, (7, 5)), {}),
+    Row("adaptive_max_pool2d", (PLANES, (7, 5)), {}),
+    Row("BatchNorm2d", (13,), {}, (PLANES,)),
+    Row("GroupNorm", (13, 13), {}, (PLANES,)),
+    Row("LayerNorm", (61,), {}, (PLANES,)),
+    Row("cross_entropy", (PLANES, classes(13, 3, 67, 61)), {"ignore_index": 1}),
+]
+
 
 class Run:
     """One row in one library. All numbers come from NumPy, so that both libraries see the same."""
@@ -347,7 +370,7 @@ class Run:
             return [x for at, part in enumerate(value) for x in self.note(f"{name} {at}", part)]
         if value is None:
             return []
-        host = np.array(value.detach().cpu().double().tolist()).reshape(value.shape)
+        host = value.detach().cpu().double().numpy().copy()
         self.found[name] = (str(value.dtype).removeprefix("torch."), host)
         return [value]
 

@@ -88,6 +88,22 @@ def test_dropout_keeps_the_mean_and_backward_uses_the_same_draw(device):
         assert drop.eval()(x) is x
 
 
+@pytest.mark.parametrize("axes", [2, 3])
+@pytest.mark.parametrize("rank", [2, 3, 4, 5, 6])
+@pytest.mark.filterwarnings("ignore:dropout.d. Received")
+@pytest.mark.torch
+def test_channel_dropout_shares_its_draws_along_pytorchs_axes(axes, rank):
+    import torch as pytorch
+
+    def constant_axes(library):
+        library.manual_seed(0)
+        drop = getattr(library.nn.functional, f"dropout{axes}d")
+        values = np.stack([drop(library.ones((3,) * rank)).numpy() for _ in range(8)])
+        return [axis for axis in range(1, rank + 1) if not np.ptp(values, axis).any()]
+
+    assert constant_axes(torch) == constant_axes(pytorch)
+
+
 def test_alpha_dropout_keeps_the_moments():
     out = nn.AlphaDropout(0.3)(torch.randn(20000))
     assert abs(out.mean().item()) < 0.03 and abs(out.std().item() - 1) < 0.03
@@ -116,6 +132,23 @@ def test_gumbel_softmax_draws_from_the_softmax():
 )
 def test_second_derivatives_that_pytorch_cannot_check(function, shapes):
     assert gradcheck(function, leaves(*shapes)) and gradgradcheck(function, leaves(*shapes))
+
+
+def test_gradients_scaled_by_frequency_can_be_differentiated():
+    indices = torch.tensor([[0, 2, 2], [2, 1, 0]])
+    assert gradgradcheck(lambda w: F.embedding(indices, w, 1, scale_grad_by_freq=True), leaves((4, 2)))
+
+
+def test_the_second_derivative_of_a_clamped_cross_entropy_is_that_of_its_gradient():
+    def slopes(values):
+        x = torch.tensor(values, dtype=torch.float64, requires_grad=True)
+        loss = F.binary_cross_entropy(x, torch.zeros_like(x), reduction="sum")
+        return x, torch.autograd.grad(loss, x, create_graph=True)[0]
+
+    x, first = slopes([0.0, 1e-14])
+    first.sum().backward()
+    difference = (slopes([1e-15, 1.1e-14])[1] - first).detach() / 1e-15
+    np.testing.assert_allclose(host(x.grad), host(difference), 1e-6)
 
 
 def test_complex_linear_has_right_gradients():

@@ -47,6 +47,7 @@ def test_members_are_listed_once_and_in_order(torch):
     assert names(net.named_parameters("net", remove_duplicate=False))[-1] == "net.rest.again.bias"
     assert names(net.named_buffers(recurse=False)) == ["cache", "steps"]
     assert names(net.named_modules()) == ["", "first", "rest", "rest.norm"]
+    assert list(net.modules(remove_duplicate=False)) == [*net.modules(), net.first]
     assert list(net.children()) == [net.first, net.rest]
     assert list(net.state_dict(prefix="p."))[:3] == ["p.gain", "p.steps", "p.first.weight"]
     assert net.get_parameter("rest.again.bias") is net.first.bias and net.get_buffer("cache") is net.cache
@@ -312,6 +313,8 @@ def test_a_layer_left_behind_is_named_with_the_fixes(gpu):
         net(x)
     with pytest.raises(RuntimeError, match=r"^Conv2d: .*Move the input"):
         net(x.cpu())
+    with pytest.raises(RuntimeError, match=r"^GRU: .*__init__"):
+        ours.nn.GRU(2, 1)(ours.nn.utils.rnn.pack_sequence(x[0]))
     with ours.device(gpu):
         net(x).sum().backward()
     assert net[0].kept.weight.grad.device == gpu and net.cpu()[0].kept.weight.grad.device == "cpu"

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import ndtensor.torch as ours
-from tests.torch_front.nn_table import ROWS, Run
+from tests.torch_front.nn_table import LARGE, ROWS, Run
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*size_average and reduce")
 NAMES = sorted({row.name for row in ROWS})
@@ -75,6 +75,17 @@ def test_values_dtypes_and_two_derivatives_match_pytorch(name):
             with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):  # the one with two derivatives
                 want = quietly(Run(torch, row, dtype).results, order)
             agree(Run(ours, row, dtype).results(order), want, row, max(TOLERANCE[dtype], 1e-7 * (name in ROUNDED)))
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("row", LARGE, ids=str)
+def test_input_that_is_cut_into_tiles_matches_pytorch(row, threads):
+    import torch
+
+    threads(3)
+    for dtype, order, column_major in (("float32", 1, False), ("float64", 2, True)):
+        got, want = (quietly(Run(each, row, dtype, "cpu", column_major).results, order) for each in (ours, torch))
+        agree(got, want, row, TOLERANCE[dtype])
 
 
 @pytest.mark.torch

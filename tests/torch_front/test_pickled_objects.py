@@ -82,6 +82,15 @@ def test_functions_sizes_and_schedulers_open_as_ours(pytorch):
     assert scheduler.get_last_lr() == [0.1]
 
 
+@pytest.mark.torch
+def test_initialisers_and_packed_sequences_go_both_ways(pytorch):
+    for writer, reader in ((pytorch, torch), (torch, pytorch)):
+        objects = [writer.nn.init.xavier_uniform_, writer.nn.utils.rnn.pack_sequence([writer.ones(2)])]
+        fill, packed = carried(objects, writer, reader)
+        assert fill is reader.nn.init.xavier_uniform_ and type(packed) is reader.nn.utils.rnn.PackedSequence
+        assert packed.batch_sizes.tolist() == [1, 1]
+
+
 LOADERS = {
     "shuffled": lambda t, d, rows: d.DataLoader(rows, 4, shuffle=True, generator=t.Generator().manual_seed(3)),
     "workers": lambda t, d, rows: d.DataLoader(rows, 4, num_workers=1, multiprocessing_context="spawn"),

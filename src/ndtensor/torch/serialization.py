@@ -86,7 +86,9 @@ register_torch(
         "torch.nn.modules.activation.MultiheadAttention": nn.MultiheadAttention,
         "torch.nn.modules.linear.NonDynamicallyQuantizableLinear": nn.modules.linear.NonDynamicallyQuantizableLinear,
         "torch.nn.parallel.data_parallel.DataParallel": nn.DataParallel,
+        "torch.nn.utils.rnn.PackedSequence": nn.utils.rnn.PackedSequence,
         **_by_own_path(nn.modules),
+        **_under("torch.nn.init", nn.init),
     }
 )
 register_torch({f"torch.optim.{name.lower()}.{name}": each for name, each in _offered(optim).items()})

@@ -48,9 +48,9 @@ def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
 
 
 def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """``dropout`` of whole channels, for input with three spatial axes."""
-    batched("dropout3d", input, 3)
-    return _drop("dropout3d", input, p, training, inplace, 3)
+    """``dropout`` of whole channels, for 5-D input. Any other is taken as one sample, with the channels first."""
+    rank = tensor("dropout3d", input).ndim
+    return _drop("dropout3d", input, p, training, inplace, 3 if rank == 5 else max(rank - 1, 0))
 
 
 def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:

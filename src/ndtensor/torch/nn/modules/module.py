@@ -20,6 +20,7 @@ from ndtensor.backend import backend_names
 from ndtensor.torch.nn.modules._hooks import Hook, RemovableHandle, call_with_hooks
 from ndtensor.torch.nn.modules._state import Stateful
 from ndtensor.torch.nn.parameter import Buffer, Parameter
+from ndtensor.torch.nn.utils.rnn import PackedSequence
 
 __all__ = ["Module"]
 
@@ -57,7 +58,8 @@ class _StrayLayerError(MixedDevicesError):
 
 def _stray_advice(layer: Module, given: list[Any]) -> str | None:
     """What to do if the layer's own tensors are not where its input is."""
-    name, inputs = type(layer).__name__, [x.device for x in given if isinstance(x, Tensor) and x.ndim]
+    parts = [each.data if isinstance(each, PackedSequence) else each for each in given]
+    name, inputs = type(layer).__name__, [x.device for x in parts if isinstance(x, Tensor) and x.ndim]
     held = [x.device for x in (*layer.parameters(False), *layer.buffers(False)) if x.ndim]
     for here, there in itertools.product(held, inputs):
         if here != there:
@@ -232,9 +234,9 @@ class Module(Stateful):
             if child is not None:
                 yield from child.named_modules(memo, _dotted(prefix, name), remove_duplicate)
 
-    def modules(self) -> Iterator[Module]:
-        """This module and all below it, each once."""
-        return (module for _, module in self.named_modules())
+    def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
+        """This module and all below it."""
+        return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
 
     def _named_in(self, table: str, prefix: str, recurse: bool, remove_duplicate: bool) -> Iterator[tuple[str, Any]]:
         seen: set[int] = set()
