@@ -106,7 +106,7 @@ def cumulative_sum(x: Grid, axis: int) -> Grid:
     return build(chunks, dtype, make)
 
 
-KERNELS = {
+KERNELS: dict[str, Any] = {
     **{name: functools.partial(_reduce, name) for name in _COMBINE},
     **{name: functools.partial(_position, name) for name in ("argmax", "argmin")},
     "cumulative_sum": cumulative_sum,
