@@ -25,7 +25,7 @@ def offered():
 
     visit("", front)
     top = found.pop("")
-    return {"": top, "Tensor": [name for name in dir(front.Tensor) if not name.startswith("_")], **found}
+    return {"": top, "Tensor": [name for name in dir(front.empty(0)) if not name.startswith("_")], **found}
 
 
 def text():

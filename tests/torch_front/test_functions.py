@@ -15,7 +15,7 @@ import ndtensor.torch as front
 from ndtensor._methods import Methods
 from tests.torch_front.function_table import ROWS, as_method, evaluate
 
-BESIDE_THE_TABLE = ("test_sampling.py", "test_front.py")
+BESIDE_THE_TABLE = ("test_sampling.py", "test_front.py", "test_idioms.py")
 
 
 def forms(suffix):

@@ -14,7 +14,7 @@ from ndtensor._core.devices import DeviceLike
 from ndtensor._core.elementwise import Operator, operator, reflected
 from ndtensor._core.graph import Node
 from ndtensor._core.tensor import Tensor
-from ndtensor._methods import conversion, copying, formulas, memory, rebinding, scalars, shapes, tracking
+from ndtensor._methods import absent, conversion, copying, formulas, memory, rebinding, scalars, shapes, tracking
 from ndtensor._methods.pointwise_table import PointwiseMethods
 from ndtensor._methods.rebinding import rebinds
 from ndtensor._methods.structure_table import StructureMethods
@@ -51,6 +51,7 @@ class Methods(PointwiseMethods, StructureMethods):
     __bool__ = scalars.to_bool
     __complex__ = scalars.to_complex
     __contains__ = scalars.contains
+    __dir__ = absent.listing
     __float__ = scalars.to_float
     __format__ = scalars.format_with
     __index__ = scalars.to_index
@@ -58,6 +59,7 @@ class Methods(PointwiseMethods, StructureMethods):
     __iter__ = scalars.iterate
     __len__ = scalars.length
     __repr__ = scalars.represent
+    __reversed__ = formulas.reverse
     __round__ = scalars.rounded
     _repr_html_ = scalars.represent_in_html
     __getitem__ = indexing.getitem
@@ -148,7 +150,12 @@ class Methods(PointwiseMethods, StructureMethods):
     # Storage
     itemsize: builtins.int = _attribute(memory.element_size)
     nbytes: builtins.int = _attribute(memory.nbytes)
-    is_sparse: builtins.bool = _attribute(memory.is_sparse)
+    is_sparse: builtins.bool = _attribute(absent.never)
+    is_meta: builtins.bool = _attribute(absent.never)
+    is_mps: builtins.bool = _attribute(absent.never)
+    is_nested: builtins.bool = _attribute(absent.never)
+    is_quantized: builtins.bool = _attribute(absent.never)
+    is_conj = is_neg = absent.never
     clone = memory.clone
     contiguous = memory.contiguous
     data_ptr = memory.data_ptr
@@ -221,7 +228,7 @@ class Methods(PointwiseMethods, StructureMethods):
     new_empty = conversion.new_empty
     new_full = conversion.new_full
     new_ones = conversion.new_ones
-    new_tensor = conversion.new_tensor
+    new_tensor = rebinding.new_tensor
     new_zeros = conversion.new_zeros
     to = conversion.to
     to_device = conversion.to_device
@@ -252,3 +259,5 @@ for _table in (PointwiseMethods, StructureMethods, Methods):
     for _name, _member in vars(_table).items():
         if callable(_member) or isinstance(_member, property):
             setattr(Tensor, _name, _member)
+for _name in absent.NAMES:
+    setattr(Tensor, _name, absent.NotOffered(_name))

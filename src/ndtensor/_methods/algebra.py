@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import as_tensor
 from ndtensor._core.dtypes import DTypeLike, Scalar
 from ndtensor._core.tensor import Tensor
+from ndtensor._methods.formulas import factor_first
 from ndtensor._methods.shapes import adjoint
 from ndtensor._ops import creation, decompositions, norms, products, solving
 from ndtensor._ops.matrices import square_matrices
@@ -71,8 +72,11 @@ def _added(name: str, x: Tensor, product: Tensor, beta: Scalar, alpha: Scalar) -
     return out + (x if beta == 1 else x * beta)
 
 
-def addmm(x: Tensor, /, mat1: Tensor, mat2: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
-    """``beta * x + alpha * mm(mat1, mat2)``."""
+def addmm(x: Tensor, /, mat1: Any, mat2: Any, *old: Tensor, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
+    """``beta * x + alpha * mm(mat1, mat2)``. Old code may give ``beta``, or it and ``alpha``, before the matrices."""
+    if old:
+        beta, *rest = factor_first("addmm", (mat1, mat2, *old), min(len(old), 2) + 1, beta)
+        alpha, mat1, mat2 = factor_first("addmm", tuple(rest), 2, alpha) if len(rest) > 2 else (alpha, *rest)
     return _added("addmm", x, _product("addmm", mat1, mat2, (2, 2)), beta, alpha)
 
 

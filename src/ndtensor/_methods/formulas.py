@@ -51,33 +51,58 @@ def or_axis(function: _F) -> _F:
     return cast(_F, method)
 
 
-def _scaled(name: str, other: Operand, alpha: Scalar) -> Any:
+def packed(function: _F) -> _F:
+    """A method whose result is in C order whatever its input's is, since PyTorch programs call ``view`` on it."""
+
+    @functools.wraps(function)
+    def method(*args: Any, **options: Any) -> Any:
+        out = function(*args, **options)
+        return out.contiguous() if type(out) is Tensor and out._data.ndim > 1 else out  # a deferred one stays so
+
+    return cast(_F, method)
+
+
+def factor_first(name: str, given: tuple[Any, ...], count: int, factor: Scalar) -> tuple[Any, ...]:
+    """The factor and ``count`` operands of a call in PyTorch's old order, such as ``x.add_(-rate, step)``."""
+    if len(given) != count + 1 or factor != 1 or getattr(given[0], "ndim", 0):
+        raise TypeError(f"{name}: too many arguments; give the factor once, by keyword")
+    return given
+
+
+def _scaled(name: str, other: Any, old: tuple[Any, ...], alpha: Scalar) -> Any:
+    if old:
+        alpha, other = factor_first(name, (other, *old), 1, alpha)
     return other if type(alpha) is int and alpha == 1 else as_operand(other, name) * alpha
 
 
-def add(x: Tensor, /, other: Operand, *, alpha: Scalar = 1) -> Tensor:
+def add(x: Tensor, /, other: Operand, *old: Tensor, alpha: Scalar = 1) -> Tensor:
     """``x + alpha * other``."""
-    return arithmetic.add(x, _scaled("add", other, alpha))
+    return arithmetic.add(x, _scaled("add", other, old, alpha))
 
 
-def add_(x: Tensor, /, other: Operand, *, alpha: Scalar = 1) -> Tensor:
+def add_(x: Tensor, /, other: Operand, *old: Tensor, alpha: Scalar = 1) -> Tensor:
     """``x += alpha * other``. Returns the tensor itself."""
-    return _add_in_place(x, _scaled("add_", other, alpha))
+    return _add_in_place(x, _scaled("add_", other, old, alpha))
 
 
-def sub(x: Tensor, /, other: Operand, *, alpha: Scalar = 1) -> Tensor:
+def sub(x: Tensor, /, other: Operand, *old: Tensor, alpha: Scalar = 1) -> Tensor:
     """``x - alpha * other``."""
-    return arithmetic.subtract(x, _scaled("sub", other, alpha))
+    return arithmetic.subtract(x, _scaled("sub", other, old, alpha))
 
 
-def sub_(x: Tensor, /, other: Operand, *, alpha: Scalar = 1) -> Tensor:
+def sub_(x: Tensor, /, other: Operand, *old: Tensor, alpha: Scalar = 1) -> Tensor:
     """``x -= alpha * other``. Returns the tensor itself."""
-    return _subtract_in_place(x, _scaled("sub_", other, alpha))
+    return _subtract_in_place(x, _scaled("sub_", other, old, alpha))
 
 
 def where(x: Tensor, /, condition: Tensor, other: Operand) -> Tensor:
     """This tensor where the condition holds, and ``other`` elsewhere."""
     return searching.where(condition, x, other)
+
+
+def reverse(x: Tensor, /) -> Tensor:
+    """``reversed(x)``: a tensor, as in PyTorch, which iterates as Python's own would."""
+    return x.flip(0) if len(x) else x.clone()
 
 
 def matmul_operator(x: Tensor, other: Any, /) -> Tensor:

@@ -156,11 +156,6 @@ def is_signed(x: Tensor, /) -> bool:
     return x.dtype.kind not in "bu"
 
 
-def is_sparse(x: Tensor, /) -> bool:
-    """Always false: every tensor is strided."""
-    return x.layout is not devices.layout.strided
-
-
 def element_size(x: Tensor, /) -> int:
     """The bytes in one element."""
     return x.dtype.itemsize

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -16,6 +17,8 @@ from ndtensor._ops.creation import arange
 from ndtensor._ops.indexing import take, take_along_axis
 from ndtensor._ops.manipulation import concat, stack
 from ndtensor._ops.statistical import cumulative_sum, diff
+
+_LEAST_RATIO, _LEAST_TO_PRUNE = 32, 8192  # below these, topk sorts whole lanes
 
 
 def _picked(name: str, x: Tensor, dim: int, keepdim: bool, choose: Callable[[Tensor, int], Tensor]) -> ValuesAndIndices:
@@ -54,6 +57,25 @@ def _rank(name: str, k: int, least: int, x: Tensor, axis: int) -> int:
     return int(k)
 
 
+def _contenders(rows: Tensor, count: int, largest: bool) -> Tensor | None:
+    """Ascending positions on the last axis among which are the first ``count`` of a stable sort, if few will do.
+
+    Cut each row into runs. An element outside the ``count`` runs with the best extremes is beaten by all of those.
+    """
+    length = rows.shape[-1]
+    if not count or length < _LEAST_RATIO * count or rows.numel() < _LEAST_TO_PRUNE or rows._kind.backend.lazy:
+        return None
+    width = math.isqrt(length // count)
+    whole = length - length % width
+    runs = rows[..., :whole].unflatten(-1, (-1, width))
+    extremes = runs.amax(-1) if largest else runs.amin(-1)
+    if not largest and extremes.isnan().any():  # NaN sorts last, but hides the least of its run
+        return None
+    best = sorting.sort(sorting.argsort(extremes, descending=largest)[..., :count])
+    inside = (best[..., None] * width + arange(width, device=rows.device)).flatten(-2)
+    return concat([inside, arange(whole, length, device=rows.device).expand(*rows.shape[:-1], -1)], axis=-1)
+
+
 def topk(x: Tensor, /, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
     """The ``k`` largest or smallest values along an axis, and where they are. They always come in order."""
 
@@ -61,7 +83,10 @@ def topk(x: Tensor, /, k: int, dim: int = -1, largest: bool = True, sorted: bool
         count = _rank("topk", k, 0, lanes, axis)
         if count == 1 and largest:
             return searching.argmax(lanes, axis=axis, keepdims=True)
-        return part(sorting.argsort(lanes, axis=axis, descending=largest), axis, slice(count))
+        rows = lanes.swapaxes(axis, -1)
+        spots = _contenders(rows, count, largest)
+        order = sorting.argsort(rows if spots is None else take_along_axis(rows, spots), descending=largest)
+        return (order[..., :count] if spots is None else take_along_axis(spots, order[..., :count])).swapaxes(axis, -1)
 
     return _picked("topk", x, dim, True, choose)
 

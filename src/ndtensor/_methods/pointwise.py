@@ -11,6 +11,7 @@ from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors
 from ndtensor._core.dtypes import Scalar
 from ndtensor._core.operands import INTEGERS
 from ndtensor._core.tensor import Tensor
+from ndtensor._methods.formulas import factor_first
 from ndtensor._ops import activations, arithmetic, logic, missing_values, pointwise, transcendental
 from ndtensor._ops.mutation import in_place
 from ndtensor._ops.searching import where
@@ -104,13 +105,17 @@ def lerp(x: Tensor, /, end: Tensor, weight: Operand) -> Tensor:
     return out
 
 
-def addcmul(x: Tensor, /, tensor1: Tensor, tensor2: Tensor, *, value: Scalar = 1) -> Tensor:
+def addcmul(x: Tensor, /, tensor1: Operand, tensor2: Tensor, *old: Tensor, value: Scalar = 1) -> Tensor:
     """``x + value * tensor1 * tensor2``."""
+    if old:
+        value, tensor1, tensor2 = factor_first("addcmul", (tensor1, tensor2, *old), 2, value)
     return x + (tensor1 if type(value) is int and value == 1 else tensor1 * value) * tensor2
 
 
-def addcdiv(x: Tensor, /, tensor1: Tensor, tensor2: Tensor, *, value: Scalar = 1) -> Tensor:
+def addcdiv(x: Tensor, /, tensor1: Operand, tensor2: Tensor, *old: Tensor, value: Scalar = 1) -> Tensor:
     """``x + value * tensor1 / tensor2``."""
+    if old:
+        value, tensor1, tensor2 = factor_first("addcdiv", (tensor1, tensor2, *old), 2, value)
     return x + (tensor1 if value == 1 else tensor1 * value) / tensor2
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, overload
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Shape
-from ndtensor._core.convert import asarray
+from ndtensor._core.convert import _SEQUENCES, asarray
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DType, DTypeLike
 from ndtensor._core.geometry import c_strides
@@ -100,6 +101,19 @@ def set_(
     return _replace("set_", x, held)
 
 
+def as_numbers(name: str, data: Any, made: Tensor) -> Tensor:
+    """``made`` from ``data``, where as in PyTorch a listed tensor of one element is a number: no axes, and no graph."""
+    first, depth = data, 0
+    while isinstance(first, _SEQUENCES) and first:
+        first, depth = first[0], depth + 1
+    if depth and made.grad_fn is not None:
+        warnings.warn(f"{name}: listed tensors leave their graph; use stack to keep it, or detach() them", stacklevel=4)
+        made = made.detach()
+    if depth and isinstance(first, Tensor) and first.ndim and first.numel() == 1:
+        return made.detach().view(made.shape[:depth]).requires_grad_(made.requires_grad)
+    return made
+
+
 def construct(name: str, given: tuple[Any, ...], dtype: DType, device: DeviceLike | None) -> Tensor:
     """An old constructor: integers or a ``Size`` give an empty tensor of that shape, and anything else is data."""
     first = given[0] if given else 0
@@ -115,7 +129,7 @@ def construct(name: str, given: tuple[Any, ...], dtype: DType, device: DeviceLik
             "and a list for data"
         )
     out = asarray(first, dtype=dtype, device=device)
-    return out[...] if out is first else out
+    return out[...] if out is first else as_numbers(name, first, out)
 
 
 def initialize(x: Tensor, /, *given: Any, device: DeviceLike | None = None) -> None:
@@ -128,6 +142,11 @@ def initialize(x: Tensor, /, *given: Any, device: DeviceLike | None = None) -> N
 def new(x: Tensor, /, *given: Any, device: DeviceLike | None = None) -> Tensor:
     """``Tensor(...)`` with this tensor's dtype, and by default its device."""
     return construct("new", given, x.dtype, x.device if device is None else device)
+
+
+def new_tensor(x: Tensor, /, data: Any, **options: Any) -> Tensor:
+    """A copy of ``data`` outside any graph. ``dtype`` and ``device`` default to this tensor's."""
+    return as_numbers("new_tensor", data, conversion.new_tensor(x, data, **options))
 
 
 class TensorType(type):

@@ -1,54 +1,54 @@
 """The part of the table of Tensor methods in which a result depends on several elements, or on none."""
 
 from ndtensor._methods import algebra, ordering, reductions, sampling, scattering, slicing, summaries
-from ndtensor._methods.formulas import by_name, or_axis
+from ndtensor._methods.formulas import by_name, or_axis, packed
 from ndtensor._ops import contractions, products, rearranging, solving
 from ndtensor._ops.mutation import in_place
 
 
 class StructureMethods:
     # Reductions and running totals
-    all = reductions.all
-    any = reductions.any
+    all = packed(reductions.all)
+    any = packed(reductions.any)
     argmax = reductions.argmax
     argmin = reductions.argmin
     max = reductions.max
-    mean = reductions.mean
+    mean = packed(reductions.mean)
     min = reductions.min
-    prod = reductions.prod
-    std = reductions.std
-    sum = reductions.sum
-    var = reductions.var
-    amax = or_axis(summaries.amax)
-    amin = or_axis(summaries.amin)
-    aminmax = summaries.aminmax
+    prod = packed(reductions.prod)
+    std = packed(reductions.std)
+    sum = packed(reductions.sum)
+    var = packed(reductions.var)
+    amax = packed(or_axis(summaries.amax))
+    amin = packed(or_axis(summaries.amin))
+    aminmax = or_axis(summaries.aminmax)
     bincount = summaries.bincount
     corrcoef = summaries.corrcoef
     count_nonzero = or_axis(summaries.count_nonzero)
     cov = summaries.cov
-    diff = summaries.diff
+    diff = or_axis(summaries.diff)
     histc = summaries.histc
     histogram = summaries.histogram
-    logsumexp = or_axis(summaries.logsumexp)
+    logsumexp = packed(or_axis(summaries.logsumexp))
     nanmean = or_axis(summaries.nanmean)
-    nansum = or_axis(summaries.nansum)
-    cumprod = summaries.cumprod
+    nansum = packed(or_axis(summaries.nansum))
+    cumprod = packed(summaries.cumprod)
     cumprod_ = in_place(summaries.cumprod)
-    cumsum = summaries.cumsum
+    cumsum = packed(summaries.cumsum)
     cumsum_ = in_place(summaries.cumsum)
 
     # Order
     argsort = ordering.argsort
-    cummax = ordering.cummax
-    cummin = ordering.cummin
-    kthvalue = ordering.kthvalue
-    logcumsumexp = ordering.logcumsumexp
+    cummax = or_axis(ordering.cummax)
+    cummin = or_axis(ordering.cummin)
+    kthvalue = or_axis(ordering.kthvalue)
+    logcumsumexp = or_axis(ordering.logcumsumexp)
     median = ordering.median
-    mode = ordering.mode
+    mode = or_axis(ordering.mode)
     msort = ordering.msort
     nanmedian = ordering.nanmedian
-    nanquantile = ordering.nanquantile
-    quantile = ordering.quantile
+    nanquantile = or_axis(ordering.nanquantile)
+    quantile = or_axis(ordering.quantile)
     sort = ordering.sort
     topk = or_axis(ordering.topk)
     unique = ordering.unique
@@ -68,22 +68,22 @@ class StructureMethods:
     hsplit = slicing.hsplit
     narrow = slicing.narrow
     repeat = slicing.repeat
-    repeat_interleave = slicing.repeat_interleave
-    roll = slicing.roll
+    repeat_interleave = or_axis(slicing.repeat_interleave)
+    roll = packed(slicing.roll)
     rot90 = slicing.rot90
     select = slicing.select
     select_scatter = slicing.select_scatter
     slice_scatter = slicing.slice_scatter
     split = slicing.split
     split_with_sizes = slicing.split_with_sizes
-    tensor_split = slicing.tensor_split
+    tensor_split = or_axis(slicing.tensor_split)
     tile = slicing.tile
     unbind = or_axis(slicing.unbind)
     unfold = slicing.unfold
     vsplit = slicing.vsplit
-    tril = slicing.tril
+    tril = packed(slicing.tril)
     tril_ = in_place(slicing.tril)
-    triu = slicing.triu
+    triu = packed(slicing.triu)
     triu_ = in_place(slicing.triu)
 
     # Index tensors and masks
@@ -113,7 +113,7 @@ class StructureMethods:
     scatter_add_ = scattering.scatter_add_
     scatter_reduce = scattering.scatter_reduce
     scatter_reduce_ = scattering.scatter_reduce_
-    masked_fill = scattering.masked_fill
+    masked_fill = packed(scattering.masked_fill)
     masked_fill_ = in_place(scattering.masked_fill)
 
     # Products and linear algebra
@@ -141,7 +141,7 @@ class StructureMethods:
     matrix_power = algebra.matrix_power
     mm = algebra.mm
     mv = algebra.mv
-    norm = algebra.norm
+    norm = packed(algebra.norm)
     outer = algebra.outer
     ger = outer
     pinverse = algebra.pinverse

@@ -52,9 +52,10 @@ from ndtensor.torch._settings import *
 from ndtensor.torch._spectral import *
 from ndtensor.torch._structure import *
 from ndtensor.torch._types import *
+from ndtensor.torch._version import Version as _Version
 from ndtensor.torch.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 
-__version__ = "2.13.0+ndtensor"  # the PyTorch whose names and meanings these are
+__version__ = _Version("2.13.0+ndtensor")  # the PyTorch whose names and meanings these are
 _front.publish(globals())
 
 bool = _dtypes.bool_

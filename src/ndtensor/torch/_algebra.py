@@ -93,7 +93,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _BY_PRODUC
         raise ValueError(f"cdist: needs rows of one length and p of at least 0, got {x1.shape}, {x2.shape} and {p}")
     few = max(x1.shape[-2], x2.shape[-2]) <= _FEW_ROWS
     if p != 2 or (few, False, True)[_BY_PRODUCT.index(compute_mode)]:
-        return vector_norm(x1[..., None, :] - x2[..., None, :, :], p, -1)
+        return vector_norm(x1[..., None, :] - x2[..., None, :, :], p, -1).contiguous()
     a, b = x1.double(), x2.double()
     squares = a.square().sum(-1)[..., None] + b.square().sum(-1)[..., None, :] - 2 * (a @ b.mT)
     return root(squares.clip(0)).to(common_dtype("cdist", (x1, x2, 0.0)))

@@ -18,6 +18,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._methods.defaults import default_for, get_default_dtype
 from ndtensor._methods.defaults import memory_format as Format
 from ndtensor._methods.memory import memory_order
+from ndtensor._methods.rebinding import as_numbers
 from ndtensor._methods.shapes import sizes
 from ndtensor._ops import creation
 from ndtensor._ops.data_types import result_type
@@ -100,7 +101,7 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
 
     def copy(dtype: DType, device: Any) -> Tensor:
         wanted = _dtype_of_numbers("tensor", data) if options.get("dtype") is None else dtype
-        return _asarray(data, dtype=wanted, device=device, copy=True, requires_grad=False)
+        return as_numbers("tensor", data, _asarray(data, dtype=wanted, device=device, copy=True, requires_grad=False))
 
     return make("tensor", copy, get_default_dtype(), options)
 
@@ -115,7 +116,8 @@ def asarray(
 ) -> Tensor:
     """A tensor that shares the memory and the graph of ``obj`` where it can."""
     dtype = _dtype_of_numbers("asarray", obj) if dtype is None else dtype
-    return _asarray(obj, dtype=dtype, device=device, copy=copy, requires_grad=requires_grad)
+    made = as_numbers("asarray", obj, _asarray(obj, dtype=dtype, device=device, copy=copy, requires_grad=requires_grad))
+    return made.requires_grad_() if requires_grad else made
 
 
 def as_tensor(data: Any, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Tensor:

@@ -12,8 +12,8 @@ from ndtensor._core import checks
 from ndtensor._core.grad_mode import enable_grad, no_grad
 
 __all__ = [
-    "get_num_interop_threads", "inference_mode", "set_num_interop_threads", "set_printoptions",
-    "use_deterministic_algorithms",
+    "get_num_interop_threads", "inference_mode", "set_float32_matmul_precision", "set_num_interop_threads",
+    "set_printoptions", "use_deterministic_algorithms",
 ]  # fmt: skip
 
 _PRINT_PROFILES = {
@@ -48,6 +48,11 @@ def get_num_interop_threads() -> int:
 def set_num_interop_threads(num_threads: int, /) -> None:
     """Limit how many ops run side by side. Every limit is met, since they run one at a time."""
     checks.count("set_num_interop_threads", "the count", num_threads, 1)
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """Set the least precision that a product may have. Every level is met, since each is computed in full."""
+    checks.choice("set_float32_matmul_precision", "precision", precision, ("highest", "high", "medium"))
 
 
 def set_printoptions(

@@ -6,13 +6,13 @@ import functools
 
 from ndtensor.torch._front import not_offered
 
-__all__ = ["cudnn", "mps"]
+__all__ = ["cuda", "cudnn", "mps"]
 
 
 class _Absent:
     """A library that is not used. Its flags can be set, and choose nothing, as in a PyTorch built without it."""
 
-    def __init__(self, name: str, **flags: bool) -> None:
+    def __init__(self, name: str, **flags: object) -> None:
         self._name = name
         vars(self).update(flags)
 
@@ -26,6 +26,7 @@ class _Absent:
         not_offered(f"{__name__}.{vars(self).get('_name')}", name)
 
 
+cuda = _Absent("cuda", matmul=_Absent("cuda.matmul", allow_tf32=False))
 cudnn = _Absent("cudnn", allow_tf32=True, benchmark=False, deterministic=False, enabled=True)
 mps = _Absent("mps")
 

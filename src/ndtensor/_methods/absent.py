@@ -1,0 +1,39 @@
+"""PyTorch's Tensor attributes for what ndtensor does not have."""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+from ndtensor._core.tensor import Tensor
+
+# Words such as ``name``, ``index`` and ``values`` are left out: other libraries look for them in classes.
+NAMES = frozenset(
+    """as_strided_ as_strided_scatter as_subclass ccol_indices chalf coalesce col_indices crow_indices dense_dim
+    dequantize dim_order frexp geqrf hardshrink int_repr is_coalesced is_inference is_set_to is_shared istft lu lu_solve
+    map2_ map_ narrow_copy new_empty_strided nonzero_static orgqr ormqr prelu q_scale q_zero_point qscheme
+    record_stream register_post_accumulate_grad_hook row_indices share_memory_ smm sparse_dim sparse_mask sspaddmm stft
+    storage_type to_dense to_mkldnn to_padded_tensor to_sparse to_sparse_bsc to_sparse_bsr to_sparse_coo to_sparse_csc
+    to_sparse_csr triangular_solve unsafe_chunk unsafe_split volatile xpu""".split()  # noqa: SIM905
+)
+
+
+class NotOffered:
+    """Stands for one missing name. A ``__getattr__`` would do for all, but would slow every attribute's lookup."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> NoReturn:
+        raise AttributeError(
+            f"'Tensor' object has no attribute {self._name!r}: PyTorch has this name, but it is not offered here. "
+            "docs/torch-names.md lists what is"
+        )
+
+
+def listing(x: Tensor, /) -> list[str]:
+    return [name for name in object.__dir__(x) if name not in NAMES or hasattr(x, name)]
+
+
+def never(x: Tensor, /) -> bool:
+    """Always false: there is no such kind of tensor here."""
+    return False
