@@ -29,4 +29,5 @@ def fused(formula: Formula, *inputs: Any) -> tuple[Grid, ...]:
     grid = blockwise(Op("fused", functools.partial(_on_blocks, stored)), widest, labels, *labelled, broadcasts=True)
     parts = [grid] if len(values) == 1 else [_lanes.part(grid, at, dtype) for at, (_, dtype) in enumerate(values)]
     found = [(parts[values.index(output[:2])], output) for output in formula.outputs]
-    return tuple([_reductions.KERNELS[o.reduction](x, o.axis, o.keepdims) if o.reduction else x for x, o in found])
+    reductions: dict[str, Any] = _reductions.KERNELS
+    return tuple([reductions[o.reduction](x, o.axis, o.keepdims) if o.reduction else x for x, o in found])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,6 +45,15 @@ def _as_arrays(function: Kernel) -> Kernel:
     return kernel
 
 
+def _fourier(name: str) -> Kernel:
+    along_one, along_many = getattr(np.fft, name[:-1]), getattr(np.fft, name)
+
+    def kernel(x: Array, s: Sequence[int], axes: Sequence[int], norm: str) -> Array:
+        return along_one(x, s[0], axes[0], norm) if len(axes) == 1 else along_many(x, s, axes, norm)
+
+    return kernel
+
+
 class NumPyBackend(Backend):
     """Tensors in host memory."""
 
@@ -59,9 +69,11 @@ class NumPyBackend(Backend):
         if name.startswith("special."):
             return _special_functions.kernel(name, dtype)
         if elementwise := _elementwise.find(name, dtype):
-            return _elementwise.kernel(*elementwise, dtype)
+            return _elementwise.kernel(name, *elementwise, dtype)
         if is_half(dtype) and name not in _MOVERS:
             return through_float32(self.kernel(name, np.dtype(np.float32)), dtype)
+        if name.startswith("fft."):
+            return _fourier(name.removeprefix("fft."))
         if name in _reductions.UFUNCS:
             return _reductions.kernel(name, dtype)
         found = super().kernel(name, dtype)
@@ -88,7 +100,7 @@ class NumPyBackend(Backend):
             if name != "empty":
                 _tiles.copy_into(out, asarray(args[1] if name == "full" else 1, out.dtype))
             return out
-        return super().create(name, index, *args, **options)
+        return getattr(np, name)(*args, **options)
 
     address = staticmethod(_memory.address)
     convolution = staticmethod(_convolution.convolution)
@@ -97,6 +109,7 @@ class NumPyBackend(Backend):
     max_pool_indices = staticmethod(_pooling.max_pool_indices)
     sum_pool = staticmethod(_pooling.sum_pool)
     unpool = staticmethod(_pooling.unpool)
+    index = staticmethod(operator.getitem)
     extent = staticmethod(_memory.extent)
     scatter_add = staticmethod(_memory.scatter_add)
     strided = staticmethod(_memory.strided)
@@ -130,9 +143,10 @@ class NumPyBackend(Backend):
         return array.transpose(axes)
 
     def broadcast_to(self, array: Array, shape: tuple[int, ...]) -> Array:
-        if array.ndim or not shape:
+        if not (array.flags.c_contiguous and array.size) or array.dtype.kind == "V":
             return np.broadcast_to(array, shape)
-        view = ndarray(shape, array.dtype, array if array.dtype.kind != "V" else array.view("u2"), 0, (0,) * len(shape))
+        steps = [step * (length > 1) for step, length in zip(array.strides, array.shape)]
+        view = ndarray(shape, array.dtype, array, 0, [0] * (len(shape) - len(steps)) + steps)
         view.flags.writeable = False
         return view
 
@@ -149,6 +163,20 @@ class NumPyBackend(Backend):
                 return array.take(last, axis=len(lead))
         out = array[key]  # NumPy lays the indexed axes out first, and then the result has no flat view
         return out if out.flags.c_contiguous else self.copy(out)
+
+    def clip(self, array: Array, low: float, high: float) -> Array:
+        if array.size < LARGE:
+            return asarray(array.clip(low, high))
+        return _tiles.apply(ndarray.clip, array.dtype, array, low, high)
+
+    def count_nonzero(self, array: Array) -> Array:
+        return asarray(np.count_nonzero(array), np.int64)
+
+    def roll(self, array: Array, shift: tuple[int, ...], axis: tuple[int, ...]) -> Array:
+        for by, along in zip(shift, axis):
+            lead, cut = (slice(None),) * along, -by % (array.shape[along] or 1)
+            array = self.concat([array[*lead, cut:], array[*lead, :cut]], along)
+        return array
 
     def cumulative_sum(self, array: Array, axis: int) -> Array:
         if array.dtype in (np.float32, np.complex64):  # a float32 running total drifts
@@ -208,6 +236,9 @@ class NumPyBackend(Backend):
         if x1.ndim == x2.ndim == 2 and x1.shape[0] * x2.shape[1] >= LARGE:
             return np.matmul(x1, x2, out=_buffers.empty((x1.shape[0], x2.shape[1]), x1.dtype))
         return asarray(x1 @ x2)
+
+    def vecdot(self, x1: Array, x2: Array) -> Array:
+        return asarray(np.vecdot(x1, x2))
 
     def zero_unreached(self, gradient: Array, reached: Array) -> Array:
         if np.count_nonzero(np.isfinite(gradient)) == gradient.size:

@@ -13,6 +13,12 @@ from ndtensor_numpy._half import is_half, widen
 from ndtensor_numpy._tiles import LARGE
 
 _SCALARS_KEPT = 64
+_SLOW_WEIGHT = 4
+_SLOW = frozenset(
+    {f"{a}{name}{h}" for name in ("sin", "cos", "tan") for a in ("", "a") for h in ("", "h")}
+    | {"atan2", "exp", "expit", "expm1", "hypot", "log", "log10", "log1p", "log2", "logaddexp", "remainder"}
+)
+"""These take long enough for threads to pay on fewer elements."""
 
 
 def copy_to(x: Array, out: Array = None) -> Array:
@@ -25,8 +31,8 @@ def copy_to(x: Array, out: Array = None) -> Array:
 _REPAIRED: dict[tuple[str, str], Kernel] = {
     ("floor_divide", "f"): _special_cases.floor_divide,
     ("pow", "f"): _shortcuts.power,
-    ("maximum", "f"): _shortcuts.against_zero(np.maximum),
-    ("minimum", "f"): _shortcuts.against_zero(np.minimum),
+    ("maximum", "f"): _shortcuts.maximum,
+    ("minimum", "f"): _shortcuts.minimum,
     ("expm1", "c"): _special_cases.complex_expm1,
     ("sign", "c"): _special_cases.complex_sign,
     ("tanh", "c"): _special_cases.complex_tanh,
@@ -69,10 +75,13 @@ def find(name: str, dtype: np.dtype[Any]) -> tuple[Kernel, int, np.dtype[Any]] |
     return _in_float32(function, dtype), count, dtype
 
 
-def kernel(function: Kernel, count: int, dtype: np.dtype[Any], operand: np.dtype[Any]) -> Kernel:
+def kernel(name: str, function: Kernel, count: int, dtype: np.dtype[Any], operand: np.dtype[Any]) -> Kernel:
     """``function`` on operands of dtype ``operand``, with a result of ``dtype``."""
     scalars: dict[Any, Array] = {}
     exact = operand.kind == "f" and not is_half(operand)
+
+    weight = _SLOW_WEIGHT if name in _SLOW else 1
+    large = LARGE // weight if operand.itemsize > 1 else 8 * LARGE
 
     def remembered(value: Any) -> Any:
         """A ufunc takes a 0-d array in half the time that it needs for a Python scalar."""
@@ -84,8 +93,8 @@ def kernel(function: Kernel, count: int, dtype: np.dtype[Any], operand: np.dtype
         return array
 
     def unary(x: Array) -> Array:
-        if x.size >= LARGE:
-            return _tiles.apply(function, dtype, x)
+        if x.size >= large:
+            return _tiles.apply(function, dtype, x, weight=weight)
         result = function(x)
         return result if type(result) is ndarray else asarray(result)
 
@@ -98,10 +107,10 @@ def kernel(function: Kernel, count: int, dtype: np.dtype[Any], operand: np.dtype
             x1 = x1 if type(x1) is ndarray else remembered(x1)
         else:
             size = x1.size * x2.size  # a bound on the broadcast size
-            if size >= LARGE and x1.shape == x2.shape:
+            if size >= large and x1.shape == x2.shape:
                 size = x1.size
-        if size >= LARGE:
-            return _tiles.apply(function, dtype, x1, x2)
+        if size >= large:
+            return _tiles.apply(function, dtype, x1, x2, weight=weight)
         result = function(x1, x2)
         return result if type(result) is ndarray else asarray(result)
 
@@ -113,6 +122,8 @@ def where(condition: Array, x1: Array, x2: Array) -> Array:
     x1, x2 = asarray(x1, dtype), asarray(x2, dtype)  # np.where would wrap a scalar that is out of range
     if max(condition.size, x1.size, x2.size) < _shortcuts.WORTHWHILE:
         return np.where(condition, x1, x2)
+    if condition.shape == x1.shape and x2.shape in ((), x1.shape) and x1.size < LARGE and x1.flags.c_contiguous:
+        return _shortcuts.where(condition, x1, x2, np.empty(x1.shape, dtype))
     together = np.broadcast(condition, x1, x2)
     if together.size < LARGE and all(x.flags.c_contiguous or 0 in x.strides for x in (condition, x1, x2)):
         return _shortcuts.where(condition, x1, x2, _buffers.empty(together.shape, dtype))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from ndtensor.backend import Array, Kernel, Key
-from ndtensor_numpy import _rows, _tiles
+from ndtensor_numpy import _rows, _shortcuts, _tiles
 from ndtensor_numpy._half import is_half, widen
 
 
@@ -20,6 +20,8 @@ def address(array: Array) -> int:
 
 def below(array: Array) -> int:
     """How many bytes of the array lie below its element at index 0."""
+    if array.flags.forc:
+        return 0
     steps = zip(array.shape, array.strides)
     return sum((1 - length) * step for length, step in steps if step < 0) if array.size else 0
 
@@ -46,6 +48,8 @@ class _Bytes:
 def strided(
     anchor: Array, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...], offset: int
 ) -> Array:
+    if anchor.flags.c_contiguous and anchor.dtype.kind != "V":
+        return ndarray(shape, dtype, anchor, min(offset, anchor.nbytes), strides)
     memory = np.asarray(_Bytes(anchor))
     return ndarray(shape, dtype, memory, min(offset, memory.size), strides)
 
@@ -92,7 +96,8 @@ def _may_raise() -> bool:
 
 def update_directly(function: Kernel, array: Array, operands: tuple[Array, ...]) -> bool:
     """Run a ufunc with ``array`` as its first operand and its output, if that cannot fail midway."""
-    if not isinstance(function, np.ufunc) or function is np.power or _may_raise():
+    is_plain = isinstance(function, np.ufunc) and function is not np.power
+    if function not in _shortcuts.IN_PLACE and (not is_plain or _may_raise()):
         return False
     operands = tuple(np.asarray(x if x is array else _apart(x, array), array.dtype) for x in operands)
     if array.size < _tiles.LARGE:

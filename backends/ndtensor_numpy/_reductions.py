@@ -31,10 +31,10 @@ _BLOCK = 1 << 16
 def _along(ufunc: np.ufunc, x: Array, axis: int, dtype: np.dtype[Any]) -> Array:
     """NumPy's own reduction of one axis, shared out over the other axes."""
     kept = x.shape[:axis] + x.shape[axis + 1 :]
-    if x.size < LARGE or not kept:
+    if x.size < 2 * LARGE or not kept:
         return asarray(ufunc.reduce(x, axis, dtype))
     out = _buffers.empty(kept, dtype)
-    first = np.moveaxis(x, axis, 0)
+    first = x.transpose(axis, *range(axis), *range(axis + 1, x.ndim))
     _pool.run(lambda key: ufunc.reduce(first[:, *key], 0, dtype, out[key]), tiles(kept, x.shape[axis]))
     return out
 
@@ -59,6 +59,8 @@ def _fold(ufunc: np.ufunc, x: Array, axis: int, dtype: np.dtype[Any]) -> Array:
 
 
 def _in_blocks(ufunc: np.ufunc, x: Array, axes: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    if x.flags.c_contiguous and axes == tuple(range(len(axes))):  # the usual cases need no sorting out
+        return _fold(ufunc, x.reshape(-1, math.prod(x.shape[len(axes) :])).squeeze(), 0, dtype)
     order = [axis for axis in memory_order(x) if x.shape[axis] > 1]
     x = x.squeeze().transpose([sorted(order).index(axis) for axis in order])
     for at in reversed(range(len(order))):
@@ -77,13 +79,18 @@ def kernel(name: str, operand: np.dtype[Any]) -> Kernel:
     reduce: Kernel = ufunc.reduce
     natural = asarray(reduce(np.ones(1, operand))).dtype
     drifts = name == "sum" and operand.kind in "fc"
+    shared = math.inf if operand.kind == "b" and name != "sum" else 2 * LARGE  # NumPy stops at the deciding boolean
+    ones = [np.ones(size, operand) for size in range(_RUN + 1)] if drifts and operand == np.float32 else None
 
     def reduction(x: Array, axis: tuple[int, ...], keepdims: bool) -> Array:
         size = x.size
-        if size > _RUN and (drifts or size >= LARGE):
+        if size <= _RUN:
+            if ones is not None and size and x.ndim == 1 and axis and not keepdims:
+                return asarray(x.dot(ones[size]))  # in half the time that a reduction needs to start
+        elif drifts or size >= shared:
             terms = math.prod([x.shape[each] for each in axis])
             pairwise = x.flags.c_contiguous and axis[:1] == (x.ndim - len(axis),)
-            if terms > 1 and (size >= LARGE or (terms > _RUN and not pairwise)):
+            if terms > 1 and (size >= shared or (terms > _RUN and not pairwise)):
                 shape = [1 if at in axis else n for at, n in enumerate(x.shape) if keepdims or at not in axis]
                 return _in_blocks(ufunc, x, axis, natural).reshape(shape)
         result = reduce(x, axis, None, None, keepdims)

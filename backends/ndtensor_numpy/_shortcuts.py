@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from ndtensor.backend import Array, Kernel
+from ndtensor.backend import Array
 from ndtensor_numpy import _special_cases
 
 WORTHWHILE = 1 << 11
-_ROW = 1 << 20
 _ERF_STEPS = 4 * 2048
 _ERF_ROUNDER = np.float32(1.5 * 2**12)
 
@@ -79,18 +77,18 @@ def erf32(x: Array, out: Array = None) -> Array:
     return np.add(out, found.real, out=out)
 
 
-@functools.cache
-def _zeros(dtype: np.dtype[Any]) -> Array:
-    return np.zeros(_ROW, dtype)  # never written, so every page is the system's one page of zeros
+def _is_one_bound(x1: Array, x2: Array) -> bool:
+    """``maximum`` and ``minimum`` use vector instructions only between two arrays; ``clip`` does for scalars."""
+    return type(x1) is ndarray and x1.size >= 4 * WORTHWHILE and not getattr(x2, "ndim", 0)
 
 
-def against_zero(ufunc: np.ufunc) -> Kernel:
-    """``maximum`` and ``minimum`` use vector instructions only between two arrays."""
+def maximum(x1: Array, x2: Array, out: Array = None) -> Array:
+    return x1.clip(x2, math.inf, out) if _is_one_bound(x1, x2) else np.maximum(x1, x2, out=out)
 
-    def function(x1: Array, x2: Array, out: Array = None) -> Array:
-        if type(x1) is ndarray and WORTHWHILE <= x1.size <= _ROW and not getattr(x2, "ndim", 0):
-            if x2 == 0 and not np.signbit(x2) and x1.flags.c_contiguous:
-                x2 = _zeros(x1.dtype)[: x1.size].reshape(x1.shape)
-        return ufunc(x1, x2, out=out)
 
-    return function
+def minimum(x1: Array, x2: Array, out: Array = None) -> Array:
+    return x1.clip(-math.inf, x2, out) if _is_one_bound(x1, x2) else np.minimum(x1, x2, out=out)
+
+
+IN_PLACE = (maximum, minimum)
+"""Like ufuncs, these read each element before they write it. They cannot fail."""

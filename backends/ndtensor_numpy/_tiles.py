@@ -5,6 +5,7 @@ Tiles depend on the shape alone, never on the thread count, so that results have
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -23,7 +24,8 @@ _LARGEST_TILE = 1 << 20
 _TRANSPOSE_WIDTH = 64
 
 
-def tiles(shape: Sequence[int], weight: int = 1) -> list[Key]:
+@functools.lru_cache(maxsize=256)
+def tiles(shape: tuple[int, ...], weight: int = 1) -> Sequence[Key]:
     """Keys that cover ``shape`` in C order, where an element stands for ``weight`` units of work."""
     return cut(shape, weight, min(max(math.prod(shape) * weight // 8, _SMALLEST_TILE), _LARGEST_TILE))
 
@@ -45,28 +47,29 @@ def memory_order(array: Array) -> list[int]:
     return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
 
 
-def fill(function: Kernel, out: Array, operands: Sequence[Array]) -> None:
+def fill(function: Kernel, out: Array, operands: Sequence[Array], weight: int = 1) -> None:
     """Run ``function(*operands, out=out)`` tile by tile."""
     shape = out.shape
     spread = [np.broadcast_to(x, shape) if getattr(x, "shape", ()) not in (shape, ()) else x for x in operands]
     whole = [(x, bool(getattr(x, "ndim", 0))) for x in spread]
-    _pool.run(lambda key: function(*[x[key] if is_cut else x for x, is_cut in whole], out=out[key]), tiles(shape))
+    _pool.run(
+        lambda key: function(*[x[key] if is_cut else x for x, is_cut in whole], out=out[key]), tiles(shape, weight)
+    )
 
 
-def apply(function: Kernel, dtype: np.dtype[Any], *operands: Array) -> Array:
+def apply(function: Kernel, dtype: np.dtype[Any], *operands: Array, weight: int = 1) -> Array:
     """A new array of ``function(*operands)``, laid out like its operands."""
-    together = np.broadcast(*operands)
-    if together.size < LARGE:
+    shape = np.broadcast(*operands).shape if len(operands) > 1 else operands[0].shape
+    if math.prod(shape) * weight < LARGE:
         return np.asarray(function(*operands))
-    shape = together.shape
     model = next((x for x in operands if getattr(x, "shape", ()) == shape and 0 not in x.strides), None)
     if model is None or model.flags.c_contiguous:
         out = _buffers.empty(shape, dtype)
-        fill(function, out, operands)
+        fill(function, out, operands, weight)
         return out
     order = memory_order(model)
     out = _buffers.empty(tuple(shape[axis] for axis in order), dtype)
-    fill(function, out, [np.broadcast_to(x, shape).transpose(order) if np.ndim(x) else x for x in operands])
+    fill(function, out, [np.broadcast_to(x, shape).transpose(order) if np.ndim(x) else x for x in operands], weight)
     return out.transpose(np.argsort(order))
 
 
@@ -84,7 +87,7 @@ def copy_into(out: Array, source: Array) -> None:
     if out.size < LARGE:
         out[...] = source
         return
-    if np.ndim(source):
+    if np.ndim(source) and not (source.flags.c_contiguous and out.flags.c_contiguous):
         order = memory_order(out)
         out, source = out.transpose(order), np.broadcast_to(source, out.shape).transpose(order)
         steps = [abs(step) for step, length in zip(source.strides, source.shape) if step and length > 1]

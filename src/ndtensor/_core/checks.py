@@ -41,6 +41,12 @@ def integers(name: str, what: str, values: Any) -> tuple[int, ...]:
 
 
 def shape_of(name: str, shape: Any) -> tuple[int, ...]:
+    if type(shape) is tuple:
+        for length in shape:
+            if type(length) is not int or length < 0:
+                break
+        else:
+            return shape
     lengths = integers(name, "the shape", shape)
     if lengths and min(lengths) < 0:
         raise ValueError(f"{name}: the shape {lengths} has a negative length")
@@ -49,7 +55,7 @@ def shape_of(name: str, shape: Any) -> tuple[int, ...]:
 
 def axis_of(name: str, axis: SupportsIndex, ndim: int) -> int:
     """A valid, non-negative axis."""
-    number = integer(name, "the axis", axis)
+    number = axis if type(axis) is int else integer(name, "the axis", axis)
     if not -ndim <= number < ndim:
         raise AxisError(number, ndim, name)
     return number % ndim
@@ -96,7 +102,7 @@ def broadcast(name: str, *shapes: tuple[int, ...]) -> tuple[int, ...]:
 
 def fits(name: str, shape: tuple[int, ...], target: tuple[int, ...]) -> None:
     """Check that ``shape`` broadcasts to ``target``."""
-    if shape != target and (
+    if shape != target[len(target) - len(shape) :] and (
         len(shape) > len(target) or any(have not in (1, want) for have, want in zip(shape[::-1], target[::-1]))
     ):
         raise ValueError(f"{name}: the shape {shape} does not broadcast to {target}")

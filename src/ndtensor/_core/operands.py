@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -95,6 +94,13 @@ def conform(x: Tensor, kind: Kind) -> Tensor:
 
 def unify(name: str, operands: Sequence[Any], domain: Domain = ANY) -> list[Any]:
     """The operands in one dtype and place. Python scalars stay as they are."""
+    kind: Any = getattr(operands[0], "_kind", None)
+    for x in operands:
+        if getattr(x, "_kind", False) is not kind:
+            break
+    else:
+        if kind.category in domain.takes:
+            return list(operands)
     place = common_place(name, [x for x in operands if isinstance(x, Tensor)])
     kind = place.of(domain.admit(name, common_dtype(name, operands)))
     return [conform(x, kind) if isinstance(x, Tensor) else x for x in operands]
@@ -119,9 +125,9 @@ class _Join(Node):
 def join(name: str, tensors: Sequence[Tensor], axis: int, parts: Sequence[int | slice]) -> Tensor:
     """Run ``concat`` or ``stack`` on matching tensors, each of which becomes one part along ``axis``."""
     kind = tensors[0]._kind
-    kernel = functools.partial(kind.kernels[name], axis=axis)
-    out = wrap(kernel([x._data for x in tensors]), kind)
-    if enabled.get() and any(edges := [edge_of(x) for x in tensors]):
+    kernel = kind.kernels[name]
+    out = wrap(kernel([x._data for x in tensors], axis=axis), kind)
+    if enabled.get() and any(edges := [x._history and edge_of(x) for x in tensors]):
         out._history = _Join(out, edges, {"name": name, "axis": axis, "parts": parts})
-        announce(out._history, out, Recipe(lambda *arrays: kernel(list(arrays)), tensors))
+        announce(out._history, out, Recipe(lambda *arrays: kernel(list(arrays), axis=axis), tensors))
     return out

@@ -9,10 +9,12 @@ import numpy as np
 
 from ndtensor._core import dtypes
 from ndtensor._core.convert import Operand, as_operand, as_tensor
+from ndtensor._core.deferred import open_scopes
 from ndtensor._core.elementwise import elementwise, selects
 from ndtensor._core.op import unchanged
 from ndtensor._core.operands import ANY, COPY, FLOATING, NUMERIC, ORDERED, REAL_FLOATING, REAL_NUMERIC, cast
 from ndtensor._core.tensor import Tensor
+from ndtensor._ops.composite import Composite
 from ndtensor._ops.searching import where
 
 _FLAT = selects(unchanged, lambda: False)
@@ -208,6 +210,14 @@ def _clip_min(x1: Operand, x2: Operand, /) -> Tensor: ...
 def _clip_max(x1: Operand, x2: Operand, /) -> Tensor: ...
 
 
+_CLIP = Composite(
+    "clip",
+    lambda x, low, high: _clip_max(_clip_min(x, low), high),
+    selects(unchanged, lambda x, low, high: ~((x < low) | (x > high))),
+    replaceable=True,
+)
+
+
 def _bound(x: Tensor, limit: Any, harmless: float) -> Any:
     """A bound that does not widen ``x``, or ``None`` if it cannot bind."""
     limit = None if limit is None else as_operand(limit, "clip")
@@ -223,6 +233,8 @@ def _bound(x: Tensor, limit: Any, harmless: float) -> Any:
 def clip(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """Limit the elements to a range. The dtype is kept, unless a bound is of a higher kind."""
     out = x = as_tensor(x, "clip", ORDERED)
+    if type(min) is type(max) is float and min <= max and x._kind.floating and not open_scopes:
+        return _CLIP(x, low=min, high=max)
     for limit, apply in ((_bound(x, min, -math.inf), _clip_min), (_bound(x, max, math.inf), _clip_max)):
         if limit is not None:
             out = apply(out, limit)

@@ -37,15 +37,15 @@ def _finish(name: str, out: Tensor, requires_grad: bool) -> Tensor:
 
 
 def _filled(name: str, shape: Shape, dtype: DTypeLike | None, device: DeviceLike | None, tracked: bool) -> Tensor:
-    out = create(name.removesuffix("_like"), devices.place(device), _dtype(name, dtype), checks.shape_of(name, shape))
-    return _finish(name, out, tracked)
+    out = create(name, devices.place(device), _dtype(name, dtype), checks.shape_of(name, shape))
+    return track(out, name) if tracked else out
 
 
-def _like(
-    name: str, x: Tensor, dtype: DTypeLike | None, device: DeviceLike | None
-) -> tuple[Shape, DTypeLike, DeviceLike]:
+def _like(name: str, x: Tensor, dtype: DTypeLike | None, device: DeviceLike | None, tracked: bool) -> Tensor:
     x = as_tensor(x, name)
-    return x.shape, x.dtype if dtype is None else dtype, x.device if device is None else device
+    place = x._kind.place if device is None else devices.place(device)
+    out = create(name.removesuffix("_like"), place, x._kind.dtype if dtype is None else _dtype(name, dtype), x.shape)
+    return track(out, name) if tracked else out
 
 
 def empty(
@@ -68,7 +68,7 @@ def empty_like(
     requires_grad: bool = False,
 ) -> Tensor:
     """``empty`` with the shape of ``x``, and by default its dtype and device."""
-    return _filled("empty_like", *_like("empty_like", x, dtype, device), requires_grad)
+    return _like("empty_like", x, dtype, device, requires_grad)
 
 
 def zeros(
@@ -91,7 +91,7 @@ def zeros_like(
     requires_grad: bool = False,
 ) -> Tensor:
     """``zeros`` with the shape of ``x``, and by default its dtype and device."""
-    return _filled("zeros_like", *_like("zeros_like", x, dtype, device), requires_grad)
+    return _like("zeros_like", x, dtype, device, requires_grad)
 
 
 def ones(
@@ -114,7 +114,7 @@ def ones_like(
     requires_grad: bool = False,
 ) -> Tensor:
     """``ones`` with the shape of ``x``, and by default its dtype and device."""
-    return _filled("ones_like", *_like("ones_like", x, dtype, device), requires_grad)
+    return _like("ones_like", x, dtype, device, requires_grad)
 
 
 def full(
@@ -152,8 +152,9 @@ def full_like(
     requires_grad: bool = False,
 ) -> Tensor:
     """``full`` with the shape of ``x``, and by default its dtype and device."""
-    shape, dtype, device = _like("full_like", x, dtype, device)
-    return full(shape, fill_value, dtype=dtype, device=device, requires_grad=requires_grad)
+    x = as_tensor(x, "full_like")
+    dtype, device = x.dtype if dtype is None else dtype, x.device if device is None else device
+    return full(x.shape, fill_value, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
 def eye(
@@ -202,6 +203,8 @@ def arange(
     requires_grad: bool = False,
 ) -> Tensor:
     """Values from ``start`` up to but not including ``stop``, ``step`` apart."""
+    if stop is dtype is None and type(start) is int and type(step) is int and step == 1 and 0 <= start < 2**53:
+        return _finish("arange", create("arange", devices.place(device), dtypes.int64, start), requires_grad)
     bounds, numbers, place = _bounds("arange", device, *((0, start) if stop is None else (start, stop)), step)
     if any(type(number) is complex or not math.isfinite(number) for number in numbers) or numbers[2] == 0:
         raise ValueError(f"arange: needs finite real numbers and a step that is not 0, got {tuple(numbers)}")
@@ -264,21 +267,21 @@ def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Ten
     return tuple(COPY(broadcast_to(x, shape)) for x in lined_up)
 
 
-def _above_diagonal(name: str, x: Tensor, k: int) -> Tensor:
-    """How far each element lies above diagonal ``k``."""
+def _lower_triangle(name: str, x: Tensor, k: int) -> Tensor:
+    """A mask of the elements on and below diagonal ``k``. Narrow indices compare faster."""
     checks.at_least_dims(name, x.shape, 2)
-    rows, columns = (create("arange", x._kind.place, dtypes.int64, length) for length in x.shape[-2:])
-    k = min(max(checks.integer(name, "k", k), -len(rows)), len(columns))  # a far diagonal would overflow
-    return columns - k - rows[:, None]
+    (height, width), place = x.shape[-2:], x._kind.place
+    k, dtype = min(max(k, -height), width), dtypes.int16 if height + width < 2**15 else dtypes.int64
+    return create("arange", place, dtype, width) <= create("arange", place, dtype, k, height + k, 1)[:, None]
 
 
 def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
     """A copy with zeros above diagonal ``k`` of the last two axes."""
     x = as_tensor(x, "tril")
-    return where(_above_diagonal("tril", x, k) <= 0, x, False)
+    return where(_lower_triangle("tril", x, checks.integer("tril", "k", k)), x, 0.0 if x._kind.floating else False)
 
 
 def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
     """A copy with zeros below diagonal ``k`` of the last two axes."""
     x = as_tensor(x, "triu")
-    return where(_above_diagonal("triu", x, k) >= 0, x, False)
+    return where(~_lower_triangle("triu", x, checks.integer("triu", "k", k) - 1), x, 0.0 if x._kind.floating else False)

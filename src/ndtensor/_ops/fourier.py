@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
-from ndtensor._core import checks, dtypes
+from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import as_operand, as_tensor
 from ndtensor._core.devices import DeviceLike
@@ -13,7 +14,7 @@ from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.op import Formula, Op, Rule
 from ndtensor._core.operands import COPY, FLOATING, REAL_FLOATING, cast
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.creation import arange
+from ndtensor._ops.creation import arange, create
 from ndtensor._ops.manipulation import roll
 from ndtensor._ops.searching import where
 
@@ -23,7 +24,7 @@ _Ints: TypeAlias = tuple[int, ...]
 
 
 def _cropped(x: Tensor, shape: Sequence[int]) -> Tensor:
-    return x[tuple(map(slice, shape))] if any(have > want for have, want in zip(x.shape, shape)) else x
+    return x[tuple(map(slice, shape))] if any(map(operator.gt, x.shape, shape)) else x
 
 
 def _irfftn_rule(g: Tensor, x_shape: _Ints, s: _Ints, axes: _Ints, norm: Norm) -> Tensor:
@@ -160,19 +161,21 @@ def _frequencies(name: str, bins: Tensor, n: int, d: Any, dtype: DTypeLike | Non
     wanted = dtypes.get_default_dtype() if dtype is None else dtypes.as_dtype(dtype, name)
     if dtypes.category(wanted) != dtypes.REAL:
         raise TypeError(f"{name}: needs a real floating-point dtype, got {wanted}")
-    return cast(cast(bins, dtypes.float64) / (n * as_operand(d, name)), wanted)
+    return cast(bins / (n * as_operand(d, name)), wanted)
 
 
 def fftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Tensor:
     """The frequency of each result of ``fft``, for ``n`` samples that are ``d`` apart."""
     n = checks.count("fftfreq", "n", n, 1)
-    return _frequencies("fftfreq", (arange(n, device=device) + n // 2) % n - n // 2, n, d, dtype)
+    bins = create("arange", devices.place(device), dtypes.float64, n)
+    bins[(n + 1) // 2 :].sub_(n)
+    return _frequencies("fftfreq", bins, n, d, dtype)
 
 
 def rfftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Tensor:
     """The frequency of each result of ``rfft``, for ``n`` samples that are ``d`` apart."""
     n = checks.count("rfftfreq", "n", n, 1)
-    return _frequencies("rfftfreq", arange(n // 2 + 1, device=device), n, d, dtype)
+    return _frequencies("rfftfreq", create("arange", devices.place(device), dtypes.float64, n // 2 + 1), n, d, dtype)
 
 
 def _shift(name: str, x: Tensor, axes: Axes | None, direction: int) -> Tensor:

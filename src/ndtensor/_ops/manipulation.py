@@ -14,16 +14,16 @@ from ndtensor._core.operands import COPY, INTEGERS, join, unify
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import arange
 from ndtensor._ops.indexing import as_index, take
-from ndtensor._ops.views import broadcast_to, expand_dims, reshape
+from ndtensor._ops.views import broadcast_to, reshape, reshaped
 
 _ROLL: Op = Op("roll", moves(lambda g, shift, axis: _ROLL(g, shift=tuple(-each for each in shift), axis=axis)))
 _REPEAT = Op("repeat")
 
 
 def _members(name: str, arrays: Any) -> list[Tensor]:
-    if not isinstance(arrays, Sequence | Tensor) and not hasattr(arrays, "shape"):
+    if type(arrays) is not list and not isinstance(arrays, Sequence | Tensor) and not hasattr(arrays, "shape"):
         raise TypeError(f"{name}: needs a list or tuple of tensors, got a {type(arrays).__name__}")
-    tensors = [as_tensor(x, name) for x in arrays]
+    tensors = [x if isinstance(x, Tensor) else as_tensor(x, name) for x in arrays]
     if not tensors:
         raise ValueError(f"{name}: needs at least one tensor")
     return unify(name, tensors)
@@ -75,11 +75,11 @@ def repeat(x: Tensor, repeats: int | Tensor, /, *, axis: int | None = None) -> T
         x, axis = reshape(x, -1), 0
     axis = checks.axis_of("repeat", axis, x.ndim)
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    counts = as_tensor(as_index(repeats, "repeat"), "repeat", INTEGERS)
-    if counts.shape in ((), (1,)):
-        times = checks.count("repeat", "the count", counts.item())
-        wide = broadcast_to(expand_dims(x, axis + 1), (*before, length, times, *after))
-        return reshape(wide, (*before, length * times, *after), copy=True)
+    counts: Any = repeats if type(repeats) is int else as_tensor(as_index(repeats, "repeat"), "repeat", INTEGERS)
+    if type(counts) is int or counts.shape in ((), (1,)):
+        times = checks.count("repeat", "the count", counts if type(counts) is int else counts.item())
+        wide = broadcast_to(reshaped(x, (*before, length, 1, *after)), (*before, length, times, *after))
+        return reshaped(COPY(wide), (*before, length * times, *after))
     if counts.shape != (length,):
         raise ValueError(f"repeat: needs one count or {length}, got shape {counts.shape}")
     positions = arange(length, device=counts.device)
@@ -91,6 +91,6 @@ def tile(x: Tensor, repetitions: Shape, /) -> Tensor:
     x = as_tensor(x, "tile")
     counts = checks.shape_of("tile", repetitions)
     pairs = list(itertools.zip_longest(counts[::-1], x.shape[::-1], fillvalue=1))[::-1]
-    spaced = reshape(x, [n for _, length in pairs for n in (1, length)])
-    wide = broadcast_to(spaced, [n for pair in pairs for n in pair])
-    return reshape(wide, [count * length for count, length in pairs], copy=True)
+    spaced = reshaped(x, tuple([n for _, length in pairs for n in (1, length)]))
+    wide = broadcast_to(spaced, tuple([n for pair in pairs for n in pair]))
+    return reshaped(COPY(wide), tuple([count * length for count, length in pairs]))

@@ -17,7 +17,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops import statistical
 from ndtensor._ops.manipulation import stack
 from ndtensor._ops.searching import where
-from ndtensor._ops.views import diagonal, moveaxis, permute, reshape, squeeze, unstack
+from ndtensor._ops.views import diagonal, moveaxis, permute, reshape, reshaped, squeeze, unstack
 
 
 def _pair(name: str, x1: Any, x2: Any, domain: Domain = ANY) -> Sequence[Tensor]:
@@ -73,7 +73,8 @@ def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
         raise ValueError(f"matmul: the shapes {left} and {right} do not line up as (..., n, k) and (..., k, m)")
     if len(left) == len(right) == 2:
         return _MATMUL(a, b)
-    checks.broadcast("matmul", left[:-2], right[:-2])
+    if len(left) > 2 and len(right) > 2:
+        checks.broadcast("matmul", left[:-2], right[:-2])
     if len(left) > 2 and len(right) == 2:  # one large product is faster than a stack of small ones
         return reshape(_MATMUL(reshape(a, (math.prod(left[:-1]), left[-1])), b), (*left[:-1], right[-1]))
     if not (is_recorded(a) or is_recorded(b)):
@@ -86,6 +87,8 @@ def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
 def _vectors_last(name: str, x1: Tensor, x2: Tensor, axis: int, domain: Domain) -> tuple[Tensor, Tensor, int]:
     a, b = _pair(name, x1, x2, domain)
     axis = checks.integer(name, "the axis", axis)
+    if axis == -1 and a.shape == b.shape != ():
+        return a, b, axis
     if axis >= 0:
         axis = checks.axis_of(name, axis, max(a.ndim, b.ndim)) - max(a.ndim, b.ndim)
     checks.axis_of(name, axis, min(a.ndim, b.ndim))
@@ -109,23 +112,28 @@ def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     return stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))], axis=axis)
 
 
+def _as_matrix(x: Tensor, down: tuple[int, ...], across: tuple[int, ...]) -> Tensor:
+    shape, order = x.shape, down + across
+    lengths = math.prod([shape[axis] for axis in down]), math.prod([shape[axis] for axis in across])
+    return reshaped(x if list(order) == sorted(order) else permute(x, order), lengths)
+
+
 def tensordot(x1: Tensor, x2: Tensor, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Tensor:
     """Sum products over the last ``axes`` axes of ``x1`` and the first of ``x2``, or over two lists of axes."""
     a, b = _pair("tensordot", x1, x2)
     if not isinstance(axes, Sequence):
         count = checks.count("tensordot", "axes", axes)
-        axes = range(-count, 0), range(count)
+        axes = tuple(range(-count, 0)), tuple(range(count))
     if len(axes) != 2:
         raise ValueError(f"tensordot: axes must be a count or a pair of sequences, got {axes}")
-    summed = [checks.axes_of("tensordot", each, x.ndim) for each, x in zip(axes, (a, b))]
-    inner = [a.shape[axis] for axis in summed[0]]
-    if inner != [b.shape[axis] for axis in summed[1]]:
+    first, second = a.shape, b.shape
+    summed = checks.axes_of("tensordot", axes[0], len(first)), checks.axes_of("tensordot", axes[1], len(second))
+    if [first[axis] for axis in summed[0]] != [second[axis] for axis in summed[1]]:
         raise ValueError(f"tensordot: axes {summed[0]} of {a.shape} do not match axes {summed[1]} of {b.shape}")
-    free = [tuple(axis for axis in range(x.ndim) if axis not in gone) for x, gone in zip((a, b), summed)]
-    rows, cols = ([x.shape[axis] for axis in kept] for x, kept in zip((a, b), free))
-    left = reshape(permute(a, free[0] + summed[0]), (math.prod(rows), math.prod(inner)))
-    right = reshape(permute(b, summed[1] + free[1]), (math.prod(inner), math.prod(cols)))
-    return reshape(_MATMUL(left, right), rows + cols)
+    rows = tuple([axis for axis in range(len(first)) if axis not in summed[0]])
+    others = tuple([axis for axis in range(len(second)) if axis not in summed[1]])
+    product = _MATMUL(_as_matrix(a, rows, summed[0]), _as_matrix(b, summed[1], others))
+    return reshaped(product, (*[first[axis] for axis in rows], *[second[axis] for axis in others]))
 
 
 def outer(x1: Tensor, x2: Tensor, /) -> Tensor:

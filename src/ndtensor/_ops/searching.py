@@ -15,17 +15,19 @@ from ndtensor._core.op import KERNEL_ERRORS, Op, unchanged
 from ndtensor._core.operands import ORDERED, cast, common_place
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor._core.transfers import transfer
+from ndtensor._ops.composite import Composite
 from ndtensor._ops.indexing import take
 from ndtensor._ops.views import reshape
 
 _WHERE = Op("where", None, selects(unchanged, lambda x1: x1), selects(unchanged, lambda x1: ~x1))
+_COUNT = Composite("count_nonzero", lambda x: cast(x, bool_).sum(), replaceable=True)
 _ARGMAX, _ARGMIN, _NONZERO, _SEARCHSORTED = map(Op, ("argmax", "argmin", "nonzero", "searchsorted"))
 
 
 def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor:
     """``x1`` where the condition holds and ``x2`` elsewhere. The other branch gets a gradient of zero."""
     condition = cast(as_tensor(condition, "where"), bool_)
-    if isinstance(x1, Tensor) and x1._kind.floating and type(x2) is float:
+    if isinstance(x1, Tensor) and ((x1._kind.floating and type(x2) is float) or getattr(x2, "_kind", None) is x1._kind):
         values: list[Any] = [x1, x2]
     else:
         values = as_operands("where", (x1, x2))
@@ -64,6 +66,8 @@ def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> 
 def count_nonzero(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
     """The number of elements that are not zero."""
     x = as_tensor(x, "count_nonzero")
+    if axis is None and not keepdims:
+        return _COUNT(x)
     return cast(x, bool_).sum(axis=checks.axes_of("count_nonzero", axis, x.ndim), keepdims=keepdims)
 
 

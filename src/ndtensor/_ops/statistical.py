@@ -10,11 +10,13 @@ from typing import Any
 from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand, as_tensor, as_tensors, cast_real
+from ndtensor._core.deferred import open_scopes
 from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.fusing import fuse
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Op, Rule, moves
 from ndtensor._core.operands import ANY, COPY, FLOATING, ORDERED, Domain, cast
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, wrap
 from ndtensor._ops.arithmetic import root, square
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.manipulation import concat
@@ -87,6 +89,7 @@ def _share_among_ties(g: Tensor, x: Tensor, y: Tensor, axis: tuple[int, ...], ke
     return cast(widened(_restored(g, axis, keepdims)) / ties, g.dtype)
 
 
+_ALL_AXES = [tuple(range(ndim)) for ndim in range(65)]
 _EXTREME = Rule(_share_among_ties, reach=_restored, picks=_extremes)
 _SUM = Op("sum", moves(_spread))
 _PROD = Op("prod", Rule(_prod_rule, reach=_restored), holomorphic=True)
@@ -108,13 +111,21 @@ def reduced_axes(name: str, x: Tensor, axis: Axes | None) -> tuple[int, ...]:
 
 def _reduce(op: Op, x: Tensor, axis: Axes | None, keepdims: bool, domain: Domain = ANY) -> Tensor:
     x = as_tensor(x, op.name, domain)
-    axes = tuple(range(x.ndim)) if axis is None else reduced_axes(op.name, x, axis)
+    axes = _ALL_AXES[x.ndim] if axis is None else reduced_axes(op.name, x, axis)
     return op(x, axis=axes, keepdims=bool(keepdims))
 
 
 def _in_dtype(name: str, x: Tensor, dtype: DTypeLike, compute: Callable[[Tensor], Tensor]) -> Tensor:
     wanted = dtypes.as_dtype(dtype, name)
     return cast(compute(cast_real(name, as_tensor(x, name), wanted)), wanted)
+
+
+def sum_of_all(x: Tensor) -> Tensor:
+    """``sum(x)`` for a floating-point tensor, with the least overhead."""
+    if open_scopes or x._history is not None:
+        return _SUM(x, axis=_ALL_AXES[x.ndim], keepdims=False)
+    kind, data = x._kind, x._data
+    return wrap(kind.kernels["sum"](data, axis=_ALL_AXES[data.ndim], keepdims=False), kind)
 
 
 def sum(x: Tensor, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Tensor:
@@ -182,10 +193,15 @@ def lost(name: str, correction: float, ddof: float | None) -> float:
     return float(correction)
 
 
+@fuse
+def _squared_gaps(x: Tensor, centre: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+    return _SUM(squared_modulus(x - centre), axis=axes, keepdims=keepdims)
+
+
 def _variance(name: str, x: Tensor, axis: Axes | None, correction: float, ddof: float | None, keepdims: bool) -> Tensor:
     axes, x = reduced_axes(name, x, axis), widened(x)
-    freedom = _count(x, axes) - lost(name, correction, ddof)
-    total = sum(squared_modulus(x - mean(x, axis=axes, keepdims=True)), axis=axes, keepdims=keepdims)
+    freedom = (count := _count(x, axes)) - lost(name, correction, ddof)
+    total = _squared_gaps(x, _SUM(x, axis=axes, keepdims=True) / count, axes, bool(keepdims))
     return total / freedom if freedom > 0 else total * math.nan
 
 

@@ -97,6 +97,12 @@ def try_view(x: Tensor, shape: tuple[int, ...]) -> Tensor | None:
     return None if data is None else _as_view(_RESHAPE, x, data, {"shape": shape})
 
 
+def reshaped(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """``reshape`` for a checked shape."""
+    out = try_view(x, shape)
+    return reshape(x, shape) if out is None else out
+
+
 def reshape(x: Tensor, /, shape: Shape, *, copy: bool | None = None) -> Tensor:
     """The same elements in another shape: a view if the strides allow it, unless ``copy`` says otherwise."""
     x = as_tensor(x, "reshape")
@@ -115,16 +121,18 @@ def expand_dims(x: Tensor, /, axis: Axes = 0) -> Tensor:
     given = checks.integers("expand_dims", "the axes", axis)
     ndim = x.ndim + len(given)
     added, lengths = checks.axes_of("expand_dims", given, ndim), iter(x.shape)
-    return reshape(x, tuple([1 if at in added else next(lengths) for at in range(ndim)]))
+    return reshaped(x, tuple([1 if at in added else next(lengths) for at in range(ndim)]))
 
 
 def squeeze(x: Tensor, /, axis: Axes | None = None) -> Tensor:
     """A view without the given axes, which must have length 1. ``None`` means all such axes."""
     x = as_tensor(x, "squeeze")
-    axes = checks.axes_of("squeeze", axis, x.ndim)
-    if axis is not None and any(x.shape[at] != 1 for at in axes):
-        raise ValueError(f"squeeze: axis {axis} of shape {x.shape} does not have length 1")
-    return reshape(x, tuple([length for at, length in enumerate(x.shape) if length != 1 or at not in axes]))
+    shape = x.shape
+    axes = checks.axes_of("squeeze", axis, len(shape))
+    kept = tuple([length for at, length in enumerate(shape) if length != 1 or at not in axes])
+    if axis is not None and len(kept) + len(axes) != len(shape):
+        raise ValueError(f"squeeze: axis {axis} of shape {shape} does not have length 1")
+    return reshaped(x, kept)
 
 
 def broadcast_to(x: Tensor, /, shape: Shape) -> Tensor:
@@ -158,7 +166,8 @@ def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """A view for each index along an axis."""
     x = as_tensor(x, "unstack")
     axis = checks.axis_of("unstack", axis, x.ndim)
-    return tuple(read(x, (*[slice(None)] * axis, at, ...), False) for at in range(x.shape[axis]))
+    lead = (slice(None),) * axis
+    return tuple([read(x, (*lead, at, ...), False) for at in range(x.shape[axis])])
 
 
 def real(x: Tensor, /) -> Tensor:
@@ -180,7 +189,7 @@ def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
     x = as_tensor(x, "diagonal")
     checks.at_least_dims("diagonal", x.shape, 2)
     offset = checks.integer("diagonal", "the offset", offset)
-    corner = read(x, (..., slice(max(-offset, 0), None), slice(max(offset, 0), None)), False)
+    corner = read(x, (..., slice(max(-offset, 0), None), slice(max(offset, 0), None)), False) if offset else x
     dtype, shape, strides, start = geometry_of(corner)
     return restride(corner, Geometry(dtype, (*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])), start))
 
