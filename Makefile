@@ -5,7 +5,7 @@ DASK_EXAMPLES ?= $(EXAMPLES)
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test lint test-torch test-gpu conformance bench bench-autograd test-install fuzz-views
+.PHONY: demo test lint test-torch test-gpu test-install fuzz-views fuzz-files conformance conformance-libraries bench
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/ridge_penalties.py
@@ -20,7 +20,7 @@ lint: $(VENV)/.ready
 	$(BIN)/lint-imports
 
 test-torch: $(VENV)/.torch
-	$(BIN)/python -m pytest -q -m torch
+	$(BIN)/python -m pytest -q -n auto -m torch
 
 # The test that is left out asks a GPU for host memory with copy=False, which the standard says to refuse.
 test-gpu: $(VENV)/.ready
@@ -33,18 +33,23 @@ test-install: $(VENV)/.ready
 	$(BIN)/python -m pytest -q -m install
 
 fuzz-views: $(VENV)/.ready
-	VIEW_PROGRAMS=20000 $(BIN)/python -m pytest -q tests/autograd/test_view_machine.py --hypothesis-show-statistics
+	VIEW_PROGRAMS=20000 $(BIN)/python -m pytest -q tests/autograd/test_view_machine.py --device cpu
+
+fuzz-files: $(VENV)/.ready
+	$(BIN)/python -m tests.serialization.fuzz 600
 
 conformance: $(VENV)/.ready
 	$(BIN)/python conformance/official.py --examples $(EXAMPLES) -n auto
 	$(BIN)/python conformance/official.py --examples $(DASK_EXAMPLES) -n auto --device dask
 	$(BIN)/python conformance/official.py --examples $(DASK_EXAMPLES) -n auto --device dask --uneven
 
-bench: $(VENV)/.torch
-	$(BIN)/python benchmarks/peers.py
+conformance-libraries: $(VENV)/.ready
+	$(BIN)/python conformance/libraries.py
 
-bench-autograd: $(VENV)/.ready
-	$(BIN)/python benchmarks/autograd_growth.py
+bench: bench-peers
+
+bench-%: $(VENV)/.peers
+	$(BIN)/python benchmarks/$*.py
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -53,4 +58,8 @@ $(VENV)/.ready: pyproject.toml
 
 $(VENV)/.torch: $(VENV)/.ready
 	$(PIP) torch==2.13.0
+	touch $@
+
+$(VENV)/.peers: $(VENV)/.torch
+	$(PIP) autograd jax mygrad
 	touch $@

@@ -45,7 +45,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: make conformance
+      - run: make conformance conformance-libraries
         working-directory: ndtensor
         env:
           ARRAY_API_TESTS_DIR: ${{ github.workspace }}/array-api-tests
