@@ -127,11 +127,18 @@ class Picky(Exception):
         super().__init__(f"{first} and {second}")
 
 
+class Unreadable(Exception):
+    def __init__(self, path):
+        super().__init__(f"cannot read {path}")
+
+
 @pytest.mark.parametrize(
     ("action", "kind", "words"),
     [
         (lambda: {}["label"], KeyError, "label"),
-        (lambda: throw(Picky(1, 2)), RuntimeError, "Picky: 1 and 2"),
+        (lambda: throw(Picky(1, 2)), Picky, "^1 and 2"),
+        (lambda: throw(Unreadable("a.png")), Unreadable, "^cannot read a.png"),
+        (lambda: os.stat("absent.png"), FileNotFoundError, "absent.png"),
         (lambda: throw(ValueError(threading.Lock())), RuntimeError, "ValueError"),
         (lambda: throw(StopIteration()), RuntimeError, "StopIteration"),
         (threading.Lock, TypeError, "pickle"),

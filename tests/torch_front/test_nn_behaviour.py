@@ -261,6 +261,8 @@ def ones(*shape):
         (lambda: F.mse_loss(ones(2, 1), ones(2)), UserWarning, "broadcast"),
         (lambda: nn.MSELoss(reduction="average")(ones(2), ones(2)), ValueError, "reduction"),
         (lambda: F.softmax(ones(2, 3)), UserWarning, "dim=1"),
+        (lambda: nn.MSELoss()(ones(2), ones(2), ones(1)), TypeError, "a call takes .input, target., got 3"),
+        (lambda: nn.L1Loss()(ones(2), ones(2), reduce=False), TypeError, "options go to the constructor"),
         (lambda: nn.Dropout(1.5), ValueError, "probability"),
         (lambda: F.pad(ones(1, 3), (3, 0), "reflect"), ValueError, "too much"),
         (lambda: F.interpolate(ones(1, 1, 3), 2, 2.0), ValueError, "exactly one"),
@@ -287,6 +289,13 @@ def test_gradient_clipping(order, device):
     weights[0].grad[0] = math.inf
     with pytest.raises(RuntimeError, match="non-finite"):
         nn.utils.clip_grad_norm_(weights, 1, order, error_if_nonfinite=True)
+
+
+def test_clipping_a_spent_generator_warns():
+    parameters = nn.Linear(1, 1).parameters()
+    nn.utils.clip_grad_norm_(parameters, 1.0)
+    with pytest.warns(UserWarning, match="empty generator"):
+        nn.utils.clip_grad_norm_(parameters, 1.0)
 
 
 def test_parameters_as_a_vector():

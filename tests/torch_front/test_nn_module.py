@@ -323,5 +323,9 @@ def test_a_layer_left_behind_is_named_with_the_fixes(gpu):
 def test_data_parallel_runs_on_one_gpu(gpu):
     net = ours.nn.DataParallel(ours.nn.Linear(2, 1), [gpu])
     assert net(ours.ones(3, 2)).device == gpu
+    net.module.forward = lambda batch: {"devices": [batch["x"][0].device], "x": batch["x"]}
+    net.output_device = "cpu"
+    out = net({"x": (ours.ones(2),)})
+    assert out["devices"] == [gpu] and out["x"][0].device == "cpu"
     with pytest.raises(ValueError, match="one GPU"):
         ours.nn.DataParallel(net, [0, 1])

@@ -91,6 +91,19 @@ def test_initialisers_and_packed_sequences_go_both_ways(pytorch):
         assert packed.batch_sizes.tolist() == [1, 1]
 
 
+@pytest.mark.torch
+def test_a_model_that_holds_the_old_backend_object_opens(pytorch):
+    from torch.nn.backends.thnn import _get_thnn_function_backend
+
+    class Backend:
+        def __reduce__(self):
+            return _get_thnn_function_backend, ()
+
+    model = pytorch.nn.ReLU()
+    model._backend = Backend()
+    assert carried(model, pytorch, torch)(torch.tensor([-1.0, 2.0])).tolist() == [0, 2]
+
+
 LOADERS = {
     "shuffled": lambda t, d, rows: d.DataLoader(rows, 4, shuffle=True, generator=t.Generator().manual_seed(3)),
     "workers": lambda t, d, rows: d.DataLoader(rows, 4, num_workers=1, multiprocessing_context="spawn"),

@@ -100,6 +100,7 @@ register_torch(
         **_under("torch._C._nn", nn.functional),
         "torch._C._VariableFunctionsClass": torch,  # such functions as torch.tanh pickle as its attributes
         "torch._VariableFunctionsClass": torch,
+        "torch.nn.backends.thnn._get_thnn_function_backend": type(None),  # each module held one before PyTorch 1.3
         "torch._C.Generator": _ForeignGenerator,
         "torch.utils.data._utils.collate.default_collate": data.default_collate,
         "torch.utils.data._utils.collate.default_convert": data.default_convert,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -12,14 +13,28 @@ from ndtensor._core.tensor import Tensor
 from ndtensor.backend import get_backend
 from ndtensor.torch._front import not_offered
 from ndtensor.torch.nn.modules.module import Module
+from ndtensor.torch.nn.utils.rnn import PackedSequence
 
 __all__ = ["DataParallel"]
+
+
+def _moved(x: Any, device: Any) -> Any:
+    if isinstance(x, Tensor | PackedSequence):
+        return x.to(device)
+    if isinstance(x, dict):
+        out = copy.copy(x)
+        for key, value in x.items():
+            out[key] = _moved(value, device)
+        return out
+    if isinstance(x, list | tuple):
+        return getattr(x, "_make", type(x))([_moved(each, device) for each in x])
+    return x
 
 
 class DataParallel(Module):
     """Runs ``module`` on one device, and gives its state dict's keys the prefix "module.".
 
-    With a GPU, the module and each tensor argument are moved to it. The batch is never split, so ``dim`` has no effect.
+    With a GPU, the module and the arguments' tensors move to it. The batch is never split, so ``dim`` has no effect.
     """
 
     def __init__(
@@ -42,12 +57,8 @@ class DataParallel(Module):
         held = next(self.parameters(), None)
         if held is None or held.device.type != "cuda":
             return self.module(*inputs, **kwargs)
-
-        def moved(x: Any, device: Any = held.device) -> Any:
-            return x.to(device) if isinstance(x, Tensor) else x
-
-        out = self.module(*map(moved, inputs), **{name: moved(x) for name, x in kwargs.items()})
-        return moved(out, self.output_device)
+        out = self.module(*_moved(inputs, held.device), **_moved(kwargs, held.device))
+        return out if self.output_device is None else _moved(out, self.output_device)
 
 
 __getattr__ = functools.partial(not_offered, __name__)

@@ -31,6 +31,7 @@ class Layer(Module):
     _defaults: ClassVar[dict[str, Any]] = {}
     _function: ClassVar[Callable[..., Any]]
     _passed: ClassVar[tuple[str, ...]]
+    _inputs: ClassVar[tuple[str, ...]]
     _shows: ClassVar[str] = ""
 
     def __init_subclass__(
@@ -45,9 +46,9 @@ class Layer(Module):
             cls._shows = shows
         if function is not None:
             cls._function = staticmethod(function)
-            cls._passed = tuple(
-                name for name in inspect.signature(function).parameters if name in {*options, "training"}
-            )
+            taken = inspect.signature(function).parameters
+            cls._passed = tuple(name for name in taken if name in {*options, "training"})
+            cls._inputs = tuple(n for n, each in taken.items() if each.default is each.empty and n not in cls._passed)
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
@@ -59,6 +60,11 @@ class Layer(Module):
         self.__dict__.update({name: value for name, value in self._defaults.items() if not hasattr(self, name)})
 
     def forward(self, *inputs: Any, **named: Any) -> Any:
+        if (count := len(inputs) + len(named)) != len(self._inputs):
+            raise TypeError(
+                f"{type(self).__name__}: a call takes ({', '.join(self._inputs)}), got {count} arguments; "
+                "options go to the constructor"
+            )
         return self._function(*inputs, **named, **{name: getattr(self, name) for name in self._passed})
 
     def extra_repr(self) -> str:

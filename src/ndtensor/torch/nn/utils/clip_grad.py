@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Generator, Iterable
 
 from ndtensor._core.grad_mode import no_grad
 from ndtensor._core.tensor import Tensor
@@ -62,7 +63,9 @@ def clip_grad_norm_(
     foreach: bool | None = None,
 ) -> Tensor:
     """Scale the gradients in place, so that their joint norm is at most ``max_norm``. Returns what it was."""
-    parameters = _listed(parameters)
+    once, parameters = isinstance(parameters, Generator), _listed(parameters)
+    if once and not parameters:
+        warnings.warn("clip_grad_norm_: got an empty generator; call parameters() anew each time", stacklevel=2)
     total = get_total_norm(_gradients(parameters), norm_type, error_if_nonfinite)
     clip_grads_with_norm_(parameters, max_norm, total)
     return total

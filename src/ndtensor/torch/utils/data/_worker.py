@@ -43,6 +43,21 @@ def get_worker_info() -> WorkerInfo | None:
     return _info
 
 
+def _unconstructed(kind: type[Exception], args: tuple[Any, ...]) -> Exception:
+    error = kind.__new__(kind)
+    error.args = args
+    return error
+
+
+class _ByFields(NamedTuple):
+    """Unpickles as the error without a call of its constructor, which may take other arguments than it keeps."""
+
+    error: Exception
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return _unconstructed, (type(self.error), self.error.args), vars(self.error)
+
+
 class Failure(NamedTuple):
     """A worker's error, in a form that always pickles."""
 
@@ -53,13 +68,17 @@ class Failure(NamedTuple):
     @classmethod
     def of(cls, error: Exception) -> Failure:
         pickled = None
-        with contextlib.suppress(Exception):
-            pickled = [bytes(frame) for frame in _channel.encode(error)]
+        for form in (error, _ByFields(error)):
+            with contextlib.suppress(Exception):
+                frames = [bytes(frame) for frame in _channel.encode(form)]
+                faithful, pickled = str(_channel.decode(frames)) == str(error), frames
+                if faithful:
+                    break
         return cls(pickled, f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error)))
 
     def error(self, worker: int) -> BaseException:
         error: BaseException = RuntimeError(self.summary)
-        with contextlib.suppress(Exception):  # its constructor may want other arguments than it keeps
+        with contextlib.suppress(Exception):  # its class may be known to the worker alone
             error = _channel.decode(self.pickled) if self.pickled else error
         error.add_note(f"Raised in DataLoader worker process {worker}:\n{self.trace.rstrip()}")
         return error
