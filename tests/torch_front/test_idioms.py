@@ -34,6 +34,7 @@ IDIOMS = [
     "i.new_tensor([i[0, :1]])",
     # Other spellings
     "reversed(x)",
+    "x.inner(other=y).kron(other=M)",
     "x.T.double(memory_format=T.preserve_format).cpu(memory_format=T.preserve_format)",
     "i.to('cpu', T.int32, True, True).type_as(other=i)",
     "x.cummax(axis=0).values + x.diff(axis=0).sum() + x.quantile(0.3, axis=0)",

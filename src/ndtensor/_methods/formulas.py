@@ -64,7 +64,7 @@ def packed(function: _F) -> _F:
 
 def factor_first(name: str, given: tuple[Any, ...], count: int, factor: Scalar) -> tuple[Any, ...]:
     """The factor and ``count`` operands of a call in PyTorch's old order, such as ``x.add_(-rate, step)``."""
-    if len(given) != count + 1 or factor != 1 or getattr(given[0], "ndim", 0):
+    if len(given) != count + 1 or factor != 1 or getattr(given[0], "shape", ()) != ():
         raise TypeError(f"{name}: too many arguments; give the factor once, by keyword")
     return given
 

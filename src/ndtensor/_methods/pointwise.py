@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors
@@ -105,14 +105,14 @@ def lerp(x: Tensor, /, end: Tensor, weight: Operand) -> Tensor:
     return out
 
 
-def addcmul(x: Tensor, /, tensor1: Operand, tensor2: Tensor, *old: Tensor, value: Scalar = 1) -> Tensor:
+def addcmul(x: Tensor, /, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Scalar = 1) -> Tensor:
     """``x + value * tensor1 * tensor2``."""
     if old:
         value, tensor1, tensor2 = factor_first("addcmul", (tensor1, tensor2, *old), 2, value)
     return x + (tensor1 if type(value) is int and value == 1 else tensor1 * value) * tensor2
 
 
-def addcdiv(x: Tensor, /, tensor1: Operand, tensor2: Tensor, *old: Tensor, value: Scalar = 1) -> Tensor:
+def addcdiv(x: Tensor, /, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Scalar = 1) -> Tensor:
     """``x + value * tensor1 / tensor2``."""
     if old:
         value, tensor1, tensor2 = factor_first("addcdiv", (tensor1, tensor2, *old), 2, value)

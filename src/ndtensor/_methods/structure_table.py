@@ -149,8 +149,8 @@ class StructureMethods:
     svd = algebra.svd
     trace = algebra.trace
     vdot = algebra.vdot
-    inner = contractions.inner
-    kron = contractions.kron
+    inner = by_name(contractions.inner)
+    kron = by_name(contractions.kron)
     matmul = by_name(products.matmul)
     det = solving.det
     inverse = solving.inv
