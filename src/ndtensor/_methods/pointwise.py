@@ -109,14 +109,16 @@ def addcmul(x: Tensor, /, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Sc
     """``x + value * tensor1 * tensor2``."""
     if old:
         value, tensor1, tensor2 = factor_first("addcmul", (tensor1, tensor2, *old), 2, value)
-    return x + (tensor1 if type(value) is int and value == 1 else tensor1 * value) * tensor2
+    out: Tensor = x + (tensor1 if type(value) is int and value == 1 else tensor1 * value) * tensor2
+    return out
 
 
 def addcdiv(x: Tensor, /, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Scalar = 1) -> Tensor:
     """``x + value * tensor1 / tensor2``."""
     if old:
         value, tensor1, tensor2 = factor_first("addcdiv", (tensor1, tensor2, *old), 2, value)
-    return x + (tensor1 if value == 1 else tensor1 * value) / tensor2
+    out: Tensor = x + (tensor1 if value == 1 else tensor1 * value) / tensor2
+    return out
 
 
 def nan_to_num(
