@@ -70,9 +70,10 @@ def sum(
     """The sum over axes, or over all."""
     if dim is dtype is out is None and axis is keepdims is UNSET and keepdim is False and x._kind.floating:
         return statistical.sum_of_all(x)
-    return statistical.sum(
+    total = statistical.sum(
         x, dtype=accumulator(x, dtype, axis, keepdims), **over("sum", x, dim, keepdim, axis, keepdims, out)
     )
+    return total.contiguous() if type(total) is Tensor and total.ndim > 1 else total  # as `packed` does
 
 
 def prod(

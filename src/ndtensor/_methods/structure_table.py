@@ -17,7 +17,7 @@ class StructureMethods:
     min = reductions.min
     prod = packed(reductions.prod)
     std = packed(reductions.std)
-    sum = packed(reductions.sum)
+    sum = reductions.sum
     var = packed(reductions.var)
     amax = packed(or_axis(summaries.amax))
     amin = packed(or_axis(summaries.amin))
