@@ -172,11 +172,13 @@ def library_call(case):
             return None
         xp = importlib.import_module(name)
 
+        weights = xp.asarray(np.random.default_rng(0).uniform(0.5, 1.5, np.shape(case.f(np, case.x.copy()))))
+
         def step():
             x = xp.asarray(case.x.copy()).requires_grad_()
             y = case.f(xp, x)
-            xp.sum(y * y).backward()
-            return xp.concat([xp.reshape(y, (-1,)), xp.reshape(x.grad, (-1,))])
+            xp.sum(y * weights).backward()
+            return y, x.grad
 
         return step
 

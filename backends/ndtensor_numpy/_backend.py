@@ -100,6 +100,9 @@ class NumPyBackend(Backend):
             if name != "empty":
                 _tiles.copy_into(out, asarray(args[1] if name == "full" else 1, out.dtype))
             return out
+        if name == "ones":  # NumPy's own is slow to start
+            (out := np.empty(*args, **options)).fill(1)
+            return out
         return getattr(np, name)(*args, **options)
 
     address = staticmethod(_memory.address)

@@ -120,7 +120,7 @@ def kernel(name: str, function: Kernel, count: int, dtype: np.dtype[Any], operan
 def where(condition: Array, x1: Array, x2: Array) -> Array:
     dtype = (x1 if type(x1) is ndarray else x2).dtype
     x1, x2 = asarray(x1, dtype), asarray(x2, dtype)  # np.where would wrap a scalar that is out of range
-    if max(condition.size, x1.size, x2.size) < _shortcuts.WORTHWHILE:
+    if condition.size + x1.size + x2.size < _shortcuts.WORTHWHILE:
         return np.where(condition, x1, x2)
     if condition.shape == x1.shape and x2.shape in ((), x1.shape) and x1.size < LARGE and x1.flags.c_contiguous:
         return _shortcuts.where(condition, x1, x2, np.empty(x1.shape, dtype))

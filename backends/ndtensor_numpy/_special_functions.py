@@ -64,7 +64,7 @@ def kernel(name: str, dtype: np.dtype[Any]) -> Kernel:
         return out
 
     def call(*operands: Array) -> Array:
-        if len(operands) == 1 and operands[0].size < _tiles.LARGE:
+        if math.prod([x.size for x in operands]) < _tiles.LARGE:
             return tile(*operands)
         return _tiles.apply(tile, dtype, *operands)
 

@@ -9,7 +9,7 @@ from ndtensor._core.convert import as_tensor, cast_real, leaf_of
 from ndtensor._core.engine import Pass, accumulate
 from ndtensor._core.grad_mode import set_grad_enabled
 from ndtensor._core.graph import Node, edge_of
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, blank
 from ndtensor._core.transfers import transfer
 
 Tensors: TypeAlias = Tensor | Iterable[Tensor]
@@ -43,7 +43,7 @@ def seed_for(name: str, out: Tensor, gradient: Any) -> Tensor:
             )
         if out._kind.is_complex:
             raise RuntimeError(f"{name}: the result is complex; take real() or abs() of it, or pass a gradient")
-        return out.new_ones(out.shape)
+        return blank("ones", out._kind, out.shape)
     found = as_tensor(gradient, name)
     if found.shape != out.shape:
         raise RuntimeError(f"{name}: the gradient has shape {found.shape}, but its tensor has shape {out.shape}")
@@ -51,6 +51,8 @@ def seed_for(name: str, out: Tensor, gradient: Any) -> Tensor:
 
 
 def _seeds(name: str, outputs: Any, gradients: Any) -> tuple[list[Seed], list[Tensor]]:
+    if isinstance(outputs, Tensor) and gradients is None and (edge := edge_of(outputs)):
+        return [(edge, seed_for(name, outputs, None), None)], [outputs]
     results = _tracked(name, "result", outputs)
     if gradients is None:
         gradients = [None] * len(results)

@@ -13,7 +13,7 @@ from typing import Any
 
 from ndtensor._core.devices import Kind
 from ndtensor._core.engine import Flow, Pass
-from ndtensor._core.op import Call, Op, Rule, unchanged
+from ndtensor._core.op import SAME_REACH, Call, Op, Rule, unchanged
 from ndtensor._core.tensor import Tensor, wrap
 
 KERNEL_NAMES: dict[int, str] = {}
@@ -24,7 +24,7 @@ _Lowered = tuple[Callable[..., Any] | None, tuple[str, ...]]
 
 def _lower(rule: Rule | None, kind: Kind) -> _Lowered | None:
     """The rule as a function of arrays (``None`` if it passes the gradient on), and what it needs saved."""
-    if rule is None or rule.picks is not None:
+    if rule is None or rule.picks is not None or rule.reach is not SAME_REACH:
         return None
     if rule.formula is unchanged:
         return None, ()
@@ -57,10 +57,11 @@ class ElementwiseCall(Call):
         kind, shape, g = self.kind, self.shape, flow.value._data
         rules = self.op.lowered[kind]
         watched = self.hooks or run.advice or run.parked
-        if rules is None or run.create or flow.reached is not None or g.size >= kind.direct_size or watched:
+        if rules is None or run.create or g.size >= kind.direct_size or watched:
             super().backward(flow, run)
             return
         needed, flows, free, as_array = run.needed, run.flows, not run.retain, kind.backend.wrap
+        reached = flow.reached
         while True:
             saved, following, at = node.saved, None, -1
             if saved is None:
@@ -79,16 +80,19 @@ class ElementwiseCall(Call):
                     part = formula(g, x._data if isinstance(x, Tensor) else x)
                 else:
                     part = formula(g, *[getattr(saved[name], "_data", saved[name]) for name in names])
+                if reached is not None and formula is not None:
+                    part = kind.kernels["zero_unreached"](as_array(part)[0], reached._data)
                 if edge.kind is kind and edge.shape == shape:
                     total = flows.get(edge.order)
                     if total is not None:
-                        if total.owned and total.reached is None and total.value._storage is None:
+                        covered = total.reached is None or total.reached is reached
+                        if covered and total.owned and total.value._storage is None:
                             total.value._data += part
                             continue
                     elif edge.order == node.order + 1 and following is None:  # so no other user of it is waiting
                         following, carried = edge, part
                         continue
-                run.send(edge, wrap(as_array(part)[0], kind), None, part is not g)
+                run.send(edge, wrap(as_array(part)[0], kind), reached, part is not g)
             if following is None:
                 return
             if type(following) is ElementwiseCall and not following.hooks and following.order not in flows:
@@ -96,5 +100,5 @@ class ElementwiseCall(Call):
                 if rules is not None and (run.targets is None or following not in run.targets):
                     node, g = following, carried
                     continue
-            run.send(following, wrap(as_array(carried)[0], kind), None, carried is not g)
+            run.send(following, wrap(as_array(carried)[0], kind), reached, carried is not g)
             return

@@ -11,6 +11,7 @@ from numpy.exceptions import AxisError
 
 Axes: TypeAlias = int | Sequence[int]
 Shape: TypeAlias = int | Sequence[int]
+_INT = {int}
 
 
 def integer(name: str, what: str, value: Any) -> int:
@@ -35,18 +36,14 @@ def integers(name: str, what: str, values: Any) -> tuple[int, ...]:
     """One integer or several, as a tuple."""
     if type(values) is int:
         return (values,)
+    if type(values) is tuple and {*map(type, values)} <= _INT:
+        return values
     if type(values) is not tuple and (not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0):
         return (integer(name, what, values),)
     return tuple([value if type(value) is int else integer(name, f"each of {what}", value) for value in values])
 
 
 def shape_of(name: str, shape: Any) -> tuple[int, ...]:
-    if type(shape) is tuple:
-        for length in shape:
-            if type(length) is not int or length < 0:
-                break
-        else:
-            return shape
     lengths = integers(name, "the shape", shape)
     if lengths and min(lengths) < 0:
         raise ValueError(f"{name}: the shape {lengths} has a negative length")
@@ -67,7 +64,9 @@ def axes_of(name: str, axes: Any, ndim: int) -> tuple[int, ...]:
         return tuple(range(ndim))
     if type(axes) is int:
         return (axis_of(name, axes, ndim),)
-    found = tuple([axis_of(name, axis, ndim) for axis in integers(name, "the axes", axes)])
+    found = tuple(
+        [axis if 0 <= axis < ndim else axis_of(name, axis, ndim) for axis in integers(name, "the axes", axes)]
+    )
     if len(set(found)) < len(found):
         raise ValueError(f"{name}: the axes {axes} name one axis twice")
     return found

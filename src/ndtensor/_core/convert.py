@@ -22,6 +22,7 @@ from ndtensor.backend import backend_names, get_backend
 
 Operand: TypeAlias = Tensor | Scalar | np.ndarray[Any, Any] | np.generic | list[Any] | tuple[Any, ...] | range
 _SEQUENCES = (list, tuple, range, deque)
+_PYTHON_DATA = (float, int, *_SEQUENCES, numbers.Number, np.generic, str)
 _MAX_DIMS = 64
 
 
@@ -58,6 +59,8 @@ def cast_real(name: str, x: Tensor, dtype: DType) -> Tensor:
 
 def _borrow(obj: Any, name: str) -> tuple[Tensor, bool]:
     """A tensor on the memory of another library's array, and whether it had to be a copy."""
+    if type(obj) is np.ndarray and obj.flags.forc and (known := devices.cpu().kinds.get(obj.dtype)):
+        return wrap(obj, known, new_storage(obj, exposed=True)), False
     kind = next((each for each in backend_names() if get_backend(each).owns(obj)), "cpu")
     copied = False
     if kind == "cpu":
@@ -139,7 +142,7 @@ def _from_tensors(obj: Any, dtype: DType | None, place: Place | None, name: str)
 def _convert(obj: Any, dtype: DType | None, place: Place | None, copy: bool | None, name: str) -> Tensor:
     if isinstance(obj, Tensor):
         source, fresh = obj, False
-    elif isinstance(obj, (*_SEQUENCES, numbers.Number, np.generic, str)) or obj is None:
+    elif type(obj) is not np.ndarray and (isinstance(obj, _PYTHON_DATA) or obj is None):
         if copy is False:
             raise ValueError(f"{name}: copy=False, but a {type(obj).__name__} has no memory to share")
         kinds = _leaf_types(obj, name) if isinstance(obj, _SEQUENCES) else {type(obj)}

@@ -22,12 +22,14 @@ from ndtensor._core.grad_mode import enabled
 from ndtensor._core.graph import Node, edge_of
 from ndtensor._core.op import KERNEL_ERRORS, Formula, Op, Rule, unchanged
 from ndtensor._core.operands import Domain
+from ndtensor._core.operands import cast as cast_to
 from ndtensor._core.tensor import Tensor, new
 from ndtensor.backend import Kernel, backend_names, get_backend
 
 F = TypeVar("F", bound=Callable[..., Tensor])
 Operator: TypeAlias = Callable[[Tensor, Operand], Tensor]
 _Plan = tuple[Kernel, Kind]
+_OPERANDS = (Tensor, int, float, complex, np.number, np.bool_, list, tuple, range)
 
 
 class Elementwise(Op):
@@ -54,7 +56,7 @@ def selects(gradient: Formula, picks: Formula) -> Rule:
 
 def is_operand(x: object) -> bool:
     """Whether an operator should take ``x``, or leave it to ``x``'s own reflected method."""
-    return isinstance(x, Tensor | int | float | complex | np.number | np.bool_ | list | tuple | range) or (
+    return isinstance(x, _OPERANDS) or (
         any(get_backend(name).owns(x) for name in backend_names())
         or (isinstance(x, np.generic) and x.dtype.name == "bfloat16")
     )
@@ -88,14 +90,23 @@ def _key(x: Any) -> object:
 
 def _binary(op: Elementwise, is_operator: bool, swap: bool = False) -> Callable[[Any, Any], Tensor]:
     plans, differentiable = op.plans, bool(op.rules)
+    promoted: dict[tuple[object, object], Kind] = {}  # for tensors that differ only in dtype
 
     def convert(x1: Any, x2: Any) -> Any:
+        given = _key(x1), _key(x2)
+        if kind := promoted.get(given):
+            x1, x2 = cast_to(x1, kind.dtype), cast_to(x2, kind.dtype)
+            return call(x2, x1) if swap else call(x1, x2)
         if is_operator and not (is_operand(x1) and is_operand(x2)):
             return NotImplemented
         x1, x2 = as_operands(op.name, (x1, x2), op.domain)
         row = plans.setdefault(_key(x1), {})
         if _key(x2) not in row:
             row[_key(x2)] = op.plan((x1 if isinstance(x1, Tensor) else x2)._kind)
+        first, second = given
+        if type(first) is Kind and type(second) is Kind and first.place is second.place:
+            if first.floating or second.floating:  # otherwise the result follows the default dtype
+                promoted[given] = x1._kind
         return call(x2, x1) if swap else call(x1, x2)
 
     def defer(x1: Any, x2: Any) -> Any:

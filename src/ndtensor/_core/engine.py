@@ -17,7 +17,7 @@ from ndtensor._core import grad_mode
 from ndtensor._core.deferred import Group
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.graph import Hooks, Joint, Leaf, Node, edge_of
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, blank, wrap
 
 nan_advice: ContextVar[str | None] = ContextVar("ndtensor.nan_advice", default=None)
 """If set, a pass checks every node for NaN, and says this of one that does not know its origin."""
@@ -41,16 +41,24 @@ class Flow:
 
     def own_reached(self) -> Tensor:
         if self.reached is None:
-            self.reached = self.value.new_ones(self.node.shape, dtype=bool_)
+            self.reached = blank("ones", self.value._kind.place.of(bool_), self.node.shape)
         elif not self.owns_reached:
-            self.reached = self.reached.expand(self.node.shape).clone()
+            shape = self.node.shape
+            self.reached = (self.reached if self.reached.shape == shape else self.reached.expand(shape)).clone()
         self.owns_reached = True
         return self.reached
 
 
 def _broadcast_axes(wide: tuple[int, ...], narrow: tuple[int, ...]) -> tuple[int, ...]:
     extra = len(wide) - len(narrow)
-    return tuple(at for at, length in enumerate(wide) if at < extra or (narrow[at - extra] == 1 and length != 1))
+    return tuple([at for at, length in enumerate(wide) if at < extra or (narrow[at - extra] == 1 and length != 1)])
+
+
+def _reduced(name: str, x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+    if x._history is None and type(x) is Tensor:  # nothing to record or to defer
+        return wrap(x._kind.kernels[name](x._data, axis=axes, keepdims=keepdims), x._kind)
+    reduced: Tensor = getattr(x, name)(axis=axes, keepdims=keepdims)
+    return reduced
 
 
 def _fit(edge: Node, value: Tensor, reached: Tensor | None) -> tuple[Tensor, Tensor | None]:
@@ -59,9 +67,9 @@ def _fit(edge: Node, value: Tensor, reached: Tensor | None) -> tuple[Tensor, Ten
     if (wide := value.shape) != shape:
         axes, keepdims = _broadcast_axes(wide, shape), len(wide) == len(shape)
         if reached is not None:
-            reached = (reached if reached.shape == wide else reached.expand(wide)).any(axis=axes, keepdims=keepdims)
+            reached = _reduced("any", reached if reached.shape == wide else reached.expand(wide), axes, keepdims)
             reached = reached if reached.shape == shape else reached.reshape(shape)
-        value = value.sum(axis=axes, keepdims=keepdims)
+        value = _reduced("sum", value, axes, keepdims)
         value = value if value.shape == shape else value.reshape(shape)
     if value._kind is not kind:
         if value._kind.is_complex and not kind.is_complex:
@@ -102,7 +110,7 @@ class Pass:
         """Add to the gradient of ``edge``."""
         if reached is not None and not edge.edges:
             reached = None
-        if value._kind is not edge.kind or value.shape != edge.shape:
+        if value._kind is not edge.kind or (value._data if type(value) is Tensor else value).shape != edge.shape:
             given = value
             value, reached = _fit(edge, value, reached)
             owned = owned or value is not given
@@ -236,7 +244,9 @@ class Pass:
             with np.errstate(all="ignore"):
                 for node, value, reached in seeds:
                     if self.wanted(node):
-                        self.send(node, value if self.create else value.detach(), reached, False)
+                        self.send(
+                            node, value if self.create or value._history is None else value.detach(), reached, False
+                        )
                 self._walk()
                 if self.group is not None:
                     self.group.finish()

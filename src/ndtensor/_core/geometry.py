@@ -50,7 +50,7 @@ class Geometry(NamedTuple):
         if 0 in self.shape:
             return False
         covered = self.dtype.itemsize
-        for step, length in sorted((abs(s), n) for s, n in zip(self.strides, self.shape) if n > 1):
+        for step, length in sorted([(abs(s), n) for s, n in zip(self.strides, self.shape) if n > 1]):
             if step < covered:
                 start, stop = self.span()
                 count = math.prod(self.shape)

@@ -23,7 +23,7 @@ from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.graph import Joint, Node, Recipe, announce, edge_of, next_order, observers
 from ndtensor._core.storage import alias, save
-from ndtensor._core.tensor import Tensor, wrap, wrap_result
+from ndtensor._core.tensor import Tensor, blank, new, wrap, wrap_result
 
 Formula: TypeAlias = Callable[..., Any]
 _RESULT, _SHAPE = -1, -2
@@ -50,7 +50,7 @@ def _bind(formula: Formula) -> Callable[[Any, dict[str, Any]], Any]:
     return lambda g, saved: formula(g, *pick(saved))
 
 
-_SAME = _bind(unchanged)
+SAME_REACH = _bind(unchanged)
 
 
 class Rule:
@@ -65,7 +65,7 @@ class Rule:
 
     def __init__(self, gradient: Formula, *, reach: Formula | None = None, picks: Formula | None = None) -> None:
         self.formula, self.gradient = gradient, _bind(gradient)
-        self.reach = _SAME if reach is unchanged else reach and _bind(reach)
+        self.reach = SAME_REACH if reach is unchanged else reach and _bind(reach)
         self.picks = picks and functools.partial(_pick, picks, _names(picks, 0))
         self.names = {*_names(gradient), *_names(reach), *_names(picks, 0)}
         self.scales = not self.names.isdisjoint({"x", "x1", "x2", "x3", "y"})  # otherwise a zero stays a zero
@@ -134,10 +134,12 @@ class Op:
         """Run the kernel on checked operands that are in one place."""
         if open_scopes and (fusing := scope.get()) and (out := fusing.call(self, operands[0], options)) is not None:
             return out
-        out = wrap_result(self.compute(operands, options), operands[0]._kind)
+        data, kind, out = self.compute(operands, options), operands[0]._kind, new(Tensor)
+        out._data, out._storage, out._history = data, None, None
+        out._kind = kind = kind if data.dtype is kind.dtype else kind.place.of(data.dtype)
         for x in operands:
             if x._history is not None:
-                if self.rules and enabled.get() and out._kind.floating:
+                if self.rules and kind.floating and enabled.get():
                     out._history = self.record(operands, options, out)
                 break
         return out
@@ -158,9 +160,12 @@ class Op:
 
     def record(self, operands: Sequence[Any], saved: dict[str, Any], out: Tensor) -> Node | None:
         """The node for ``out``, if an operand requires grad. ``saved`` holds the options, and is kept."""
-        edges = [edge_of(x) if isinstance(x, Tensor) else None for x in operands]
-        tracked = 0
-        for edge in edges:
+        edges, tracked = [], 0
+        for x in operands:
+            edge = x._history if isinstance(x, Tensor) else None
+            if edge is not None and not isinstance(edge, Node):
+                edge = edge_of(x)
+            edges.append(edge)
             tracked += tracked + (edge is not None)
         if tracked and type(out) is Deferred and (fusing := scope.get()):
             return fusing.node(self, operands, edges, saved, out)
@@ -231,8 +236,9 @@ class Call(Node):
         conjugate = op.holomorphic and self.kind.is_complex
         if conjugate:
             g = g.conj()
-        for edge, rule in zip(map(run.wanted, self.edges), op.rules):
-            if edge is None:
+        needed = run.needed
+        for edge, rule in zip(self.edges, op.rules):
+            if edge is None or (needed is not None and edge not in needed):
                 continue
             if rule is None:
                 raise NotImplementedError(
@@ -252,14 +258,14 @@ class Call(Node):
     ) -> tuple[Tensor, Tensor | None]:
         mask = None
         if reached is not None and rule.reach is not None and (rule.scales or edge.edges):
-            if rule.reach is _SAME:
+            if rule.reach is SAME_REACH:
                 mask = reached
             else:
                 mask = rule.reach(reached if reached.shape == self.shape else reached.expand(self.shape), saved)
             mask = mask if mask._kind.dtype is bool_ else mask.to(bool_)
         if rule.picks is not None:
             picked = rule.picks(saved)
-            picked = part.new_zeros((), dtype=bool_) if picked is False else picked
+            picked = blank("zeros", part._kind.place.of(bool_), ()) if picked is False else picked
             mask = picked if mask is None else mask & picked
             return part.where(mask, 0.0), mask
         return (zero_unreached(part, mask) if rule.scales and mask is not None else part), mask

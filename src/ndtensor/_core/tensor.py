@@ -102,3 +102,8 @@ def wrap_result(data: Array, like: Kind) -> Tensor:
     """A tensor for what a kernel returned, in the same place as ``like``."""
     dtype = data.dtype
     return wrap(data, like if dtype is like.dtype else like.place.of(dtype))
+
+
+def blank(name: str, kind: Kind, shape: tuple[int, ...]) -> Tensor:
+    """``zeros`` or ``ones`` for checked arguments."""
+    return wrap(kind.backend.create(name, kind.place.index, shape, dtype=kind.dtype), kind)

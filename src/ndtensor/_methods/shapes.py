@@ -85,7 +85,7 @@ def expand(x: Tensor, /, *shape: Shape, size: Shape | None = None) -> Tensor:
             *(old if new == -1 else new for old, new in zip(x.shape, lengths[added:])),
         )
     checks.fits("expand", x.shape, checks.shape_of("expand", lengths))
-    return views.broadcast_to(x, lengths)
+    return views.expanded(x, lengths)
 
 
 def expand_as(x: Tensor, /, other: Tensor) -> Tensor:

@@ -104,7 +104,7 @@ def backward(
     inputs: _backward.Tensors | None = None,
 ) -> None:
     """Add this tensor's gradient to ``.grad`` of every leaf. ``gradient`` is needed unless it is a scalar."""
-    _backward.backward(x, [gradient], retain_graph, create_graph, inputs=inputs)
+    _backward.backward(x, None if gradient is None else [gradient], retain_graph, create_graph, inputs=inputs)
 
 
 def _edge(name: str, x: Tensor) -> Node:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,7 +55,7 @@ class IntegerInfo:
 
 
 def _dtype_of(x: Any, name: str) -> DType:
-    return dtypes.as_dtype(x.dtype if isinstance(x, Tensor | np.ndarray | np.generic) else x, name)
+    return dtypes.as_dtype(x.dtype if isinstance(x, (Tensor, np.ndarray, np.generic)) else x, name)
 
 
 def astype(x: Tensor, /, dtype: DTypeLike, *, copy: bool = True, device: DeviceLike | None = None) -> Tensor:
@@ -77,7 +78,11 @@ def can_cast(from_: DTypeLike | Tensor, to: DTypeLike, /) -> bool:
 
 def finfo(type: DTypeLike | Tensor, /) -> FloatInfo:
     """The limits of a floating-point dtype, or of the components of a complex one."""
-    dtype = dtypes.real_of(_dtype_of(type, "finfo"))
+    return _limits(dtypes.real_of(_dtype_of(type, "finfo")))
+
+
+@functools.cache
+def _limits(dtype: DType) -> FloatInfo:
     if dtypes.category(dtype) != dtypes.REAL:
         raise ValueError(f"finfo: needs a floating-point dtype, got {dtype}; use iinfo for integers")
     if dtype.kind == "V":
@@ -114,7 +119,7 @@ def result_type(*arrays_and_dtypes: Tensor | DTypeLike | Scalar) -> DType:
     """The dtype that promotion gives these tensors, dtypes and Python scalars."""
     name = "result_type"
     found = [
-        dtypes.as_dtype(x, name) if isinstance(x, np.dtype | type | str) else as_operand(x, name)
+        dtypes.as_dtype(x, name) if isinstance(x, (np.dtype, type, str)) else as_operand(x, name)
         for x in arrays_and_dtypes
     ]
     if not found:

@@ -34,16 +34,21 @@ def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
     tensors = _members("concat", arrays)
     if axis is None:
         tensors, axis = [reshape(x, -1) for x in tensors], 0
-    first = tensors[0].shape
+    first, end = tensors[0].shape, 0
+    parts: list[slice] = []
     axis = checks.axis_of("concat", axis, len(first))
-    for at, x in enumerate(tensors):
-        shape = x.shape
-        if len(shape) != len(first) or shape[:axis] != first[:axis] or shape[axis + 1 :] != first[axis + 1 :]:
+    for x in tensors:
+        shape = x._data.shape
+        if shape != first and (len(shape), shape[:axis], shape[axis + 1 :]) != (
+            len(first),
+            first[:axis],
+            first[axis + 1 :],
+        ):
             raise ValueError(
-                f"concat: shapes may differ only on axis {axis}, but item 0 is {first} and item {at} is {shape}"
+                f"concat: shapes may differ only on axis {axis}, but item 0 is {first} and item {len(parts)} is {shape}"
             )
-    ends = list(itertools.accumulate(x.shape[axis] for x in tensors))
-    return join("concat", tensors, axis, list(map(slice, [0, *ends], ends)))
+        parts.append(slice(end, end := end + shape[axis]))
+    return join("concat", tensors, axis, parts)
 
 
 def stack(arrays: Sequence[Tensor], /, *, axis: int = 0) -> Tensor:

@@ -21,7 +21,8 @@ from ndtensor._ops.views import diagonal, moveaxis, permute, reshape, reshaped, 
 
 
 def _pair(name: str, x1: Any, x2: Any, domain: Domain = ANY) -> Sequence[Tensor]:
-    x1, x2 = as_tensor(x1, name), as_tensor(x2, name)
+    if not (isinstance(x1, Tensor) and isinstance(x2, Tensor)):
+        x1, x2 = as_tensor(x1, name), as_tensor(x2, name)
     return (x1, x2) if x1._kind is x2._kind and domain is ANY else unify(name, (x1, x2), domain)
 
 

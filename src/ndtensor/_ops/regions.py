@@ -21,7 +21,7 @@ from ndtensor._core.grad_mode import enable_grad, enabled
 from ndtensor._core.graph import Alias, Leaf, Node, Recipe, announce, edge_of, observers
 from ndtensor._core.op import KERNEL_ERRORS, Call, Op
 from ndtensor._core.storage import before_write, geometry_of, save, storage_of
-from ndtensor._core.tensor import Tensor, new, wrap
+from ndtensor._core.tensor import Tensor, blank, new, wrap
 from ndtensor.backend import Array, Key
 
 ALL: Key = (...,)
@@ -67,7 +67,7 @@ class Region(NamedTuple):
 
     def open(self, buffer: Tensor) -> Tensor:
         """The window on an arranged buffer."""
-        if self.window is None or self.base is None:
+        if self.window is None or self.base is None or self.window == self.base:
             return buffer
         if real_of(self.window.dtype) is not real_of(self.base.dtype):
             raise NotImplementedError(
@@ -111,7 +111,7 @@ def _shortcut(edge: Node, run: Pass) -> tuple[Node, Callable[[Tensor], Tensor], 
     while len(steps) < _MAX_SHORTCUT and edge.hooks is None and edge.order not in run.flows:
         if edge.saved is None or (run.targets is not None and edge in run.targets):
             break
-        source = edge.edges[0] if isinstance(edge, Call | _Index) else None
+        source = edge.edges[0] if isinstance(edge, (Call, _Index)) else None
         if source is None:
             break
         if isinstance(edge, _Index):
@@ -158,9 +158,9 @@ class _Index(_RegionNode):
         else:
             arrange, steps = region.arrange, [region.open]
         if edge.order not in run.flows:
-            device = edge.kind.place.device
-            zeros = flow.value.new_zeros(edge.shape, dtype=edge.kind.dtype, device=device)
-            run.send(edge, zeros, zeros.new_zeros((), dtype=bool_) if edge.edges else None, True)
+            unreached = blank("zeros", edge.kind.place.of(bool_), edge.shape) if edge.edges else None
+            run.send(edge, blank("zeros", edge.kind, edge.shape), unreached, True)
+            run.flows[edge.order].owns_reached = True
         total = run.flows[edge.order]
         total.value = part = arrange(total.own())
         for step in steps:
@@ -277,7 +277,7 @@ def view_of(x: Tensor, data: Array, kind: Kind) -> Tensor:
     out._storage = x._storage or storage_of(x)
     if kind.floating and x._kind.floating:
         link = out._history = new(View)
-        base = link.base = x if x._history is None else base_of(x)
+        base = link.base = base_of(x) if type(x._history) is View else x
         link.seen = base._history
         link.node = None
     else:

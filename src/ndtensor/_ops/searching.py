@@ -26,13 +26,14 @@ _ARGMAX, _ARGMIN, _NONZERO, _SEARCHSORTED = map(Op, ("argmax", "argmin", "nonzer
 
 def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor:
     """``x1`` where the condition holds and ``x2`` elsewhere. The other branch gets a gradient of zero."""
-    condition = cast(as_tensor(condition, "where"), bool_)
-    if isinstance(x1, Tensor) and ((x1._kind.floating and type(x2) is float) or getattr(x2, "_kind", None) is x1._kind):
-        values: list[Any] = [x1, x2]
-    else:
-        values = as_operands("where", (x1, x2))
-    kind = (values[0] if isinstance(values[0], Tensor) else values[1])._kind
-    operands = [condition, *values]
+    if not isinstance(condition, Tensor) or condition._kind.dtype is not bool_:
+        condition = cast(as_tensor(condition, "where"), bool_)
+    one, other = (x2, x1) if type(x1) is float else (x1, x2)
+    kind: Any = getattr(one, "_kind", None)
+    operands: list[Any] = [condition, x1, x2]
+    if kind is None or not (kind.floating if type(other) is float else getattr(other, "_kind", None) is kind):
+        operands[1:] = x1, x2 = as_operands("where", (x1, x2))
+        kind = (x1 if isinstance(x1, Tensor) else x2)._kind
     if condition._kind.place is not kind.place:
         place = common_place("where", [x for x in operands if isinstance(x, Tensor)])
         operands = [transfer(x, place) if isinstance(x, Tensor) else x for x in operands]

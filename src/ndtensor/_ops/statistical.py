@@ -21,16 +21,20 @@ from ndtensor._ops.arithmetic import root, square
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.manipulation import concat
 from ndtensor._ops.searching import where
-from ndtensor._ops.views import broadcast_to, expand_dims, flip, moveaxis, reshape
+from ndtensor._ops.views import broadcast_to, expanded, flip, moveaxis, reshape, reshaped
 
 
 def _restored(reduced: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
     """A reduction's result, lined up with its input."""
-    return reduced if keepdims or not reduced.ndim else expand_dims(reduced, axis)
+    if keepdims or not (shape := [*reduced.shape]):
+        return reduced
+    for at in axis:
+        shape.insert(at, 1)
+    return reshaped(reduced, tuple(shape))
 
 
 def _spread(g: Tensor, x_shape: tuple[int, ...], axis: tuple[int, ...], keepdims: bool) -> Tensor:
-    return broadcast_to(_restored(g, axis, keepdims), x_shape)
+    return expanded(_restored(g, axis, keepdims), x_shape)
 
 
 def _shifted(x: Tensor, axis: int, by: int, fill: float) -> Tensor:
@@ -110,7 +114,8 @@ def reduced_axes(name: str, x: Tensor, axis: Axes | None) -> tuple[int, ...]:
 
 
 def _reduce(op: Op, x: Tensor, axis: Axes | None, keepdims: bool, domain: Domain = ANY) -> Tensor:
-    x = as_tensor(x, op.name, domain)
+    if not (isinstance(x, Tensor) and x._kind.category in domain.takes):
+        x = as_tensor(x, op.name, domain)
     axes = _ALL_AXES[x.ndim] if axis is None else reduced_axes(op.name, x, axis)
     return op(x, axis=axes, keepdims=bool(keepdims))
 

@@ -26,7 +26,7 @@ def _inverse(axes: Sequence[int]) -> tuple[int, ...]:
 
 
 _PERMUTE = Op("permute_dims", moves(lambda g, axes: permute(g, _inverse(axes))))
-_RESHAPE = Op("reshape", moves(lambda g, x_shape: reshape(g, x_shape)), kernel="view")
+_RESHAPE = Op("reshape", moves(lambda g, x_shape: reshaped(g, x_shape)), kernel="view")
 _BROADCAST = Op("broadcast_to", moves(unchanged))
 _REAL = Op("real", moves(unchanged))
 _IMAG = Op("imag", Rule(lambda g: g * 1j, reach=unchanged))
@@ -35,8 +35,8 @@ _IMAG = Op("imag", Rule(lambda g: g * 1j, reach=unchanged))
 def _as_view(op: Op, x: Tensor, data: Array, options: dict[str, Any]) -> Tensor:
     kind = x._kind
     out = view_of(x, data, kind if data.dtype is kind.dtype else kind.place.of(data.dtype))
-    if x._history is not None and enabled.get():
-        set_node(out, op.record((x,), options, out))
+    if x._history is not None and enabled.get() and (edge := edge_of(x)):
+        set_node(out, op.node((x,), (edge,), 1, options, out))
     return out
 
 
@@ -52,8 +52,8 @@ def permute(x: Tensor, axes: tuple[int, ...]) -> Tensor:
 def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
     """A view with the axes in the given order."""
     x = as_tensor(x, "permute_dims")
-    order = checks.axes_of("permute_dims", checks.integers("permute_dims", "the axes", axes), x.ndim)
-    if len(order) != x.ndim:
+    order = checks.integers("permute_dims", "the axes", axes)
+    if sorted(order) != [*range(x.ndim)] and len(order := checks.axes_of("permute_dims", order, x.ndim)) != x.ndim:
         raise ValueError(f"permute_dims: the axes {axes} must name each axis of shape {x.shape} once")
     return permute(x, order)
 
@@ -61,18 +61,21 @@ def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
 def matrix_transpose(x: Tensor, /) -> Tensor:
     """A view with the last two axes swapped."""
     x = as_tensor(x, "matrix_transpose")
-    checks.at_least_dims("matrix_transpose", x.shape, 2)
     last = x.ndim - 1
+    if last == 1:
+        return _view(_PERMUTE, x, axes=(1, 0))
+    checks.at_least_dims("matrix_transpose", x.shape, 2)
     return permute(x, (*range(last - 1), last, last - 1))
 
 
 def moveaxis(x: Tensor, source: Axes, destination: Axes, /) -> Tensor:
     """A view with the ``source`` axes at the ``destination`` positions."""
     x = as_tensor(x, "moveaxis")
-    moved, spots = (checks.axes_of("moveaxis", each, x.ndim) for each in (source, destination))
+    ndim = x.ndim
+    moved, spots = checks.axes_of("moveaxis", source, ndim), checks.axes_of("moveaxis", destination, ndim)
     if len(moved) != len(spots):
         raise ValueError(f"moveaxis: the source {source} and the destination {destination} differ in length")
-    order = [axis for axis in range(x.ndim) if axis not in moved]
+    order = [axis for axis in range(ndim) if axis not in moved]
     for spot, axis in sorted(zip(spots, moved)):
         order.insert(spot, axis)
     return permute(x, tuple(order))
@@ -81,6 +84,8 @@ def moveaxis(x: Tensor, source: Axes, destination: Axes, /) -> Tensor:
 def resolve_shape(name: str, x: Tensor, shape: Shape) -> tuple[int, ...]:
     """``shape`` with its -1 worked out."""
     lengths, size = checks.integers(name, "the shape", shape), x._data.size
+    if lengths == (-1,):
+        return (size,)
     known = math.prod(lengths)
     if lengths and min(lengths) < 0:
         if sum(length < 0 for length in lengths) > 1 or min(lengths) < -1:
@@ -140,7 +145,12 @@ def broadcast_to(x: Tensor, /, shape: Shape) -> Tensor:
     x = as_tensor(x, "broadcast_to")
     lengths = checks.shape_of("broadcast_to", shape)
     checks.fits("broadcast_to", x.shape, lengths)
-    return reshape(x, lengths) if math.prod(lengths) == x._data.size else _view(_BROADCAST, x, shape=lengths)
+    return expanded(x, lengths)
+
+
+def expanded(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """``broadcast_to`` for a checked shape."""
+    return reshaped(x, shape) if math.prod(shape) == x._data.size else _view(_BROADCAST, x, shape=shape)
 
 
 def broadcast_shapes(*shapes: Shape) -> tuple[int, ...]:

@@ -21,12 +21,13 @@ _loading = threading.RLock()
 def _entry_points() -> dict[str, Any]:
     from importlib.metadata import entry_points  # slow to import
 
-    return {point.name: point for point in entry_points(group="ndtensor.backends")}
+    points = sorted(entry_points(group="ndtensor.backends"), key=lambda point: (point.name != "cpu", point.name))
+    return {point.name: point for point in points}
 
 
 def backend_names() -> tuple[str, ...]:
     """The installed device types, ``cpu`` first."""
-    return tuple(sorted(_entry_points(), key=lambda name: (name != "cpu", name)))
+    return tuple(_entry_points())
 
 
 def get_backend(name: str) -> Backend:

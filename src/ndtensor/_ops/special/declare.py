@@ -15,6 +15,8 @@ from ndtensor._core.operands import REAL_FLOATING, Domain, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.statistical import widened
 
+_PLAIN = (dtypes.float64, dtypes.float32)
+
 
 def special(*rules: Formula | Rule | None, domain: Domain = REAL_FLOATING) -> Callable[[F], F]:
     """Like ``elementwise``, for up to three operands, which the rules always get as tensors."""
@@ -30,6 +32,9 @@ def special(*rules: Formula | Rule | None, domain: Domain = REAL_FLOATING) -> Ca
         def call(*operands: Any) -> Tensor:
             if len(operands) != len(rules):
                 raise TypeError(f"{name}: takes {len(rules)} arguments, got {len(operands)}")
+            kind: Any = getattr(operands[0], "_kind", None)
+            if kind and kind.dtype in _PLAIN and {getattr(x, "_kind", None) for x in operands} == {kind}:
+                return op(*operands)
             tensors = as_tensors(name, operands, domain)
             return cast(op(*map(widened, tensors)), tensors[0].dtype)
 
