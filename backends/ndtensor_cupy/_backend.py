@@ -10,7 +10,7 @@ import numpy as np
 
 from ndtensor.backend import Event, Formula, Kernel, Key, Seed, Window, WindowBackend, get_backend, with_scalars
 from ndtensor_cupy import _creation, _devices, _elementwise, _fused, _indexing, _linalg, _random, _routines, _transfers
-from ndtensor_cupy._arrays import SINGLE, Native, adopt, device_of, is_half, native
+from ndtensor_cupy._arrays import SINGLE, Native, adopt, dense, device_of, is_half, native
 from ndtensor_cupy._library import cupy
 
 _ROUTINES = _routines.KERNELS | _linalg.KERNELS
@@ -42,6 +42,16 @@ def _through_float32(function: Kernel, dtype: np.dtype[Any]) -> Kernel:
     return lambda *operands, **options: narrow(function(*[x.astype(SINGLE) for x in operands], **options))
 
 
+def _in_c_order(function: Kernel) -> Kernel:
+    """CuPy sorts, scans and transforms along the last axis, and returns a transposed view, which has no flat view."""
+
+    def kernel(*operands: Native, **options: Any) -> Any:
+        result = function(*operands, **options)
+        return tuple(map(dense, result)) if isinstance(result, tuple) else dense(result)
+
+    return kernel
+
+
 class CuPyBackend(WindowBackend):
     """Tensors in the memory of NVIDIA GPUs."""
 
@@ -59,11 +69,11 @@ class CuPyBackend(WindowBackend):
         function = _ROUTINES.get(name) or _elementwise.find(name, work)
         if function is None:
             raise NotImplementedError(f"{name}: the cuda device has no such kernel; compute it on x.cpu()")
-        kernel = _on_windows(_through_float32(function, dtype) if widened else function)
+        function = _through_float32(function, dtype) if widened else function
         if name in _ROUTINES:
-            return functools.partial(self._unless_empty, name, kernel)
+            return functools.partial(self._unless_empty, name, _on_windows(_in_c_order(function)))
         compares = name.startswith(("equal", "greater", "less", "not_equal"))  # with the scalar as it would be stored
-        return with_scalars(self, name, dtype if compares else work, kernel)
+        return with_scalars(self, name, dtype if compares else work, _on_windows(function))
 
     def _unless_empty(self, name: str, kernel: Kernel, *operands: Window, **options: Any) -> Any:
         """Where there are no elements to send, the CPU gives the result or the error. cuFFT, for one, has neither."""

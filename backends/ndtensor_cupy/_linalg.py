@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend import Kernel
-from ndtensor_cupy._arrays import SINGLE, Native, dense
+from ndtensor_cupy._arrays import SINGLE, Native
 from ndtensor_cupy._library import cupy, cupyx
 
 _SINGULAR, _NO_EIGENVALUES, _NO_SVD = "Singular matrix", "Eigenvalues did not converge", "SVD did not converge"
@@ -20,10 +20,9 @@ def _raising(problem: str | None, function: Kernel) -> Kernel:
     def kernel(*operands: Native, **options: Any) -> Any:
         try:
             with cupyx.errstate(linalg="raise" if problem else "ignore"):
-                result = function(*operands, **options)
+                return function(*operands, **options)
         except np.linalg.LinAlgError:
             raise np.linalg.LinAlgError(problem) from None
-        return tuple(map(dense, result)) if isinstance(result, tuple) else dense(result)
 
     return kernel
 

@@ -29,6 +29,11 @@ def _sum(x: Native, axis: tuple[int, ...], keepdims: bool) -> Native:
     return _reduce("sum", x, axis, keepdims)
 
 
+def _position(name: str, x: Native, axis: int | None, keepdims: bool) -> Native:
+    """CuPy gives C's ``long long``, which NumPy may count as another scalar type than ``int64``."""
+    return getattr(cupy, name)(x, axis=axis, keepdims=keepdims).view(np.int64)
+
+
 def _cumulative_sum(x: Native, axis: int) -> Native:
     if x.dtype.char in "fF" and x.shape[axis] > _RUN:
         return cupy.cumsum(x, axis=axis, dtype=np.promote_types(x.dtype, np.float64)).astype(x.dtype)
@@ -66,11 +71,15 @@ def _repeat(x: Native, counts: Native) -> Native:
     return cupy.take(x, cupy.searchsorted(ends, cupy.arange(ends[-1].item(), dtype=np.int64), side="right"))
 
 
+def _where(condition: Native, x1: Native, x2: Native) -> Native:
+    """CuPy has no loop for bfloat16, and gives float32."""
+    return cupy.where(condition, x1, x2).astype(x1.dtype, copy=False)
+
+
 KERNELS: dict[str, Kernel] = {
     **{name: functools.partial(_reduce, name) for name in ("all", "any", "max", "min", "prod")},
     "sum": _sum,
-    "argmax": lambda x, axis, keepdims: cupy.argmax(x, axis=axis, keepdims=keepdims),
-    "argmin": lambda x, axis, keepdims: cupy.argmin(x, axis=axis, keepdims=keepdims),
+    **{name: functools.partial(_position, name) for name in ("argmax", "argmin")},
     "cumulative_sum": _cumulative_sum,
     "cumulative_prod": lambda x, axis: cupy.cumprod(x, axis=axis),
     "sort": _sort,
@@ -89,6 +98,6 @@ MOVERS: dict[str, Kernel] = {
     "concat": lambda arrays, axis: cupy.concatenate(arrays, axis=axis),
     "stack": lambda arrays, axis: cupy.stack(arrays, axis=axis),
     "roll": lambda x, shift, axis: cupy.roll(dense(x), shift, axis=axis),
-    "where": lambda condition, x1, x2: cupy.where(condition, x1, x2),
+    "where": _where,
 }
 """These never round, so half types need no detour through float32."""

@@ -168,6 +168,9 @@ class ndarray:
     def reshape(self, shape):
         return on_device(inside(self).reshape(shape))
 
+    def view(self, dtype):
+        return on_device(inside(self).view(dtype))
+
     def ravel(self):
         return on_device(inside(self).ravel())
 

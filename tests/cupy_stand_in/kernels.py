@@ -133,9 +133,15 @@ def _empty(shape, dtype):
     return np.full(shape, 77, dtype)
 
 
+def _where(condition, x, y):
+    _, wanted = _loop("cupy._sorting.search._where_ufunc", (np.dtype(bool), *[np.result_type(x, y)] * 2))
+    return np.where(condition, x, y).astype(wanted)
+
+
 ROUTINES = {
     "copyto": _copyto,
     "empty": _empty,
+    "where": _where,
     "take": lambda a, indices, axis=None: np.take(a, indices, axis, mode="wrap"),
     "sort": lambda a, axis=-1: np.sort(a, axis, stable=True),
     "argsort": lambda a, axis=-1: np.argsort(a, axis, stable=True),

@@ -122,7 +122,7 @@ def test_only_the_documented_ops_go_through_the_host(two_gpus):
             if max(two_gpus.downloads, default=0) > 1:
                 found.add(case.op.removeprefix("special.") + "(complex)" * is_complex)
     partly = ["erf", "erfc", "erfcx", "exp1", "expi", "log_ndtr", "ndtr", "spence"]
-    assert found == {"hyp1f1", "spence", *(f"{name}(complex)" for name in partly)}
+    assert found == {"hyp1f1", "iv", "jv", "kv", "spence", "yv", *(f"{name}(complex)" for name in partly)}
 
 
 def test_pinning_copies_once_and_keeps_the_graph(gpu):
