@@ -9,10 +9,7 @@ is 1 if ndtensor is slower, a save takes over 0.1 of the data, or a load over 1.
 
 import argparse
 import importlib
-import json
-import resource
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -20,6 +17,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+from timing import in_a_new_process, peak_bytes
 
 SIZE = 512 << 20
 COUNTS = (1, 512)
@@ -27,15 +25,8 @@ LIBRARIES = ("ndtensor", "torch")
 MEMORY_CEILINGS = {"save": 0.1, "load": 1.1}
 
 
-def peak():
-    status = Path("/proc/self/status")
-    if status.exists():  # getrusage would count the parent's peak on Linux
-        return 1024 * int(status.read_text().partition("VmHWM:")[2].split()[0])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-
 def measure(name, action, count, path):
-    """Runs in a process of its own, and prints the seconds and the memory."""
+    """The seconds, those of CPU over all threads, and the memory. It needs a process of its own."""
     library, small = importlib.import_module(name), path.with_name("small.pt")
     library.save([library.asarray(np.ones(2))], small)
     library.load(small)  # so that no import is timed
@@ -43,32 +34,33 @@ def measure(name, action, count, path):
     if action == "save":
         state = {f"w{at}": library.asarray(np.arange(at, at + length, dtype=np.int32)) for at in range(count)}
         path.unlink(missing_ok=True)
-    before, started = peak(), time.perf_counter()
+    before, started, busy = peak_bytes(), time.perf_counter(), time.process_time()
     if action == "save":
         library.save(state, path)
     else:
         state = library.load(path)
-    seconds, growth = time.perf_counter() - started, peak() - before
+    seconds, busy, growth = time.perf_counter() - started, time.process_time() - busy, peak_bytes() - before
     assert [int(x[-1]) for x in state.values()] == [at + length - 1 for at in range(count)]
-    print(json.dumps([seconds, growth / SIZE]))
+    return seconds, busy, growth / SIZE
 
 
 def compare(folder, rounds):
     passed = True
-    print(f"{'':22}{'ndtensor':>10}{'PyTorch':>10}{'ratio':>7}{'memory':>8}{'PyTorch':>9}")
+    print(f"{'':22}{'ndtensor':>10}{'PyTorch':>10}{'ratio':>7}{'CPU':>10}{'PyTorch':>10}{'memory':>8}{'PyTorch':>9}")
     for count in COUNTS:
         for action, ceiling in MEMORY_CEILINGS.items():
             found = {name: [] for name in LIBRARIES}
             for _ in range(rounds):
                 for name in LIBRARIES:
-                    command = [sys.executable, __file__, "--measure", name, action, str(count), folder / f"{name}.pt"]
-                    found[name].append(json.loads(subprocess.check_output(command)))
-            (ours, memory), (theirs, their_memory) = (map(statistics.median, zip(*found[name])) for name in LIBRARIES)
+                    found[name].append(in_a_new_process(measure, name, action, count, folder / f"{name}.pt"))
+            medians = (map(statistics.median, zip(*found[name])) for name in LIBRARIES)
+            (ours, busy, memory), (theirs, their_busy, their_memory) = medians
             good = ours <= theirs and memory <= ceiling
             passed &= good
             print(
                 f"{f'{action}, {count} x {SIZE // count >> 20} MiB':22}{ours * 1e3:7.0f} ms{theirs * 1e3:7.0f} ms"
-                f"{theirs / ours:7.2f}{memory:8.2f}{their_memory:9.2f}{'' if good else '  MISSED'}",
+                f"{theirs / ours:7.2f}{busy * 1e3:7.0f} ms{their_busy * 1e3:7.0f} ms"
+                f"{memory:8.2f}{their_memory:9.2f}{'' if good else '  MISSED'}",
                 flush=True,
             )
     return passed
@@ -86,9 +78,9 @@ def huge(path):
         print(f"{library.__name__} read it with {options}", flush=True)
 
     length = (1 << 29) + 1000
-    before = peak()
+    before = peak_bytes()
     xp.save([xp.arange(length, device="dask"), xp.arange(3)], path)
-    print(f"ndtensor streamed {path.stat().st_size:,} bytes in {(peak() - before) >> 20} MiB", flush=True)
+    print(f"ndtensor streamed {path.stat().st_size:,} bytes in {(peak_bytes() - before) >> 20} MiB", flush=True)
     with zipfile.ZipFile(path) as archive:
         assert archive.testzip() is None
     for library, options in [(xp, {}), (xp, {"mmap": True}), (xp, {"map_location": "dask"}), (torch, {})]:
@@ -105,11 +97,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--folder", help="where the files go (default: the temporary folder)")
     parser.add_argument("--huge", action="store_true")
-    parser.add_argument("--measure", nargs=4, help=argparse.SUPPRESS)
     given = parser.parse_args()
-    if given.measure:
-        name, action, count, path = given.measure
-        return measure(name, action, int(count), Path(path))
     with tempfile.TemporaryDirectory(dir=given.folder) as folder:
         return not (huge(Path(folder, "huge.pt")) if given.huge else compare(Path(folder), given.rounds))
 

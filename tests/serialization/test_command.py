@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import dask
+import h5py
 import pytest
 
 import ndtensor as xp
@@ -82,3 +83,14 @@ def test_info():
     out = subprocess.check_output([sys.executable, "-m", "ndtensor", "info"], text=True)
     rows = {" ".join(line.split()) for line in out.splitlines()}
     assert {"dask dask", f"ndtensor {xp.get_num_threads()}", f"ndtensor {xp.__version__}"} <= rows
+
+
+def test_convert_names_the_attributes_that_it_leaves(capsys, tmp_path):
+    xp.save({"x": xp.ones(2, dtype=xp.bfloat16)}, source := tmp_path / "a.h5")
+    assert "attributes" not in run(capsys, "convert", source, tmp_path / "b.npz")[2]
+    with h5py.File(source, "a") as file:
+        file["x"].attrs["units"], file.attrs["site"] = "m", "north"
+    status, _, errors = run(capsys, "convert", source, tmp_path / "b.npz")
+    assert status == 0 and "not carried over: site, units" in errors
+    before = source.read_bytes()
+    assert run(capsys, "convert", source, source)[0] == 1 and source.read_bytes() == before

@@ -5,6 +5,7 @@ import shutil
 import stat
 import subprocess
 import sys
+import tempfile
 import threading
 import tracemalloc
 from unittest import mock
@@ -206,3 +207,17 @@ def test_only_a_store_is_replaced_by_a_store(tmp_path, monkeypatch):
     (tmp_path / "b.zarr" / "precious").mkdir(parents=True)
     with pytest.raises(FileExistsError):
         xp.save({}, tmp_path / "b.zarr")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_path_to_an_open_file_that_has_no_name(tmp_path):
+    with tempfile.TemporaryFile(dir=tmp_path) as file:
+        xp.save([1], f"/proc/self/fd/{file.fileno()}")
+        assert (xp.load(file), os.listdir(tmp_path)) == ([1], [])
+
+
+@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="only root can give a file away")
+def test_the_owner_and_group_are_kept(path):
+    os.chown(path, 1234, 5678)
+    xp.save({"x": xp.ones(1)}, path)
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)

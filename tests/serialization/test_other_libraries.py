@@ -147,3 +147,40 @@ def test_a_cut_hdf5_file(tmp_path):
     path.write_bytes(path.read_bytes()[:-10])
     with pytest.raises(LoadError, match="is truncated"):
         xp.load(path)
+
+
+def test_bfloat16_outlives_another_programs_changes(tmp_path):
+    x = xp.asarray([1.5, -2.0]).to(xp.bfloat16)
+    for name in ("a.h5", "a.zarr"):
+        xp.save({"g": {"x": x}, "pair": [x, x]}, tmp_path / name)
+    with h5py.File(tmp_path / "a.h5", "a") as file:
+        file.move("g/x", "moved")
+        del file["pair/0"]
+    for way in WAYS:
+        got = xp.load(tmp_path / "a.h5", **way)
+        same([got["moved"].cpu(), got["pair"]["1"].cpu()], [x, x])
+    same(xp.load(tmp_path / "a.zarr" / "g"), {"x": x})
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".npz", ".zarr"])
+@pytest.mark.parametrize("dtype", ["U", "O", "T"])
+def test_a_data_set_keeps_its_labels(suffix, dtype, tmp_path):
+    path, labels = tmp_path / f"a{suffix}", np.array([["cat", ""], ["é\n", "日本"]], dtype).T
+    xp.save({"labels": labels, "none": labels[:0], np.int64(3): np.str_("a"), np.str_("k"): 1}, path)
+    got = xp.load(path)
+    assert (got["labels"].tolist(), got["none"].shape, got[3], got["k"]) == (labels.tolist(), (0, 2), "a", 1)
+    if suffix == ".zarr":
+        assert zarr.open_group(path)["labels"][...].tolist() == labels.tolist()
+    else:
+        with h5py.File(path) if suffix == ".h5" else np.load(path) as file:
+            assert (file["labels"].asstr()[...] if suffix == ".h5" else file["labels"]).tolist() == labels.tolist()
+    xp.save(got, tmp_path / "a.pt")
+    assert xp.load(tmp_path / "a.pt")["labels"].tolist() == labels.tolist()
+    with pytest.raises(TypeError, match=r"cannot hold obj\['mixed'\]"):
+        xp.save({"mixed": np.array(["a", 1], object)}, path)
+
+
+def test_an_hdf5_name_that_is_not_utf8(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file[b"temp\xe9rature"] = GRID
+    close(xp.load(tmp_path / "a.h5")[b"temp\xe9rature"], GRID)

@@ -58,6 +58,12 @@ def test_files_of_the_first_release_open(suffix):
     same(xp.load(DATA / "saved-0.1" / f"state{suffix}"), want)
 
 
+@pytest.mark.parametrize("suffix", [".h5", ".npz", ".zarr", ".pt"])
+def test_labels_of_the_first_release_open(suffix):
+    got = xp.load(DATA / "saved-0.1" / f"labels{suffix}")
+    assert (got["labels"].tolist(), got["x"].dtype, got["x"].tolist()) == (["cat", "é"], xp.bfloat16, [1.5, -2])
+
+
 def positions(x):
     steps = [np.arange(n) * step for n, step in zip(x.shape, x.stride())]
     first = x.data_ptr() + np.asarray(sum(np.ix_(*steps)), int).reshape(-1) * x.dtype.itemsize

@@ -63,7 +63,8 @@ EVERYDAY = [
     *(np.float32(1.5), np.bool_(True), np.str_("ab"), np.str_(""), np.datetime64("2020-01"), np.dtype(">i4")),
     *(np.ones((2, 3)).T, np.arange(24).reshape(2, 3, 4).transpose(1, 0, 2), np.zeros((0, 2)), np.array(["a", "bc"])),
     *(np.array([(1, 2.5)], "i2,f4"), np.array([3], "m8[s]"), np.random.RandomState(0).get_state()),
-    *(xp.float32, xp.bfloat16, xp.device("cuda:1"), xp.strided),
+    *(xp.float32, xp.bfloat16, xp.device("cuda:1"), xp.strided, np.float32, np.bool_, slice(0.1, 0.2)),
+    np.array([["a", "bc"], ["d", ""]], object).T,
 ]
 
 
@@ -133,6 +134,10 @@ HARMFUL = {
     "large start": code(Call(START[0], (np.ndarray, (1 << 40,), b"b"))),
     "large state": code(Call(*START, (1, (1 << 40,), np.dtype("f8"), False, b"x"))),
     "object array": code(np.array([None])),
+    "object bytes": code(Call(*START, (1, (1,), np.dtype("O"), False, b"x" * 8))),
+    "object scalar": code(Call(np.float32(1).__reduce__()[0], (np.dtype("O"), b"x" * 8))),
+    "too few objects": code(Call(*START, (1, (3,), np.dtype("O"), False, ["a"]))),
+    "called scalar type": code(Call(np.float32, (1,))),
     "object field": code(np.zeros(1, "O,f4")),
     "state of a class": b"cargparse\nNamespace\n" + code((None, {"a": 1})) + b"b",
     "state of a function": b"ctorch._utils\n_rebuild_parameter\n" + code({"a": 1}) + b"b",

@@ -15,6 +15,7 @@ from ndtensor.serialization import _pieces, save
 from ndtensor.serialization._api import SUFFIXES, Request, format_for, read
 from ndtensor.serialization._errors import printable
 from ndtensor.serialization._locations import Locator
+from ndtensor.serialization._trees import OUTLINE, TRUE_DTYPE
 
 _CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".tar")
 SUFFIX_LIST = ", ".join([*_CHECKPOINT_SUFFIXES, *SUFFIXES])
@@ -74,7 +75,14 @@ def run(source: str, target: str, keys: list[str], tensors_only: bool, trusted: 
         raise ValueError(f"{target!r} names no format; end it in one of {SUFFIX_LIST}")
     stand_ins = tensors_only and not trusted  # the classes are dropped anyway
     request = Request(Locator("dask"), trusted, stand_ins=stand_ins, pickle_options={"encoding": "utf-8"}, verify=True)
-    obj = read(source, request)[1]
+    attributes: set[str] = set()
+    obj = read(source, request._replace(skipped=attributes.update))[1]
+    attributes -= {OUTLINE, TRUE_DTYPE}
+    if attributes and not tensors_only:
+        names = printable(", ".join(sorted(map(str, attributes))))
+        if os.path.exists(target) and os.path.samefile(source, target):
+            raise ValueError(f"converting the file onto itself would lose its attributes ({names}); name another")
+        print(f"ndtensor: these attributes are not carried over: {names}", file=sys.stderr)
     for key in keys:
         obj = _entry(obj, key)
     if tensors_only:

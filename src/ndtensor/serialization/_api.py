@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 import pickle
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import IO, Any, NamedTuple, TypeAlias
 
 from ndtensor.serialization._errors import LoadError
@@ -29,12 +29,15 @@ class Request(NamedTuple):
     pickle_module: Any = None
     pickle_options: Mapping[str, Any] = {}
     verify: bool = False  # check every checksum first, which a lazy read in chunks cannot do
+    skipped: Callable[[Iterable[str]], object] = lambda names: None  # is told the file's attributes, which are not read
 
 
 def _path_or_file(caller: str, f: Any, methods: tuple[str, ...]) -> str | IO[bytes]:
     if isinstance(f, str | bytes | os.PathLike):
         if isinstance(f, bytes) and (b"\0" in f or len(f) > 4096):
             raise TypeError(f"{caller}: got the bytes of a file in place of its path; wrap them in io.BytesIO")
+        if not os.fspath(f):
+            raise FileNotFoundError(f"{caller}: the path is empty")
         return os.fsdecode(f)
     if isinstance(f, io.TextIOBase):
         raise TypeError(f"{caller}: the file is open as text; open it in binary mode")

@@ -21,7 +21,18 @@ from ndtensor.serialization._api import Request
 from ndtensor.serialization._errors import LoadError, extra, parsing, printable, truncated
 from ndtensor.serialization._pieces import boxes
 from ndtensor.serialization._source import Box, Extent, Host, Layout, Origin, RawArray, Source, lazy_tensor
-from ndtensor.serialization._trees import MAX_DEPTH, OUTLINE, Flattened, Leaf, Style, assemble, is_tensor_dtype
+from ndtensor.serialization._trees import (
+    MAX_DEPTH,
+    OUTLINE,
+    TRUE_DTYPE,
+    Flattened,
+    Leaf,
+    Style,
+    as_stored,
+    assemble,
+    is_tensor_dtype,
+    is_text,
+)
 
 
 def _fill(group: Any, contents: dict[str, Any]) -> None:
@@ -29,16 +40,21 @@ def _fill(group: Any, contents: dict[str, Any]) -> None:
         if isinstance(value, dict):
             _fill(group.create_group(name, track_order=True), value)
         elif isinstance(value, Tensor):
-            dataset = group.create_dataset(name, value.shape, value.dtype)
-            for box, host in boxes(value):
+            x, attributes = as_stored(value)
+            dataset = group.create_dataset(name, x.shape, x.dtype)
+            dataset.attrs.update(attributes)
+            for box, host in boxes(x):
                 dataset[box] = host
                 del host
+        elif isinstance(value, np.ndarray):
+            text = np.array([str(each) for each in value.flat], object).reshape(value.shape)
+            group.create_dataset(name, data=text, dtype=extra("h5py", "hdf5").string_dtype())
         else:
             group[name] = value
 
 
 def prepare(obj: Any) -> Callable[[IO[bytes]], None]:
-    h5py, flat = extra("h5py", "hdf5"), Flattened(obj, Style("HDF5", has_scalars=True))
+    h5py, flat = extra("h5py", "hdf5"), Flattened(obj, Style("HDF5", has_scalars=True, holds_array=is_text))
 
     def write(file: IO[bytes]) -> None:
         if not (isinstance(file, io.BytesIO | io.BufferedRandom) and file.tell() == 0 and "a" not in _mode(file)):
@@ -62,7 +78,7 @@ def _mode(file: IO[bytes]) -> str:
 def _read_box(dataset: Any, dtype: DType, box: Box) -> Host:
     out = np.empty([part.stop - part.start for part in box], dtype)
     if out.size:
-        with parsing(f"the dataset '{printable(dataset.name)}'"):
+        with parsing(f"the dataset '{printable(str(dataset.name))}'"):
             dataset.read_direct(out, box or None)
     return out
 
@@ -98,11 +114,13 @@ class _Reader:
         self._source, self._trusted, self._root = source, trusted, root
         self._h5py = extra("h5py", "hdf5")
         self._seen: dict[Any, Any] = {}
+        self.attributes: list[str] = list(root.attrs)
 
     def _outside(self, name: str) -> None:
         if not self._trusted or self._source.path is None:
             raise LoadError(
-                f"'{printable(name)}' refers to another file; if you trust it, load by path with weights_only=False"
+                f"'{printable(str(name))}' refers to another file; if you trust it, load by path with "
+                "weights_only=False"
             )
 
     def group(self, group: Any, depth: int) -> dict[str, Any]:
@@ -110,14 +128,15 @@ class _Reader:
             raise LoadError(f"it is nested more than {MAX_DEPTH} deep, which is over the limit")
         h5py = self._h5py
         contents: dict[str, Any] = self._seen.setdefault(group.id, {})
-        links = {name: group.get(name, getlink=True) for name in group}
+        links = {name: group.id.links.get_info(name.encode() if type(name) is str else name).type for name in group}
         contents.update(dict.fromkeys(links))  # in the file's order, though soft links are followed last
-        for name, link in sorted(links.items(), key=lambda item: isinstance(item[1], h5py.SoftLink)):
-            if isinstance(link, h5py.ExternalLink):
+        for name, link in sorted(links.items(), key=lambda item: item[1] == h5py.h5l.TYPE_SOFT):
+            if link not in (h5py.h5l.TYPE_HARD, h5py.h5l.TYPE_SOFT):
                 self._outside(name)
-            member = group.get(name) if isinstance(link, h5py.SoftLink) else group[name]  # a soft link may dangle
+            member = group.get(name) if link == h5py.h5l.TYPE_SOFT else group[name]  # a soft link may dangle
             if isinstance(member, h5py.Group | h5py.Dataset):
                 if member.id not in self._seen:
+                    self.attributes += member.attrs
                     is_group = isinstance(member, h5py.Group)
                     self._seen[member.id] = self.group(member, depth + 1) if is_group else self._dataset(member)
                 contents[name] = self._seen[member.id]
@@ -134,16 +153,17 @@ class _Reader:
             return None
         if not is_tensor_dtype(stored):
             source.budget.spend(dataset.size * max(stored.itemsize, 64 * stored.hasobject))
-            is_text = self._h5py.check_string_dtype(stored) is not None
-            return (dataset.asstr("utf-8", "surrogateescape") if is_text else dataset)[()]
+            has_strings = self._h5py.check_string_dtype(stored) is not None
+            return (dataset.asstr("utf-8", "surrogateescape") if has_strings else dataset)[()]
+        true_dtype = dataset.attrs.get(TRUE_DTYPE) if stored.name == "uint16" else None
         dtype, size = dtypes.as_dtype(stored.name, "load"), dataset.size * stored.itemsize
         if is_own and not (source.start or self._root.userblock_size) and dataset.id.get_storage_size() == size:
             start = dataset.id.get_offset()
             if start is not None and dataset.id.get_type() == self._h5py.h5t.py_create(stored, logical=True):
                 source.check(start, size)
                 layout = Layout(Extent(dataset.name, start, size), dtype, dataset.shape, not stored.isnative)
-                return Leaf(RawArray(source, layout))
-        return Leaf(_Dataset(source, dataset, dtype, is_own))
+                return Leaf(RawArray(source, layout), true_dtype=true_dtype)
+        return Leaf(_Dataset(source, dataset, dtype, is_own), true_dtype=true_dtype)
 
 
 def load(source: Source, request: Request) -> Any:
@@ -158,5 +178,7 @@ def load(source: Source, request: Request) -> Any:
         raise (truncated("it is shorter than its header says") if "truncated" in str(error) else error) from None
     with root:
         with parsing("its HDF5 structure"):
-            contents, outline = _Reader(source, request.trusted, root).group(root, 0), root.attrs.get(OUTLINE)
+            reader = _Reader(source, request.trusted, root)
+            contents, outline = reader.group(root, 0), root.attrs.get(OUTLINE)
+        request.skipped(reader.attributes)
         return assemble(contents, outline, request.locator, grouped=True)

@@ -19,7 +19,7 @@ from ndtensor.serialization._errors import LoadError, corrupt, parsing, printabl
 from ndtensor.serialization._pieces import in_c_order
 from ndtensor.serialization._rebuild import geometry
 from ndtensor.serialization._source import Extent, Layout, RawArray, Source
-from ndtensor.serialization._trees import OUTLINE, Flattened, Leaf, Style, assemble, is_tensor_dtype
+from ndtensor.serialization._trees import OUTLINE, Flattened, Leaf, Style, as_stored, assemble, is_tensor_dtype, is_text
 from ndtensor.serialization._zip import LONGEST_COMMENT, Archive, ArchiveWriter
 
 _OUTLINE_RECORD = f"{OUTLINE}.json"  # used only if the comment is too short, because numpy.load lists it
@@ -54,14 +54,19 @@ def prepare_npy(obj: Any) -> Callable[[Callable[[Any], object]], None]:
 
 
 def prepare_npz(obj: Any) -> Callable[[Callable[[Any], object]], None]:
-    flat = Flattened(obj, Style(".npz", "/"))
+    flat = Flattened(obj, Style(".npz", "/", holds_array=lambda array: array.dtype.kind in "SUMm" or is_text(array)))
     comment = _sealed(flat.outline.encode())
     fits = len(comment) <= LONGEST_COMMENT
 
     def write(put: Callable[[Any], object]) -> None:
         with ArchiveWriter(put, comment if fits else b"") as archive:
-            for name, x in flat.contents.items():
-                header = _header(x)
+            for name, value in flat.contents.items():
+                if isinstance(value, np.ndarray):
+                    fixed = np.array(value.tolist(), str).reshape(value.shape) if value.dtype.kind in "OT" else value
+                    npy.write_array(out := io.BytesIO(), fixed, allow_pickle=False)
+                    archive.add_bytes(f"{name}.npy", out.getvalue())
+                    continue
+                header = _header(x := as_stored(value)[0])
                 archive.add(f"{name}.npy", len(header) + x.nbytes, itertools.chain([header], in_c_order(x)))
             if not fits:
                 archive.add_bytes(_OUTLINE_RECORD, flat.outline.encode())
@@ -129,7 +134,6 @@ def load_npz(archive: Archive, request: Request) -> Any:
         if name == _OUTLINE_RECORD:
             outline = archive.read(name, request.trusted)
         else:
-            contents[name.removesuffix(".npy")] = _member(archive.source, archive.extent(name), request.trusted, True)[
-                0
-            ]
+            found, _ = _member(archive.source, archive.extent(name), request.trusted, True)
+            contents[name.removesuffix(".npy")] = found
     return assemble(contents, outline, request.locator, grouped=False)

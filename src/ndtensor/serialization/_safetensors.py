@@ -1,7 +1,7 @@
 """safetensors: a length, a JSON header and the bytes.
 
-Its library takes and gives only whole arrays in memory, which rules out streaming, mapping and lazy reads. The tests
-hold this module to that library in both directions.
+Its library writes only arrays that are all in memory, and gives NumPy only copies, which rules out streamed saves and
+maps. The tests hold this module to that library in both directions.
 """
 
 from __future__ import annotations
@@ -82,7 +82,9 @@ def load(source: Source, request: Request) -> Any:
     position = source.start + 8 + size
     with parsing("its header"):
         header = json.loads(source.read(source.start + 8, size).decode(), object_pairs_hook=_without_repeats)
-        outline = (header.pop(_METADATA, None) or {}).get(OUTLINE)
+        metadata = header.pop(_METADATA, None) or {}
+        outline = metadata.get(OUTLINE)
+        request.skipped(metadata.keys() - {"format"})
         layouts = {name: _layout(name, entry, position) for name, entry in header.items()}
     for start, size in sorted((layout.start, layout.nbytes) for layout in layouts.values()):
         require(start == position, "its tensors overlap or leave gaps")

@@ -9,6 +9,7 @@ import itertools
 import math
 import mmap
 import os
+import sys
 import threading
 import time
 import zlib
@@ -33,6 +34,7 @@ INFLATION_ALLOWANCE, INFLATION_RATIO = 512 << 20, 100
 _STEP = 1 << 19  # read and summed while it is still in the cache
 _SHARE = 16 << 20  # what one thread takes at a time
 _HUGE_PAGES_FROM = 4 << 20
+_POPULATE_WRITE = 23  # Linux's advice
 _CLOCK_TICK = 0.02
 
 
@@ -66,6 +68,23 @@ def _shift(size: int) -> int:
         return 1 << (31 - 8 * size)
     half = _shift(size // 2)
     return _times(_times(half, half), _shift(size % 2))
+
+
+@functools.cache
+def _madvise() -> Any:
+    """Not ``mmap.madvise``, which keeps the other threads waiting."""
+    import ctypes
+
+    function = ctypes.CDLL(None).madvise
+    function.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    return function
+
+
+def _fault_in(memory: memoryview) -> None:
+    """Get fresh pages in one call, which costs less than a fault for each. A kernel that cannot just declines."""
+    if sys.platform == "linux" and len(memory) >= _STEP // 4:
+        address = np.frombuffer(memory, np.uint8).__array_interface__["data"][0]
+        _madvise()(address - address % mmap.PAGESIZE, len(memory) + address % mmap.PAGESIZE, _POPULATE_WRITE)
 
 
 def stamp_of(status: os.stat_result) -> tuple[int, ...]:
@@ -224,9 +243,10 @@ class Source:
     def _read_share(self, extent: Extent, out: memoryview, first: int) -> int:
         position, part, crc = extent.start + extent.size - len(out) + first, out[first : first + _SHARE], 0
         for at in range(0, len(part), _STEP):
-            self.read_into(position + at, part[at : at + _STEP])
+            _fault_in(step := part[at : at + _STEP])
+            self.read_into(position + at, step)
             if extent.crc is not None:
-                crc = zlib.crc32(part[at : at + _STEP], crc)
+                crc = zlib.crc32(step, crc)
         return crc
 
     def settle(self) -> None:

@@ -7,7 +7,6 @@ import errno
 import io
 import os
 import shutil
-import stat
 import sys
 from collections.abc import Callable, Iterator
 from typing import IO, Any
@@ -38,17 +37,33 @@ def _beside(path: str) -> Iterator[tuple[str, str]]:
             os.unlink(temporary)
 
 
+def _has_a_name(path: str) -> bool:
+    """False for what a rename cannot replace: a pipe, a device, or an open file that is in no folder."""
+    real = os.path.realpath(path)
+    return os.path.isfile(real) if os.path.exists(path) else not os.path.islink(real)
+
+
+def _inherit(old: str, new: str) -> None:
+    """Give a replacement the group, owner and permissions of the original, as far as this user may."""
+    with contextlib.suppress(OSError):
+        status = os.stat(old)
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):
+                os.chown(new, -1, status.st_gid)
+                os.chown(new, status.st_uid, -1)
+        shutil.copymode(old, new)
+
+
 @contextlib.contextmanager
 def new_file(path: str) -> Iterator[IO[bytes]]:
     """A file that takes the place of ``path``, with its permissions, if the block ends well."""
-    if path.endswith(("/", os.sep)) or (os.path.exists(path) and not os.path.isfile(path)):
-        with open(path, "wb") as file:  # a pipe or a device is not to be replaced, and a folder raises
+    if path.endswith(("/", os.sep)) or (os.path.lexists(path) and not _has_a_name(path)):
+        with open(path, "wb") as file:  # a folder raises
             yield file
         return
     with _beside(path) as (real, temporary):
         with open(temporary, "x+b") as file:
-            with contextlib.suppress(OSError):
-                os.chmod(temporary, stat.S_IMODE(os.stat(real).st_mode))
+            _inherit(real, temporary)
             yield file
         os.replace(temporary, real)
 
@@ -70,8 +85,7 @@ def new_folder(path: str) -> Iterator[str]:
     """A folder that takes the place of ``path`` if the block ends well."""
     with _beside(path) as (real, temporary):
         os.mkdir(temporary)
-        with contextlib.suppress(OSError):
-            shutil.copymode(real, temporary)
+        _inherit(real, temporary)
         yield temporary
         if not os.path.exists(real):
             os.rename(temporary, real)

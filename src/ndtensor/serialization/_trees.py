@@ -24,15 +24,27 @@ from ndtensor.serialization._locations import Locator, Stored
 from ndtensor.serialization._sparse import SparseTensor
 
 OUTLINE = "ndtensor"
+TRUE_DTYPE = "ndtensor_dtype"  # an attribute of an array that holds bfloat16 as uint16, and so moves with it
 MAX_DEPTH = 100
 _VERSION = 1
 _LITERALS = (type(None), bool, int, float, str)
+_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 _UNFIT = re.compile(r"[\x00-\x1f\ud800-\udfff]")
 _UNFIT_FOR_GROUPS = re.compile(r"[\x00-\x1f\ud800-\udfff/\\]|^\.|^_(?=_)|^z(?=arr\.json$)|\.$")
 
 
 def is_tensor_dtype(dtype: np.dtype[Any]) -> bool:
     return dtype.name in _names.DTYPE_NAMES and dtype.subdtype is None
+
+
+def is_text(array: Any) -> bool:
+    """Whether a NumPy array holds only strings, and ones that any format can store."""
+    return array.dtype.kind in "OTU" and all(isinstance(x, str) and not _UNSTORABLE.search(x) for x in array.flat)
+
+
+def as_stored(x: Tensor) -> tuple[Tensor, dict[str, str]]:
+    """A tensor for a format that has no bfloat16, and the attributes that its array gets."""
+    return (x.view(dtypes.uint16), {TRUE_DTYPE: "bfloat16"}) if x.dtype.name == "bfloat16" else (x, {})
 
 
 class Style(NamedTuple):
@@ -42,10 +54,11 @@ class Style(NamedTuple):
     separator: str | None = None
     has_bfloat16: bool = False
     has_scalars: bool = False
+    holds_array: Callable[[Any], bool] = lambda array: False  # of a dtype that no tensor has
 
 
 class Flattened:
-    """An object taken apart. ``contents`` has tensors and, where the format allows, dicts and scalars."""
+    """An object taken apart. ``contents`` has tensors and, where the format allows, dicts, scalars and NumPy arrays."""
 
     def __init__(self, obj: Any, style: Style) -> None:
         self._style = style
@@ -85,6 +98,9 @@ class Flattened:
             return {"tuple": [self._literal(each, where) for each in obj]}
         if type(obj) is ElementCount:
             return int(obj)
+        if isinstance(obj, np.generic) and obj.dtype.kind in "biufcSU":
+            if not isinstance(plain := obj.item(), np.generic):
+                return self._literal(plain, where)
         raise self._refuse(obj, where)
 
     def _node(self, obj: Any, group: dict[str, Any], prefix: str, key: str, where: str, depth: int, shown: bool) -> Any:
@@ -92,6 +108,8 @@ class Flattened:
         if depth >= MAX_DEPTH:
             raise ValueError(f"save: the object holds itself, or is nested more than {MAX_DEPTH} deep")
         node: dict[str, Any] = {}
+        if isinstance(obj, np.str_ | np.bytes_):
+            obj = obj.item()
         if isinstance(obj, Mapping | list | tuple | SparseTensor):
             if self._style.separator is not None:
                 return self._container(obj, group, prefix + key + self._style.separator, where, depth, shown)
@@ -103,7 +121,11 @@ class Flattened:
             return node
         if isinstance(obj, np.generic) or type(obj) in (np.ndarray, np.memmap):
             if not is_tensor_dtype(obj.dtype):
-                raise self._refuse(obj, where)
+                if not self._style.holds_array(obj):
+                    raise self._refuse(obj, where)
+                node["name"] = self._free_name(group, prefix + key)
+                group[node["name"]] = np.asarray(obj)
+                return node
             node["as"] = "numpy scalar" if isinstance(obj, np.generic) else "numpy"
             obj = from_host(np.asarray(obj, dtypes.as_dtype(obj.dtype.name, "save")), devices.cpu())
         if isinstance(obj, Tensor):
@@ -111,7 +133,7 @@ class Flattened:
                 node["requires_grad"] = True
             obj = alias(obj)
             if obj.dtype.name == "bfloat16" and not self._style.has_bfloat16:
-                node["bfloat16"], obj = True, obj.view(dtypes.uint16)
+                node["bfloat16"] = True
         elif shown and self._style.has_scalars and _fits_a_dataset(obj):
             node["as"] = "scalar"
         else:
@@ -152,10 +174,13 @@ class Leaf(NamedTuple):
 
     stored: Stored
     transposed: bool = False
+    true_dtype: object = None
 
     def tensor(self, locator: Locator | None) -> Tensor:
         with users_own():
             x = self.stored.now() if locator is None else locator.restore(self.stored, "cpu")
+        if isinstance(self.true_dtype, str) and self.true_dtype == "bfloat16" and x.dtype == dtypes.uint16:
+            x = x.view(dtypes.bfloat16()).detach()
         return x.permute(tuple(reversed(range(x.ndim)))).detach() if self.transposed else x
 
 

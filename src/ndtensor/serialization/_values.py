@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from ndtensor.serialization._errors import LoadError, printable, require
+from ndtensor.serialization._names import DTYPE_NAMES
 
 _NONE = type(None)
 _BYTES = (bytes, bytearray)
@@ -37,8 +38,6 @@ def _bytearray(data: bytes | str = b"", encoding: str = "latin1") -> bytearray:
 
 def _dtype(code: str, align: object, copy: object) -> np.dtype[Any]:
     require(_TYPE_CODE.fullmatch(code), "a NumPy dtype has an unknown code")
-    if code[0] == "O":
-        raise LoadError("it holds a NumPy array of dtype object; if you trust the file, pass weights_only=False")
     dtype: np.dtype[Any] = np.dtype(code, False, True)
     return dtype
 
@@ -48,9 +47,17 @@ def _reconstruct(kind: type, shape: tuple[int, ...], code: object) -> np.ndarray
     return np.empty(0, np.int8)
 
 
+def _objects() -> LoadError:
+    return LoadError(
+        "it holds NumPy values of dtype object that are not all strings; if you trust the file, pass weights_only=False"
+    )
+
+
 def _check_bytes(data: Any, dtype: Any, shape: Any) -> None:
     counts = type(shape) is tuple and len(shape) <= 64 and all(type(n) is int and 0 <= n < 1 << 63 for n in shape)
     require(counts and isinstance(dtype, np.dtype) and type(data) in _BYTES, "a NumPy value has bad arguments")
+    if dtype.hasobject:
+        raise _objects()
     require(math.prod(shape) * dtype.itemsize == len(data), "a NumPy value has the wrong number of bytes")
     require(dtype.itemsize or math.prod(shape) <= 1 << 20, "a NumPy array has items of no size")
 
@@ -73,6 +80,12 @@ def _frombuffer(data: bytes, dtype: np.dtype[Any], shape: tuple[int, ...], order
 
 def finish_array(array: np.ndarray[Any, Any], state: Any) -> None:
     _, shape, dtype, fortran, data = state
+    if isinstance(dtype, np.dtype) and dtype.kind == "O":  # how pandas, scikit-learn and h5py keep labels
+        if type(data) is not list or not all(type(item) in (str, np.str_) for item in data):
+            raise _objects()
+        require(type(shape) is tuple and all(type(n) is int for n in shape), "a NumPy value has bad arguments")
+        array.__setstate__(np.array(data, object).reshape(shape).__reduce__()[2])  # type: ignore[arg-type]
+        return
     _check_bytes(_as_bytes(data), dtype, shape)
     np.empty(shape, dtype)  # refuses an impossible shape
     checked: Any = 1, shape, dtype, fortran is True or fortran == 1, bytes(_as_bytes(data))
@@ -88,6 +101,8 @@ def finish_dtype(dtype: np.dtype[Any], state: Any, is_finished: Callable[[Any], 
         plain = all(isinstance(part[0], np.dtype) and part[0].names is None and is_finished(part[0]) for part in parts)
         if not plain or (names is None and subarray[0].subdtype):
             raise LoadError("it holds a nested NumPy dtype; if you trust the file, pass weights_only=False")
+        if any(part[0].hasobject for part in parts):
+            raise _objects()
         described: Any = {"names": names, "formats": [p[0] for p in parts], "offsets": [p[1] for p in parts]}
         wanted = np.dtype(subarray if names is None else described | {"itemsize": dtype.itemsize})
     elif dtype.kind in "Mm":
@@ -120,7 +135,7 @@ RENAMED = {f"{module}.{name}": kind for module in ("pathlib", "pathlib._local") 
 
 WITH_ATTRIBUTES = (collections.OrderedDict, argparse.Namespace, types.SimpleNamespace)
 
-_INDEX = (int, _NONE, np.int64, np.int32)
+_BOUND = (int, float, str, _NONE, np.int64, np.int32)
 _ARGUMENTS: dict[Any, tuple[Any, ...]] = {
     set: ((list,),),
     frozenset: ((list,),),
@@ -134,7 +149,7 @@ _ARGUMENTS: dict[Any, tuple[Any, ...]] = {
     float: ((float,),),
     complex: ((float, int),) * 2,
     range: ((int,),) * 3,
-    slice: (_INDEX,) * 3,
+    slice: (_BOUND,) * 3,
     collections.OrderedDict: ((list,),),
     collections.Counter: ((dict,),),
     collections.defaultdict: ((type, _NONE),),
@@ -154,6 +169,8 @@ NAMES: dict[str, Any] = {
     **RENAMED,
     "builtins.Ellipsis": ...,
     "_codecs.encode": _encode,
+    **{f"numpy.{name}": np.dtype(name).type for name in DTYPE_NAMES if name != "bfloat16"},  # named, never called
+    "numpy.bool_": np.bool_,
     "numpy.dtype": np.dtype,
     "numpy.ndarray": np.ndarray,
     "numpy._core.multiarray._reconstruct": _reconstruct,

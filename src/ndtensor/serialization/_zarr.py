@@ -22,7 +22,18 @@ from ndtensor.serialization._errors import LoadError, extra, parsing, printable
 from ndtensor.serialization._pieces import boxes, piece_shape
 from ndtensor.serialization._source import Box, Budget, Host, changed, lazy_tensor, outwait, stamp_of
 from ndtensor.serialization._target import new_folder
-from ndtensor.serialization._trees import MAX_DEPTH, OUTLINE, Flattened, Leaf, Style, assemble, is_tensor_dtype
+from ndtensor.serialization._trees import (
+    MAX_DEPTH,
+    OUTLINE,
+    TRUE_DTYPE,
+    Flattened,
+    Leaf,
+    Style,
+    as_stored,
+    assemble,
+    is_tensor_dtype,
+    is_text,
+)
 
 _MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
@@ -31,36 +42,41 @@ def is_store(path: str) -> bool:
     return any(os.path.isfile(os.path.join(path, name)) for name in _MARKERS)
 
 
-def _write_array(create: Any, x: Tensor) -> Any:
+def _write_array(create: Any, x: Tensor, **attributes: str) -> None:
     """Uncompressed, which suits weights and keeps it within the limit on inflation, and with a checksum per chunk."""
     checksum = extra("zarr.codecs", "zarr").Crc32cCodec()
-    array = create(
-        shape=x.shape, dtype=x.dtype, chunks=piece_shape(x), compressors=checksum, config={"write_empty_chunks": True}
-    )
+    x, marks = as_stored(x)
+    options = {"compressors": checksum, "config": {"write_empty_chunks": True}, "attributes": attributes | marks}
+    array = create(shape=x.shape, dtype=x.dtype, chunks=piece_shape(x), **options)
     for box, host in boxes(x):
         array[box] = host
         del host
-    return array
 
 
 def _fill(group: Any, contents: dict[str, Any]) -> None:
     for name, value in contents.items():
         if isinstance(value, dict):
             _fill(group.create_group(name), value)
+        elif isinstance(value, np.ndarray):
+            chunks = tuple(max(length, 1) for length in value.shape)
+            text = value.astype("T", order="C")  # zarr writes strings in their memory's order
+            group.create_array(name, shape=value.shape, dtype=str, chunks=chunks)[...] = text
         else:
             _write_array(functools.partial(group.create_array, name), value)
 
 
 def save(obj: Any, path: str) -> None:
-    zarr, flat = extra("zarr", "zarr"), Flattened(obj, Style("Zarr"))
+    zarr, flat = extra("zarr", "zarr"), Flattened(obj, Style("Zarr", holds_array=is_text))
     if os.path.exists(path) and not (os.path.isdir(path) and (is_store(path) or not os.listdir(path))):
         raise FileExistsError(errno.EEXIST, "save: this is not a Zarr store, so it is not replaced", path)
     with new_folder(path) as folder:
-        store, options = zarr.storage.LocalStore(folder), {"zarr_format": 3, "attributes": {OUTLINE: flat.outline}}
+        store, attributes = zarr.storage.LocalStore(folder), {OUTLINE: flat.outline}
         if isinstance(obj, Tensor):
-            _write_array(functools.partial(zarr.create_array, store, **options), flat.contents["tensor"])
+            _write_array(
+                functools.partial(zarr.create_array, store, zarr_format=3), flat.contents["tensor"], **attributes
+            )
         else:
-            _fill(zarr.create_group(store, **options), flat.contents)
+            _fill(zarr.create_group(store, zarr_format=3, attributes=attributes), flat.contents)
 
 
 def _statuses(folder: str) -> list[os.stat_result]:
@@ -134,24 +150,25 @@ def _spend(budget: Budget, array: Any) -> None:
     budget.spend(max(math.prod(array.shape) * array.dtype.itemsize, array.nchunks * 4096))  # each chunk takes time
 
 
-def _contents(node: Any, folder: str, budget: Budget, trusted: bool, depth: int = 0) -> Any:
+def _contents(node: Any, folder: str, budget: Budget, request: Request, depth: int = 0) -> Any:
+    request.skipped(node.attrs)
     if depth > MAX_DEPTH:
         raise LoadError(f"it is nested more than {MAX_DEPTH} deep, which is over the limit")
     if not hasattr(node, "shape"):
         found = {}
         for name in sorted(os.listdir(folder)):
             if is_store(inner := os.path.join(folder, name)):
-                if os.path.islink(inner) and not trusted:
+                if os.path.islink(inner) and not request.trusted:
                     raise LoadError(f"'{printable(name)}' is a link; if you trust the store, pass weights_only=False")
-                found[name] = _contents(_open(inner), inner, budget, trusted, depth + 1)
+                found[name] = _contents(_open(inner), inner, budget, request, depth + 1)
         return found
     described = {
         key: value for key, value in node.metadata.to_dict().items() if key in ("codecs", "filters", "compressor")
     }
-    if not trusted and "pickle" in json.dumps(described, default=repr).lower():
+    if not request.trusted and "pickle" in json.dumps(described, default=repr).lower():
         raise LoadError("an array is stored with the pickle codec; if you trust the store, pass weights_only=False")
     if is_tensor_dtype(node.dtype):
-        return Leaf(_Array(node, folder, budget))
+        return Leaf(_Array(node, folder, budget), true_dtype=node.attrs.get(TRUE_DTYPE))
     _spend(budget, node)
     return node[...]
 
@@ -164,7 +181,7 @@ def load(path: str, request: Request) -> Any:
     budget = Budget(sum(status.st_size for status in _statuses(folder)), request.trusted)
     with parsing("its Zarr metadata"):
         root = _open(folder)
-        contents, outline = _contents(root, folder, budget, request.trusted), root.attrs.get(OUTLINE)
+        contents, outline = _contents(root, folder, budget, request), root.attrs.get(OUTLINE)
     if type(contents) is dict:
         return assemble(contents, outline, request.locator, grouped=True)
     found = assemble({"tensor": contents}, outline, request.locator, grouped=True)
