@@ -112,7 +112,7 @@ class NumPyBackend(Backend):
     max_pool_indices = staticmethod(_pooling.max_pool_indices)
     sum_pool = staticmethod(_pooling.sum_pool)
     unpool = staticmethod(_pooling.unpool)
-    index = staticmethod(operator.getitem)
+    index: Any = staticmethod(operator.getitem)
     extent = staticmethod(_memory.extent)
     scatter_add = staticmethod(_memory.scatter_add)
     strided = staticmethod(_memory.strided)

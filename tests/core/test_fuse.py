@@ -537,3 +537,12 @@ def test_on_a_gpu_a_group_is_one_kernel_for_any_scalars(gpu, passes):
             function(xp.asarray(A, dtype=xp.float32, device=gpu), scale), np.where(A > 0, np.exp(A * scale), 0.5), 1e-5
         )
     assert _gpu_fused._kernel.cache_info()[:2] == (1, 1)
+
+
+def test_the_rule_of_a_large_eager_op_is_one_pass(passes):
+    data = RNG.normal(size=1 << 20)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_fused, "TILE_BYTES", 1 << 18)
+        slope = xp.grad(lambda x: xp.sum(xp.tanh(x) * x))(data)
+    np.testing.assert_allclose(slope, np.tanh(data) + data / np.cosh(data) ** 2, atol=1e-12)
+    assert max(len(formula.steps) for formula in passes) >= 3

@@ -2,7 +2,7 @@
 
 On a few elements, wrapping each intermediate in a Tensor costs more than the arithmetic. A rule that uses only
 operators and elementwise functions means the same on bare arrays, so it is run on them, and the gradient goes
-straight on to the op before. Anything else falls back to the general ``Call.backward``.
+straight on to the op before. Anything else takes the general ``Call.backward``, fused if it is large.
 """
 
 from __future__ import annotations
@@ -13,12 +13,14 @@ from typing import Any
 
 from ndtensor._core.devices import Kind
 from ndtensor._core.engine import Flow, Pass
+from ndtensor._core.fusing import fused_backward
 from ndtensor._core.op import SAME_REACH, Call, Op, Rule, unchanged
 from ndtensor._core.tensor import Tensor, wrap
 
 KERNEL_NAMES: dict[int, str] = {}
 """The kernel behind each function of one operand that a rule may call, by the function's id."""
 
+_WORTH_FUSING = 1 << 20
 _Lowered = tuple[Callable[..., Any] | None, tuple[str, ...]]
 
 
@@ -58,7 +60,8 @@ class ElementwiseCall(Call):
         rules = self.op.lowered[kind]
         watched = self.hooks or run.advice or run.parked
         if rules is None or run.create or g.size >= kind.direct_size or watched:
-            super().backward(flow, run)
+            is_large = kind.direct_size and g.size >= _WORTH_FUSING
+            (fused_backward if is_large and self.op.holds else Call.backward)(self, flow, run)
             return
         needed, flows, free, as_array = run.needed, run.flows, not run.retain, kind.backend.wrap
         reached = flow.reached

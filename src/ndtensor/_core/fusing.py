@@ -168,21 +168,26 @@ class _FusedCall(Call):
         self.op = op
 
     def backward(self, flow: Flow, run: Pass) -> None:
-        run.group = run.group or Group()
-        if (storage := _shared(flow.value)) and storage not in run.group.trusted:
-            if any(x._history is self for x in run.results):  # the caller's own gradient
-                run.group.trusted.add(storage)
-            else:  # the hook or Function that gave it may use its buffer again
-                flow.value = flow.value.clone()
-        with Scope(run.group):
-            super().backward(flow, run)
-        for edge in self.edges:  # what leaves the formula is computed in one pass
-            leaving = None if edge is None or type(edge) is _FusedCall else run.flows.get(edge.order)
-            if leaving is not None and (value := value_of(leaving.value)):
-                if not leaving.owned:
-                    leaving.value, leaving.owned = deferred(value, leaving.value.grad_fn), True
-                    run.group.made.append(weakref.ref(leaving.value))
-                run.group.wanted += [weakref.ref(x) for x in (leaving.value, leaving.reached) if type(x) is Deferred]
+        fused_backward(self, flow, run)
+
+
+def fused_backward(node: Call, flow: Flow, run: Pass) -> None:
+    """Run the rules of a node with their large ops deferred."""
+    run.group = run.group or Group()
+    if (storage := _shared(flow.value)) and storage not in run.group.trusted:
+        if any(x._history is node for x in run.results):  # the caller's own gradient
+            run.group.trusted.add(storage)
+        else:  # the hook or Function that gave it may use its buffer again
+            flow.value = flow.value.clone()
+    with Scope(run.group):
+        Call.backward(node, flow, run)
+    for edge in node.edges:  # what leaves the formula is computed in one pass
+        leaving = None if edge is None or type(edge) is _FusedCall else run.flows.get(edge.order)
+        if leaving is not None and (value := value_of(leaving.value)):
+            if not leaving.owned:
+                leaving.value, leaving.owned = deferred(value, leaving.value.grad_fn), True
+                run.group.made.append(weakref.ref(leaving.value))
+            run.group.wanted += [weakref.ref(x) for x in (leaving.value, leaving.reached) if type(x) is Deferred]
 
 
 def _tensors_in(arguments: Iterable[Any]) -> list[Tensor]:

@@ -127,7 +127,7 @@ def join(name: str, tensors: Sequence[Tensor], axis: int, parts: Sequence[int | 
     kind = tensors[0]._kind
     kernel = kind.kernels[name]
     out = wrap(kernel([x._data for x in tensors], axis=axis), kind)
-    if enabled.get() and any(edges := [x._history and edge_of(x) for x in tensors]):
+    if enabled.get() and any(edges := list(map(edge_of, tensors))):
         out._history = _Join(out, edges, {"name": name, "axis": axis, "parts": parts})
         announce(out._history, out, Recipe(lambda *arrays: kernel(list(arrays), axis=axis), tensors))
     return out

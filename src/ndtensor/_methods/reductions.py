@@ -68,8 +68,9 @@ def sum(
     out: None = None,
 ) -> Tensor:
     """The sum over axes, or over all."""
-    if dim is dtype is out is None and axis is keepdims is UNSET and keepdim is False and x._kind.floating:
-        return statistical.sum_of_all(x)
+    if dim is None and dtype is None and out is None and axis is keepdims is UNSET and keepdim is False:
+        if x._kind.floating:
+            return statistical.sum_of_all(x)
     total = statistical.sum(
         x, dtype=accumulator(x, dtype, axis, keepdims), **over("sum", x, dim, keepdim, axis, keepdims, out)
     )

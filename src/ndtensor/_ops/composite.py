@@ -27,7 +27,8 @@ class Composite(Op):
         replaceable: bool = False,
     ) -> None:
         super().__init__(name, *rules, holomorphic=holomorphic)
-        self.composed, self.forward = forward, self._by_backend if replaceable else forward
+        self.composed = forward
+        self.forward: Callable[..., Tensor] = self._by_backend if replaceable else forward
 
     def _by_backend(self, *operands: Tensor, **options: Any) -> Tensor:
         kind = operands[0]._kind

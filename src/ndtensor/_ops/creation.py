@@ -203,7 +203,7 @@ def arange(
     requires_grad: bool = False,
 ) -> Tensor:
     """Values from ``start`` up to but not including ``stop``, ``step`` apart."""
-    if stop is dtype is None and type(start) is int and type(step) is int and step == 1 and 0 <= start < 2**53:
+    if stop is None and dtype is None and type(start) is int and type(step) is int and step == 1 and 0 <= start < 2**53:
         return _finish("arange", create("arange", devices.place(device), dtypes.int64, start), requires_grad)
     bounds, numbers, place = _bounds("arange", device, *((0, start) if stop is None else (start, stop)), step)
     if any(type(number) is complex or not math.isfinite(number) for number in numbers) or numbers[2] == 0:

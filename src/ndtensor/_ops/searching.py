@@ -20,7 +20,7 @@ from ndtensor._ops.indexing import take
 from ndtensor._ops.views import reshape
 
 _WHERE = Op("where", None, selects(unchanged, lambda x1: x1), selects(unchanged, lambda x1: ~x1))
-_COUNT = Composite("count_nonzero", lambda x: cast(x, bool_).sum(), replaceable=True)
+_COUNT = Composite("count_nonzero", lambda x: x.to(bool_).sum(), replaceable=True)
 _ARGMAX, _ARGMIN, _NONZERO, _SEARCHSORTED = map(Op, ("argmax", "argmin", "nonzero", "searchsorted"))
 
 
