@@ -134,3 +134,32 @@ def test_without_scipy_erf_works_and_the_rest_name_the_extra():
             print(error)
     """
     assert "ndtensor[special]" in run_python(code)
+
+
+@pytest.mark.parametrize(
+    ("call", "x", "first", "second"),
+    [
+        (lambda x: xp.special.betaln(x, 1.0), 1e15, -1e-15, 1e-30),
+        (lambda x: xp.special.betaln(2.0, x), 1001.0, -1 / 1001 - 1 / 1002, 1001**-2 + 1002**-2),
+        (lambda x: xp.special.binom(x, 2.0), 1e14, 1e14 - 0.5, 1),
+        (lambda x: xp.special.poch(x, 2.0), 1e13, 2e13 + 1, 2),
+        (lambda x: xp.special.poch(x, 3.0), 0.0, 2, 6),
+        (lambda x: xp.special.poch(x, 3.0), -1.0, -1, 0),
+        (lambda x: xp.special.poch(x, 2.0), -3.0, -5, 2),
+        (xp.special.exprel, -1e17, 1e-34, 2e-51),
+        (xp.special.i0e, -1e14, 0.5e-21 / math.sqrt(2 * math.pi), 0.75e-35 / math.sqrt(2 * math.pi)),
+        (xp.special.i1e, -1e14, -0.5e-21 / math.sqrt(2 * math.pi), -0.75e-35 / math.sqrt(2 * math.pi)),
+        (xp.special.k0e, 1e14, -0.5e-21 * math.sqrt(math.pi / 2), 0.75e-35 * math.sqrt(math.pi / 2)),
+        (xp.special.k1e, 1e14, -0.5e-21 * math.sqrt(math.pi / 2), 0.75e-35 * math.sqrt(math.pi / 2)),
+    ],
+)
+def test_two_derivatives_where_the_plain_formula_cancels_or_has_a_pole(call, x, first, second):
+    """Against closed forms, or the leading term of the asymptotic series."""
+    got = [xp.grad(call)(x).item(), xp.grad(xp.grad(call))(x).item()]
+    assert got == [pytest.approx(want, rel=1e-11, abs=0 if want else 1e-12) for want in (first, second)]
+
+
+@pytest.mark.parametrize("name", ["i0e", "i1e", "k0e", "k1e"])
+def test_the_series_of_a_scaled_bessel_function_meets_its_formula(name):
+    before, after = (xp.grad(getattr(xp.special, name))(200 + step).item() for step in (0, 1e-12))
+    assert after == pytest.approx(before, rel=1e-11, abs=0)

@@ -110,7 +110,7 @@ def pdtrc(k: Operand, m: Operand, /) -> Tensor:
     """``1 - pdtr(k, m)``, accurate in the tail."""
 
 
-@special(None, lambda g, x1, y: -g / gamma_density(x1.floor() + 1, y))
+@special(None, lambda g, x1, y: -g / gamma_density(x1.trunc() + 1, y))
 def pdtri(k: Operand, p: Operand, /) -> Tensor:
     """The inverse of ``pdtr`` in ``m``."""
 
@@ -217,16 +217,16 @@ def bdtri(k: Operand, n: Operand, chance: Operand, /) -> Tensor:
     """The inverse of ``bdtr`` in ``p``."""
 
 
-@special(None, None, lambda g, x1, x2, x3: g * beta_density(x2.floor(), x1.floor() + 1, x3))
+@special(None, None, lambda g, x1, x2, x3: g * beta_density(x2.trunc(), x1.trunc() + 1, x3))
 def nbdtr(k: Operand, n: Operand, p: Operand, /) -> Tensor:
     """The chance of at most ``k`` failures before the ``n``-th success."""
 
 
-@special(None, None, lambda g, x1, x2, x3: -g * beta_density(x2.floor(), x1.floor() + 1, x3))
+@special(None, None, lambda g, x1, x2, x3: -g * beta_density(x2.trunc(), x1.trunc() + 1, x3))
 def nbdtrc(k: Operand, n: Operand, p: Operand, /) -> Tensor:
     """``1 - nbdtr(k, n, p)``, accurate in the tail."""
 
 
-@special(None, None, lambda g, x1, x2, y: g / beta_density(x2.floor(), x1.floor() + 1, y))
+@special(None, None, lambda g, x1, x2, y: g / beta_density(x2.trunc(), x1.trunc() + 1, y))
 def nbdtri(k: Operand, n: Operand, chance: Operand, /) -> Tensor:
     """The inverse of ``nbdtr`` in ``p``."""

@@ -16,7 +16,7 @@ from ndtensor._ops.arithmetic import cosine, hypot, over
 from ndtensor._ops.searching import where
 from ndtensor._ops.special.declare import doubled, series, special
 from ndtensor._ops.statistical import widened
-from ndtensor._ops.transcendental import expit, log, log1p, sin
+from ndtensor._ops.transcendental import exp, expit, log, log1p, sin
 from ndtensor._ops.views import moveaxis, reshape
 
 _DEGREE = math.pi / 180
@@ -30,8 +30,9 @@ def exp10(x: Tensor, /) -> Tensor:
 
 def _exprel_slope(x: Tensor) -> Tensor:
     small = x.detach().abs() < 0.5
-    wide = where(small, 1.0, x)
-    return where(small, series(where(small, x, 0.0), _EXPREL_SLOPE), exprel(wide) * (1 - 1 / wide) + 1 / wide)
+    low, high = where(x <= -0.5, x, -1.0), where(small | (x < 0), 1.0, x)  # one form cancels, the other overflows
+    wide = where(x < 0, (exp(low) - exprel(low)) / low, exprel(high) * (1 - 1 / high) + 1 / high)
+    return where(small, series(where(small, x, 0.0), _EXPREL_SLOPE), wide)
 
 
 @special(lambda g, x: g * _exprel_slope(widened(x)))

@@ -14,7 +14,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops.searching import where
 from ndtensor._ops.special.declare import doubled, series, special
 from ndtensor._ops.statistical import widened
-from ndtensor._ops.transcendental import cos, exp, sin
+from ndtensor._ops.transcendental import cos, exp, log1p, sin
 
 _BERNOULLI = (1, 1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 _RIEMANN = Op("zeta", None, kernel="special.zeta")
@@ -100,8 +100,13 @@ def multigammaln(a: Operand, d: int) -> Tensor:
 
 
 def psi_gap(x: Tensor, step: Operand) -> Tensor:
-    """``psi(x + step) - psi(x)``."""
-    return psi(doubled(x) + step) - psi(doubled(x))
+    """``psi(x + step) - psi(x)``. Far out the two cancel, so there the asymptotic series is subtracted term by term."""
+    x, step = doubled(x), doubled(step) if isinstance(step, Tensor) else step
+    end = x + step
+    far = (x > 1e3) & (end > 1e3) & end.isfinite()
+    a, b, apart = 1 / where(far, x, 1.0), 1 / where(far, end, 1.0), where(far, step, 0.0)
+    asymptotic = log1p(apart * a) + apart * a * b * (1 / 2 + (a + b) * (1 / 12 - (a * a + b * b) / 120))
+    return where(far, asymptotic, psi(end) - psi(x))
 
 
 @special(lambda g, x1, x2: -g * psi_gap(x1, x2), lambda g, x1, x2: -g * psi_gap(x2, x1))
@@ -130,6 +135,20 @@ def binom(n: Operand, k: Operand, /) -> Tensor:
     """The binomial coefficient, of any real numbers."""
 
 
-@special(lambda g, x1, x2, y: g * y * psi_gap(x1, x2), lambda g, x1, x2, y: g * y * psi(x1 + x2))
+def _poch_by_start(g: Tensor, x1: Tensor, x2: Tensor, y: Tensor) -> Tensor:
+    """It is smooth at a pole of ``gamma(z)``: zero, or a ratio of two poles, which the reflection formula resolves."""
+    z, m = doubled(x1), doubled(x2)
+    pole = (z <= 0) & (z == z.floor())
+    both = pole & (m == m.floor()) & (z + m <= 0)
+    zero = pole & ~both
+    gap = psi_gap(where(both, 1 - z, where(zero, 1.0, z)), where(both, -m, where(zero, 0.0, m)))
+    return g * where(zero, _slope_at_zero(where(zero, z, 0.0), where(zero, m, 1.0)), y * gap)
+
+
+def _slope_at_zero(z: Tensor, m: Tensor) -> Tensor:
+    return gamma(z + m) * (_rgamma_slope(z) + rgamma(z) * psi(z + m))
+
+
+@special(_poch_by_start, lambda g, x1, x2, y: g * y * psi(x1 + x2))
 def poch(z: Operand, m: Operand, /) -> Tensor:
     """The rising factorial, ``gamma(z + m) / gamma(z)``."""

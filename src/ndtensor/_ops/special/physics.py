@@ -4,8 +4,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from ndtensor._core.convert import Operand
+from ndtensor._core.op import Formula
 from ndtensor._core.operands import FLOATING
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.arithmetic import sign
@@ -25,6 +27,24 @@ def _apart(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return small, where(small, doubled(x), 0.0), where(small, 0.5, doubled(x))
 
 
+def _scaled_rule(family: str, order: int, slope: Callable[[Tensor], Tensor]) -> Formula:
+    """The rule of a scaled Bessel function. Far out ``slope`` cancels, and Hankel's series takes over."""
+    term, turn = ((2 * math.pi) ** -0.5, -1) if family == "i" else (math.sqrt(math.pi / 2), 1)
+    coefficients = []
+    for k in range(9):
+        coefficients.append(-(k + 0.5) * term)
+        term *= turn * (4 * order**2 - (2 * k + 1) ** 2) / (8 * (k + 1))
+
+    def rule(g: Tensor, x: Tensor) -> Tensor:
+        x = doubled(x)
+        far = (x.abs() if family == "i" else x) > 200
+        inverse = 1 / where(far, x, 1.0).abs()
+        tail = series(inverse, coefficients) * inverse**1.5
+        return g * where(far, tail if order else sign(x) * tail, slope(where(far, 1.0, x)))
+
+    return rule
+
+
 @special(lambda g, x: g * i1(x))
 def i0(x: Tensor, /) -> Tensor:
     """The modified Bessel function of the first kind, of order 0."""
@@ -40,18 +60,18 @@ def i1(x: Tensor, /) -> Tensor:
     """The modified Bessel function of the first kind, of order 1."""
 
 
-@special(lambda g, x: g * (i1e(doubled(x)) - sign(x) * i0e(doubled(x))))
+@special(_scaled_rule("i", 0, lambda x: i1e(x) - sign(x) * i0e(x)))
 def i0e(x: Tensor, /) -> Tensor:
     """``exp(-abs(x)) * i0(x)``."""
 
 
-def _i1e_rule(g: Tensor, x: Tensor) -> Tensor:
+def _i1e_slope(x: Tensor) -> Tensor:
     small, near, far = _apart(x)
     scaled = where(small, series(near * near, _I1_SLOPE) * exp(-near.abs()), i0e(far) - i1e(far) / far)
-    return g * (scaled - sign(x) * i1e(doubled(x)))
+    return scaled - sign(x) * i1e(x)
 
 
-@special(_i1e_rule)
+@special(_scaled_rule("i", 1, _i1e_slope))
 def i1e(x: Tensor, /) -> Tensor:
     """``exp(-abs(x)) * i1(x)``."""
 
@@ -96,12 +116,12 @@ def k1(x: Tensor, /) -> Tensor:
     """The modified Bessel function of the second kind, of order 1."""
 
 
-@special(lambda g, x: g * (k0e(doubled(x)) - k1e(doubled(x))))
+@special(_scaled_rule("k", 0, lambda x: k0e(x) - k1e(x)))
 def k0e(x: Tensor, /) -> Tensor:
     """``exp(x) * k0(x)``."""
 
 
-@special(lambda g, x: g * (k1e(doubled(x)) * (1 - 1 / doubled(x)) - k0e(doubled(x))))
+@special(_scaled_rule("k", 1, lambda x: k1e(x) * (1 - 1 / x) - k0e(x)))
 def k1e(x: Tensor, /) -> Tensor:
     """``exp(x) * k1(x)``."""
 
