@@ -26,9 +26,9 @@ _SAME_NAME = {
         isclose isin isneginf isposinf kron logspace matrix_transpose max median meshgrid min moveaxis nan_to_num
         nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanpercentile nanprod nanquantile
         nanstd nansum nanvar nonzero ones_like outer pad percentile polyval prod ptp put_along_axis quantile ravel real
-        repeat reshape roll rot90 searchsorted select sinc split squeeze stack sum swapaxes take take_along_axis
-        tensordot tile trace transpose trapezoid tril triu unique_all unique_counts unique_inverse unique_values unstack
-        vander vdot vstack zeros_like""",
+        repeat reshape rot90 searchsorted select sinc split squeeze stack sum swapaxes take tensordot tile trace
+        transpose trapezoid tril triu unique_all unique_counts unique_inverse unique_values unstack vander vdot vstack
+        zeros_like""",
     "numpy.linalg": """cholesky cross det diagonal eigh eigvalsh inv lstsq matmul matrix_norm matrix_power matrix_rank
         matrix_transpose norm outer slogdet solve svdvals tensordot trace vecdot vector_norm""",
     "numpy.fft": "fft fftn fftshift hfft ifft ifftn ifftshift ihfft irfft irfftn rfft rfftn",
@@ -63,7 +63,6 @@ class _Adapters:
         self.mean, self.std, self.var = map(self._in_dtype, (xp.mean, xp.std, xp.var))
         self.sort, self.argsort = map(self._sorting, (xp.sort, xp.argsort))
         self.flipud, self.fliplr = (functools.partial(xp.flip, axis=axis) for axis in (0, 1))
-        self.linspace = functools.partial(xp.linspace, num=50)
         self.lib_stride_tricks_sliding_window_view = xp.sliding_window_view
 
     def _in_dtype(self, reduce: Function) -> Function:
@@ -82,6 +81,29 @@ class _Adapters:
             return sort(self.xp.ravel(x)) if axis is None else sort(x, axis=axis)
 
         return call
+
+    def linspace(
+        self, start: Any, stop: Any, /, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
+    ) -> Any:
+        if not np.ndim(start) and not np.ndim(stop):
+            return self.xp.moveaxis(self.xp.linspace(start, stop, num, endpoint=endpoint, dtype=dtype), 0, axis)
+        if dtype is not None:
+            raise Unsupported("dtype= with bounds that are arrays")
+        span = self.xp.subtract(stop, start) * 1.0
+        part = self.xp.linspace(0, 1, num, endpoint=endpoint, dtype=span.real.dtype, device=span.device)
+        part = part[:, *[None] * span.ndim]
+        return self.xp.moveaxis(self.xp.where(part == 1, stop, self.xp.add(start, part * span)), 0, axis)
+
+    def roll(self, x: Any, /, shift: Any, axis: Any = None) -> Any:
+        """NumPy broadcasts the shifts against the axes, and adds up those of one axis."""
+        shifts, axes = np.broadcast_arrays(np.atleast_1d(shift), 0 if axis is None else axis)
+        for each, along in zip(shifts.tolist(), axes.tolist()):
+            x = self.xp.roll(x, each, axis=None if axis is None else along)
+        return x if shifts.size else self.xp.copy(x)
+
+    def take_along_axis(self, x: Any, indices: Any, /, axis: Any = -1) -> Any:
+        x, axis = (self.xp.ravel(x), 0) if axis is None else (x, axis)
+        return self.xp.take_along_axis(x, indices, axis=axis)
 
     def where(self, condition: Any, /, *values: Any) -> Any:
         return self.xp.where(condition, *values) if values else self.xp.nonzero(condition)

@@ -157,6 +157,8 @@ def histogram(
 ) -> tuple[Tensor, Tensor]:
     """The count in each bin, and the edges. ``bins`` is their number or their edges; the last bin is closed."""
     x = widened(as_tensor(x, "histogram", REAL_FLOATING))
+    if isinstance(bins, str):
+        raise TypeError(f"histogram: bins is a number or the edges; numpy.histogram_bin_edges finds those for {bins!r}")
     edges = as_tensor(beside([x], bins, "histogram"), "histogram", ORDERED)
     if not edges.ndim:
         edges = _even_edges(x, checks.count("histogram", "bins", bins, 1), range)
