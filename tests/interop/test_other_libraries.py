@@ -2,6 +2,9 @@
 
 import io
 import itertools
+import tomllib
+from importlib.metadata import EntryPoint
+from pathlib import Path
 
 import einops
 import einops.array_api
@@ -11,6 +14,7 @@ import pytest
 import xarray as xr
 from matplotlib.figure import Figure
 from scipy import fft, signal
+from xarray.namedarray import parallelcompat
 
 import ndtensor as xp
 from tests.support import close, differences, leaf, run_python
@@ -72,7 +76,18 @@ a.groupby("g") - a.groupby("g").mean(); a.coarsen(t=2).mean(); a.weighted(a.t + 
 a.isel(t=[0, 2], x=1); a.sel(t=slice(1, 3)); a.where(a > 0); a.diff("t"); a.roll(t=1); a.pad(t=1); a.clip(0, 1)
 a.stack(z=("x", "t")); xr.concat([a, a], "x"); a.integrate("t"); a.differentiate("t"); a.cumulative_integrate("t")
 a.sortby("g"); a.expand_dims(k=2); a.copy(); a.astype(float); abs(a); a + np.ones(6); a.reindex(t=[1, 9]); a.round()
+xr.zeros_like(a) + a; a.persist()
 """
+
+
+@pytest.fixture(autouse=True)
+def chunk_managers(monkeypatch):
+    """Those of pyproject.toml, which an editable install may be behind."""
+    group = "xarray.chunkmanagers"
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    declared = [EntryPoint(name, value, group) for name, value in project["entry-points"][group].items()]
+    for name, manager in parallelcompat.load_chunkmanagers(declared).items():
+        monkeypatch.setitem(parallelcompat.list_chunkmanagers(), name, manager)
 
 
 @pytest.mark.parametrize("text", XARRAY.strip().replace("\n", "; ").split("; "))
@@ -81,8 +96,6 @@ def test_a_data_array_keeps_the_tensor_and_its_gradient(text, device):
         a = xr.DataArray(x, dims=("x", "t"), coords={"t": np.arange(6), "g": ("t", [0, 1, 0, 2, 1, 0])})
         return eval(text, {"np": np, "xr": xr, "a": a}).data
 
-    if device == "dask" and "reindex" in text:
-        pytest.skip("xarray wants a chunk manager for it")
     data = DATA[:2].copy()
     data[0, 1] = np.nan
     x = xp.asarray(data, device=device, requires_grad=True)
@@ -94,6 +107,22 @@ def test_a_data_array_keeps_the_tensor_and_its_gradient(text, device):
     step = np.where(known, DATA[2:], 0) * 1e-6
     rise = np.nansum(np.sin(call(data + step))) - np.nansum(np.sin(call(data - step)))
     close((x.grad * step)[known].sum() * 1e6, rise / 2e-6, 1e-6)
+
+
+def test_xarray_chunks_and_computes_a_tensor_in_its_graph():
+    x = xp.asarray(DATA, device="cpu", requires_grad=True)
+    lazy = xr.DataArray(x, dims=("x", "t")).chunk(t=2, chunked_array_type="ndtensor")
+    assert lazy.data.device == "dask" and lazy.chunks == ((4,), (2, 2, 2))
+    assert lazy.chunk(t=3, chunked_array_type="ndtensor").chunks == ((4,), (3, 3))
+    done = xr.Dataset({"square": lazy**2, "sum": lazy.sum()}).compute()
+    total = done["square"].data.sum() + done["sum"].data + lazy.mean().load().data
+    assert total.device == "cpu"
+    total.backward()
+    close(x.grad, 2 * DATA + 1 + 1 / DATA.size)
+    with pytest.raises(TypeError, match="scheduler="):
+        lazy.compute(scheduler="threads")
+    with pytest.raises(NotImplementedError, match=r"load\(\)"):
+        xr.apply_ufunc(np.sin, lazy, dask="parallelized")
 
 
 def test_a_data_array_of_a_tracked_tensor_can_be_shown():

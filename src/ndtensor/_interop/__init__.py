@@ -1,7 +1,7 @@
 """How other libraries find their way to ndtensor: NumPy's protocols, and the registries of scipy.fft and einops."""
 
 from ndtensor._core.tensor import Tensor
-from ndtensor._interop import einops_backend, numpy_attributes, numpy_protocols, scipy_fft, xarray_copies
+from ndtensor._interop import einops_backend, numpy_protocols, scipy_fft, xarray_copies
 from ndtensor._interop.after_import import after_import
 from ndtensor._methods import Methods
 
@@ -9,7 +9,6 @@ for _name, _method in {
     "__array_function__": numpy_protocols.array_function,
     "__array_ufunc__": numpy_protocols.array_ufunc,
     "__deepcopy__": xarray_copies.keeping_the_graph(Methods.__deepcopy__),
-    **numpy_attributes.ATTRIBUTES,
 }.items():
     setattr(Tensor, _name, _method)
 

@@ -14,7 +14,18 @@ from ndtensor._core.devices import DeviceLike
 from ndtensor._core.elementwise import Operator, operator, reflected
 from ndtensor._core.graph import Node
 from ndtensor._core.tensor import Tensor
-from ndtensor._methods import absent, conversion, copying, formulas, memory, rebinding, scalars, shapes, tracking
+from ndtensor._methods import (
+    absent,
+    conversion,
+    copying,
+    formulas,
+    memory,
+    numpy_attributes,
+    rebinding,
+    scalars,
+    shapes,
+    tracking,
+)
 from ndtensor._methods.pointwise_table import PointwiseMethods
 from ndtensor._methods.rebinding import rebinds
 from ndtensor._methods.structure_table import StructureMethods
@@ -27,6 +38,7 @@ from ndtensor._ops import (
     logic,
     mutation,
     products,
+    rearranging,
     views,
 )
 from ndtensor._ops.mutation import augmented
@@ -79,6 +91,11 @@ class Methods(PointwiseMethods, StructureMethods):
     is_nonzero = scalars.is_nonzero
     item = scalars.item
     tolist = scalars.tolist
+    conjugate = arithmetic.conj
+    copy = rearranging.copy
+    flat: numpy_attributes.Flat = _attribute(numpy_attributes.Flat)
+    strides: tuple[builtins.int, ...] = _attribute(numpy_attributes.strides)
+    to_numpy = numpy_attributes.to_numpy
 
     # Operators
     __abs__ = arithmetic.abs

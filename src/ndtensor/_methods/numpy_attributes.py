@@ -9,7 +9,7 @@ import numpy as np
 
 from ndtensor._core.convert import Operand
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops import arithmetic, exchange, rearranging
+from ndtensor._ops import exchange, rearranging
 
 
 class Flat:
@@ -41,12 +41,3 @@ def to_numpy(x: Tensor, /) -> np.ndarray[Any, Any]:
 def strides(x: Tensor, /) -> tuple[int, ...]:
     """``stride()`` in bytes, as NumPy counts it."""
     return x._kind.backend.strides(x._data)
-
-
-ATTRIBUTES = {
-    "conjugate": arithmetic.conj,
-    "copy": rearranging.copy,
-    "flat": property(Flat),
-    "strides": property(strides),
-    "to_numpy": to_numpy,
-}
