@@ -1,8 +1,8 @@
 """The installed CuPy with no driver under it. Import this before CuPy, in a process of its own.
 
 CuPy's own code checks the arguments, picks the loops, traces ``fuse`` and lays out the results. Memory is the host's,
-and no kernel is compiled or launched, so values mean nothing. CuPy's compiled modules call CUDA through the tables
-of C functions that ``runtime`` and ``driver`` export, and it is those entries that are replaced.
+and no kernel is compiled or launched, so every value reads as zero. CuPy's compiled modules call CUDA through the
+tables of C functions that ``runtime`` and ``driver`` export, and it is those entries that are replaced.
 """
 
 import ctypes
@@ -34,12 +34,17 @@ def _allocate(size):
     return -(-ctypes.addressof(_kept[-1]) // 512) * 512
 
 
-_replace(runtime, "_ensure_context setDevice free freeHost memcpy memcpyAsync memset memsetAsync", lambda *_: None)
+def _copy_zeros(target, source, size):
+    ctypes.memset(target, 0, size)
+
+
+_replace(runtime, "_ensure_context setDevice free freeHost memset memsetAsync", lambda *_: None)
 _replace(runtime, "eventDestroy eventRecord eventSynchronize streamSynchronize streamWaitEvent", lambda *_: None)
 _replace(runtime, "getDevice eventQuery streamIsCapturing pointerGetMemoryType", lambda *_: 0)
 _replace(runtime, "getDeviceCount eventCreateWithFlags", lambda *_: 1)
 _replace(runtime, "runtimeGetVersion driverGetVersion", lambda *_: 12090)
 _replace(runtime, "deviceGetAttribute", lambda *_: 8)
+_replace(runtime, "memcpy memcpyAsync", _copy_zeros, [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t])
 _replace(runtime, "malloc hostAlloc", _allocate, [ctypes.c_size_t])
 _replace(driver, "launchKernel moduleUnload funcSetAttribute", lambda *_: None)
 _replace(driver, "moduleLoadData moduleGetFunction ctxGetCurrent", lambda *_: 1)
