@@ -1,3 +1,5 @@
+import collections
+import fractions
 import json
 import shutil
 import subprocess
@@ -10,7 +12,7 @@ import pytest
 import ndtensor as xp
 from ndtensor._cli import main
 from ndtensor.serialization import _source
-from tests.serialization.samples import DATA, FROM_PYTORCH, SUFFIXES, bits, same, training_state
+from tests.serialization.samples import DATA, FROM_PYTORCH, SUFFIXES, bits, records, same, training_state, zipped
 
 
 def run(capsys, *arguments):
@@ -94,3 +96,30 @@ def test_convert_names_the_attributes_that_it_leaves(capsys, tmp_path):
     assert status == 0 and "not carried over: site, units" in errors
     before = source.read_bytes()
     assert run(capsys, "convert", source, source)[0] == 1 and source.read_bytes() == before
+
+
+@pytest.mark.parametrize("target", ["b.pt", "b.npz"])
+def test_convert_needs_no_trust_for_what_it_leaves_out(target, capsys, tmp_path):
+    others = {"config": collections.defaultdict(fractions.Fraction, a=xp.ones(1)), "keyed": {fractions.Fraction(1): 1}}
+    xp.save({"model": {"w": xp.ones(2)}, **others}, source := tmp_path / "a.pt")
+    assert "config.a" in run(capsys, "inspect", source)[1]
+    assert run(capsys, "convert", source, tmp_path / target, "--key", "model")[0] == 0
+    for key in others:
+        assert run(capsys, "convert", source, tmp_path / target, "--key", key)[0] == 1
+    same(xp.load(tmp_path / target), {"w": xp.ones(2)})
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"), [("a.safetensors", b'"U16"', b'"F8_"'), ("a.pt", b"\nuint16\n", b"\nfloat8_e5m2\n")]
+)
+def test_an_unsupported_tensor_is_listed_and_never_dropped(name, old, new, capsys, tmp_path):
+    xp.save({"odd": xp.ones(2, dtype=xp.uint16), "w": xp.ones(2)}, source := tmp_path / name)
+    data = source.read_bytes()
+    if name == "a.pt":
+        source.write_bytes(zipped({key: record.replace(old, new) for key, record in records(data).items()}))
+    else:
+        source.write_bytes(data.replace(old, new))
+    assert "unsupported tensor" in run(capsys, "inspect", source)[1]
+    status, _, errors = run(capsys, "convert", source, tmp_path / "b.npz", "--tensors-only")
+    assert status == 1 and "'odd'" in errors and "does not support" in errors and not (tmp_path / "b.npz").exists()
+    assert run(capsys, "convert", source, tmp_path / "b.npz", "--key", "w")[0] == 0

@@ -26,7 +26,7 @@ def children(obj: Any) -> list[tuple[Any, Any]] | None:
         return list(enumerate(obj))
     if isinstance(obj, argparse.Namespace | types.SimpleNamespace):
         return list(vars(obj).items())
-    if isinstance(obj, StandIn):
+    if isinstance(obj, StandIn) and not obj.is_tensor:
         found: list[tuple[Any, Any]] = []
         for at, part in enumerate(obj.contents):
             found += part.items() if type(part) is dict else [(at, part)]
@@ -75,7 +75,8 @@ def brief(value: Any) -> str:
     if isinstance(value, list | tuple | set | frozenset | dict | collections.deque):
         if len(value) > 8 or not all(isinstance(each, _SIMPLE) for each in value) or isinstance(value, dict):
             return f"<{type(value).__name__} of {len(value)}>"
-        return ("({})" if isinstance(value, tuple) else "[{}]").format(", ".join(map(brief, value)))
+        form = "[{}]" if not isinstance(value, tuple) else "({},)" if len(value) == 1 else "({})"
+        return form.format(", ".join(map(brief, value)))
     if isinstance(value, Tensor | SparseTensor | argparse.Namespace | types.SimpleNamespace):
         return f"<{type(value).__name__}>"
     try:

@@ -13,9 +13,10 @@ from ndtensor._cli.contents import children, dense_parts, dotted, in_units, walk
 from ndtensor._core.storage import storage_of
 from ndtensor.serialization import _pieces, save
 from ndtensor.serialization._api import SUFFIXES, Request, format_for, read
-from ndtensor.serialization._errors import printable
+from ndtensor.serialization._errors import LoadError, printable
 from ndtensor.serialization._locations import Locator
 from ndtensor.serialization._trees import OUTLINE, TRUE_DTYPE
+from ndtensor.serialization._unpickler import StandIn, refusal
 
 _CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".tar")
 SUFFIX_LIST = ", ".join([*_CHECKPOINT_SUFFIXES, *SUFFIXES])
@@ -73,7 +74,7 @@ def run(source: str, target: str, keys: list[str], tensors_only: bool, trusted: 
     kind = format_for(target)
     if kind == "torch" and os.path.splitext(target)[1].lower() not in _CHECKPOINT_SUFFIXES:
         raise ValueError(f"{target!r} names no format; end it in one of {SUFFIX_LIST}")
-    stand_ins = tensors_only and not trusted  # the classes are dropped anyway
+    stand_ins = (tensors_only or bool(keys)) and not trusted  # what is left out need not be allowed
     request = Request(Locator("dask"), trusted, stand_ins=stand_ins, pickle_options={"encoding": "utf-8"}, verify=True)
     attributes: set[str] = set()
     obj = read(source, request._replace(skipped=attributes.update))[1]
@@ -85,6 +86,9 @@ def run(source: str, target: str, keys: list[str], tensors_only: bool, trusted: 
         print(f"ndtensor: these attributes are not carried over: {names}", file=sys.stderr)
     for key in keys:
         obj = _entry(obj, key)
+    for path, value in walk(obj) if stand_ins else ():
+        if isinstance(value, StandIn) and (value.is_tensor or not tensors_only):
+            raise LoadError(f"{dotted((*keys, *path))!r}: {refusal(value.name)}")
     if tensors_only:
         obj = _tensors(obj)
     if kind == "npy" and isinstance(obj, Mapping) and [type(value) for value in obj.values()] == [Tensor]:

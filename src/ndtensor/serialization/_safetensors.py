@@ -18,6 +18,7 @@ from ndtensor.serialization._pieces import in_c_order
 from ndtensor.serialization._rebuild import are_counts, geometry
 from ndtensor.serialization._source import Extent, Layout, RawArray, Source
 from ndtensor.serialization._trees import OUTLINE, Flattened, Leaf, Style, assemble
+from ndtensor.serialization._unpickler import UNSUPPORTED_TENSOR, StandIn
 
 _CODES = {
     "float64": "F64", "float32": "F32", "float16": "F16", "bfloat16": "BF16", "complex64": "C64", "int64": "I64",
@@ -64,17 +65,19 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _layout(name: str, entry: Any, start: int) -> Layout:
-    if entry["dtype"] not in _NAMES:
-        kind = printable(str(entry["dtype"]))
-        raise LoadError(f"'{printable(name)}' has the dtype {kind}, which ndtensor does not support")
+def _member(source: Source, name: str, entry: Any, start: int, stand_ins: bool) -> tuple[Extent, Leaf | StandIn]:
     shape, offsets = entry["shape"], entry["data_offsets"]
     require(are_counts(offsets) and len(offsets) == 2, f"'{printable(name)}' has bad offsets")
-    view = geometry(dtypes.as_dtype(_NAMES[entry["dtype"]], "load"), 0, shape, [0] * len(shape))
     extent = Extent(name, start + offsets[0], offsets[1] - offsets[0])
+    if entry["dtype"] not in _NAMES:
+        kind = printable(str(entry["dtype"]))
+        if stand_ins:
+            return extent, StandIn(f"{UNSUPPORTED_TENSOR}: {kind} {tuple(shape)}")
+        raise LoadError(f"'{printable(name)}' has the dtype {kind}, which ndtensor does not support")
+    view = geometry(dtypes.as_dtype(_NAMES[entry["dtype"]], "load"), 0, shape, [0] * len(shape))
     layout = Layout(extent, view.dtype, view.shape, sys.byteorder == "big")
     require(layout.nbytes == extent.size, f"the size of '{printable(name)}' does not match its shape")
-    return layout
+    return extent, Leaf(RawArray(source, layout))
 
 
 def load(source: Source, request: Request) -> Any:
@@ -85,12 +88,12 @@ def load(source: Source, request: Request) -> Any:
         metadata = header.pop(_METADATA, None) or {}
         outline = metadata.get(OUTLINE)
         request.skipped(metadata.keys() - {"format"})
-        layouts = {name: _layout(name, entry, position) for name, entry in header.items()}
-    for start, size in sorted((layout.start, layout.nbytes) for layout in layouts.values()):
+        members = {name: _member(source, name, entry, position, request.stand_ins) for name, entry in header.items()}
+    for start, size in sorted((extent.start, extent.size) for extent, _ in members.values()):
         require(start == position, "its tensors overlap or leave gaps")
         source.check(start, size)
         position += size
     require(position == source.end or source.path is None, "it has bytes that belong to no tensor")
     source.end = position
-    contents = {name: Leaf(RawArray(source, layout)) for name, layout in layouts.items()}
+    contents = {name: member for name, (_, member) in members.items()}
     return assemble(contents, outline, request.locator, grouped=False)

@@ -9,7 +9,7 @@ import pickle
 import struct
 import types
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ndtensor.serialization import _names, _values
 from ndtensor.serialization._errors import LoadError, corrupt, printable, require, users_own
 
 MAX_DEPTH = 1000
+UNSUPPORTED_TENSOR = "unsupported tensor"
 _FREE_WORK, _WORK_PER_BYTE = 1 << 22, 32
 _ATOMS = frozenset({int, float, bool, str, bytes, type(None)})
 _COMPOUND = (tuple, frozenset, complex, range, datetime.timedelta)
@@ -40,6 +41,14 @@ class StandIn:
     def __init__(self, name: str, *contents: Any) -> None:
         self.name, self.contents = name, list(contents)
 
+    def __reduce__(self) -> NoReturn:
+        raise refusal(self.name)
+
+    @property
+    def is_tensor(self) -> bool:
+        """Whether it stands for a tensor of a kind that is not supported."""
+        return self.name.startswith((UNSUPPORTED_TENSOR, "torch._utils._rebuild"))
+
 
 def _full_name(module: str, name: str) -> str:
     module, name = _compat_pickle.NAME_MAPPING.get((module, name), (module, name))
@@ -48,7 +57,7 @@ def _full_name(module: str, name: str) -> str:
 
 
 def refusal(name: str) -> LoadError:
-    if name.rpartition(".")[0] in ("torch", "torch._utils"):
+    if name.rpartition(".")[0] in ("torch", "torch._utils") or name.startswith(UNSUPPORTED_TENSOR):
         return LoadError(f"it uses {printable(name)}, which ndtensor does not support")
     return LoadError(
         f"it needs {printable(name)}, which is not on the allow-list, and could run code. If you trust the file, pass "
@@ -157,10 +166,14 @@ class Guarded(pickle._Unpickler):
         if type(function) is StandIn:
             return self._holds(StandIn(function.name, *arguments), arguments)
         if id(function) in self._rebuilders and not keywords:
-            if self._stand_ins and any(type(x) is StandIn for x in arguments[:1] + arguments[6:7]):
-                return StandIn("a tensor of an unsupported kind")
+            for x in arguments[6:7] + arguments[:1]:  # the dtype, and the storage or the inner tensor
+                if type(x) is StandIn:
+                    return StandIn(f"{UNSUPPORTED_TENSOR}: {x.name.removeprefix(f'{UNSUPPORTED_TENSOR}: ')}")
             return self._holds(function(*arguments), arguments)
         if id(function) in _values.CALLS and not keywords:
+            for x in arguments:
+                if type(x) is StandIn:  # such as a defaultdict of a class that is not allowed
+                    return self._holds(StandIn(x.name, *arguments), arguments)
             return self._holds(self._call_listed(*_values.CALLS[id(function)], arguments), arguments)
         if id(function) not in self._users:
             raise corrupt(f"its pickle calls a {type(function).__name__} that may not be called")

@@ -42,6 +42,10 @@ def _dtype(code: str, align: object, copy: object) -> np.dtype[Any]:
     return dtype
 
 
+def _string_dtype(coerce: int) -> np.dtype[Any]:
+    return np.dtypes.StringDType(coerce=bool(coerce))
+
+
 def _reconstruct(kind: type, shape: tuple[int, ...], code: object) -> np.ndarray[Any, Any]:
     require(kind is np.ndarray and shape == (0,), "a NumPy array is not started empty")
     return np.empty(0, np.int8)
@@ -80,11 +84,11 @@ def _frombuffer(data: bytes, dtype: np.dtype[Any], shape: tuple[int, ...], order
 
 def finish_array(array: np.ndarray[Any, Any], state: Any) -> None:
     _, shape, dtype, fortran, data = state
-    if isinstance(dtype, np.dtype) and dtype.kind == "O":  # how pandas, scikit-learn and h5py keep labels
+    if isinstance(dtype, np.dtype) and dtype.kind in "OT":  # how pandas, scikit-learn and h5py keep labels
         if type(data) is not list or not all(type(item) in (str, np.str_) for item in data):
             raise _objects()
         require(type(shape) is tuple and all(type(n) is int for n in shape), "a NumPy value has bad arguments")
-        array.__setstate__(np.array(data, object).reshape(shape).__reduce__()[2])  # type: ignore[arg-type]
+        array.__setstate__(np.array(data, dtype).reshape(shape).__reduce__()[2])  # type: ignore[arg-type]
         return
     _check_bytes(_as_bytes(data), dtype, shape)
     np.empty(shape, dtype)  # refuses an impossible shape
@@ -173,6 +177,7 @@ NAMES: dict[str, Any] = {
     "numpy.bool_": np.bool_,
     "numpy.dtype": np.dtype,
     "numpy.ndarray": np.ndarray,
+    "numpy._core._internal._convert_to_stringdtype_kwargs": _string_dtype,
     "numpy._core.multiarray._reconstruct": _reconstruct,
     "numpy._core.multiarray.scalar": _scalar,
     "numpy._core.numeric._frombuffer": _frombuffer,
@@ -182,6 +187,7 @@ CALLS: dict[int, tuple[Callable[..., Any], tuple[Any, ...] | None]] = {
     **{id(kind): (kind, arguments) for kind, arguments in _ARGUMENTS.items()},
     id(bytearray): (_bytearray, ((bytes, str), (str,))),
     id(np.dtype): (_dtype, ((str,), (bool, int), (bool, int))),
+    id(_string_dtype): (_string_dtype, ((int, bool),)),
     id(_encode): (_encode, ((str,), (str,))),
     **{id(function): (function, None) for function in (_reconstruct, _scalar, _frombuffer)},
 }
