@@ -21,6 +21,7 @@ from ndtensor_numpy import (
     _pool,
     _pooling,
     _reductions,
+    _rows,
     _shortcuts,
     _special_functions,
     _tiles,
@@ -163,7 +164,7 @@ class NumPyBackend(Backend):
         *lead, last = key
         if type(last) is ndarray and last.dtype.kind == "i" and array.flags.c_contiguous and array.size:
             if len(key) <= array.ndim and all(type(part) is slice and part == slice(None) for part in lead):
-                return array.take(last, axis=len(lead))
+                return _rows.take(array, last) if not lead else array.take(last, axis=len(lead))
         out = array[key]  # NumPy lays the indexed axes out first, and then the result has no flat view
         return out if out.flags.c_contiguous else self.copy(out)
 

@@ -1,14 +1,25 @@
-"""``scatter_add`` of whole rows, which is an embedding's gradient. ``np.add.at`` takes one element at a time."""
+"""Gathering and adding whole rows, as an embedding does. ``np.add.at`` would take one element at a time."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from ndtensor.backend import Array, Key
+from ndtensor_numpy import _buffers, _pool, _tiles
 
 _NARROWEST, _FEWEST_ELEMENTS = 16, 1 << 14
 _ROUNDS = 16
 """An index with more repeats than this has its rows summed in one call."""
+
+
+def take(array: Array, indices: Array) -> Array:
+    """``array[indices]`` for an array that is contiguous and not empty."""
+    width = array.size // len(array)
+    if indices.size * width < _tiles.LARGE or not -len(array) <= indices.min() <= indices.max() < len(array):
+        return array.take(indices, 0)
+    out, flat = _buffers.empty((indices.size, *array.shape[1:]), array.dtype), indices.ravel()
+    _pool.run(lambda key: array.take(flat[key], 0, out[key], "wrap"), _tiles.tiles(flat.shape, width))  # unbuffered
+    return out.reshape(indices.shape + array.shape[1:])
 
 
 def are_rows(array: Array, key: Key, value: Array) -> bool:
@@ -23,16 +34,21 @@ def add_rows(array: Array, indices: Array, value: Array) -> None:
     rows, indices = value.reshape(indices.size, *array.shape[1:]), indices.ravel()
     if np.may_share_memory(rows, array):
         rows = rows.copy()
-    order = np.argsort(indices, kind="stable")
-    targets, starts, counts = np.unique(indices[order], return_index=True, return_counts=True)
-    totals, common = rows[order[starts]], counts > _ROUNDS
-    for at in np.flatnonzero(common):
-        totals[at] = rows[order[starts[at] : starts[at] + counts[at]]].sum(axis=0, dtype=array.dtype)
-    waiting = np.flatnonzero(~common)
-    for k in range(1, _ROUNDS):
-        waiting = waiting[counts[waiting] > k]
-        if not waiting.size:
-            break
-        totals[waiting] += rows[order[starts[waiting] + k]]
-    totals += array[targets]
-    array[targets] = totals
+    order = np.argsort(indices.astype(np.uint16) if len(array) <= 1 << 16 else indices, kind="stable")  # a radix sort
+    ordered = indices[order]
+    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+
+    def add(key: Key) -> None:
+        starts = edges[:-1][key]
+        counts, targets = edges[1:][key] - starts, ordered[starts]
+        totals, common = rows.take(order[starts], 0), counts > _ROUNDS
+        for at in np.flatnonzero(common):
+            totals[at] = rows.take(order[starts[at] : starts[at] + counts[at]], 0).sum(axis=0, dtype=array.dtype)
+        waiting, k = np.flatnonzero(~common), 1
+        while (waiting := waiting[counts[waiting] > k]).size:
+            totals[waiting] += rows.take(order[starts[waiting] + k], 0)
+            k += 1
+        totals += array[targets]
+        array[targets] = totals
+
+    _pool.run(add, _tiles.tiles((len(edges) - 1,), rows[0].size))

@@ -21,7 +21,8 @@ LARGE = 1 << 18
 
 _SMALLEST_TILE = 1 << 17
 _LARGEST_TILE = 1 << 20
-_TRANSPOSE_WIDTH = 64
+_TRANSPOSE_WIDTH = 128
+_CRITICAL_STRIDE = 1024
 
 
 @functools.lru_cache(maxsize=256)
@@ -78,8 +79,17 @@ def _assign(source: Array, out: Array) -> None:
 
 
 def _assign_in_strips(source: Array, out: Array) -> None:
+    """Lines that lie a large power of two apart evict each other, so such strips pass through a padded buffer."""
+    rest, staging = out.shape[:-1], None
+    if source.strides[-1] % _CRITICAL_STRIDE == 0:
+        rows = np.empty((_TRANSPOSE_WIDTH, math.prod(rest) + 16), source.dtype)
+        staging = np.moveaxis(rows[:, :-16].reshape(_TRANSPOSE_WIDTH, *rest), 0, -1)
     for start in range(0, out.shape[-1], _TRANSPOSE_WIDTH):
-        out[..., start : start + _TRANSPOSE_WIDTH] = source[..., start : start + _TRANSPOSE_WIDTH]
+        strip = source[..., start : start + _TRANSPOSE_WIDTH]
+        if staging is not None:
+            staging[..., : strip.shape[-1]] = strip
+            strip = staging[..., : strip.shape[-1]]
+        out[..., start : start + _TRANSPOSE_WIDTH] = strip
 
 
 def copy_into(out: Array, source: Array) -> None:
@@ -91,7 +101,7 @@ def copy_into(out: Array, source: Array) -> None:
         order = memory_order(out)
         out, source = out.transpose(order), np.broadcast_to(source, out.shape).transpose(order)
         steps = [abs(step) for step, length in zip(source.strides, source.shape) if step and length > 1]
-        if steps and abs(source.strides[-1]) > max(min(steps), _TRANSPOSE_WIDTH):
+        if steps and abs(source.strides[-1]) > max(min(steps), 64):
             # A row of `out` takes one element from each of many cache lines. Narrow strips reuse the lines.
             fill(_assign_in_strips, out, [source])
             return

@@ -44,3 +44,25 @@ def test_erf_in_float32_is_within_three_units_in_the_last_place():
     assert (np.abs(got - want)[known] <= 3 * np.spacing(np.abs(want[known]).astype(np.float32))).all()
     np.testing.assert_array_equal(np.signbit(got[known]), np.signbit(data[known]))
     assert np.abs(got[known]).max() == 1
+
+
+@pytest.mark.parametrize(
+    ("shape", "order"), [((1000, 1024), (1, 0)), ((3, 515, 512), (0, 2, 1)), ((700, 2, 256), (2, 1, 0))]
+)
+def test_transposed_copies_with_a_critical_stride(shape, order):
+    data = RNG.random(shape, np.float32).transpose(order)
+    same_bits(xp.asarray(data).contiguous(), np.ascontiguousarray(data))
+    same_bits(xp.asarray(data).double(), np.ascontiguousarray(data, float))
+
+
+@pytest.mark.parametrize("rows", [5_000, 70_000])
+def test_many_rows_are_gathered_and_added_back(rows):
+    table, weights = RNG.random((rows, 48)), RNG.random((90, 100, 48))
+    indices = np.minimum(RNG.zipf(1.1, (90, 100)), rows - 1)
+    x = xp.asarray(table, requires_grad=True)
+    same_bits(x.detach()[xp.asarray(-indices)], table[-indices])
+    xp.sum(x[xp.asarray(indices)] * xp.asarray(weights)).backward()
+    np.add.at(want := np.zeros_like(table), indices, weights)
+    np.testing.assert_allclose(x.grad.numpy(), want, rtol=1e-12)
+    with pytest.raises(IndexError, match="out of bounds"):
+        x[xp.asarray(indices + 1)]
