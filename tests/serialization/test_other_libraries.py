@@ -184,3 +184,18 @@ def test_an_hdf5_name_that_is_not_utf8(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file[b"temp\xe9rature"] = GRID
     close(xp.load(tmp_path / "a.h5")[b"temp\xe9rature"], GRID)
+
+
+def test_a_missing_hdf5_filter_is_named(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        dataset = file.create_dataset("x", (4,), "i4", chunks=(4,), compression=400, allow_unknown_filter=True)
+        dataset.id.write_direct_chunk((0,), b"abcdefgh")
+    with pytest.raises(LoadError, match="needs the HDF5 filter 400"):
+        xp.load(tmp_path / "a.h5")
+
+
+@pytest.mark.parametrize("dtype", [xp.float16, xp.bfloat16, xp.float64, xp.complex64])
+def test_a_lost_zarr_chunk_does_not_pass_for_zeros(dtype, tmp_path):
+    xp.save(xp.zeros(4, dtype=dtype).to("dask", chunks=2), tmp_path / "a.zarr")
+    (tmp_path / "a.zarr" / "c" / "1").unlink()
+    assert xp.isnan(xp.load(tmp_path / "a.zarr")).tolist() == [False, False, True, True]

@@ -299,3 +299,13 @@ def test_bad_arguments(tmp_path):
         with pytest.raises(error, match=cause or None):
             call()
     assert not list(tmp_path.iterdir())
+
+
+def test_a_stream_that_was_not_rewound():
+    xp.save(1, stream := io.BytesIO())
+    with pytest.raises(LoadError, match=r"seek\(0\)"):
+        xp.load(stream)
+
+
+def test_a_checkpoint_that_an_archiver_has_added_to():
+    assert loaded(zipped({"__MACOSX/._archive": b"x", **records(saved([1]))})) == [1]

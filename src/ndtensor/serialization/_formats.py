@@ -74,15 +74,18 @@ def _read_zip(archive: Archive, request: Request) -> tuple[str, Any]:
             archive.source.verify(archive.extent(name))
     if _numpy_files.is_npz(archive):
         return "NumPy archive", _numpy_files.load_npz(archive, request)
-    if not any(name.count("/") == 1 and name.endswith("/data.pkl") for name in archive.entries):
+    pickles = [name for name in archive.entries if name.count("/") == 1 and name.endswith("/data.pkl")]
+    if not pickles:
         raise LoadError(
             "it is corrupt, or a zip archive that is neither a checkpoint nor an .npz file; try unpacking it"
         )
-    return "PyTorch checkpoint", _torch_reader.load_zip(archive, request)
+    return "PyTorch checkpoint", _torch_reader.load_zip(archive, pickles[0].removesuffix("data.pkl"), request)
 
 
 def _read_file(source: Source, request: Request) -> tuple[str, Any]:
     head = source.read(source.start, max(min(1024, source.end - source.start), 0))
+    if not head and source.start:
+        raise LoadError("it is empty from its position on; after writing to it, call seek(0)")
     if head[8:9] == b"{" and int.from_bytes(head[:8], "little") <= _safetensors.LONGEST_HEADER:
         if not head.startswith(_ZIP) or head[9:10] == b'"':  # a length can spell a zip's signature
             return "safetensors", _safetensors.load(source, request)

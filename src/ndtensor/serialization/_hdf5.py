@@ -78,8 +78,15 @@ def _mode(file: IO[bytes]) -> str:
 def _read_box(dataset: Any, dtype: DType, box: Box) -> Host:
     out = np.empty([part.stop - part.start for part in box], dtype)
     if out.size:
-        with parsing(f"the dataset '{printable(str(dataset.name))}'"):
-            dataset.read_direct(out, box or None)
+        try:
+            with parsing(what := f"the dataset '{printable(str(dataset.name))}'"):
+                dataset.read_direct(out, box or None)
+        except LoadError:
+            settings, is_known = dataset.id.get_create_plist(), extra("h5py", "hdf5").h5z.filter_avail
+            for code in (settings.get_filter(at)[0] for at in range(settings.get_nfilters())):
+                if not is_known(code):
+                    raise LoadError(f"{what} needs the HDF5 filter {code}; `import hdf5plugin` adds most") from None
+            raise
     return out
 
 

@@ -155,8 +155,7 @@ class _Checkpoint:
         return found
 
 
-def load_zip(archive: Archive, request: Request) -> Any:
-    folder = next(iter(archive.entries)).partition("/")[0] + "/"
+def load_zip(archive: Archive, folder: str, request: Request) -> Any:
     if f"{folder}constants.pkl" in archive.entries:
         raise LoadError(
             "it is a TorchScript program, not a checkpoint; in PyTorch, save torch.jit.load(path).state_dict()"

@@ -36,6 +36,7 @@ from ndtensor.serialization._trees import (
 )
 
 _MARKERS = ("zarr.json", ".zarray", ".zgroup")
+_BFLOAT16_NAN = 0x7FC0
 
 
 def is_store(path: str) -> bool:
@@ -47,7 +48,8 @@ def _write_array(create: Any, x: Tensor, **attributes: str) -> None:
     checksum = extra("zarr.codecs", "zarr").Crc32cCodec()
     x, marks = as_stored(x)
     options = {"compressors": checksum, "config": {"write_empty_chunks": True}, "attributes": attributes | marks}
-    array = create(shape=x.shape, dtype=x.dtype, chunks=piece_shape(x), **options)
+    lost = _BFLOAT16_NAN if marks else math.nan if x._kind.floating else x.dtype.type(0)  # what a lost chunk reads as
+    array = create(shape=x.shape, dtype=x.dtype, chunks=piece_shape(x), fill_value=lost, **options)
     for box, host in boxes(x):
         array[box] = host
         del host
