@@ -50,10 +50,10 @@ def compare(folder, rounds):
     for count in COUNTS:
         for action, ceiling in MEMORY_CEILINGS.items():
             found = {name: [] for name in LIBRARIES}
-            for _ in range(rounds):
+            for _ in range(1 + rounds):  # the first warms the page cache, which would cost only the first library
                 for name in LIBRARIES:
                     found[name].append(in_a_new_process(measure, name, action, count, folder / f"{name}.pt"))
-            medians = (map(statistics.median, zip(*found[name])) for name in LIBRARIES)
+            medians = (map(statistics.median, zip(*found[name][1:])) for name in LIBRARIES)
             (ours, busy, memory), (theirs, their_busy, their_memory) = medians
             good = ours <= theirs and memory <= ceiling
             passed &= good
