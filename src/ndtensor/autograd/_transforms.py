@@ -93,6 +93,7 @@ class _Trace:
                     "a value that went through float(), item() or NumPy has left the graph"
                 )
         self.edges = [edge_of(y) for y in self.outputs]
+        self._check_parameters_are_used(raw)
         self.plain = not any(isinstance(value, Tensor) for value in raw)
         self.scalars = [not hasattr(value, "__len__") for value in raw]
         self.may_keep = outer_mode and (nested or not self.plain)
@@ -100,6 +101,20 @@ class _Trace:
             isinstance(node, Leaf) or node.order > start or any(edge and edge.order > start for edge in node.edges)
             for node in ancestry(filter(None, self.edges), start)
         )
+
+    def _check_parameters_are_used(self, given: Sequence[Any]) -> None:
+        """Refuse a function that reads a module's parameters and ignores their copies, whose gradients would be 0."""
+        pairs = [
+            (edge_of(x), copy)
+            for x, copy in zip(given, self.targets)
+            if isinstance(x, Tensor) and type(x) is not Tensor
+        ]
+        used = set(ancestry(filter(None, self.edges))) if pairs else set()
+        if any(isinstance(own, Leaf) and own in used and copy not in used for own, copy in pairs):
+            raise ValueError(
+                f"{self.name}: the function reads a Parameter from its module, and not the copy that it gets as an "
+                "argument; compute with the argument, or call autograd.grad(loss, parameters)"
+            )
 
     def keeps_graph(self, others: Sequence[Any] = ()) -> bool:
         """Whether something outside may differentiate what this call gives."""
