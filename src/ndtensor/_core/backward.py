@@ -87,10 +87,9 @@ def backward(
         Pass(None, retain, create_graph, results).run(seeds)
         return
     targets = {edge: leaf_of(x) for x, edge in _tracked("backward", "input", inputs)}
-    for leaf, gradient in zip(targets.values(), gradients_at(list(targets), seeds, retain, create_graph, results)):
-        if gradient is not None:
-            with set_grad_enabled(bool(create_graph)):
-                accumulate(leaf, gradient)
+    found = gradients_at(list(targets), seeds, retain, create_graph, results)
+    with set_grad_enabled(bool(create_graph)):
+        accumulate([(leaf, gradient) for leaf, gradient in zip(targets.values(), found) if gradient is not None])
 
 
 @overload

@@ -17,6 +17,7 @@ from ndtensor._core import grad_mode
 from ndtensor._core.deferred import Group
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.graph import Hooks, Joint, Leaf, Node, edge_of
+from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.tensor import Tensor, blank, wrap
 
 nan_advice: ContextVar[str | None] = ContextVar("ndtensor.nan_advice", default=None)
@@ -239,8 +240,9 @@ class Pass:
         """Walk back from ``(node, gradient, reached)`` seeds. No ``.grad`` changes unless all of it succeeds."""
         if self.targets is not None:
             self.needed = leading_to(self.targets, [node for node, _, _ in seeds])
-        token = grad_mode.enabled.set(self.create)
+        outer_mode = grad_mode.enabled.get()
         try:
+            grad_mode.enabled.set(self.create)
             with np.errstate(all="ignore"):
                 for node, value, reached in seeds:
                     if self.wanted(node):
@@ -252,10 +254,9 @@ class Pass:
                     self.group.finish()
                 for flow in self.found.values():
                     flow.own()
-                for leaf, flow in self.collected:
-                    accumulate(leaf, flow.own())
+                accumulate([(leaf, flow.own()) for leaf, flow in self.collected])
         finally:
-            grad_mode.enabled.reset(token)
+            grad_mode.enabled.set(outer_mode)
 
 
 def _snapshot(flow: Flow) -> Flow:
@@ -266,16 +267,24 @@ def _snapshot(flow: Flow) -> Flow:
     return other
 
 
-def accumulate(leaf: Leaf, gradient: Tensor) -> None:
-    """Add a gradient that nothing else refers to into ``leaf.grad``."""
-    with leaf.lock:
-        total = leaf.grad
-        if total is None:
-            leaf.grad = gradient
-        elif edge_of(gradient) or edge_of(total) or not total._kind.backend.is_writable(total._data):
-            leaf.grad = total + gradient
-        else:
-            total += gradient
+def accumulate(gradients: Sequence[tuple[Leaf, Tensor]]) -> None:
+    """Add gradients that nothing else refers to into the ``grad`` of their leaves. Ctrl-C lets in all or none."""
+    if len(gradients) > 1 or (gradients and gradients[0][0].grad is not None):
+        uninterrupted(_add_to_leaves, gradients)
+    else:
+        _add_to_leaves(gradients)
+
+
+def _add_to_leaves(gradients: Sequence[tuple[Leaf, Tensor]]) -> None:
+    for leaf, gradient in gradients:
+        with leaf.lock:
+            total = leaf.grad
+            if total is None:
+                leaf.grad = gradient
+            elif edge_of(gradient) or edge_of(total) or not total._kind.backend.is_writable(total._data):
+                leaf.grad = total + gradient
+            else:
+                total += gradient
 
 
 def ancestry(roots: Iterable[Node], oldest: int | None = None) -> list[Node]:

@@ -11,6 +11,7 @@ import numpy as np
 import ndtensor as xp
 from ndtensor import Tensor
 from ndtensor._core.fusing import update_fused
+from ndtensor._core.interrupts import uninterrupted
 from ndtensor.torch.optim.optimizer import Optimizer, ParamsT
 
 Options: TypeAlias = dict[str, Any]
@@ -124,6 +125,10 @@ class ElementwiseOptimizer(Optimizer):
         if closure is not None:
             with xp.enable_grad():
                 loss = closure()
+        uninterrupted(self._update_all)
+        return loss
+
+    def _update_all(self) -> None:
         with xp.no_grad(), np.errstate(all="ignore"):
             for group in self.param_groups:
                 options = _LATER_OPTIONS | {key: _plain(value) for key, value in group.items() if key in _OPTIONS}
@@ -135,7 +140,6 @@ class ElementwiseOptimizer(Optimizer):
                         self._update(parameter, direction, options)
                         if lazy:
                             self._settle(parameter)
-        return loss
 
     def _settle(self, parameter: Tensor) -> None:
         """Compute a lazy parameter and its state, whose graphs would otherwise grow with every step."""
