@@ -59,21 +59,25 @@ class Scope:
     NumPy may write to memory that it shares, unseen. A ``wary`` scope reads that at once, unless it is trusted.
     """
 
-    __slots__ = ("filters", "group", "is_open", "token", "used", "wary")
+    __slots__ = ("filters", "group", "is_open", "used", "wary")
 
     def __init__(self, group: Group, *, wary: bool = False) -> None:
         self.group, self.wary, self.used = group, wary, False
 
-    def __enter__(self) -> Scope:
-        self.token, self.is_open = scope.set(self), True
+    def run(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Call ``function`` in this scope. Ctrl-C could skip an ``__exit__``, and leave it open for good."""
+        outer, self.is_open = scope.get(), True
         self.filters = warnings.filters  # `catch_warnings` puts another list in its place
-        open_scopes.append(self)
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.is_open = False  # a copy of the context may outlive it
-        open_scopes.remove(self)
-        scope.reset(self.token)
+        try:
+            open_scopes.append(self)
+            scope.set(self)
+            return function(*args, **kwargs)
+        finally:
+            self.is_open = False  # a copy of the context may outlive it
+            try:
+                open_scopes.remove(self)
+            finally:
+                scope.set(outer)
 
     def _errors_if_open(self) -> dict[str, Any] | None:
         """The ``np.errstate`` for an op that is deferred now, or ``None`` if something expects to see it run."""
@@ -179,8 +183,7 @@ def fused_backward(node: Call, flow: Flow, run: Pass) -> None:
             run.group.trusted.add(storage)
         else:  # the hook or Function that gave it may use its buffer again
             flow.value = flow.value.clone()
-    with Scope(run.group):
-        Call.backward(node, flow, run)
+    Scope(run.group).run(Call.backward, node, flow, run)
     for edge in node.edges:  # what leaves the formula is computed in one pass
         leaving = None if edge is None or type(edge) is _FusedCall else run.flows.get(edge.order)
         if leaving is not None and (value := value_of(leaving.value)):
@@ -236,8 +239,7 @@ def fuse(function: Callable[P, R], /) -> Callable[P, R]:
             return function(*args, **kwargs)
         own = Scope(Group(filter(None, map(_shared, _tensors_in(arguments)))), wary=True)
         try:
-            with own:
-                result = function(*args, **kwargs)
+            result = own.run(function, *args, **kwargs)
         finally:
             own.group.finish()  # after an error too: what has escaped must not follow later writes by NumPy
         skips, idle_size = 0 if own.used or size == math.inf else _SKIPPED_CALLS, size
@@ -257,12 +259,12 @@ def update_fused(function: Callable[..., None], *tensors: Tensor, **numbers: Any
     if plain or not all(x._kind is kind and x.shape == shape and kind.backend.is_writable(x._data) for x in tensors):
         function(*tensors, **numbers)
         return
-    with Scope(Group()) as own:
-        starts = [Value(own.group, "input", (), kind, kind, shape, {}) for _ in tensors]
-        for start, x in zip(starts, tensors):
-            start.source = wrap(x._data, kind)
-        copies = list(map(deferred, starts))
-        function(*copies, **numbers)
+    group = Group()
+    starts = [Value(group, "input", (), kind, kind, shape, {}) for _ in tensors]
+    for start, x in zip(starts, tensors):
+        start.source = wrap(x._data, kind)
+    copies = list(map(deferred, starts))
+    Scope(group).run(function, *copies, **numbers)
     changed = [
         (x, copy, value_of(copy)) for x, copy, start in zip(tensors, copies, starts) if value_of(copy) is not start
     ]
