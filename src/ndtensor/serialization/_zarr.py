@@ -16,6 +16,7 @@ from ndtensor._core import dtypes
 from ndtensor._core.convert import from_host
 from ndtensor._core.devices import Place, cpu
 from ndtensor._core.dtypes import DType
+from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.tensor import Tensor
 from ndtensor.serialization._api import Request
 from ndtensor.serialization._errors import LoadError, extra, parsing, printable
@@ -49,25 +50,27 @@ def _write_array(create: Any, x: Tensor, **attributes: str) -> None:
     x, marks = as_stored(x)
     options = {"compressors": checksum, "config": {"write_empty_chunks": True}, "attributes": attributes | marks}
     lost = _BFLOAT16_NAN if marks else math.nan if x._kind.floating else x.dtype.type(0)  # what a lost chunk reads as
-    array = create(shape=x.shape, dtype=x.dtype, chunks=piece_shape(x), fill_value=lost, **options)
+    array = uninterrupted(create, shape=x.shape, dtype=x.dtype, chunks=piece_shape(x), fill_value=lost, **options)
     for box, host in boxes(x):
-        array[box] = host
+        uninterrupted(array.__setitem__, box, host)
         del host
 
 
 def _fill(group: Any, contents: dict[str, Any]) -> None:
     for name, value in contents.items():
         if isinstance(value, dict):
-            _fill(group.create_group(name), value)
+            _fill(uninterrupted(group.create_group, name), value)
         elif isinstance(value, np.ndarray):
             chunks = tuple(max(length, 1) for length in value.shape)
             text = value.astype("T", order="C")  # zarr writes strings in their memory's order
-            group.create_array(name, shape=value.shape, dtype=str, chunks=chunks)[...] = text
+            array = uninterrupted(group.create_array, name, shape=value.shape, dtype=str, chunks=chunks)
+            uninterrupted(array.__setitem__, ..., text)
         else:
             _write_array(functools.partial(group.create_array, name), value)
 
 
 def save(obj: Any, path: str) -> None:
+    """Ctrl-C waits for each call of zarr, whose own thread would write on after the folder had been cleared away."""
     zarr, flat = extra("zarr", "zarr"), Flattened(obj, Style("Zarr", holds_array=is_text))
     if os.path.exists(path) and not (os.path.isdir(path) and (is_store(path) or not os.listdir(path))):
         raise FileExistsError(errno.EEXIST, "save: this is not a Zarr store, so it is not replaced", path)
@@ -78,7 +81,7 @@ def save(obj: Any, path: str) -> None:
                 functools.partial(zarr.create_array, store, zarr_format=3), flat.contents["tensor"], **attributes
             )
         else:
-            _fill(zarr.create_group(store, zarr_format=3, attributes=attributes), flat.contents)
+            _fill(uninterrupted(zarr.create_group, store, zarr_format=3, attributes=attributes), flat.contents)
 
 
 def _statuses(folder: str) -> list[os.stat_result]:
