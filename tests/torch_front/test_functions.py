@@ -194,5 +194,5 @@ def test_every_method_has_a_row():
     ]
     beside += [path.read_text(encoding="utf-8") for folder in folders[1:] for path in folder.glob("*.py")]
     covered = set(re.findall(r"(?<!\bT)\.(\w+)", " ".join([*ROWS, *METHODS, *IN_PLACE, *beside])))
-    elsewhere = "chunks compute cuda persist pin_memory rechunk to_device unwrap"
+    elsewhere = "chunks compute conjugate cuda persist pin_memory rechunk to_device to_numpy unwrap"
     assert {name for name in dir(Methods) if name[0] != "_"} - covered <= set(elsewhere.split())

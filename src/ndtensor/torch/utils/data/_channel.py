@@ -14,6 +14,7 @@ import socket
 import struct
 import sys
 import weakref
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, TypeAlias
@@ -51,7 +52,10 @@ def encode(message: Any, by_value: bool = False) -> Frames:
             return _framed(lambda file, collect: ForkingPickler(file, 5, True, collect), message)
     import cloudpickle
 
-    return _framed(lambda file, collect: cloudpickle.Pickler(file, 5, buffer_callback=collect), message)
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        dispatch_table = ChainMap(ForkingPickler(io.BytesIO()).dispatch_table, cloudpickle.Pickler.dispatch_table)  # type: ignore[arg-type]
+
+    return _framed(lambda file, collect: Pickler(file, 5, buffer_callback=collect), message)
 
 
 def _framed(make_pickler: Callable[..., Any], message: Any) -> Frames:
