@@ -33,6 +33,7 @@ class Worked(Dataset):
 
 if __name__ == "__main__":
     method = sys.argv[1]
+    count = 2 if method == "fork" else 1  # a new interpreter imports everything again
     xp.set_num_threads(3)
     with h5py.File("data.h5", "w") as file:
         file["plain"] = DATA
@@ -41,7 +42,7 @@ if __name__ == "__main__":
     sources = [lazy["packed"], lazy["plain"], mapped["plain"]][: 3 if method == "fork" else 1]
     for x in sources:
         np.testing.assert_allclose([work(x), work(xp.asarray(DATA))], by_numpy(DATA))
-        rows, sums = zip(*DataLoader(Worked(x), 2, num_workers=2, multiprocessing_context=method, timeout=60))
+        rows, sums = zip(*DataLoader(Worked(x), 2, num_workers=count, multiprocessing_context=method, timeout=60))
         np.testing.assert_array_equal(xp.concat(rows).cpu().numpy(), DATA)
         np.testing.assert_allclose(xp.concat(sums).numpy(), [by_numpy(row) for row in DATA])
     if method == "fork":
@@ -56,4 +57,4 @@ def test_workers_read_hdf5_and_convolve(method, tmp_path):
     pytest.importorskip("h5py")
     (tmp_path / "program.py").write_text(PROGRAM)
     code = f"import runpy, sys; sys.argv[1:] = [{method!r}]; runpy.run_path('program.py', run_name='__main__')"
-    assert run_python(code, cwd=tmp_path) == ("3" if method == "fork" else "1")
+    assert run_python(code, cwd=tmp_path, OPENBLAS_THREAD_TIMEOUT="4") == ("3" if method == "fork" else "1")
