@@ -47,6 +47,7 @@ def main() -> int:
     }
     command = [sys.executable, "-m", "pytest", "array_api_tests", "-q", "-p", "no:cacheprovider", "--disable-warnings"]
     command += ["--derandomize", "--disable-deadline", f"--max-examples={options.examples}"]
+    command += ["-p", "flawed_tests"]
     command += [] if options.shrink else ["-p", "whole_run"]
     command += ["-p", "uneven_blocks"] if options.uneven else []
     return subprocess.run([*command, *rest], cwd=suite, env=environment, check=False).returncode

@@ -60,8 +60,6 @@ def test_an_installed_copy_runs_the_first_example(source, tmp_path):
         requirement = next(tmp_path.glob("*.whl")).as_uri()
     venv.create(tmp_path / "empty", with_pip=True)
     python, code = tmp_path / "empty" / "bin" / "python", blocks(PAGES[0], "python")[0]
-    subprocess.run(
-        [python, "-m", "pip", "install", "-q", "--no-compile", f"ndtensor[examples] @ {requirement}"], check=True
-    )
+    subprocess.run([python, "-m", "pip", "install", "-q", "--no-compile", requirement, "scipy"], check=True)
     assert subprocess.check_output([python, "-I", "-c", code], cwd=tmp_path, text=True).strip() == promised_output(code)
     assert list(tmp_path.glob("empty/lib/*/site-packages/ndtensor/py.typed"))

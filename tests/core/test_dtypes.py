@@ -88,3 +88,8 @@ def test_promotion_does_not_depend_on_the_order():
     for order in itertools.permutations((xp.int8, xp.uint64, xp.uint8)):
         with pytest.raises(TypeError, match="no integer dtype"):
             xp.result_type(*order)
+
+
+def test_can_cast_is_numpys_safe_casting():
+    dtypes = xp.__array_namespace_info__().dtypes().values()
+    assert [(a, b) for a in dtypes for b in dtypes if xp.can_cast(a, b) != np.can_cast(a, b)] == []

@@ -137,7 +137,7 @@ def test_results_have_what_numpy_code_asks_of_them():
     y = np.transpose(leaf(A * 1j))
     assert y.strides == (16, 48) and y.copy().requires_grad
     close(y.conjugate(), -1j * A.T)
-    close(y.to_numpy(), 1j * A.T)
+    close(y.detach().to_numpy(), 1j * A.T)
     z = (y * 1).imag[:2]
     z.flat[::4] += 10
     close(z, A.T[:2] + 10 * np.eye(2, 3))

@@ -290,7 +290,20 @@ def test_every_name_is_pytorchs():
         if path.split(".")[0] not in ("nn", "optim", "utils", "serialization", "Tensor"):
             home = importlib.import_module(f"torch.{path}".rstrip("."))
             assert [name for name in names if not hasattr(home, name)] == []
-    own = {"astype", "chunks", "compute", "persist", "rechunk", "to_device", "unwrap"}
+    own = {
+        "astype",
+        "conjugate",
+        "copy",
+        "flat",
+        "strides",
+        "to_numpy",
+        "chunks",
+        "compute",
+        "persist",
+        "rechunk",
+        "to_device",
+        "unwrap",
+    }
     assert {name for name in dir(Methods) if name[0] != "_" and not hasattr(torch.Tensor, name)} == own
 
 

@@ -68,12 +68,12 @@ def astype(x: Tensor, /, dtype: DTypeLike, *, copy: bool = True, device: DeviceL
 
 
 def can_cast(from_: DTypeLike | Tensor, to: DTypeLike, /) -> bool:
-    """Whether promotion takes ``from_`` to ``to``. Across kinds, only if no value changes."""
+    """Whether promotion takes ``from_`` to ``to``. Integers need a float that holds them, or the widest."""
     source, target = _dtype_of(from_, "can_cast"), dtypes.as_dtype(to, "can_cast")
     if dtypes.common(source, target) is not target:
         return False
     crosses = dtypes.category(source) == dtypes.INTEGER < dtypes.category(target)
-    return not crosses or iinfo(source).max <= 2 / finfo(target).eps
+    return not crosses or finfo(target).bits == 64 or iinfo(source).max <= 2 / finfo(target).eps
 
 
 def finfo(type: DTypeLike | Tensor, /) -> FloatInfo:
