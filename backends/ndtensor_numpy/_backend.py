@@ -20,6 +20,7 @@ from ndtensor_numpy import (
     _memory,
     _pool,
     _pooling,
+    _products,
     _reductions,
     _rows,
     _shortcuts,
@@ -58,7 +59,7 @@ def _fourier(name: str) -> Kernel:
 class NumPyBackend(Backend):
     """Tensors in host memory."""
 
-    fusing_size = 1 << 16
+    fusing_size = 1 << 19  # below this, the intermediate values stay in the cache anyway
 
     @functools.cached_property
     def namespace(self) -> Any:
@@ -109,6 +110,7 @@ class NumPyBackend(Backend):
     address = staticmethod(_memory.address)
     convolution = staticmethod(_convolution.convolution)
     convolution_weight = staticmethod(_convolution.weight_gradient)
+    matmul = staticmethod(_products.matmul)
     max_pool = staticmethod(_pooling.max_pool)
     max_pool_indices = staticmethod(_pooling.max_pool_indices)
     sum_pool = staticmethod(_pooling.sum_pool)
@@ -235,11 +237,6 @@ class NumPyBackend(Backend):
     def stack(self, arrays: Sequence[Array], axis: int) -> Array:
         key = (slice(None),) * axis + (None,)
         return self.concat([x[key] for x in arrays], axis)
-
-    def matmul(self, x1: Array, x2: Array) -> Array:
-        if x1.ndim == x2.ndim == 2 and x1.shape[0] * x2.shape[1] >= LARGE:
-            return np.matmul(x1, x2, out=_buffers.empty((x1.shape[0], x2.shape[1]), x1.dtype))
-        return asarray(x1 @ x2)
 
     def vecdot(self, x1: Array, x2: Array) -> Array:
         return asarray(np.vecdot(x1, x2))

@@ -22,6 +22,11 @@ _idle: dict[int, memoryview] = {}
 _lent: dict[int, tuple[weakref.ref[Any], memoryview]] = {}
 
 
+# glibc hands freed memory back to the system unless it has seen a larger block freed, and ours never are.
+# Without this one, which is never touched, every result of a few hundred KiB would fault its pages in again.
+np.empty(16 << 20, np.uint8)
+
+
 def _take_back(owner: weakref.ref[Any]) -> None:
     buffer = _lent.pop(id(owner))[1]
     _idle[id(buffer)] = buffer

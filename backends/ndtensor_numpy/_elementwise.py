@@ -81,7 +81,7 @@ def kernel(name: str, function: Kernel, count: int, dtype: np.dtype[Any], operan
     exact = operand.kind == "f" and not is_half(operand)
 
     weight = _SLOW_WEIGHT if name in _SLOW else 1
-    large = LARGE // weight if operand.itemsize > 1 else 8 * LARGE
+    large = 2 * LARGE // weight if operand.itemsize > 1 else 8 * LARGE
 
     def remembered(value: Any) -> Any:
         """A ufunc takes a 0-d array in half the time that it needs for a Python scalar."""

@@ -15,7 +15,7 @@ from ndtensor.backend import Array, Formula, Kernel, Key, Output, Step
 from ndtensor_numpy import _buffers, _pool, _reductions, _tiles
 from ndtensor_numpy._half import is_half
 
-TILE_BYTES = 1 << 18
+TILE_BYTES = 1 << 19
 """Smaller tiles would fit the cache better, but the threads would then queue for the interpreter."""
 
 _MOST_TILES_IN_A_TASK = 16

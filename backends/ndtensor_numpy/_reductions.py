@@ -80,13 +80,13 @@ def kernel(name: str, operand: np.dtype[Any]) -> Kernel:
     natural = asarray(reduce(np.ones(1, operand))).dtype
     drifts = name == "sum" and operand.kind in "fc"
     shared = math.inf if operand.kind == "b" and name != "sum" else 2 * LARGE  # NumPy stops at the deciding boolean
-    ones = [np.ones(size, operand) for size in range(_RUN + 1)] if drifts and operand == np.float32 else None
+    ones = [np.ones((1, size), operand) for size in range(_RUN + 1)] if drifts and operand == np.float32 else None
 
     def reduction(x: Array, axis: tuple[int, ...], keepdims: bool) -> Array:
         size = x.size
         if size <= _RUN:
             if ones is not None and size and x.ndim == 1 and axis and not keepdims:
-                return asarray(x.dot(ones[size]))  # in half the time that a reduction needs to start
+                return ones[size].dot(x)[0, ...]  # in half the time that a reduction needs to start
         elif drifts or size >= shared:
             terms = math.prod([x.shape[each] for each in axis])
             pairwise = x.flags.c_contiguous and axis[:1] == (x.ndim - len(axis),)

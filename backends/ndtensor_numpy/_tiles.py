@@ -20,6 +20,7 @@ LARGE = 1 << 18
 """Below this many elements, waking a thread costs more than it saves."""
 
 _SMALLEST_TILE = 1 << 17
+_USUAL_TILE = 1 << 18  # each tile costs its thread a turn at the interpreter
 _LARGEST_TILE = 1 << 20
 _TRANSPOSE_WIDTH = 128
 _CRITICAL_STRIDE = 1024
@@ -28,7 +29,8 @@ _CRITICAL_STRIDE = 1024
 @functools.lru_cache(maxsize=256)
 def tiles(shape: tuple[int, ...], weight: int = 1) -> Sequence[Key]:
     """Keys that cover ``shape`` in C order, where an element stands for ``weight`` units of work."""
-    return cut(shape, weight, min(max(math.prod(shape) * weight // 8, _SMALLEST_TILE), _LARGEST_TILE))
+    total = math.prod(shape) * weight
+    return cut(shape, weight, min(max(total // 8, min(total // 2, _USUAL_TILE), _SMALLEST_TILE), _LARGEST_TILE))
 
 
 def cut(shape: Sequence[int], weight: int, work: int) -> list[Key]:

@@ -66,3 +66,21 @@ def test_many_rows_are_gathered_and_added_back(rows):
     np.testing.assert_allclose(x.grad.numpy(), want, rtol=1e-12)
     with pytest.raises(IndexError, match="out of bounds"):
         x[xp.asarray(indices + 1)]
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((301, 200), (200, 150)),
+        ((50, 500), (500, 401)),
+        ((20, 30_000), (30_000, 20)),
+        ((1, 301, 200), (1, 200, 150)),
+        ((2, 7, 90, 100), (7, 100, 80)),
+        ((90, 100), (13, 1, 100, 80)),
+        ((1100, 1000), (1000,)),
+    ],
+)
+def test_products_that_are_shared_out(left, right, threads):
+    threads(3)
+    a, b = RNG.random(left), RNG.random(right[::-1]).T
+    np.testing.assert_allclose((xp.asarray(a) @ xp.asarray(b)).numpy(), a @ b, rtol=1e-12, strict=True)

@@ -540,7 +540,7 @@ def test_on_a_gpu_a_group_is_one_kernel_for_any_scalars(gpu, passes):
 
 
 def test_the_rule_of_a_large_eager_op_is_one_pass(passes):
-    data = RNG.normal(size=1 << 20)
+    data = RNG.normal(size=1 << 22)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_fused, "TILE_BYTES", 1 << 18)
         slope = xp.grad(lambda x: xp.sum(xp.tanh(x) * x))(data)

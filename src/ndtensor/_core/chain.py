@@ -20,7 +20,7 @@ from ndtensor._core.tensor import Tensor, wrap
 KERNEL_NAMES: dict[int, str] = {}
 """The kernel behind each function of one operand that a rule may call, by the function's id."""
 
-_WORTH_FUSING = 1 << 20
+_WORTH_FUSING = 1 << 22
 _Lowered = tuple[Callable[..., Any] | None, tuple[str, ...]]
 
 

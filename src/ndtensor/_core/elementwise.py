@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from operator import add, mul, sub, truediv
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -29,6 +30,7 @@ from ndtensor.backend import Kernel, backend_names, get_backend
 F = TypeVar("F", bound=Callable[..., Tensor])
 Operator: TypeAlias = Callable[[Tensor, Operand], Tensor]
 _Plan = tuple[Kernel, Kind]
+_NATIVE = {"add": add, "divide": truediv, "multiply": mul, "subtract": sub}  # see `Backend.direct_size`
 _OPERANDS = (Tensor, int, float, complex, np.number, np.bool_, list, tuple, range)
 
 
@@ -88,15 +90,16 @@ def _key(x: Any) -> object:
     return x._kind if isinstance(x, Tensor) else type(x)
 
 
-def _binary(op: Elementwise, is_operator: bool, swap: bool = False) -> Callable[[Any, Any], Tensor]:
+def _binary(op: Elementwise, is_operator: bool) -> Callable[[Any, Any], Tensor]:
     plans, differentiable = op.plans, bool(op.rules)
+    native: Kernel | None = _NATIVE.get(op.kernel)
     promoted: dict[tuple[object, object], Kind] = {}  # for tensors that differ only in dtype
 
     def convert(x1: Any, x2: Any) -> Any:
         given = _key(x1), _key(x2)
         if kind := promoted.get(given):
             x1, x2 = cast_to(x1, kind.dtype), cast_to(x2, kind.dtype)
-            return call(x2, x1) if swap else call(x1, x2)
+            return call(x1, x2)
         if is_operator and not (is_operand(x1) and is_operand(x2)):
             return NotImplemented
         x1, x2 = as_operands(op.name, (x1, x2), op.domain)
@@ -107,7 +110,7 @@ def _binary(op: Elementwise, is_operator: bool, swap: bool = False) -> Callable[
         if type(first) is Kind and type(second) is Kind and first.place is second.place:
             if first.floating or second.floating:  # otherwise the result follows the default dtype
                 promoted[given] = x1._kind
-        return call(x2, x1) if swap else call(x1, x2)
+        return call(x1, x2)
 
     def defer(x1: Any, x2: Any) -> Any:
         if (fusing := scope.get()) is None:
@@ -116,23 +119,27 @@ def _binary(op: Elementwise, is_operator: bool, swap: bool = False) -> Callable[
         return convert(x1, x2) if plan is None else fusing.elementwise(op, (x1, x2), plan[1])
 
     def call(x1: Any, x2: Any) -> Tensor:
-        if swap:
-            x1, x2 = x2, x1
         if open_scopes and (out := defer(x1, x2)) is not None:
             return out  # type: ignore[no-any-return]
-        try:
-            if isinstance(x1, Tensor):
-                a, row, first = x1._data, plans[x1._kind], x1._history
-            else:
-                a, row, first = x1, plans[type(x1)], None
-            if isinstance(x2, Tensor):
-                b, (kernel, kind), second = x2._data, row[x2._kind], x2._history
-            else:
-                b, (kernel, kind), second = x2, row[type(x2)], None
-        except KeyError:
+        if native and type(x1) is Tensor and type(x2) is Tensor and x1._kind is x2._kind:
+            a, b, kind, first, second = x1._data, x2._data, x1._kind, x1._history, x2._history
+            kernel = native if 1 < a.size * b.size < kind.direct_size else None
+        else:
             kernel = None
         if kernel is None:
-            return convert(x1, x2)  # type: ignore[no-any-return]
+            try:
+                if isinstance(x1, Tensor):
+                    a, row, first = x1._data, plans[x1._kind], x1._history
+                else:
+                    a, row, first = x1, plans[type(x1)], None
+                if isinstance(x2, Tensor):
+                    b, (kernel, kind), second = x2._data, row[x2._kind], x2._history
+                else:
+                    b, (kernel, kind), second = x2, row[type(x2)], None
+            except KeyError:
+                pass
+            if kernel is None:
+                return convert(x1, x2)  # type: ignore[no-any-return]
         out = new(Tensor)
         try:
             out._data = kernel(a, b)
@@ -188,4 +195,5 @@ def operator(function: Callable[..., Tensor]) -> Operator:
 
 
 def reflected(function: Callable[..., Tensor]) -> Operator:
-    return _binary(_declared[function], is_operator=True, swap=True)
+    call = operator(function)
+    return lambda x2, x1: call(x1, x2)  # type: ignore[arg-type]

@@ -15,7 +15,7 @@ from ndtensor._core.graph import edge_of
 from ndtensor._core.operands import INTEGERS, common_place
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.transfers import transfer
-from ndtensor._ops.regions import read, write
+from ndtensor._ops.regions import read, view_of, write
 from ndtensor._ops.views import reshape
 from ndtensor.backend import Key
 
@@ -85,8 +85,11 @@ def getitem(x: Tensor, key: Any, /) -> Tensor:
     if type(key) is int:
         return read(x, (key, ...), False)
     if type(key) is slice:
-        is_plain = type(key.start) in _PLAIN and type(key.stop) in _PLAIN and key.step is None
-        return read(x, (key if is_plain else _frozen(key), ...), False)
+        if type(key.start) not in _PLAIN or type(key.stop) not in _PLAIN or key.step is not None:
+            return read(x, (_frozen(key), ...), False)
+        if x._history is None and x._data.ndim:  # nothing can fail, and there is nothing to record
+            return view_of(x, x._kind.kernels["index"](x._data, (key, ...)), x._kind)
+        return read(x, (key, ...), False)
     parsed, tensors = _parse(key)
     if not tensors:
         return read(x, parsed, False)

@@ -16,7 +16,7 @@ from ndtensor._core.fusing import fuse
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Op, Rule, moves
 from ndtensor._core.operands import ANY, COPY, FLOATING, ORDERED, Domain, cast
-from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.tensor import Tensor, new
 from ndtensor._ops.arithmetic import root, square
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.manipulation import concat
@@ -129,8 +129,10 @@ def sum_of_all(x: Tensor) -> Tensor:
     """``sum(x)`` for a floating-point tensor, with the least overhead."""
     if open_scopes or x._history is not None:
         return _SUM(x, axis=_ALL_AXES[x.ndim], keepdims=False)
-    kind, data = x._kind, x._data
-    return wrap(kind.kernels["sum"](data, axis=_ALL_AXES[data.ndim], keepdims=False), kind)
+    out = new(Tensor)
+    out._data = x._kind.kernels["sum"](x._data, axis=_ALL_AXES[x._data.ndim], keepdims=False)
+    out._kind, out._storage, out._history = x._kind, None, None
+    return out
 
 
 def sum(x: Tensor, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Tensor:

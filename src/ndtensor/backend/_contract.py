@@ -74,7 +74,7 @@ class Backend(abc.ABC):
     def direct_size(self, dtype: np.dtype[Any]) -> int:
         """Below this many elements, the arrays' own ``+ - * /`` and ``+=`` may stand in for the kernels.
 
-        What they return goes through ``wrap``. It spares backward some overhead on small tensors.
+        A 0-d result goes through ``wrap``. It spares small tensors some overhead.
         """
         return 0
 

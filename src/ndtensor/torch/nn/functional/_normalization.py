@@ -42,11 +42,6 @@ def _by_channel(name: str, x: Tensor, *weights: Tensor | None) -> tuple[Any, lis
     return _wide(name, x, x.shape[1:2], *weights)
 
 
-@fuse
-def _scaled(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    return x * scale + shift
-
-
 def _channel_norm(
     name: str,
     input: Tensor,
@@ -67,7 +62,7 @@ def _channel_norm(
         spread = (variance + eps).sqrt()
         scale = 1.0 / spread if weight is None else weight / spread
         shift = -(mean * scale) if bias is None else bias - mean * scale
-        return cast(_scaled(x, per_channel(scale, ndim), per_channel(shift, ndim)), dtype)
+        return cast(x * per_channel(scale, ndim) + per_channel(shift, ndim), dtype)
     axes = (*[0] * (name == "batch_norm"), *range(2, ndim))
     count = math.prod([x.shape[axis] for axis in axes])
     if count == 1:
