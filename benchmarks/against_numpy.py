@@ -17,6 +17,9 @@ import ndtensor as xp
 
 MORE_EXACT = {
     "cumulative_sum(a, axis=1)": "a float32 running total is kept in float64",
+    "sum(a, axis=0)": "adds in blocks, so that float32 does not drift",
+    "mean(a, axis=0)": "adds in blocks, so that float32 does not drift",
+    "var(a, axis=0)": "adds in blocks, so that float32 does not drift",
     "floor_divide(a, b)": "looks for infinities, where NumPy departs from the standard",
 }
 NO_ARRAY = {"broadcast_shapes", "can_cast", "finfo", "iinfo", "isdtype", "result_type"}

@@ -24,6 +24,7 @@ from ndtensor_numpy import (
     _reductions,
     _rows,
     _shortcuts,
+    _softmax,
     _special_functions,
     _tiles,
 )
@@ -116,6 +117,7 @@ class NumPyBackend(Backend):
     sum_pool = staticmethod(_pooling.sum_pool)
     unpool = staticmethod(_pooling.unpool)
     index: Any = staticmethod(operator.getitem)
+    exponentials = staticmethod(_softmax.exponentials)
     extent = staticmethod(_memory.extent)
     scatter_add = staticmethod(_memory.scatter_add)
     strided = staticmethod(_memory.strided)
@@ -197,8 +199,9 @@ class NumPyBackend(Backend):
         return np.linalg.eigvals(array).astype(np.promote_types(array.dtype, np.complex64))
 
     def update(self, name: str, array: Array, *operands: Array) -> None:
-        function = self._cached_step(name, array.dtype) if array.size >= 4 * _shortcuts.WORTHWHILE else None
-        if not (function and _memory.update_directly(function, array, operands)):
+        if array.size < 4 * _shortcuts.WORTHWHILE:
+            array[...] = self._cached_kernel(name, array.dtype)(array, *operands)
+        elif not _memory.update_directly(self._cached_step(name, array.dtype), array, operands):
             _tiles.copy_into(array, self._cached_kernel(name, array.dtype)(array, *operands))
 
     @functools.cached_property

@@ -12,7 +12,7 @@ import numpy as np
 from numpy import asarray, ndarray
 
 from ndtensor.backend import Array, Formula, Kernel, Key, Output, Step
-from ndtensor_numpy import _buffers, _pool, _reductions, _tiles
+from ndtensor_numpy import _buffers, _reductions, _tiles
 from ndtensor_numpy._half import is_half
 
 TILE_BYTES = 1 << 19
@@ -44,14 +44,8 @@ def _eager_orders(steps: Sequence[Step], inputs: Sequence[Any], shape: tuple[int
     partial = {at for at, x in arrays.items() if x.shape != shape or 0 in x.strides}
     plain, orders = np.empty([min(n, 2) for n in shape], bool), {}
     for at, step in enumerate(steps, len(inputs)):
-        models = [corners[x] for x in step.operands if x in corners]
         whole = [corners[x] for x in step.operands if x in corners and x not in partial]
-        if step.name == "astype" or not models:
-            corners[at] = plain
-        elif math.prod(shape) >= _tiles.LARGE:
-            corners[at] = whole[0] if whole else plain
-        else:
-            corners[at] = np.nditer([*models, np.broadcast_to(False, plain.shape), None]).operands[-1]
+        corners[at] = whole[0] if whole and step.name != "astype" else plain
         if not corners[at].flags.c_contiguous:
             orders[at] = _tiles.memory_order(corners[at])
     return orders
@@ -210,7 +204,7 @@ def run(find: Finder, formula: Formula, *inputs: Any) -> list[Array]:
                 reduction.add(partials, key, value if value.ndim else np.broadcast_to(value, tile))
         idle.append((scratch, bound))
 
-    _pool.run(work, tasks)
+    _tiles.run(work, tasks, [array for _, array in program.cut])
     joined = iter([each.join([task[1][at] for task in tasks]) for at, each in enumerate(reductions)])
     results, back, seen = [], sorted(range(len(order)), key=order.__getitem__), set()
     for output in formula.outputs:

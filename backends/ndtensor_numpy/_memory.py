@@ -89,9 +89,12 @@ def scatter_add(array: Array, key: Key, value: Array) -> None:
 
 def _may_raise() -> bool:
     """Whether a floating-point event would be an exception, and so leave an update half done."""
-    if not set(np.geterr().values()) <= {"ignore", "warn"}:
+    reactions = {*np.geterr().values()}
+    if not reactions <= {"ignore", "warn"}:
         return True
-    return any(action == "error" and issubclass(RuntimeWarning, kind) for action, _, kind, *_ in warnings.filters)
+    return "warn" in reactions and any(
+        action == "error" and issubclass(RuntimeWarning, kind) for action, _, kind, *_ in warnings.filters
+    )
 
 
 def update_directly(function: Kernel, array: Array, operands: tuple[Array, ...]) -> bool:
@@ -99,11 +102,11 @@ def update_directly(function: Kernel, array: Array, operands: tuple[Array, ...])
     is_plain = isinstance(function, np.ufunc) and function is not np.power
     if function not in _shortcuts.IN_PLACE and (not is_plain or _may_raise()):
         return False
-    operands = tuple(np.asarray(x if x is array else _apart(x, array), array.dtype) for x in operands)
-    if array.size < _tiles.LARGE:
+    operands = tuple([np.asarray(x if x is array else _apart(x, array), array.dtype) for x in operands])
+    if array.size < 2 * _tiles.LARGE:
         function(array, *operands, out=array)
         return True
     order = _tiles.memory_order(array)
-    spread = [np.broadcast_to(x, array.shape).transpose(order) for x in operands]
+    spread = [np.broadcast_to(x, array.shape).transpose(order) if x.ndim else x for x in operands]
     _tiles.fill(function, array.transpose(order), [array.transpose(order), *spread])
     return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -24,8 +25,19 @@ UFUNCS = {
 _RUN = 128
 """NumPy adds pairwise only along the fastest axis. Along another, at most this many terms go in a row."""
 
+_LANE = 512
 _BLOCK = 1 << 16
 """A long fastest axis is cut into blocks of this length, so that there is something to share out."""
+
+
+def _add_rows(x: Array, out: Array) -> None:
+    """``einsum`` adds with vector instructions, which the pairwise sum lacks, but it reports no overflow."""
+    whole = x.shape[-1] // _LANE * _LANE
+    np.add.reduce(np.einsum("...i->...", x[..., :whole].reshape(*out.shape, -1, _LANE)), -1, None, out)
+    if whole < x.shape[-1]:
+        out += np.einsum("...i->...", x[..., whole:])
+    if not np.isfinite(out).all():
+        np.add.reduce(x, -1, None, out)
 
 
 def _along(ufunc: np.ufunc, x: Array, axis: int, dtype: np.dtype[Any]) -> Array:
@@ -35,7 +47,10 @@ def _along(ufunc: np.ufunc, x: Array, axis: int, dtype: np.dtype[Any]) -> Array:
         return asarray(ufunc.reduce(x, axis, dtype))
     out = _buffers.empty(kept, dtype)
     first = x.transpose(axis, *range(axis), *range(axis + 1, x.ndim))
-    _pool.run(lambda key: ufunc.reduce(first[:, *key], 0, dtype, out[key]), tiles(kept, x.shape[axis]))
+    if ufunc is np.add and dtype.char in "fd" and axis == x.ndim - 1 and x.shape[-1] >= _LANE and x.flags.c_contiguous:
+        _pool.run(lambda key: _add_rows(x[key], out[key]), tiles(kept, x.shape[axis]))
+    else:
+        _pool.run(lambda key: ufunc.reduce(first[:, *key], 0, dtype, out[key]), tiles(kept, x.shape[axis]))
     return out
 
 
@@ -74,6 +89,7 @@ def _in_blocks(ufunc: np.ufunc, x: Array, axes: tuple[int, ...], dtype: np.dtype
     return x.transpose([kept.index(axis) for axis in sorted(kept)])
 
 
+@functools.cache
 def kernel(name: str, operand: np.dtype[Any]) -> Kernel:
     ufunc = UFUNCS[name]
     reduce: Kernel = ufunc.reduce

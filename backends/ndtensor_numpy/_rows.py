@@ -48,7 +48,7 @@ def add_rows(array: Array, indices: Array, value: Array) -> None:
         while (waiting := waiting[counts[waiting] > k]).size:
             totals[waiting] += rows.take(order[starts[waiting] + k], 0)
             k += 1
-        totals += array[targets]
+        totals += array.take(targets, 0) if array.flags.c_contiguous else array[targets]
         array[targets] = totals
 
     _pool.run(add, _tiles.tiles((len(edges) - 1,), rows[0].size))

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ LARGE = 1 << 18
 _SMALLEST_TILE = 1 << 17
 _USUAL_TILE = 1 << 18  # each tile costs its thread a turn at the interpreter
 _LARGEST_TILE = 1 << 20
+_SHORT_BUFFER = 1024
 _TRANSPOSE_WIDTH = 128
 _CRITICAL_STRIDE = 1024
 
@@ -55,9 +56,21 @@ def fill(function: Kernel, out: Array, operands: Sequence[Array], weight: int = 
     shape = out.shape
     spread = [np.broadcast_to(x, shape) if getattr(x, "shape", ()) not in (shape, ()) else x for x in operands]
     whole = [(x, bool(getattr(x, "ndim", 0))) for x in spread]
-    _pool.run(
-        lambda key: function(*[x[key] if is_cut else x for x, is_cut in whole], out=out[key]), tiles(shape, weight)
-    )
+
+    def work(key: Key) -> None:
+        function(*[x[key] if is_cut else x for x, is_cut in whole], out=out[key])
+
+    run(work, tiles(shape, weight), [x for x, is_cut in whole if is_cut])
+
+
+def run(task: Callable[[Any], object], items: Sequence[Any], operands: Sequence[Array]) -> None:
+    """``_pool.run`` for ufuncs. NumPy copies a broadcast operand into its buffer unless a row is longer than that."""
+    if all(0 not in x.strides for x in operands):
+        _pool.run(task, items)
+        return
+    with np.errstate():  # which puts the size back
+        np.setbufsize(_SHORT_BUFFER)
+        _pool.run(task, items)
 
 
 def apply(function: Kernel, dtype: np.dtype[Any], *operands: Array, weight: int = 1) -> Array:

@@ -84,3 +84,17 @@ def test_products_that_are_shared_out(left, right, threads):
     threads(3)
     a, b = RNG.random(left), RNG.random(right[::-1]).T
     np.testing.assert_allclose((xp.asarray(a) @ xp.asarray(b)).numpy(), a @ b, rtol=1e-12, strict=True)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_softmax_in_tiles(axis):
+    data = RNG.normal(size=(7, 150, 300)) * 30
+    np.testing.assert_allclose(xp.asarray(data).softmax(axis).numpy(), special.softmax(data, axis), rtol=1e-12)
+    np.testing.assert_allclose(xp.asarray(data).log_softmax(axis).numpy(), special.log_softmax(data, axis), atol=1e-12)
+
+
+def test_a_large_sum_reports_overflow_and_keeps_its_accuracy():
+    data = np.full((3, 700_003), 0.1, np.float32)
+    np.testing.assert_allclose(xp.sum(xp.asarray(data), axis=1).numpy(), data.sum(1, float), rtol=1e-6)
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        assert xp.sum(xp.asarray(data) * 1e38) == np.inf

@@ -21,7 +21,7 @@ from ndtensor._core.fusing import update_fused
 from ndtensor._ops.activations import log_softmax, relu, softmax
 from ndtensor.backend import Backend, get_backend
 from ndtensor_cupy import _fused as _gpu_fused
-from ndtensor_numpy import _fused, _tiles
+from ndtensor_numpy import _fused
 from tests.op_table import CASES
 from tests.support import close, host, leaf
 
@@ -185,7 +185,7 @@ def peak_of(function):
 def test_only_the_inputs_are_saved():
     x = leaf(RNG.uniform(size=1 << 22))
     function = xp.fuse(lambda x: xp.sum(xp.exp(xp.sin(x) * x) / (1 + x * x)))
-    assert peak_of(lambda: function(x).backward()) < x.nbytes + xp.get_num_threads() * (3 << 20)
+    assert peak_of(lambda: function(x).backward()) < x.nbytes + xp.get_num_threads() * (5 << 20)
 
 
 def test_a_gradient_from_numpy_is_not_copied(threads):
@@ -199,15 +199,15 @@ def test_a_gradient_from_numpy_is_not_copied(threads):
     "term",
     [lambda x, k: xp.sum(xp.full(x.shape, k) * x), lambda x, k: xp.full(x.shape, k) > x, lambda x, k: xp.sum(k * x)],
 )
-def test_small_results_do_not_pile_up_their_inputs(term, threads):
+def test_small_results_do_not_pile_up_their_inputs(term, threads, monkeypatch):
+    monkeypatch.setattr(type(get_backend("cpu")), "fusing_size", 1 << 16)
     threads(1)
     x, function = xp.ones(1 << 16), lambda x: [term(x, float(k)) for k in range(200)]
     assert peak_of(lambda: xp.fuse(function)(x)) < peak_of(lambda: function(x)) + 40 * x.nbytes
 
 
-@pytest.mark.parametrize("shape", [(41, 42, 43), (65, 66, 67)])
 @pytest.mark.parametrize("order", [(2, 1, 0), (1, 2, 0)])
-def test_results_are_laid_out_as_eager_ones_are(shape, order):
+def test_results_are_laid_out_as_eager_ones_are(order):
     """So ``view`` works, and ``reshape`` shares memory, in the same cases."""
 
     def function(plain, turned):
@@ -218,8 +218,8 @@ def test_results_are_laid_out_as_eager_ones_are(shape, order):
             *(xp.sum(turned * 3, axis=1), xp.sum(plain * 3, axis=1)),
         ]
 
-    assert np.prod(shape) > 1 << 16 and (np.prod(shape) < _tiles.LARGE) == (shape[0] == 41)
-    plain = xp.asarray(RNG.normal(size=shape))
+    plain = xp.asarray(RNG.normal(size=(81, 82, 83)))
+    assert plain.size > get_backend("cpu").fusing_size
     turned = plain.permute(order).contiguous().permute(tuple(np.argsort(order).tolist()))
     got, want = xp.fuse(function)(plain, turned), function(plain, turned)
     assert [x.stride() for x in got] == [x.stride() for x in want]

@@ -17,7 +17,7 @@ import ndtensor as xp
 from ndtensor._core.deferred import open_scopes
 from ndtensor.torch import nn, optim
 
-DATA = np.random.default_rng(0).normal(size=(4, 2, 128, 256))
+DATA = np.random.default_rng(0).normal(size=(4, 2, 256, 256))
 X = xp.asarray(DATA, copy=True)
 BLAS = threadpoolctl.ThreadpoolController().select(user_api="blas")
 EXPOSED = ("errstate.__e", "_OneBlasThread.__e", "_GeneratorContextManager.__e")
@@ -78,7 +78,7 @@ def optimizer_step():
             assert same(each, -0.5 * steps), "a step was left partly done"
             assert same(optimizer.state[each]["exp_avg"], 1 - 0.999**steps), "a step was left partly done"
 
-    parameters = [nn.Parameter(xp.zeros(size)) for size in (1 << 17, 3)]
+    parameters = [nn.Parameter(xp.zeros(size)) for size in (1 << 19, 3)]
     for each in parameters:
         each.grad = xp.ones_like(each)
     optimizer = optim.Adam(parameters, lr=0.5, betas=(0.999, 0.999), eps=0)

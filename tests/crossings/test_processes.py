@@ -13,7 +13,7 @@ import ndtensor as xp
 from ndtensor.torch.nn.functional import conv2d
 from ndtensor.torch.utils.data import DataLoader, Dataset
 
-DATA = np.random.default_rng(0).normal(size=(4, 4, 128, 128))
+DATA = np.random.default_rng(0).normal(size=(4, 4, 128, 256))
 
 def work(x):
     windows = conv2d(x, xp.ones((2, 4, 3, 3)))

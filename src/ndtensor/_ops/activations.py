@@ -10,7 +10,7 @@ from ndtensor._core import checks
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand, as_tensor
 from ndtensor._core.elementwise import elementwise, selects
-from ndtensor._core.op import Rule, unchanged
+from ndtensor._core.op import Op, Rule, unchanged
 from ndtensor._core.operands import REAL_FLOATING, REAL_NUMERIC, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops import statistical
@@ -56,19 +56,26 @@ def whole_lanes(mask: Tensor, axis: Axes) -> Tensor:
     return statistical.any(mask, axis=axis, keepdims=True)
 
 
-def below_peak(x: Tensor, axis: Axes) -> Tensor:
-    """``x`` less the maximum of each lane, so that ``exp`` cannot overflow."""
-    return x - statistical.max(x, axis=axis, keepdims=True)
+_EXPONENTIALS = Op("exponentials")
+
+
+def exponentials(x: Tensor, axis: tuple[int, ...]) -> tuple[Tensor, ...]:
+    """``exp(x - peaks)``, which cannot overflow, the maxima of the lanes, and the sums of the first. Not recorded."""
+    if hasattr(x._kind.backend, _EXPONENTIALS.name):
+        return _EXPONENTIALS.several(x, axis=axis)
+    peaks = statistical.max(x, axis=axis, keepdims=True)
+    powers = exp(x - peaks)
+    return powers, peaks, total(powers, axis)
 
 
 def _softmax(x: Tensor, axis: tuple[int, ...]) -> Tensor:
-    powers = exp(below_peak(x, axis))
-    return powers / total(powers, axis)
+    powers, _, totals = exponentials(x, axis)
+    return powers.div_(totals)
 
 
 def _log_softmax(x: Tensor, axis: tuple[int, ...]) -> Tensor:
-    shifted = below_peak(x, axis)
-    return shifted - log(total(exp(shifted), axis))
+    _, peaks, totals = exponentials(x, axis)
+    return (x - peaks).sub_(log(totals))
 
 
 def _logsumexp(x: Tensor, axis: tuple[int, ...]) -> Tensor:

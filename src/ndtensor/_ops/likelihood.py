@@ -8,11 +8,11 @@ from ndtensor._core.dtypes import int64
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Rule, unchanged
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.activations import below_peak, softmax
+from ndtensor._ops.activations import exponentials, softmax
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.creation import create
 from ndtensor._ops.regions import read, write
-from ndtensor._ops.transcendental import exp, log, log1p
+from ndtensor._ops.transcendental import log, log1p
 
 _LOG_FLOOR = -100.0
 _LEAST_VARIANCE = 1e-12
@@ -28,16 +28,14 @@ def pick(scores: Tensor, classes: Tensor) -> Tensor:
 
 
 def _categorical(scores: Tensor, classes: Tensor, kept: list[Tensor]) -> Tensor:
-    shifted = below_peak(scores, 1)
-    powers = exp(shifted)
-    totals = powers.sum(axis=1)
+    powers, peaks, totals = exponentials(scores, (1,))
     kept[:] = powers, totals
-    return log(totals) - pick(shifted, classes)
+    return log(totals[:, 0]) + (peaks[:, 0] - pick(scores, classes))
 
 
 def _categorical_rule(g: Tensor, x1: Tensor, x2: Tensor, kept: list[Tensor]) -> Tensor:
     powers, totals = kept
-    out = softmax(x1, 1) * g[:, None] if enabled.get() else powers * (g / totals)[:, None]
+    out = softmax(x1, 1) * g[:, None] if enabled.get() else powers * (g[:, None] / totals)
     write(out, _key(x2), True, -g, accumulate=True)
     return out
 

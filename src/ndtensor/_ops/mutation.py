@@ -20,27 +20,26 @@ from ndtensor._ops.regions import ALL, check_writable, rebase, write
 P = ParamSpec("P")
 
 
-def _needs_no_conversion(op: Elementwise, x: Tensor, operands: tuple[Any, ...]) -> bool:
-    kind = x._kind
+def _update(name: str, op: Elementwise, x: Tensor, operands: tuple[Any, ...]) -> bool:
+    """Have the backend work in place, if nothing needs converting."""
+    kind, arrays = x._kind, []
     if kind.category not in op.domain.takes or op.result(kind.dtype) is not kind.dtype:
         return False
-    return all(
-        other._kind is kind if isinstance(other, Tensor) else SCALAR_CATEGORY.get(type(other), 4) <= kind.category
-        for other in operands
-    )
-
-
-def _update(name: str, op: Elementwise, x: Tensor, operands: tuple[Any, ...]) -> None:
-    arrays = []
     for other in operands:
-        if isinstance(other, Tensor):
-            checks.fits(name, other._data.shape, x._data.shape)
-        arrays.append(other._data if isinstance(other, Tensor) else other)
+        if not isinstance(other, Tensor):
+            if SCALAR_CATEGORY.get(type(other), 4) > kind.category:
+                return False
+        elif other._kind is not kind:
+            return False
+        elif (other := other._data).shape != x._data.shape:
+            checks.fits(name, other.shape, x._data.shape)
+        arrays.append(other)
     before_write(x)
     try:
-        x._kind.backend.update(op.kernel, x._data, *arrays)
+        kind.backend.update(op.kernel, x._data, *arrays)
     except KERNEL_ERRORS as error:
         raise op.explain(error, (x, *operands)) from None
+    return True
 
 
 def _replace(name: str, x: Tensor, result: Tensor) -> None:
@@ -76,9 +75,7 @@ def in_place(function: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Con
             _replace(name, x, function(x, *operands, **options))
             return x
         recorded = check_writable(name, x, *operands) is not None
-        if op and not (recorded or options) and len(operands) + 1 == op.arity and _needs_no_conversion(op, x, operands):
-            _update(name, op, x, operands)
-        else:
+        if recorded or options or not (op and len(operands) + 1 == op.arity and _update(name, op, x, operands)):
             _replace(name, x, function(x, *operands, **options))
         return x
 

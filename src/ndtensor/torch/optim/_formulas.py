@@ -31,7 +31,9 @@ def _average(mean: Tensor, x: Tensor, keep: float) -> None:
 
 def _average_square(mean: Tensor, x: Tensor, keep: float) -> None:
     mean *= keep
-    mean += x * (1 - keep) * x  # in this order, so that a large x overflows no sooner than the mean
+    share = x * (1 - keep)  # first, so that a large x overflows no sooner than the mean
+    share *= x
+    mean += share
 
 
 def _scaled_step(p: Tensor, direction: Tensor, square: Tensor, lr: float, eps: float) -> None:

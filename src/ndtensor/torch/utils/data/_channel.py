@@ -52,8 +52,11 @@ def encode(message: Any, by_value: bool = False) -> Frames:
             return _framed(lambda file, collect: ForkingPickler(file, 5, True, collect), message)
     import cloudpickle
 
+    shared: Any = ForkingPickler(io.BytesIO()).dispatch_table
+    known = ChainMap(shared, cloudpickle.Pickler.dispatch_table)
+
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        dispatch_table = ChainMap(ForkingPickler(io.BytesIO()).dispatch_table, cloudpickle.Pickler.dispatch_table)  # type: ignore[arg-type]
+        dispatch_table = known
 
     return _framed(lambda file, collect: Pickler(file, 5, buffer_callback=collect), message)
 

@@ -1,0 +1,31 @@
+"""What softmax and cross-entropy share, a few rows at a time, so that each row is read from memory once."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ndtensor.backend import Array, Key
+from ndtensor_numpy import _buffers, _reductions, _tiles
+
+
+def exponentials(x: Array, axis: tuple[int, ...]) -> tuple[Array, Array, Array]:
+    """``exp(x - peaks)``, the maxima over the axes, and the sums of the first over them."""
+    total, powers = _reductions.kernel("sum", x.dtype), _buffers.empty(x.shape, x.dtype)
+
+    def of_part(part: Array, out: Array) -> tuple[Array, Array]:
+        peaks = np.asarray(np.maximum.reduce(part, axis, None, None, True))
+        return peaks, total(np.exp(np.subtract(part, peaks, out=out), out=out), axis, True)
+
+    if x.size < _tiles.LARGE // 2 or not axis or axis[0] == 0:
+        return powers, *of_part(x, powers)
+    peaks, totals = (np.empty([1 if at in axis else n for at, n in enumerate(x.shape)], x.dtype) for _ in range(2))
+
+    def fill(key: Key) -> None:
+        peaks[key], totals[key] = of_part(x[key], powers[key])
+
+    lanes = x.shape[: axis[0]]
+    keys = _tiles.cut(lanes, x.size // math.prod(lanes), min(x.size // 2, _tiles.LARGE // 2))
+    _tiles.run(fill, keys, [np.broadcast_to(peaks, x.shape)])
+    return powers, peaks, totals
