@@ -15,7 +15,7 @@ def exponentials(x: Array, axis: tuple[int, ...]) -> tuple[Array, Array, Array]:
     total, powers = _reductions.kernel("sum", x.dtype), _buffers.empty(x.shape, x.dtype)
 
     def of_part(part: Array, out: Array) -> tuple[Array, Array]:
-        peaks = np.asarray(np.maximum.reduce(part, axis, None, None, True))
+        peaks = np.asarray(np.maximum.reduce(part, axis, keepdims=True))
         return peaks, total(np.exp(np.subtract(part, peaks, out=out), out=out), axis, True)
 
     if x.size < _tiles.LARGE // 2 or not axis or axis[0] == 0:
