@@ -20,7 +20,7 @@ import ndtensor as xp
 def parser(description):
     found = argparse.ArgumentParser(description=description)
     found.add_argument("-k", default="", help="only programs whose name holds this text")
-    found.add_argument("--rounds", type=int, default=7)
+    found.add_argument("--rounds", type=int, default=9)
     found.add_argument("--threads", type=int, default=xp.get_num_threads(), help="JAX always uses every core")
     return found
 
@@ -34,7 +34,7 @@ def start(options, *peers):
     print(f"{options.threads} threads, Python {platform.python_version()}, {versions}")
 
 
-def in_turn(calls, rounds, seconds=0.2):
+def in_turn(calls, rounds, seconds=0.1):
     """The median seconds of each of a dict of functions, which take turns in each round."""
     timers, times = {}, {name: [] for name in calls}
     for name, call in calls.items():
@@ -45,7 +45,7 @@ def in_turn(calls, rounds, seconds=0.2):
         timers[name] = timer, max(round(count * seconds / taken), 1)
     for _ in range(rounds):
         for name, (timer, count) in timers.items():
-            time.sleep(seconds * 0.75)  # lets the last library's threads stop spinning
+            time.sleep(seconds * 1.5)  # lets the last library's threads stop spinning
             times[name].append(timer.timeit(count) / count)
     return {name: statistics.median(each) for name, each in times.items()}
 

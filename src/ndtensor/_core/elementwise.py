@@ -79,8 +79,9 @@ def _unary(op: Elementwise) -> Callable[[Any], Tensor]:
         out._data = kernel(x._data)
         out._kind = kind
         out._storage = out._history = None
-        if x._history is not None and differentiable and enabled.get() and (edge := edge_of(x)):
-            out._history = op.node((x,), (edge,), 1, {}, out)
+        if (history := x._history) is not None and differentiable and enabled.get():
+            if edge := history if isinstance(history, Node) else edge_of(x):
+                out._history = op.node((x,), (edge,), 1, {}, out)
         return out
 
     return call
