@@ -63,7 +63,7 @@ ROWS = [
     Row("16M reductions", 0.7, REDUCTIONS),
     Row("4096 x 4096 transposed copy", 1.5, {"": on_arrays(SQUARE, programs.transposed_copy)}),
     Row("2048 x 2048 matmul", 0.9, {"": on_arrays((2048, 2048), lambda m, a, b: a @ b)}),
-    Row("With backward", 0.7, {"embedding": programs.embedding, "softmax cross-entropy": programs.cross_entropy}),
+    Row("Layers with backward", 0.7, {"embedding": programs.embedding, "cross-entropy": programs.cross_entropy}),
     Row("MLP, one Adam step", 0.8, {"": programs.mlp}),
     Row("3 x 3 convolution", 0.6, {"": programs.convolution}),
     Row("Three convolutions, forward and backward", 0.5, {"": programs.small_network}),
