@@ -11,8 +11,9 @@ import math
 from ndtensor._core.op import Op, Rule
 from ndtensor._core.operands import NUMERIC, unify
 from ndtensor._core.tensor import Tensor
+from ndtensor._ops.composite import Composite
 from ndtensor._ops.products import matmul
-from ndtensor._ops.sliding import Ints, Pairs, Slides, all_taps, check_settings, lengths, slides_of, with_kernel
+from ndtensor._ops.sliding import Ints, Pairs, Slides, all_taps, check_settings, lengths, slides_of
 from ndtensor._ops.views import permute, reshape
 from ndtensor.backend import Slide
 
@@ -78,14 +79,15 @@ _RULES = (
     Rule(lambda g, x1, slides, groups: _WEIGHT(x1, g, slides=slides, groups=groups)),
     Rule(lambda g: g.sum(axis=(0, *range(2, g.ndim)))),
 )
-_CONVOLUTION: Op = with_kernel("convolution", _by_matmul, *_RULES[:2], linear=True)
-_WITH_BIAS = with_kernel("convolution", _by_matmul, *_RULES, linear=True)
-_WEIGHT: Op = with_kernel(
+_CONVOLUTION: Op = Composite("convolution", _by_matmul, *_RULES[:2], holomorphic=True, replaceable=True)
+_WITH_BIAS = Composite("convolution", _by_matmul, *_RULES, holomorphic=True, replaceable=True)
+_WEIGHT: Op = Composite(
     "convolution_weight",
     _weight_by_matmul,
     Rule(lambda g, x2, x_shape, slides, groups: _adjoint(x2, g, x_shape[2:], slides, groups)),
     Rule(lambda g, x1, slides, groups: _CONVOLUTION(x1, g, slides=slides, groups=groups)),
-    linear=True,
+    holomorphic=True,
+    replaceable=True,
 )
 
 

@@ -13,10 +13,11 @@ from ndtensor._core.op import Call, Rule, moves
 from ndtensor._core.operands import NUMERIC, REAL_NUMERIC
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.arithmetic import maximum
+from ndtensor._ops.composite import Composite
 from ndtensor._ops.indexing import take_along_axis
 from ndtensor._ops.regions import write
 from ndtensor._ops.searching import where
-from ndtensor._ops.sliding import Ints, Pairs, Slides, all_taps, lengths, slides_of, with_kernel
+from ndtensor._ops.sliding import Ints, Pairs, Slides, all_taps, lengths, slides_of
 from ndtensor._ops.views import reshape
 
 
@@ -66,12 +67,16 @@ def _spread(g: Tensor, x_shape: Ints, slides: Slides) -> Tensor:
     return g
 
 
-_SUM = with_kernel("sum_pool", _sums, moves(_spread))
-_INDICES = with_kernel("max_pool_indices", _first_maxima)
-_UNPOOL = with_kernel(
-    "unpool", _scattered, moves(lambda g, x2: reshape(take_along_axis(_flat(g), _flat(x2)), x2.shape)), None
+_SUM = Composite("sum_pool", _sums, moves(_spread), replaceable=True)
+_INDICES = Composite("max_pool_indices", _first_maxima, replaceable=True)
+_UNPOOL = Composite(
+    "unpool",
+    _scattered,
+    moves(lambda g, x2: reshape(take_along_axis(_flat(g), _flat(x2)), x2.shape)),
+    None,
+    replaceable=True,
 )
-_MAX = with_kernel("max_pool", _maxima, Rule(lambda g, x, y, slides: _INDICES(x, y, slides=slides)))
+_MAX = Composite("max_pool", _maxima, Rule(lambda g, x, y, slides: _INDICES(x, y, slides=slides)), replaceable=True)
 
 
 class _MaxCall(Call):

@@ -1,24 +1,16 @@
-"""What convolution and pooling share: their geometry, and how they are declared."""
+"""The geometry that convolution and pooling share."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
-from ndtensor._core.op import Rule
-from ndtensor._core.tensor import Tensor
-from ndtensor._ops.composite import Composite
 from ndtensor.backend import Key, Slide
 
 Ints: TypeAlias = Sequence[int]
 Pairs: TypeAlias = Sequence[tuple[int, int]]
 Slides: TypeAlias = tuple[Slide, ...]
-
-
-def with_kernel(name: str, composed: Callable[..., Tensor], *rules: Rule | None, linear: bool = False) -> Composite:
-    """An op that a backend may give a kernel. Otherwise ``composed`` computes it."""
-    return Composite(name, composed, *rules, holomorphic=linear, replaceable=True)
 
 
 def check_settings(name: str, shape: Ints, window: Ints, stride: Ints, dilation: Ints, *others: Sequence[Any]) -> None:
