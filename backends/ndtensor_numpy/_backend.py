@@ -181,10 +181,10 @@ class NumPyBackend(Backend):
         return asarray(np.count_nonzero(array), np.int64)
 
     def roll(self, array: Array, shift: tuple[int, ...], axis: tuple[int, ...]) -> Array:
-        for by, along in zip(shift, axis):
-            lead, cut = (slice(None),) * along, -by % (array.shape[along] or 1)
-            array = self.concat([array[*lead, cut:], array[*lead, :cut]], along)
-        return array
+        if len(axis) > 1:
+            return asarray(np.roll(array, shift, axis), order="C")
+        lead, cut = (slice(None),) * axis[0], -shift[0] % (array.shape[axis[0]] or 1)
+        return self.concat([array[*lead, cut:], array[*lead, :cut]], axis[0])
 
     def cumulative_sum(self, array: Array, axis: int) -> Array:
         if array.dtype in (np.float32, np.complex64):  # a float32 running total drifts
