@@ -1,6 +1,7 @@
 import contextlib
 import os
 import re
+from unittest import mock
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it on import
 
@@ -62,6 +63,13 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("--gpu"):
         config.hook.pytest_deselected(items=[item for item in items if not needs_a_gpu(item)])
         items[:] = filter(needs_a_gpu, items)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def environment():
+    """A Dask cluster leaves ``OMP_NUM_THREADS=1`` and more behind, which later tests' subprocesses would inherit."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture
