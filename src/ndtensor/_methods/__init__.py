@@ -26,6 +26,7 @@ from ndtensor._methods import (
     shapes,
     tracking,
 )
+from ndtensor._methods.attaching import attach
 from ndtensor._methods.pointwise_table import PointwiseMethods
 from ndtensor._methods.rebinding import rebinds
 from ndtensor._methods.structure_table import StructureMethods
@@ -273,8 +274,6 @@ class Methods(PointwiseMethods, StructureMethods):
 
 
 for _table in (PointwiseMethods, StructureMethods, Methods):
-    for _name, _member in vars(_table).items():
-        if callable(_member) or isinstance(_member, property):
-            setattr(Tensor, _name, _member)
+    attach(_table)
 for _name in absent.NAMES:
     setattr(Tensor, _name, absent.NotOffered(_name))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -21,13 +23,22 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 _add_in_place, _subtract_in_place = in_place(arithmetic.add), in_place(arithmetic.subtract)
 
 
+def _renamed(text: str, names: dict[str, str]) -> str:
+    """A docstring with other names in its code."""
+    parts = text.split("``")
+    parts[1::2] = [re.sub(r"\w+", lambda word: names.get(word[0], word[0]), code) for code in parts[1::2]]
+    return "``".join(parts)
+
+
 def by_name(function: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Arg(Operand, "other")], Tensor]:
     """The method for a function of two operands, which lets the second be given as ``other=``."""
 
     def method(x: Tensor, /, other: Operand) -> Tensor:
         return function(x, other)
 
-    method.__name__, method.__doc__ = function.__name__, function.__doc__
+    names = dict(zip(inspect.unwrap(function).__code__.co_varnames, ("x", "other")))
+    method.__name__ = function.__name__
+    method.__doc__ = _renamed(function.__doc__ or "", names)
     return method
 
 

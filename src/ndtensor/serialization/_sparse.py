@@ -24,7 +24,6 @@ class SparseTensor:
     """
 
     __module__ = "ndtensor.serialization"
-    is_sparse = property(lambda self: self.layout.name == "sparse_coo", doc="Whether the layout is COO.")
 
     def __init__(
         self, layout: devices.layout, parts: Sequence[Tensor], shape: Sequence[int], *, is_coalesced: bool = False
@@ -67,6 +66,11 @@ class SparseTensor:
     def layout(self) -> devices.layout:
         """``sparse_coo`` or ``sparse_csr``."""
         return self._layout
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the layout is ``sparse_coo``, as in PyTorch."""
+        return self._layout is devices.layout.sparse_coo
 
     @property
     def shape(self) -> tuple[int, ...]:
