@@ -116,6 +116,7 @@ class NumPyBackend(Backend):
     max_pool_indices = staticmethod(_pooling.max_pool_indices)
     sum_pool = staticmethod(_pooling.sum_pool)
     unpool = staticmethod(_pooling.unpool)
+    in_parts = staticmethod(_tiles.in_parts)
     index: Any = staticmethod(operator.getitem)
     exponentials = staticmethod(_softmax.exponentials)
     extent = staticmethod(_memory.extent)

@@ -7,6 +7,7 @@ busy pool, and nested or concurrent calls cannot deadlock.
 from __future__ import annotations
 
 import contextvars
+import functools
 import os
 import threading
 from collections import deque
@@ -70,6 +71,17 @@ def _forget_workers() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_workers)
+
+
+@functools.lru_cache(maxsize=256)
+def shares(length: int, count: int, head_start: int, grain: int) -> Sequence[slice]:
+    """``count`` parts of a range, cut at multiples of ``grain``. The first is longer, and ``run`` keeps it.
+
+    So the workers, which start late, still finish first, and the caller need not fall asleep and be woken.
+    """
+    head_start = min(head_start, length // (2 * count))
+    cuts = [(head_start + (length - head_start) * at // count) // grain * grain for at in range(1, count)]
+    return list(map(slice, [0, *cuts], [*cuts, length]))
 
 
 def run(task: Callable[[T], object], items: Sequence[T]) -> None:

@@ -6,16 +6,19 @@ BLAS's threads spin for a long while after each call, and would take the cores f
 from __future__ import annotations
 
 import math
+import operator
+from functools import partial
 
 import numpy as np
 
 from ndtensor.backend import Array, get_num_threads, one_blas_thread
 from ndtensor_numpy import _buffers, _pool
 
-_WAKES_BLAS = 1 << 18
+_WAKES_BLAS = 400_000
 """Below this many multiplications, BLAS stays on one thread anyway."""
 
 _SHARED_WORK = 1 << 23
+_HEAD_START = 3 << 19
 _NARROWEST = 48
 """Each block packs the other operand again, which fewer rows or columns do not repay."""
 
@@ -40,10 +43,10 @@ def matmul(x1: Array, x2: Array) -> Array:
     if is_stack:
         x1, x2 = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (x1, x2))
 
-    def multiply(block: int) -> None:
-        key = ..., slice(length * block // threads, length * (block + 1) // threads), *[slice(None)] * (-axis - 1)
-        np.matmul(x1 if axis == -1 else x1[key], x2 if axis == -2 else x2[key], out=out[key])
-
+    rest, calls = [slice(None)] * (-axis - 1), []
+    for part in _pool.shares(length, threads, length * _HEAD_START // work, 1 if is_stack else 4):
+        key = ..., part, *rest
+        calls.append(partial(np.matmul, x1 if axis == -1 else x1[key], x2 if axis == -2 else x2[key], out[key]))
     with one_blas_thread:
-        _pool.run(multiply, range(threads))
+        _pool.run(operator.call, calls)
     return out

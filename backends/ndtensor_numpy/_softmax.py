@@ -10,13 +10,19 @@ from ndtensor.backend import Array, Key
 from ndtensor_numpy import _buffers, _reductions, _tiles
 
 
+_LONGEST_ROW = 1 << 12
+"""Up to this length, the vector sums of ``einsum`` are as accurate as pairwise ones."""
+
+
 def exponentials(x: Array, axis: tuple[int, ...]) -> tuple[Array, Array, Array]:
     """``exp(x - peaks)``, the maxima over the axes, and the sums of the first over them."""
     total, powers = _reductions.kernel("sum", x.dtype), _buffers.empty(x.shape, x.dtype)
+    along_rows = axis == (x.ndim - 1,) and x.shape[-1] <= _LONGEST_ROW and x.size >= _LONGEST_ROW
 
     def of_part(part: Array, out: Array) -> tuple[Array, Array]:
         peaks = np.asarray(np.maximum.reduce(part, axis, keepdims=True))
-        return peaks, total(np.exp(np.subtract(part, peaks, out=out), out=out), axis, True)
+        np.exp(np.subtract(part, peaks, out=out), out=out)
+        return peaks, np.einsum("...i->...", out)[..., None] if along_rows else total(out, axis, True)
 
     if x.size < _tiles.LARGE // 2 or not axis or axis[0] == 0:
         return powers, *of_part(x, powers)
@@ -26,6 +32,6 @@ def exponentials(x: Array, axis: tuple[int, ...]) -> tuple[Array, Array, Array]:
         peaks[key], totals[key] = of_part(x[key], powers[key])
 
     lanes = x.shape[: axis[0]]
-    keys = _tiles.cut(lanes, x.size // math.prod(lanes), min(x.size // 2, _tiles.LARGE // 2))
+    keys = _tiles.cut(lanes, x.size // math.prod(lanes), min(x.size // 2, _tiles.LARGE))
     _tiles.run(fill, keys, [np.broadcast_to(peaks, x.shape)])
     return powers, peaks, totals

@@ -1,6 +1,7 @@
 """Elementwise work and copies, cut into tiles for the pool.
 
-Tiles depend on the shape alone, never on the thread count, so that results have the same bits for any count.
+Results have the same bits for any number of threads, because tiles depend on the shape alone. Flat memory may be
+cut by the thread count too, at whole pages, where no element moves between a vector loop and its scalar tail.
 """
 
 from __future__ import annotations
@@ -8,12 +9,14 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
-from ndtensor.backend import Array, Kernel, Key
+from ndtensor.backend import Array, Kernel, Key, get_num_threads
 from ndtensor_numpy import _buffers, _pool
 
 LARGE = 1 << 18
@@ -22,6 +25,9 @@ LARGE = 1 << 18
 _SMALLEST_TILE = 1 << 17
 _USUAL_TILE = 1 << 18  # each tile costs its thread a turn at the interpreter
 _LARGEST_TILE = 1 << 20
+_BRIEF = 1 << 22  # up to this much work, flat memory is cut once for each thread
+_HEAD_START = 1 << 17
+_PAGE = 4096
 _SHORT_BUFFER = 1024
 _TRANSPOSE_WIDTH = 128
 _CRITICAL_STRIDE = 1024
@@ -51,9 +57,45 @@ def memory_order(array: Array) -> list[int]:
     return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
 
 
+def _flattened(shape: tuple[int, ...], operands: Sequence[Array]) -> list[Any] | None:
+    """The operands as vectors and scalars, if each is a scalar or is contiguous and of this shape."""
+    flat = []
+    for x in operands:
+        if type(x) is ndarray and x.ndim:
+            if x.shape != shape or not x.flags.c_contiguous:
+                return None
+            x = x.ravel()
+        flat.append(x)
+    return flat
+
+
+def _fill_flat(function: Kernel, out: Array, operands: Sequence[Array], weight: int) -> None:
+    """One call for each thread, laid out first, so that the threads hardly meet at the interpreter."""
+    count, calls = min(get_num_threads(), out.size * weight // _SMALLEST_TILE or 1), []
+    for part in _pool.shares(out.size, count, _HEAD_START // weight, _PAGE):
+        call = [function]
+        for x in operands:
+            call.append(x[part] if type(x) is ndarray and x.ndim else x)
+        calls.append(functools.partial(*call, out=out[part]))
+    _pool.run(operator.call, calls)
+
+
+def in_parts(function: Callable[..., object], arrays: Sequence[Array]) -> None:
+    """Share out a function that makes several passes over arrays of one shape."""
+    size = arrays[0].size
+    if size < _SMALLEST_TILE or not (flat := _flattened(arrays[0].shape, arrays)):
+        function(*arrays)
+        return
+    parts = _pool.shares(size, min(get_num_threads(), 2 * size // _SMALLEST_TILE), _PAGE, _PAGE)
+    _pool.run(lambda part: function(*[x[part] for x in flat]), parts)
+
+
 def fill(function: Kernel, out: Array, operands: Sequence[Array], weight: int = 1) -> None:
     """Run ``function(*operands, out=out)`` tile by tile."""
     shape = out.shape
+    if out.size * weight <= _BRIEF and (flat := _flattened(shape, (out, *operands))):
+        _fill_flat(function, flat[0], flat[1:], weight)
+        return
     spread = [np.broadcast_to(x, shape) if getattr(x, "shape", ()) not in (shape, ()) else x for x in operands]
     whole = [(x, bool(getattr(x, "ndim", 0))) for x in spread]
 
@@ -75,6 +117,12 @@ def run(task: Callable[[Any], object], items: Sequence[Any], operands: Sequence[
 
 def apply(function: Kernel, dtype: np.dtype[Any], *operands: Array, weight: int = 1) -> Array:
     """A new array of ``function(*operands)``, laid out like its operands."""
+    first = operands[0] if getattr(operands[0], "ndim", 0) else operands[-1]
+    if type(first) is ndarray and LARGE <= first.size * weight <= _BRIEF:
+        if flat := _flattened(first.shape, operands):
+            out = _buffers.empty(first.shape, dtype)
+            _fill_flat(function, out.ravel(), flat, weight)
+            return out
     shape = np.broadcast(*operands).shape if len(operands) > 1 else operands[0].shape
     if math.prod(shape) * weight < LARGE:
         return np.asarray(function(*operands))

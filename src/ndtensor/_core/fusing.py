@@ -251,13 +251,22 @@ def fuse(function: Callable[P, R], /) -> Callable[P, R]:
 def update_fused(function: Callable[..., None], *tensors: Tensor, **numbers: Any) -> None:
     """Run a function that changes tensors of one shape and kind in place, as one pass over them.
 
-    It works on deferred copies, whose final formulas are then written over the originals.
+    It works on deferred copies, whose final formulas are then written over the originals. Small tensors lend it
+    their bare arrays, so it may use only operators and the functions of ``__array_namespace__()``.
     """
-    kind, shape, storages = tensors[0]._kind, tensors[0].shape, [x._storage for x in tensors if x._storage]
-    is_small = _small_size(tensors[:1]) < math.inf
-    plain = is_small or kind.backend.lazy or enabled.get() or len(set(storages)) < len(storages)
-    if plain or not all(x._kind is kind and x.shape == shape and kind.backend.is_writable(x._data) for x in tensors):
+    kind, arrays = tensors[0]._kind, [x._data for x in tensors]
+    shape, backend, storages = arrays[0].shape, kind.backend, [x._storage for x in tensors if x._storage]
+    is_small = arrays[0].size < (backend.fusing_size or math.inf)
+    plain = backend.lazy or enabled.get() or len(set(storages)) < len(storages) or (is_small and not kind.direct_size)
+    for x, data in zip(tensors, arrays):
+        plain = plain or x._kind is not kind or data.shape != shape or not backend.is_writable(data)
+    if plain:
         function(*tensors, **numbers)
+        return
+    if is_small:
+        for x in tensors:
+            before_write(x)
+        backend.in_parts(functools.partial(function, **numbers), arrays)
         return
     group = Group()
     starts = [Value(group, "input", (), kind, kind, shape, {}) for _ in tensors]
@@ -274,4 +283,4 @@ def update_fused(function: Callable[..., None], *tensors: Tensor, **numbers: Any
         compute_into(*zip(*formulas))
     for x, copy, value in changed:
         if value is None:
-            kind.backend.write(x._data, (...,), copy._data)
+            backend.write(x._data, (...,), copy._data)

@@ -59,12 +59,15 @@ class Rule:
     ``gradient`` maps the result's gradient to the operand's; the engine undoes broadcasting and promotion.
     ``reach`` maps the result's mask to one that broadcasts to that gradient; without it the mask is dropped.
     ``picks``, for a selecting op, gives the elements of the operand that the result took, or ``False`` for none.
+    A rule that ``cancels`` uses ``reached`` itself to leave zeros outside its reach.
     """
 
-    __slots__ = ("formula", "gradient", "names", "picks", "reach", "scales")
+    __slots__ = ("cancels", "formula", "gradient", "names", "picks", "reach", "scales")
 
-    def __init__(self, gradient: Formula, *, reach: Formula | None = None, picks: Formula | None = None) -> None:
-        self.formula, self.gradient = gradient, _bind(gradient)
+    def __init__(
+        self, gradient: Formula, *, reach: Formula | None = None, picks: Formula | None = None, cancels: bool = False
+    ) -> None:
+        self.formula, self.gradient, self.cancels = gradient, _bind(gradient), cancels
         self.reach = SAME_REACH if reach is unchanged else reach and _bind(reach)
         self.picks = picks and functools.partial(_pick, picks, _names(picks, 0))
         self.names = {*_names(gradient), *_names(reach), *_names(picks, 0)}
@@ -256,8 +259,8 @@ class Call(Node):
     def _mask(
         self, rule: Rule, saved: dict[str, Any], part: Tensor, reached: Tensor | None, edge: Node
     ) -> tuple[Tensor, Tensor | None]:
-        mask = None
-        if reached is not None and rule.reach is not None and (rule.scales or edge.edges):
+        mask, clears = None, rule.scales and (not rule.cancels or enabled.get())
+        if reached is not None and rule.reach is not None and (clears or edge.edges):
             if rule.reach is SAME_REACH:
                 mask = reached
             else:
@@ -268,7 +271,7 @@ class Call(Node):
             picked = blank("zeros", part._kind.place.of(bool_), ()) if picked is False else picked
             mask = picked if mask is None else mask & picked
             return part.where(mask, 0.0), mask
-        return (zero_unreached(part, mask) if rule.scales and mask is not None else part), mask
+        return (zero_unreached(part, mask) if clears and mask is not None else part), mask
 
 
 class _JointCall(Joint):

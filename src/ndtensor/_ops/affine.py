@@ -40,8 +40,8 @@ def _by_weight(g: Tensor, x1: Tensor, reached: Tensor | None) -> Tensor:
 _AFFINE = Composite(
     "linear",
     _affine,
-    Rule(_by_input, reach=lambda mask: mask.any(axis=-1, keepdims=True)),
-    Rule(_by_weight, reach=lambda mask: columns(mask).mT),
+    Rule(_by_input, reach=lambda mask: mask.any(axis=-1, keepdims=True), cancels=True),
+    Rule(_by_weight, reach=lambda mask: columns(mask).mT, cancels=True),
     moves(unchanged),
     holomorphic=True,
 )

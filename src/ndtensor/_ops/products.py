@@ -55,8 +55,8 @@ def columns(mask: Tensor) -> Tensor:
 
 _MATMUL = Op(
     "matmul",
-    Rule(lambda g, x2, reached: times_transpose(g, x2, reached), reach=_rows),
-    Rule(_matmul_by_right, reach=columns),
+    Rule(lambda g, x2, reached: times_transpose(g, x2, reached), reach=_rows, cancels=True),
+    Rule(_matmul_by_right, reach=columns, cancels=True),
     holomorphic=True,
 )
 _VECDOT = Op(

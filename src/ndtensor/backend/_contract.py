@@ -78,6 +78,13 @@ class Backend(abc.ABC):
         """
         return 0
 
+    def in_parts(self, function: Callable[..., object], arrays: Sequence[Array]) -> None:
+        """Call a function that changes arrays of one shape element by element, on them whole or on matching parts.
+
+        It is used only for dtypes that have a ``direct_size``.
+        """
+        function(*arrays)
+
     # Devices and transfer
 
     def device_indices(self) -> tuple[int | None, ...]:

@@ -1,11 +1,23 @@
 """The optimizers' updates. Each takes real tensors of one shape and dtype, then numbers, and works in place.
 
-``p`` is the parameter and ``g`` its gradient, which is never written.
+``p`` is the parameter and ``g`` its gradient, which is never written. They may be a backend's own arrays.
 """
 
 from __future__ import annotations
 
-from ndtensor import Tensor, sqrt
+from ndtensor import Tensor
+
+
+def _sqrt(x: Tensor) -> Tensor:
+    root: Tensor = x.__array_namespace__().sqrt(x)
+    return root
+
+
+def _raise_to(peak: Tensor, x: Tensor) -> None:
+    if isinstance(peak, Tensor):
+        peak.clamp_min_(x)
+    else:
+        peak[...] = peak.__array_namespace__().maximum(peak, x)
 
 
 def descend(p: Tensor, g: Tensor, *, lr: float) -> None:
@@ -37,7 +49,7 @@ def _average_square(mean: Tensor, x: Tensor, keep: float) -> None:
 
 
 def _scaled_step(p: Tensor, direction: Tensor, square: Tensor, lr: float, eps: float) -> None:
-    size = sqrt(square)
+    size = _sqrt(square)
     size += eps
     change = direction / size
     change *= lr
@@ -56,7 +68,7 @@ def amsgrad(
 ) -> None:
     _average(m, g, beta1)
     _average_square(v, g, beta2)
-    peak.clamp_min_(v)
+    _raise_to(peak, v)
     _scaled_step(p, m, peak, lr, eps)
 
 
@@ -77,7 +89,7 @@ def nadam(
 def adamax(p: Tensor, g: Tensor, m: Tensor, peak: Tensor, *, lr: float, beta1: float, beta2: float, eps: float) -> None:
     _average(m, g, beta1)
     peak *= beta2
-    peak.clamp_min_(abs(g) + eps)
+    _raise_to(peak, abs(g) + eps)
     p -= m / peak * lr
 
 
@@ -88,7 +100,7 @@ def adagrad(p: Tensor, g: Tensor, total: Tensor, *, lr: float, eps: float) -> No
 
 def adadelta(p: Tensor, g: Tensor, v: Tensor, moves: Tensor, *, lr: float, rho: float, eps: float) -> None:
     _average_square(v, g, rho)
-    change = sqrt(moves + eps) / sqrt(v + eps) * g
+    change = _sqrt(moves + eps) / _sqrt(v + eps) * g
     _average_square(moves, change, rho)
     p -= change * lr
 
@@ -102,6 +114,6 @@ def rmsprop(
         _average(more[0], g, alpha)
         v = v - more[0] * more[0]
     if momentum:
-        heavy_ball(p, g / (sqrt(v) + eps), more[-1], lr=lr, momentum=momentum, gain=1)
+        heavy_ball(p, g / (_sqrt(v) + eps), more[-1], lr=lr, momentum=momentum, gain=1)
     else:
         _scaled_step(p, g, v, lr, eps)
