@@ -9,7 +9,6 @@ import numpy as np
 from ndtensor.backend import Array, Key
 from ndtensor_numpy import _buffers, _reductions, _tiles
 
-
 _LONGEST_ROW = 1 << 12
 """Up to this length, the vector sums of ``einsum`` are as accurate as pairwise ones."""
 

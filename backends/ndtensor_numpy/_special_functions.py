@@ -64,8 +64,11 @@ def kernel(name: str, dtype: np.dtype[Any]) -> Kernel:
         return out
 
     def call(*operands: Array) -> Array:
-        if math.prod([x.size for x in operands]) < _tiles.LARGE:
-            return tile(*operands)
-        return _tiles.apply(tile, dtype, *operands)
+        size = 1  # a bound on the broadcast size
+        for x in operands:
+            size *= x.size
+        if direct and size < _shortcuts.WORTHWHILE:
+            return np.asarray(function(*operands), dtype)
+        return tile(*operands) if size < _tiles.LARGE else _tiles.apply(tile, dtype, *operands)
 
     return call

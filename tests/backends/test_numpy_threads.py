@@ -58,6 +58,28 @@ def test_reductions_are_accurate_and_the_same_for_any_thread_count(array, thread
         np.testing.assert_array_equal(xp.sum(x > 0, axis=axes), (array > 0).sum(axes), strict=True)
 
 
+@pytest.mark.parametrize("dtype", [xp.float32, xp.complex64])
+def test_flat_memory_has_the_same_bits_however_it_is_shared_out(dtype, threads):
+    x = xp.asarray((CUBE + 1j * CUBE[::-1] if dtype == xp.complex64 else CUBE).astype(dtype))
+    y, found = xp.flip(x).contiguous(), set()
+    for count in (1, 2, 3, 5):
+        threads(count)
+        found.add(tuple(each.numpy().tobytes() for each in (x * y, x / y, xp.exp(x), xp.abs(x), x.clone().mul_(y))))
+    assert len(found) == 1
+
+
+def test_an_optimizer_on_shared_out_parts_keeps_saved_values_and_matches_the_formula(threads):
+    from ndtensor.torch.optim import SGD
+
+    threads(3)
+    weight = xp.asarray(CUBE[:30], requires_grad=True)
+    later = xp.sum(weight * weight)
+    weight.grad = xp.asarray(CUBE[30:60])
+    SGD([weight], lr=0.25).step()
+    np.testing.assert_array_equal(weight.detach().numpy(), CUBE[:30] - CUBE[30:60] * 0.25)
+    np.testing.assert_array_equal(xp.autograd.grad(later, weight)[0].numpy(), 2 * CUBE[:30])
+
+
 def test_errstate_reaches_the_workers_and_a_failed_update_changes_nothing(threads):
     threads(4)
     x, divisor = xp.ones(2_000_000), xp.ones(2_000_000)

@@ -64,7 +64,7 @@ class ElementwiseCall(Call):
             (fused_backward if is_large and self.op.holds else Call.backward)(self, flow, run)
             return
         needed, flows, free, as_array = run.needed, run.flows, not run.retain, kind.backend.wrap
-        reached = flow.reached
+        reached, tainted = flow.reached, False  # outside `reached`, `g` may hold NaN until it leaves the lane
         while True:
             saved, following, at = node.saved, None, -1
             if saved is None:
@@ -83,25 +83,26 @@ class ElementwiseCall(Call):
                     part = formula(g, x._data if isinstance(x, Tensor) else x)
                 else:
                     part = formula(g, *[getattr(saved[name], "_data", saved[name]) for name in names])
-                if reached is not None and formula is not None:
+                total = flows.get(edge.order) if (alike := edge.kind is kind and edge.shape == shape) else None
+                if alike and total is None and edge.order == node.order + 1 and following is None:
+                    following, carried = edge, part  # no other user of it can be waiting
+                    continue
+                if reached is not None and (tainted or part is not g):
                     part = kind.kernels["zero_unreached"](as_array(part)[0], reached._data)
-                if edge.kind is kind and edge.shape == shape:
-                    total = flows.get(edge.order)
-                    if total is not None:
-                        covered = total.reached is None or total.reached is reached
-                        if covered and total.owned and total.value._storage is None:
-                            total.value._data += part
-                            continue
-                    elif edge.order == node.order + 1 and following is None:  # so no other user of it is waiting
-                        following, carried = edge, part
+                if total is not None and total.owned and total.value._storage is None:
+                    if total.reached is None or total.reached is reached:
+                        total.value._data += part
                         continue
                 run.send(edge, wrap(as_array(part)[0], kind), reached, part is not g)
             if following is None:
                 return
+            tainted = reached is not None and (tainted or carried is not g)
             if type(following) is ElementwiseCall and not following.hooks and following.order not in flows:
                 rules = following.op.lowered[kind]
                 if rules is not None and (run.targets is None or following not in run.targets):
                     node, g = following, carried
                     continue
+            if tainted and reached is not None:
+                carried = kind.kernels["zero_unreached"](as_array(carried)[0], reached._data)
             run.send(following, wrap(as_array(carried)[0], kind), reached, carried is not g)
             return

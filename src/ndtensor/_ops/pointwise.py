@@ -8,13 +8,16 @@ import math
 from ndtensor._core import checks, dtypes
 from ndtensor._core.convert import Operand, as_tensor, as_tensors
 from ndtensor._core.elementwise import elementwise
+from ndtensor._core.op import Rule, unchanged
 from ndtensor._core.operands import COPY, FLOATING, ORDERED, REAL_FLOATING, REAL_NUMERIC, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops import arithmetic
 from ndtensor._ops.arithmetic import maximum, minimum
+from ndtensor._ops.composite import Composite
 from ndtensor._ops.searching import where
+from ndtensor._ops.special.declare import series
 from ndtensor._ops.statistical import widened
-from ndtensor._ops.transcendental import atan2, sin
+from ndtensor._ops.transcendental import atan2, cos, sin
 
 
 @elementwise(REAL_FLOATING, lambda g, y: g / (3 * y * y))
@@ -55,16 +58,26 @@ def heaviside(x1: Operand, x2: Operand, /) -> Tensor:
     return where(x == 0, middle, (x.sign() + 1) / 2)
 
 
+def _sinc(x: Tensor) -> Tensor:
+    turn = where(x == 0, 1e-20, x * math.pi)
+    return sin(turn) / turn
+
+
+def _sinc_rule(g: Tensor, x: Tensor) -> Tensor:
+    turn = x * math.pi
+    small = turn.detach().abs() < 0.25  # the quotient and its derivatives cancel there, and the series' do not
+    near, far = where(small, turn, 0.0), where(small, 1.0, turn)
+    return g * math.pi * where(small, near * series(near * near, _SINC_SLOPE), (cos(far) - sin(far) / far) / far)
+
+
+_SINC_SLOPE = [(-1) ** k * 2 * k / math.factorial(2 * k + 1) for k in range(1, 8)]
+_SINC = Composite("sinc", _sinc, Rule(_sinc_rule, reach=unchanged), holomorphic=True)
+
+
 def sinc(x: Tensor, /) -> Tensor:
     """``sin(pi * x) / (pi * x)``, and 1 at 0."""
     x = as_tensor(x, "sinc", FLOATING)
-    turn = widened(x) * math.pi
-    small = turn.detach().abs() < 0.25  # the quotient's derivatives cancel there, and the series' do not
-    wide, square = where(small, 1.0, turn), where(small, turn, 0.0) ** 2
-    series = 1 - square / 156
-    for divisor in (110, 72, 42, 20, 6):
-        series = 1 - square / divisor * series
-    return cast(where(small, series, sin(wide) / wide), x.dtype)
+    return cast(_SINC(widened(x)), x.dtype)
 
 
 def deg2rad(x: Tensor, /) -> Tensor:
