@@ -4,7 +4,7 @@ EXAMPLES ?= 100
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test lint test-torch test-gpu test-install fuzz-views fuzz-files conformance conformance-libraries bench
+.PHONY: demo test lint docs test-torch test-gpu test-install fuzz-views fuzz-files conformance conformance-libraries bench
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/ridge_penalties.py
@@ -17,6 +17,9 @@ lint: $(VENV)/.ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.ready
+	$(BIN)/python docs/_site/build.py
 
 test-torch: $(VENV)/.torch
 	$(BIN)/python -m pytest -q -n auto -m torch
