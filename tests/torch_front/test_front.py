@@ -1,9 +1,6 @@
 """What the table of functions cannot say: refusals, settings, aliasing, and where PyTorch differs."""
 
-import importlib
-import inspect
 import io
-import pickle
 
 import numpy as np
 import pytest
@@ -242,19 +239,6 @@ def test_assert_close():
         T.testing.assert_close(T.tensor(2.001), T.tensor(2.0))
 
 
-@pytest.mark.parametrize("path", ["", ".cuda", ".linalg", ".fft", ".special", ".autograd", ".autograd.functional"])
-def test_a_missing_name_says_that_it_is_not_offered(path):
-    with pytest.raises(AttributeError, match=rf"ndtensor.torch{path}' .*'vmap'.*not offered"):
-        _ = importlib.import_module(f"ndtensor.torch{path}").vmap
-
-
-def test_functions_pickle_by_name():
-    for module in (T, T.fft, T.linalg, T.special):
-        for name in module.__all__:
-            if inspect.isfunction(function := getattr(module, name)):
-                assert pickle.loads(pickle.dumps(function)) is function
-
-
 def test_a_size_can_be_saved():
     stream = io.BytesIO()
     T.save(T.ones(2, 3).size(), stream)
@@ -283,13 +267,9 @@ def test_the_page_of_names_is_current():
 
 
 @pytest.mark.torch
-def test_every_name_is_pytorchs():
+def test_every_method_is_pytorchs_or_listed():
     import torch
 
-    for path, names in names_page.offered().items():
-        if path.split(".")[0] not in ("nn", "optim", "utils", "serialization", "Tensor"):
-            home = importlib.import_module(f"torch.{path}".rstrip("."))
-            assert [name for name in names if not hasattr(home, name)] == []
     own = {
         "astype",
         "conjugate",

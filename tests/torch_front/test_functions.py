@@ -181,7 +181,7 @@ def test_every_function_has_a_row():
         for module in [importlib.import_module(f"ndtensor.torch.{path}".rstrip("."))]
         for name in module.__all__
         if callable(found := getattr(module, name))
-        and not any(found is getattr(home, name, None) for home in (xp, xp.cuda))  # these are tested there
+        and not any(found is getattr(home, name, None) for home in (xp, xp.cuda, front.nn.functional))  # tested there
         and not (path == "random" and name in front.__all__)
     }
     assert offered - covered == set()

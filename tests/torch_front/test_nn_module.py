@@ -3,6 +3,7 @@
 import copy
 import importlib
 import pickle
+import signal
 from collections import OrderedDict
 
 import pytest
@@ -329,3 +330,43 @@ def test_data_parallel_runs_on_one_gpu(gpu):
     assert out["devices"] == [gpu] and out["x"][0].device == "cpu"
     with pytest.raises(ValueError, match="one GPU"):
         ours.nn.DataParallel(net, [0, 1])
+
+
+def two_layers_and_other_weights():
+    model, other = (ours.nn.Sequential(ours.nn.Linear(2, 2), ours.nn.Linear(2, 2)) for _ in range(2))
+    return model, other.state_dict()
+
+
+def values_of(state):
+    return {key: x.tolist() for key, x in state.items()}
+
+
+@pytest.mark.parametrize("assign", [False, True])
+@pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
+def test_a_load_that_a_hook_stops_changes_nothing(error, assign):
+    def refuse(*_):
+        raise error
+
+    model, state = two_layers_and_other_weights()
+    before = values_of(model.state_dict())
+    model[1].register_load_state_dict_pre_hook(refuse)
+    with pytest.raises(error):
+        model.load_state_dict(state, assign=assign)
+    assert values_of(model.state_dict()) == before
+
+
+def test_a_load_into_a_read_only_tensor_changes_nothing():
+    model, state = two_layers_and_other_weights()
+    model[1].bias = ours.nn.Parameter(model[1].bias.new_zeros(1).expand(2))
+    before = values_of(model.state_dict())
+    with pytest.raises(RuntimeError, match=r"cannot load 1\.bias"):
+        model.load_state_dict(state)
+    assert values_of(model.state_dict()) == before
+
+
+def test_ctrl_c_waits_for_a_load():
+    model, state = two_layers_and_other_weights()
+    model[1].register_load_state_dict_pre_hook(lambda *_: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        model.load_state_dict(state)
+    assert values_of(model.state_dict()) == values_of(state)

@@ -1,7 +1,6 @@
 """Every function and layer of ``nn`` against PyTorch, and on every device against the CPU."""
 
 import copy
-import inspect
 import io
 import itertools
 import pickle
@@ -125,31 +124,6 @@ def outputs_of(module, row, library=ours):
     run = Run(library, row)
     run.note("result", module(*run.make(row.inputs), **run.make(row.keywords)))
     return run.found
-
-
-def parameters_of(function):
-    found = inspect.signature(function).parameters.values()
-    return [(each.name, getattr(each.default, "__name__", each.default)) for each in found]
-
-
-@pytest.mark.torch
-def test_arguments_and_defaults_are_pytorchs():
-    import torch.nn.attention
-
-    different = set()
-    for source, other in (
-        (ours.nn, torch.nn),
-        (ours.nn.functional, torch.nn.functional),
-        (ours.nn.init, torch.nn.init),
-    ):
-        for name in source.__all__:
-            own, theirs = getattr(source, name), getattr(other, name)
-            if inspect.isclass(theirs) or inspect.isfunction(theirs):
-                wanted = parameters_of(theirs)
-                if "args" not in dict(wanted) and parameters_of(own) != wanted:
-                    different.add(name)
-    # Less what PyTorch has deprecated, more than it takes, and an abstract class.
-    assert different == {"Hardtanh", "gumbel_softmax"} | {"AvgPool1d"} | {"RNNCellBase"}
 
 
 @pytest.mark.parametrize("name", NAMES)

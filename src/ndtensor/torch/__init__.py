@@ -42,7 +42,7 @@ from ndtensor._core.size import Size
 from ndtensor._methods import sampling as _generators
 from ndtensor._methods.defaults import get_default_dtype, memory_format, set_default_dtype
 from ndtensor._methods.sampling import Generator
-from ndtensor.torch import _front, autograd, backends, cuda, fft, linalg, random, special
+from ndtensor.torch import _offer, random
 from ndtensor.torch._algebra import *
 from ndtensor.torch._creation import *
 from ndtensor.torch._pointwise import *
@@ -56,7 +56,6 @@ from ndtensor.torch._version import Version as _Version
 from ndtensor.torch.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 
 __version__ = _Version("2.13.0+ndtensor")  # the PyTorch whose names and meanings these are
-_front.publish(globals())
 
 bool = _dtypes.bool_
 short, int, long = int16, int32, int64
@@ -69,9 +68,15 @@ default_generator = _generators.default_generator()
 newaxis = None
 
 if _typing.TYPE_CHECKING:
+    from ndtensor.torch import autograd as autograd
+    from ndtensor.torch import backends as backends
+    from ndtensor.torch import cuda as cuda
+    from ndtensor.torch import fft as fft
+    from ndtensor.torch import linalg as linalg
     from ndtensor.torch import nn as nn
     from ndtensor.torch import optim as optim
     from ndtensor.torch import serialization as serialization
+    from ndtensor.torch import special as special
     from ndtensor.torch import testing as testing
     from ndtensor.torch import utils as utils
     from ndtensor.torch.nn.functional import celu as celu
@@ -88,19 +93,24 @@ if _typing.TYPE_CHECKING:
     bfloat16: _dtypes.DType
 else:
     # These load on first use, as does bfloat16.
-    _SUBMODULES = ("nn", "optim", "serialization", "testing", "utils")
+    _SUBMODULES = (
+        "autograd", "backends", "cuda", "fft", "linalg", "nn", "optim", "serialization", "special", "testing", "utils",
+    )  # fmt: skip
     _BORROWED = dict.fromkeys(("load", "save"), "serialization") | dict.fromkeys(
         ("celu", "conv1d", "conv2d", "conv_transpose2d", "cosine_similarity", "pairwise_distance", "prelu", "selu"),
         "nn.functional",
     )
-    __all__ = [name for name in globals() if not name.startswith("_")]
+    __all__ = sorted({*(name for name in globals() if not name.startswith("_")), *_SUBMODULES, *_BORROWED})
 
     def __getattr__(name):
         if name in _SUBMODULES:
             return _importlib.import_module(f"{__name__}.{name}")
         if name in _BORROWED:
             return getattr(_importlib.import_module(f"{__name__}.{_BORROWED[name]}"), name)
-        return _dtypes.bfloat16() if name == "bfloat16" else _front.not_offered(__name__, name)
+        return _dtypes.bfloat16() if name == "bfloat16" else _offer.not_offered(__name__, name)
 
     def __dir__():
-        return [*globals(), *_SUBMODULES, *_BORROWED, "bfloat16"]
+        return {*globals(), *__all__, "bfloat16"}
+
+
+_offer.offer(globals())

@@ -11,7 +11,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._methods.algebra import vector_norm
 from ndtensor._ops import einstein, elimination, products
 from ndtensor._ops.arithmetic import root
-from ndtensor.torch._front import unary, with_out
+from ndtensor.torch._front import plain, unary, with_out
 
 __all__ = [
     "addbmm", "addmm", "addmv", "addr", "baddbmm", "bmm", "cdist", "cholesky", "cholesky_inverse", "cholesky_solve",
@@ -35,14 +35,14 @@ mm = unary(Tensor.mm)
 mv = unary(Tensor.mv)
 outer = ger = unary(Tensor.outer)
 renorm = unary(Tensor.renorm)
-trace = unary(Tensor.trace)
+trace = plain(Tensor.trace)
 vdot = unary(Tensor.vdot)
 cholesky = unary(Tensor.cholesky, floats=True)
-det = unary(Tensor.det, floats=True)
+det = plain(Tensor.det, floats=True)
 inverse = unary(Tensor.inverse, floats=True)
-logdet = unary(Tensor.logdet, floats=True)
-matrix_exp = unary(Tensor.matrix_exp, floats=True)
-pinverse = unary(Tensor.pinverse, floats=True)
+logdet = plain(Tensor.logdet, floats=True)
+matrix_exp = plain(Tensor.matrix_exp, floats=True)
+pinverse = plain(Tensor.pinverse, floats=True)
 qr = unary(Tensor.qr, floats=True)
 slogdet = unary(Tensor.slogdet, floats=True)
 svd = unary(Tensor.svd, floats=True)

@@ -128,7 +128,9 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None, device: DeviceLike | No
 def from_numpy(ndarray: np.ndarray[Any, Any], /) -> Tensor:
     """A CPU tensor on the memory of a NumPy array."""
     if not isinstance(ndarray, np.ndarray):
-        raise TypeError(f"from_numpy: needs a NumPy array, got a {type(ndarray).__name__}; use torch.tensor")
+        raise TypeError(
+            f"from_numpy: needs a NumPy array, got a {type(ndarray).__name__}; convert it with torch.tensor"
+        )
     return _asarray(ndarray, device="cpu", copy=False)
 
 

@@ -1,13 +1,19 @@
-"""What turns a method into a function of ``ndtensor.torch``: ``out=``, and PyTorch's result dtypes."""
+"""What turns a method into a function of ``ndtensor.torch``: ``out=``, and PyTorch's result dtypes.
+
+A front has the static type of what it wraps, so that an editor shows that signature and docstring. Python's types
+cannot add a keyword, so ``out`` shows only at run time.
+"""
 
 from __future__ import annotations
 
-import functools
+import inspect
+import re
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from inspect import Parameter
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ndtensor._core import dtypes
-from ndtensor._core.convert import as_operand, as_tensor
+from ndtensor._core.convert import Operand, as_operand, as_tensor
 from ndtensor._core.dtypes import BOOL, COMPLEX, REAL, SCALAR_CATEGORY, DType
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
@@ -15,21 +21,19 @@ from ndtensor._methods.defaults import default_for, get_default_dtype
 from ndtensor._methods.formulas import respelled
 from ndtensor._ops.regions import check_writable
 
+F = TypeVar("F", bound=Callable[..., Any])
+P = ParamSpec("P")
 R = TypeVar("R")
 
-
-def not_offered(module: str, name: str) -> NoReturn:
-    """The body of a module's ``__getattr__``."""
-    raise AttributeError(
-        f"module {module!r} has no attribute {name!r}: if PyTorch has this name, it is not offered here. "
-        "docs/torch-names.md lists what is"
-    )
+_OUT = Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation="Tensor | tuple[Tensor, ...] | None")
+_WORD = re.compile(r"\w+")
 
 
-def store(name: str, result: Any, out: Any) -> Any:
+def store(name: str, result: R, out: Any) -> R:
     """Copy a result into ``out``, or raise and leave ``out`` as it was. An empty ``out`` takes the result's shape."""
     single = isinstance(result, Tensor)
-    results, targets = ((result,), (out,)) if single else (result, out)
+    results: Any = (result,) if single else result
+    targets = (out,) if single else out
     if not (
         isinstance(targets, tuple | list)
         and len(targets) == len(results)
@@ -48,33 +52,39 @@ def store(name: str, result: Any, out: Any) -> Any:
         if value.shape != target.shape:
             target.data = target.new_empty(value.shape)
         target.copy_(value)
-    return out if single else getattr(result, "_make", tuple)(targets)
+    stored: R = out if single else getattr(result, "_make", tuple)(targets)  # type: ignore[assignment]
+    return stored
 
 
-def _named(front: Callable[..., R], function: Callable[..., Any]) -> Callable[..., R]:
-    return functools.update_wrapper(front, function, ("__name__", "__doc__"), ())
+def _is_numpys(parameter: Parameter) -> bool:
+    """Whether a method has this keyword for NumPy's sake. A front never passes it on."""
+    return parameter.kind is Parameter.KEYWORD_ONLY and parameter.name in ("axis", "keepdims", "out")
 
 
-def publish(namespace: dict[str, Any]) -> None:
-    """Give the fronts of a module their public names, for messages and so that they pickle by name."""
-    for name, front in namespace.items():
-        if (
-            getattr(front, "__module__", None) == __name__
-            and not name.startswith("_")
-            and hasattr(front, "__wrapped__")
-        ):
-            front.__name__ = front.__qualname__ = name
-            front.__module__ = namespace["__name__"]
+def described(front: Callable[..., Any], function: Callable[..., Any], *names: str, out: bool = True) -> Any:
+    """``front`` with the name, docstring and signature of ``function``, whose first parameters it calls ``names``."""
+    signature = inspect.signature(function)
+    parameters = [each for each in signature.parameters.values() if not _is_numpys(each)]
+    renamed = {each.name: name for each, name in zip(parameters, names) if each.name != name}
+    for at, name in enumerate(names):
+        parameters[at] = parameters[at].replace(name=name, kind=Parameter.POSITIONAL_OR_KEYWORD)
+    if out:
+        parameters.insert(len(parameters) - (parameters[-1].kind is Parameter.VAR_KEYWORD), _OUT)
+    parts = (function.__doc__ or "").split("``")
+    parts[1::2] = [_WORD.sub(lambda word: renamed.get(word[0], word[0]), code) for code in parts[1::2]]
+    front.__name__, front.__doc__ = function.__name__, "``".join(parts)
+    vars(front).update(__wrapped__=function, __signature__=signature.replace(parameters=parameters))
+    return front
 
 
-def with_out(function: Callable[..., R]) -> Callable[..., R]:
+def with_out(function: F) -> F:
     """``function``, taking ``out=`` too."""
 
     def front(*args: Any, out: Any = None, **options: Any) -> Any:
         result = function(*args, **respelled(options)) if options else function(*args)
         return result if out is None else store(front.__name__, result, out)
 
-    return _named(front, function)
+    return described(front, function)  # type: ignore[no-any-return]
 
 
 def floating(x: Any, name: str) -> Tensor:
@@ -83,18 +93,35 @@ def floating(x: Any, name: str) -> Tensor:
     return tensor if tensor._kind.floating else cast(tensor, get_default_dtype())
 
 
-def unary(function: Callable[..., R], floats: bool = False) -> Callable[..., R]:
+def _not_a_tensor(name: str, given: object) -> TypeError:
+    return TypeError(f"{name}: needs a tensor, got a {type(given).__name__}; convert it with torch.tensor")
+
+
+def plain(function: F, floats: bool = False) -> F:
     """The front of a function of one tensor. With ``floats``, it computes integers in the default dtype."""
+
+    def front(input: Any, *args: Any, **options: Any) -> Any:
+        if not isinstance(input, Tensor):
+            raise _not_a_tensor(front.__name__, input)
+        if floats and not input._kind.floating:
+            input = cast(input, get_default_dtype())
+        return function(input, *args, **respelled(options)) if options else function(input, *args)
+
+    return described(front, function, "input", out=False)  # type: ignore[no-any-return]
+
+
+def unary(function: F, floats: bool = False) -> F:
+    """``plain``, taking ``out=`` too."""
 
     def front(input: Any, *args: Any, out: Any = None, **options: Any) -> Any:
         if not isinstance(input, Tensor):
-            raise TypeError(f"{front.__name__}: needs a tensor, got a {type(input).__name__}; use torch.tensor")
+            raise _not_a_tensor(front.__name__, input)
         if floats and not input._kind.floating and options.get("dtype") is None:
             input = cast(input, get_default_dtype())
-        result = function(input, *args, **respelled(options)) if args or options else function(input)
+        result = function(input, *args, **respelled(options)) if options else function(input, *args)
         return result if out is None else store(front.__name__, result, out)
 
-    return _named(front, function)
+    return described(front, function, "input")  # type: ignore[no-any-return]
 
 
 def common_dtype(name: str, *operands: Any) -> DType:
@@ -125,9 +152,12 @@ def promoted(name: str, *operands: Any, floats: bool = False) -> list[Any]:
     return [cast(x, dtype) if isinstance(x, Tensor) else x for x in found]
 
 
-def binary(function: Callable[..., R], floats: bool = False, second: str = "other") -> Callable[..., R]:
+def binary(
+    function: Callable[Concatenate[Any, P], R], floats: bool = False, second: str = "other"
+) -> Callable[Concatenate[Operand, P], R]:
     """The front of an elementwise function of two operands, the second of which is called ``second``."""
     least = REAL if floats else BOOL
+    call: Callable[..., R] = function
 
     def front(input: Any, other: Any = None, *args: Any, out: Any = None, **options: Any) -> Any:
         if other is None and (other := options.pop(second, None)) is None:
@@ -143,7 +173,7 @@ def binary(function: Callable[..., R], floats: bool = False, second: str = "othe
             )
         ):
             input, other = promoted(front.__name__, input, other, floats=floats)
-        result = function(input, other, *args, **options) if args or options else function(input, other)
+        result = call(input, other, *args, **options) if args or options else call(input, other)
         return result if out is None else store(front.__name__, result, out)
 
-    return _named(front, function)
+    return described(front, function, "input", second)  # type: ignore[no-any-return]

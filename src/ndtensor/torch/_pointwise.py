@@ -8,9 +8,10 @@ from ndtensor._core import dtypes
 from ndtensor._core.convert import Operand
 from ndtensor._core.dtypes import Scalar
 from ndtensor._core.tensor import Tensor
+from ndtensor._methods import pointwise
 from ndtensor._methods.pointwise import Rounding
 from ndtensor._ops import searching, sets, views
-from ndtensor.torch._front import binary, floating, promoted, unary, with_out
+from ndtensor.torch._front import binary, floating, plain, promoted, unary, with_out
 
 __all__ = [
     "abs", "abs_", "absolute", "acos", "acosh", "add", "addcdiv", "addcmul", "allclose", "angle", "arccos", "arccosh",
@@ -34,17 +35,17 @@ __all__ = [
 abs = absolute = unary(Tensor.abs)
 bitwise_not = unary(Tensor.bitwise_not)
 ceil = unary(Tensor.ceil)
-conj = unary(Tensor.conj)
+conj = plain(Tensor.conj)
 conj_physical = unary(Tensor.conj_physical)
 floor = unary(Tensor.floor)
 frac = unary(Tensor.frac)
 logical_not = unary(Tensor.logical_not)
 nan_to_num = unary(Tensor.nan_to_num)
 neg = negative = unary(Tensor.neg)
-positive = unary(Tensor.positive)
-relu = unary(Tensor.relu)
-resolve_conj = unary(Tensor.resolve_conj)
-resolve_neg = unary(Tensor.resolve_neg)
+positive = plain(Tensor.positive)
+relu = plain(Tensor.relu)
+resolve_conj = plain(Tensor.resolve_conj)
+resolve_neg = plain(Tensor.resolve_neg)
 round = unary(Tensor.round)
 sgn = unary(Tensor.sgn)
 sign = unary(Tensor.sign)
@@ -72,7 +73,6 @@ remainder = binary(Tensor.remainder)
 sub = subtract = binary(Tensor.sub)
 pow = binary(Tensor.pow, second="exponent")
 heaviside = binary(Tensor.heaviside, second="values")
-float_power = with_out(Tensor.float_power)
 
 # Integers are computed in the default dtype
 acos = arccos = unary(Tensor.acos, floats=True)
@@ -125,15 +125,15 @@ igammac = binary(Tensor.igammac, floats=True)
 xlogy = binary(Tensor.xlogy, floats=True)
 
 # Truth values
-allclose = unary(Tensor.allclose)
-equal = unary(Tensor.equal)
-isclose = unary(Tensor.isclose)
-isfinite = unary(Tensor.isfinite)
-isinf = unary(Tensor.isinf)
-isnan = unary(Tensor.isnan)
+allclose = plain(Tensor.allclose)
+equal = plain(Tensor.equal)
+isclose = plain(Tensor.isclose)
+isfinite = plain(Tensor.isfinite)
+isinf = plain(Tensor.isinf)
+isnan = plain(Tensor.isnan)
 isneginf = unary(Tensor.isneginf)
 isposinf = unary(Tensor.isposinf)
-isreal = unary(Tensor.isreal)
+isreal = plain(Tensor.isreal)
 signbit = unary(Tensor.signbit)
 eq = binary(Tensor.eq)
 ge = greater_equal = binary(Tensor.ge)
@@ -146,35 +146,42 @@ logical_or = binary(Tensor.logical_or)
 logical_xor = binary(Tensor.logical_xor)
 
 # In place
-abs_ = unary(Tensor.abs_)
-ceil_ = unary(Tensor.ceil_)
-clamp_ = clip_ = unary(Tensor.clamp_)
-cos_ = unary(Tensor.cos_)
-exp_ = unary(Tensor.exp_)
-fill_ = unary(Tensor.fill_)
-floor_ = unary(Tensor.floor_)
-log_ = unary(Tensor.log_)
-nan_to_num_ = unary(Tensor.nan_to_num_)
-neg_ = unary(Tensor.neg_)
-relu_ = unary(Tensor.relu_)
-round_ = unary(Tensor.round_)
-sigmoid_ = unary(Tensor.sigmoid_)
-sin_ = unary(Tensor.sin_)
-sqrt_ = unary(Tensor.sqrt_)
-tanh_ = unary(Tensor.tanh_)
-zero_ = unary(Tensor.zero_)
+abs_ = plain(Tensor.abs_)
+ceil_ = plain(Tensor.ceil_)
+clamp_ = clip_ = plain(Tensor.clamp_)
+cos_ = plain(Tensor.cos_)
+exp_ = plain(Tensor.exp_)
+fill_ = plain(Tensor.fill_)
+floor_ = plain(Tensor.floor_)
+log_ = plain(Tensor.log_)
+nan_to_num_ = plain(Tensor.nan_to_num_)
+neg_ = plain(Tensor.neg_)
+relu_ = plain(Tensor.relu_)
+round_ = plain(Tensor.round_)
+sigmoid_ = plain(Tensor.sigmoid_)
+sin_ = plain(Tensor.sin_)
+sqrt_ = plain(Tensor.sqrt_)
+tanh_ = plain(Tensor.tanh_)
+zero_ = plain(Tensor.zero_)
 
 _rounded_quotient = binary(Tensor.div)
 
 
-def div(input: Operand, other: Operand, *, rounding_mode: Rounding = None, out: Tensor | None = None) -> Tensor:
+@with_out
+def div(input: Operand, other: Operand, *, rounding_mode: Rounding = None) -> Tensor:
     """The quotient: exact, or rounded towards zero (``"trunc"``) or down (``"floor"``)."""
     if rounding_mode is None:
-        return true_divide(input, other, out=out)
-    return _rounded_quotient(input, other, rounding_mode=rounding_mode, out=out)
+        return true_divide(input, other)
+    return _rounded_quotient(input, other, rounding_mode=rounding_mode)
 
 
 divide = div
+
+
+@with_out
+def float_power(input: Operand, exponent: Operand) -> Tensor:
+    """``pow`` in double precision."""
+    return pointwise.float_power(input, exponent)  # type: ignore[arg-type]
 
 
 @with_out
@@ -183,7 +190,6 @@ def polygamma(n: int, input: Tensor) -> Tensor:
     return floating(input, "polygamma").polygamma(n)
 
 
-@with_out
 def rsub(input: Tensor, other: Operand, *, alpha: Scalar = 1) -> Tensor:
     """``other - alpha * input``."""
     return sub(other, input, alpha=alpha)
@@ -202,14 +208,16 @@ def clamp(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) 
 clip = clamp
 
 
-def clamp_min(input: Tensor, min: Operand, *, out: Tensor | None = None) -> Tensor:
+@with_out
+def clamp_min(input: Tensor, min: Operand) -> Tensor:
     """Raise the elements below a bound to it."""
-    return clamp(input, min, out=out)
+    return clamp(input, min)
 
 
-def clamp_max(input: Tensor, max: Operand, *, out: Tensor | None = None) -> Tensor:
+@with_out
+def clamp_max(input: Tensor, max: Operand) -> Tensor:
     """Lower the elements above a bound to it."""
-    return clamp(input, None, max, out=out)
+    return clamp(input, None, max)
 
 
 @with_out
@@ -228,10 +236,10 @@ def isin(elements: Operand, test_elements: Operand, *, assume_unique: bool = Fal
     return sets.isin(elements, test_elements, invert=invert)
 
 
-real, imag = unary(views.real), unary(views.imag)
+real, imag = plain(views.real), plain(views.imag)
 
 
-@unary
+@plain
 def view_as_real(x: Tensor, /) -> Tensor:
     """A view of a complex tensor, with the two parts along a new last axis."""
     if not x._kind.is_complex:
@@ -239,7 +247,7 @@ def view_as_real(x: Tensor, /) -> Tensor:
     return x[..., None].view(dtypes.real_of(x.dtype))
 
 
-@unary
+@plain
 def view_as_complex(x: Tensor, /) -> Tensor:
     """The inverse of ``view_as_real``."""
     if x.dtype not in (dtypes.float32, dtypes.float64) or x.shape[-1:] != (2,):

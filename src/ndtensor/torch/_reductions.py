@@ -7,12 +7,14 @@ from typing import Any
 from ndtensor._core import checks
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand
+from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods import ordering
+from ndtensor._methods.formulas import or_axis
 from ndtensor._methods.slicing import part
 from ndtensor._ops import sampled
 from ndtensor._ops.arithmetic import root
-from ndtensor.torch._front import floating, unary, with_out
+from ndtensor.torch._front import floating, plain, store, unary, with_out
 from ndtensor.torch._pointwise import maximum, minimum
 
 __all__ = [
@@ -31,8 +33,8 @@ any = unary(Tensor.any)
 argmax = unary(Tensor.argmax)
 argmin = unary(Tensor.argmin)
 argsort = unary(Tensor.argsort)
-bincount = unary(Tensor.bincount)
-count_nonzero = unary(Tensor.count_nonzero)
+bincount = plain(Tensor.bincount)
+count_nonzero = plain(Tensor.count_nonzero)
 cummax = unary(Tensor.cummax)
 cummin = unary(Tensor.cummin)
 cumprod = unary(Tensor.cumprod)
@@ -48,11 +50,11 @@ prod = unary(Tensor.prod)
 sort = unary(Tensor.sort)
 sum = unary(Tensor.sum)
 topk = unary(Tensor.topk)
-unique = unary(Tensor.unique)
-unique_consecutive = unary(Tensor.unique_consecutive)
-corrcoef = unary(Tensor.corrcoef, floats=True)
-cov = unary(Tensor.cov, floats=True)
-dist = unary(Tensor.dist, floats=True)
+unique = plain(Tensor.unique)
+unique_consecutive = plain(Tensor.unique_consecutive)
+corrcoef = plain(Tensor.corrcoef, floats=True)
+cov = plain(Tensor.cov, floats=True)
+dist = plain(Tensor.dist, floats=True)
 histc = unary(Tensor.histc, floats=True)
 histogram = unary(Tensor.histogram, floats=True)
 logcumsumexp = unary(Tensor.logcumsumexp, floats=True)
@@ -60,11 +62,11 @@ logsumexp = unary(Tensor.logsumexp, floats=True)
 mean = unary(Tensor.mean, floats=True)
 nanmean = unary(Tensor.nanmean, floats=True)
 nanquantile = unary(Tensor.nanquantile, floats=True)
-norm = unary(Tensor.norm, floats=True)
 quantile = unary(Tensor.quantile, floats=True)
 std = unary(Tensor.std, floats=True)
 var = unary(Tensor.var, floats=True)
 searchsorted = with_out(ordering.searchsorted)
+_norm = unary(Tensor.norm, floats=True)
 
 
 def _extreme(method: Any, pairwise: Any, x: Tensor, dim: Any, keepdim: bool, other: Tensor | None) -> Any:
@@ -87,7 +89,7 @@ def min(x: Tensor, /, dim: int | Tensor | None = None, keepdim: bool = False, *,
     return _extreme(Tensor.min, minimum, x, dim, keepdim, other)
 
 
-@unary
+@plain
 def var_mean(
     x: Tensor,
     /,
@@ -103,11 +105,33 @@ def var_mean(
     )
 
 
-@unary
-def std_mean(x: Tensor, /, *args: Any, **options: Any) -> tuple[Tensor, Tensor]:
-    """``std`` and ``mean``. The arguments are those of ``var_mean``."""
-    variance, centre = var_mean(x, *args, **options)
+@plain
+def std_mean(
+    x: Tensor,
+    /,
+    dim: Axes | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """``std`` and ``mean``."""
+    variance, centre = var_mean(x, dim, unbiased, keepdim, correction=correction)
     return root(variance), centre
+
+
+@or_axis
+def norm(
+    input: Tensor,
+    p: float | str | None = "fro",
+    dim: Axes | None = None,
+    keepdim: bool = False,
+    out: Tensor | None = None,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """The ``p``-norm of the elements along ``dim``, or of all. ``"nuc"`` is the nuclear norm of matrices."""
+    result = _norm(input, p, dim, keepdim, dtype=dtype)
+    return result if out is None else store("norm", result, out)
 
 
 @with_out
@@ -124,7 +148,7 @@ def _spacing(name: str, x: Tensor | None, dx: float | None) -> tuple[Any, float]
     return None if x is None else floating(x, name), 1.0 if dx is None else dx
 
 
-@with_out
+@or_axis
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
     """The integral along an axis by the trapezoidal rule, with samples at ``x``, or else ``dx`` apart."""
     return sampled.trapezoid(floating(y, "trapezoid"), *_spacing("trapezoid", x, dx), dim)
@@ -133,7 +157,7 @@ def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, di
 trapz = trapezoid
 
 
-@with_out
+@or_axis
 def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
     """The running ``trapezoid``, from the second sample on."""
     name = "cumulative_trapezoid"

@@ -66,7 +66,7 @@ def set_printoptions(
     """Set how tensors print. They use NumPy's print options, so arrays change too."""
     checks.choice("set_printoptions", "profile", profile, (None, *_PRINT_PROFILES))
     if sci_mode:
-        raise NotImplementedError("set_printoptions: sci_mode=True is not offered; format the numbers yourself")
+        raise ValueError("set_printoptions: sci_mode=True is not offered; format the numbers yourself")
     given = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems, "linewidth": linewidth}
     options: dict[str, Any] = dict(_PRINT_PROFILES.get(profile or "", {}))
     options.update({key: value for key, value in given.items() if value is not None})

@@ -13,8 +13,9 @@ from ndtensor._core.convert import as_tensor
 from ndtensor._core.operands import INTEGERS, common_dtype, common_place
 from ndtensor._core.size import Size
 from ndtensor._core.tensor import Tensor
+from ndtensor._methods.formulas import or_axis
 from ndtensor._ops import creation, manipulation, rearranging, sampled, views
-from ndtensor.torch._front import unary, with_out
+from ndtensor.torch._front import plain, unary, with_out
 
 __all__ = [
     "adjoint", "argwhere", "as_strided", "atleast_1d", "atleast_2d", "atleast_3d", "block_diag", "broadcast_shapes",
@@ -30,76 +31,74 @@ __all__ = [
     "vstack",
 ]  # fmt: skip
 
-adjoint = unary(Tensor.adjoint)
-argwhere = unary(Tensor.argwhere)
-as_strided = unary(Tensor.as_strided)
-broadcast_to = unary(Tensor.broadcast_to)
-chunk = unary(Tensor.chunk)
-clone = unary(Tensor.clone)
-detach = unary(Tensor.detach)
+adjoint = plain(Tensor.adjoint)
+argwhere = plain(Tensor.argwhere)
+as_strided = plain(Tensor.as_strided)
+broadcast_to = plain(Tensor.broadcast_to)
+chunk = plain(Tensor.chunk)
+clone = plain(Tensor.clone)
+detach = plain(Tensor.detach)
 diag = unary(Tensor.diag)
-diag_embed = unary(Tensor.diag_embed)
-diagflat = unary(Tensor.diagflat)
-diagonal = unary(Tensor.diagonal)
-diagonal_scatter = unary(Tensor.diagonal_scatter)
-dsplit = unary(Tensor.dsplit)
-flatten = unary(Tensor.flatten)
-flip = unary(Tensor.flip)
-fliplr = unary(Tensor.fliplr)
-flipud = unary(Tensor.flipud)
+diag_embed = plain(Tensor.diag_embed)
+diagflat = plain(Tensor.diagflat)
+diagonal = plain(Tensor.diagonal)
+diagonal_scatter = plain(Tensor.diagonal_scatter)
+dsplit = plain(Tensor.dsplit)
+flatten = plain(Tensor.flatten)
+flip = plain(Tensor.flip)
+fliplr = plain(Tensor.fliplr)
+flipud = plain(Tensor.flipud)
 gather = unary(Tensor.gather)
-hsplit = unary(Tensor.hsplit)
+hsplit = plain(Tensor.hsplit)
 index_add = unary(Tensor.index_add)
 index_copy = unary(Tensor.index_copy)
-index_fill = unary(Tensor.index_fill)
-index_put = unary(Tensor.index_put)
-index_put_ = unary(Tensor.index_put_)
+index_fill = plain(Tensor.index_fill)
+index_put = plain(Tensor.index_put)
+index_put_ = plain(Tensor.index_put_)
 index_reduce = unary(Tensor.index_reduce)
 index_select = unary(Tensor.index_select)
-is_complex = unary(Tensor.is_complex)
-is_floating_point = unary(Tensor.is_floating_point)
-is_nonzero = unary(Tensor.is_nonzero)
-is_same_size = unary(Tensor.is_same_size)
-is_signed = unary(Tensor.is_signed)
-masked_fill = unary(Tensor.masked_fill)
-masked_scatter = unary(Tensor.masked_scatter)
+is_complex = plain(Tensor.is_complex)
+is_floating_point = plain(Tensor.is_floating_point)
+is_nonzero = plain(Tensor.is_nonzero)
+is_same_size = plain(Tensor.is_same_size)
+is_signed = plain(Tensor.is_signed)
+masked_fill = plain(Tensor.masked_fill)
+masked_scatter = plain(Tensor.masked_scatter)
 masked_select = unary(Tensor.masked_select)
-movedim = moveaxis = unary(Tensor.movedim)
-narrow = unary(Tensor.narrow)
+movedim = moveaxis = plain(Tensor.movedim)
+narrow = plain(Tensor.narrow)
 nonzero = unary(Tensor.nonzero)
-numel = unary(Tensor.numel)
-permute = unary(Tensor.permute)
-ravel = unary(Tensor.ravel)
-repeat_interleave = unary(Tensor.repeat_interleave)
-reshape = unary(Tensor.reshape)
-roll = unary(Tensor.roll)
-rot90 = unary(Tensor.rot90)
+numel = plain(Tensor.numel)
+permute = plain(Tensor.permute)
+ravel = plain(Tensor.ravel)
+repeat_interleave = plain(Tensor.repeat_interleave)
+reshape = plain(Tensor.reshape)
+roll = plain(Tensor.roll)
+rot90 = plain(Tensor.rot90)
 scatter = unary(Tensor.scatter)
 scatter_add = unary(Tensor.scatter_add)
 scatter_reduce = unary(Tensor.scatter_reduce)
-select = unary(Tensor.select)
-select_scatter = unary(Tensor.select_scatter)
+select = plain(Tensor.select)
+select_scatter = plain(Tensor.select_scatter)
 slice_scatter = unary(Tensor.slice_scatter)
-split_with_sizes = unary(Tensor.split_with_sizes)
-squeeze = unary(Tensor.squeeze)
-swapaxes = unary(Tensor.swapaxes)
-t = unary(Tensor.t)
+split_with_sizes = plain(Tensor.split_with_sizes)
+squeeze = plain(Tensor.squeeze)
+swapaxes = plain(Tensor.swapaxes)
+t = plain(Tensor.t)
 take = unary(Tensor.take)
 take_along_dim = unary(Tensor.take_along_dim)
-tensor_split = unary(Tensor.tensor_split)
-tile = unary(Tensor.tile)
-transpose = swapdims = unary(Tensor.transpose)
+tensor_split = plain(Tensor.tensor_split)
+tile = plain(Tensor.tile)
+transpose = swapdims = plain(Tensor.transpose)
 tril = unary(Tensor.tril)
 triu = unary(Tensor.triu)
-unbind = unary(Tensor.unbind)
-unflatten = unary(Tensor.unflatten)
-unsqueeze = unary(Tensor.unsqueeze)
-vsplit = unary(Tensor.vsplit)
-column_stack, dstack, hstack = map(with_out, (rearranging.column_stack, rearranging.dstack, rearranging.hstack))
-vstack = row_stack = with_out(rearranging.vstack)
+unbind = plain(Tensor.unbind)
+unflatten = plain(Tensor.unflatten)
+unsqueeze = plain(Tensor.unsqueeze)
+vsplit = plain(Tensor.vsplit)
 
 
-@with_out
+@or_axis
 def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Views of one length, of which the last may be shorter, or of the listed lengths."""
     return tensor.split(split_size_or_sections, dim)
@@ -110,7 +109,7 @@ def _members(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         raise TypeError(f"{name}: needs a list or tuple of tensors, got a {type(tensors).__name__}")
     for at, x in enumerate(tensors):
         if not isinstance(x, Tensor):
-            raise TypeError(f"{name}: item {at} is a {type(x).__name__}, not a tensor; use torch.tensor")
+            raise TypeError(f"{name}: item {at} is a {type(x).__name__}, not a tensor; convert it with torch.tensor")
     return tensors
 
 
@@ -134,6 +133,18 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return manipulation.stack(_members("stack", tensors), axis=dim)
 
 
+def _joining(join: Callable[[Sequence[Tensor]], Tensor]) -> Callable[[Sequence[Tensor]], Tensor]:
+    def function(tensors: Sequence[Tensor]) -> Tensor:
+        return join(_members(join.__name__, tensors))
+
+    function.__name__, function.__doc__ = join.__name__, join.__doc__
+    return with_out(function)
+
+
+column_stack, dstack, hstack = map(_joining, (rearranging.column_stack, rearranging.dstack, rearranging.hstack))
+vstack = row_stack = _joining(rearranging.vstack)
+
+
 def _listed(given: tuple[Any, ...]) -> Sequence[Tensor]:
     return given[0] if len(given) == 1 and isinstance(given[0], tuple | list) else given
 
@@ -144,7 +155,7 @@ def _at_least(pad: Callable[[Tensor], Tensor]) -> Callable[..., Any]:
         return pad(listed[0]) if len(listed) == 1 and listed is tensors else tuple(map(pad, listed))
 
     function.__name__, function.__doc__ = pad.__name__, pad.__doc__
-    return with_out(function)
+    return function
 
 
 atleast_1d = _at_least(rearranging.atleast_1d)

@@ -1,33 +1,7 @@
 """What programs ask about PyTorch's optional libraries. None of them is used here."""
 
-from __future__ import annotations
+from ndtensor.torch._backends import *  # noqa: F403
+from ndtensor.torch._backends import __all__ as __all__
+from ndtensor.torch._offer import offer as _offer
 
-import functools
-
-from ndtensor.torch._front import not_offered
-
-__all__ = ["cuda", "cudnn", "mps"]
-
-
-class _Absent:
-    """A library that is not used. Its flags can be set, and choose nothing, as in a PyTorch built without it."""
-
-    def __init__(self, name: str, **flags: object) -> None:
-        self._name = name
-        vars(self).update(flags)
-
-    def is_available(self) -> bool:
-        """Always false."""
-        return False
-
-    is_built = is_available
-
-    def __getattr__(self, name: str) -> bool:
-        not_offered(f"{__name__}.{vars(self).get('_name')}", name)
-
-
-cuda = _Absent("cuda", matmul=_Absent("cuda.matmul", allow_tf32=False))
-cudnn = _Absent("cudnn", allow_tf32=True, benchmark=False, deterministic=False, enabled=True)
-mps = _Absent("mps")
-
-__getattr__ = functools.partial(not_offered, __name__)
+_offer(globals())

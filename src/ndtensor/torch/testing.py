@@ -1,10 +1,8 @@
 """Assertions on tensors."""
 
-import functools
-
 from ndtensor.testing import assert_close
-from ndtensor.torch._front import not_offered
+from ndtensor.torch._offer import offer as _offer
 
 __all__ = ["assert_close"]
 
-__getattr__ = functools.partial(not_offered, __name__)
+_offer(globals())

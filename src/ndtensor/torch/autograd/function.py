@@ -1,28 +1,7 @@
 """Ops with a derivative of your own."""
 
-from __future__ import annotations
+from ndtensor.torch._offer import offer as _offer
+from ndtensor.torch.autograd._function import *  # noqa: F403
+from ndtensor.torch.autograd._function import __all__ as __all__
 
-import functools
-from collections.abc import Callable
-from typing import Any
-
-from ndtensor._core.grad_mode import enabled
-from ndtensor.autograd import Function, FunctionCtx
-from ndtensor.torch._front import not_offered
-
-__all__ = ["Function", "FunctionCtx", "once_differentiable"]
-
-
-def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
-    """Mark a ``backward`` that cannot itself be differentiated. It then refuses ``create_graph=True``."""
-
-    @functools.wraps(backward)
-    def checked(*args: Any) -> Any:
-        if enabled.get():
-            raise RuntimeError(f"{backward.__qualname__} is once_differentiable, so it cannot run with create_graph")
-        return backward(*args)
-
-    return checked
-
-
-__getattr__ = functools.partial(not_offered, __name__)
+_offer(globals())

@@ -1,8 +1,6 @@
 """Optimizers. Their arguments, results and state dicts are PyTorch's."""
 
-import functools
-
-from ndtensor.torch._front import not_offered
+from ndtensor.torch._offer import offer as _offer
 from ndtensor.torch.optim import lr_scheduler
 from ndtensor.torch.optim._adam import Adam, Adamax, AdamW, NAdam, RAdam
 from ndtensor.torch.optim._descent import SGD, Adadelta, Adagrad, RMSprop
@@ -22,4 +20,4 @@ __all__ = [
     "lr_scheduler",
 ]
 
-__getattr__ = functools.partial(not_offered, __name__)
+_offer(globals())

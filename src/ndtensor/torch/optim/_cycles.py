@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ndtensor._core import checks
+from ndtensor.torch.optim._optimizer import Optimizer
 from ndtensor.torch.optim._scheduler import LRScheduler, function_state
-from ndtensor.torch.optim.optimizer import Optimizer
 
-_MODULE = "ndtensor.torch.optim.lr_scheduler"
 _PerGroup: TypeAlias = float | Sequence[float]
 
 
@@ -22,8 +21,6 @@ def _cosine(progress: float) -> float:
 
 class CosineAnnealingLR(LRScheduler):
     """Lowers the rate to ``eta_min`` along half a cosine wave of ``T_max`` steps."""
-
-    __module__ = _MODULE
 
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
         self.T_max, self.eta_min = T_max, eta_min
@@ -46,8 +43,6 @@ class CosineAnnealingLR(LRScheduler):
 
 class CosineAnnealingWarmRestarts(LRScheduler):
     """Repeats a cosine decay. The first takes ``T_0`` steps, and each is ``T_mult`` times as long as the last."""
-
-    __module__ = _MODULE
 
     def __init__(
         self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0, last_epoch: int = -1
@@ -102,7 +97,6 @@ class _WithMomentum(LRScheduler):
 class CyclicLR(_WithMomentum):
     """Moves the rate up and down between ``base_lr`` and ``max_lr``. ``mode`` or ``scale_fn`` shrinks the peaks."""
 
-    __module__ = _MODULE
     _unsaved = ("optimizer", "_scale_fn_custom")
 
     def __init__(
@@ -165,8 +159,6 @@ class CyclicLR(_WithMomentum):
 
 class OneCycleLR(_WithMomentum):
     """Raises the rate to ``max_lr`` over the first ``pct_start`` of the steps, then lowers it far below its start."""
-
-    __module__ = _MODULE
 
     def __init__(
         self,

@@ -9,10 +9,8 @@ from typing import Any, SupportsFloat
 
 from ndtensor import Tensor
 from ndtensor._core import checks
+from ndtensor.torch.optim._optimizer import Optimizer
 from ndtensor.torch.optim._scheduler import LRScheduler, function_state
-from ndtensor.torch.optim.optimizer import Optimizer
-
-_MODULE = "ndtensor.torch.optim.lr_scheduler"
 
 
 class _Decay(LRScheduler):
@@ -40,8 +38,6 @@ class _Decay(LRScheduler):
 class StepLR(_Decay):
     """Multiplies the rate by ``gamma`` every ``step_size`` steps."""
 
-    __module__ = _MODULE
-
     def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
         self._require(step_size > 0, "step_size", "positive", step_size)
         self.step_size, self.gamma = step_size, gamma
@@ -56,8 +52,6 @@ class StepLR(_Decay):
 
 class MultiStepLR(_Decay):
     """Multiplies the rate by ``gamma`` at each milestone."""
-
-    __module__ = _MODULE
 
     def __init__(
         self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
@@ -75,8 +69,6 @@ class MultiStepLR(_Decay):
 class ExponentialLR(_Decay):
     """Multiplies the rate by ``gamma`` at every step."""
 
-    __module__ = _MODULE
-
     def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
@@ -90,8 +82,6 @@ class ExponentialLR(_Decay):
 
 class ConstantLR(_Decay):
     """Holds the rate at ``factor`` times itself for the first ``total_iters`` steps."""
-
-    __module__ = _MODULE
 
     def __init__(self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1) -> None:
         self._require(0 <= factor <= 1, "factor", "from 0 to 1", factor)
@@ -109,8 +99,6 @@ class ConstantLR(_Decay):
 
 class LinearLR(_Decay):
     """Moves the rate's factor evenly from ``start_factor`` to ``end_factor`` over ``total_iters`` steps."""
-
-    __module__ = _MODULE
 
     def __init__(
         self,
@@ -131,8 +119,6 @@ class LinearLR(_Decay):
 
 class PolynomialLR(_Decay):
     """Brings the rate to 0 over ``total_iters`` steps, as a power of the part that is left."""
-
-    __module__ = _MODULE
 
     def __init__(self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1) -> None:
         self.total_iters, self.power = total_iters, power
@@ -178,16 +164,12 @@ class _ByFunction(LRScheduler):
 class LambdaLR(_ByFunction):
     """Sets the rate to the initial one times ``lr_lambda(step)``. Each group may have its own function."""
 
-    __module__ = _MODULE
-
     def get_lr(self) -> list[Any]:
         return self._times(self.base_lrs)
 
 
 class MultiplicativeLR(_ByFunction):
     """Multiplies the rate by ``lr_lambda(step)`` at every step. Each group may have its own function."""
-
-    __module__ = _MODULE
 
     def get_lr(self) -> list[Any]:
         return self._values() if self._is_initial else self._times(self._values())
@@ -196,7 +178,6 @@ class MultiplicativeLR(_ByFunction):
 class ReduceLROnPlateau(LRScheduler):
     """Multiplies the rate by ``factor`` when a metric has not improved for more than ``patience`` steps."""
 
-    __module__ = _MODULE
     default_min_lr: Any = None
 
     def __init__(

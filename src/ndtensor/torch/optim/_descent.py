@@ -5,13 +5,12 @@ from __future__ import annotations
 from ndtensor import Tensor, full_like
 from ndtensor.torch.optim import _formulas
 from ndtensor.torch.optim._elementwise import ElementwiseOptimizer, Number, Options, apply, buffers, count_step, counter
-from ndtensor.torch.optim.optimizer import ParamsT
+from ndtensor.torch.optim._optimizer import ParamsT
 
 
 class SGD(ElementwiseOptimizer):
     """Stochastic gradient descent, with optional momentum."""
 
-    __module__ = "ndtensor.torch.optim"
     _buffer_names = ("momentum_buffer",)
 
     def __init__(
@@ -47,7 +46,6 @@ class SGD(ElementwiseOptimizer):
 class RMSprop(ElementwiseOptimizer):
     """Divides the gradient by its running root mean square or, if ``centered``, its standard deviation."""
 
-    __module__ = "ndtensor.torch.optim"
     _buffer_names = ("square_avg", "grad_avg", "momentum_buffer")
 
     def __init__(
@@ -77,7 +75,6 @@ class RMSprop(ElementwiseOptimizer):
 class Adagrad(ElementwiseOptimizer):
     """Divides the gradient by the root of the sum of all its squares so far."""
 
-    __module__ = "ndtensor.torch.optim"
     _buffer_names = ("sum",)
 
     def __init__(
@@ -114,7 +111,6 @@ class Adagrad(ElementwiseOptimizer):
 class Adadelta(ElementwiseOptimizer):
     """Scales the gradient by the ratio of the running sizes of the steps and of the gradients."""
 
-    __module__ = "ndtensor.torch.optim"
     _buffer_names = ("square_avg", "acc_delta")
 
     def __init__(

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from ndtensor import Tensor
-from ndtensor.torch.optim.optimizer import Optimizer
+from ndtensor.torch.optim._optimizer import Optimizer
 
 
 def snapshot(value: Any) -> Any:
@@ -31,7 +31,6 @@ class LRScheduler:
     To resume without a state dict, give the number of the last finished step as ``last_epoch``.
     """
 
-    __module__ = "ndtensor.torch.optim.lr_scheduler"
     _unsaved: ClassVar[tuple[str, ...]] = ("optimizer",)
     _is_initial = False
     _step_count: int
@@ -159,8 +158,6 @@ class _Combination(LRScheduler):
 class SequentialLR(_Combination):
     """Runs schedulers one after another. Each milestone is the step at which the next one starts."""
 
-    __module__ = "ndtensor.torch.optim.lr_scheduler"
-
     def __init__(
         self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int], last_epoch: int = -1
     ) -> None:
@@ -193,8 +190,6 @@ class SequentialLR(_Combination):
 
 class ChainedScheduler(_Combination):
     """Steps several schedulers together, so that their factors multiply."""
-
-    __module__ = "ndtensor.torch.optim.lr_scheduler"
 
     def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
         super().__init__(optimizer, schedulers)

@@ -1,8 +1,6 @@
 """Schedules of the learning rate. Their arguments, rates and state dicts are PyTorch's."""
 
-import functools
-
-from ndtensor.torch._front import not_offered
+from ndtensor.torch._offer import offer as _offer
 from ndtensor.torch.optim._cycles import CosineAnnealingLR, CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
 from ndtensor.torch.optim._decays import (
     ConstantLR,
@@ -38,4 +36,4 @@ __all__ = [
     "StepLR",
 ]
 
-__getattr__ = functools.partial(not_offered, __name__)
+_offer(globals())

@@ -1,18 +1,18 @@
 """The layers and losses as functions."""
 
 # ruff: noqa: F403, F405
-import functools as _functools
-
-from ndtensor.torch import _front
+from ndtensor.torch._offer import offer as _offer
 from ndtensor.torch.nn.functional._activations import *
 from ndtensor.torch.nn.functional._attention import *
+from ndtensor.torch.nn.functional._class_losses import *
 from ndtensor.torch.nn.functional._convolution import *
 from ndtensor.torch.nn.functional._dense import *
 from ndtensor.torch.nn.functional._dropout import *
-from ndtensor.torch.nn.functional._losses import *
 from ndtensor.torch.nn.functional._normalization import *
+from ndtensor.torch.nn.functional._pair_losses import *
 from ndtensor.torch.nn.functional._pooling import *
 from ndtensor.torch.nn.functional._resizing import *
+from ndtensor.torch.nn.functional._value_losses import *
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d", "adaptive_max_pool2d",
@@ -31,4 +31,4 @@ __all__ = [
     "triplet_margin_loss", "unfold",
 ]  # fmt: skip
 
-__getattr__ = _functools.partial(_front.not_offered, __name__)
+_offer(globals())

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ndtensor._core.operands import common_place, conform
 from ndtensor._core.tensor import Tensor
 
 Sizes: TypeAlias = int | Sequence[int]
+P = ParamSpec("P")
 R = TypeVar("R")
 
 
@@ -92,8 +94,13 @@ def taken(x: Tensor, indices: np.ndarray[Any, Any], axis: int) -> Tensor:
     return x[*[slice(None)] * axis, from_host(indices.astype(np.int64), x._kind.place)]
 
 
-def named(name: str, function: Callable[..., R]) -> Callable[..., R]:
-    """One of a family of functions, under its public name, by which pickle finds it."""
-    function.__name__ = function.__qualname__ = name
-    function.__module__ = __name__.rpartition(".")[0]
-    return function
+def for_axes(function: Callable[Concatenate[str, int, P], R], axes: int) -> Callable[P, R]:
+    """One of a family such as ``conv1d``, from a function whose first arguments are the name and ``axes``."""
+    name, signature = f"{function.__name__.lstrip('_')}{axes}d", inspect.signature(function)
+
+    def member(*args: P.args, **options: P.kwargs) -> R:
+        return function(name, axes, *args, **options)
+
+    member.__name__, member.__doc__ = name, function.__doc__
+    vars(member)["__signature__"] = signature.replace(parameters=list(signature.parameters.values())[2:])
+    return member

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
 
 from ndtensor._core import checks
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.convolution import convolution, transposed_convolution
 from ndtensor._ops.manipulation import stack
 from ndtensor._ops.padding import pad
-from ndtensor.torch.nn.functional._arguments import Sizes, batched, named, per_axis, tensor, unbatched, with_weights
+from ndtensor.torch.nn.functional._arguments import Sizes, batched, for_axes, per_axis, tensor, unbatched, with_weights
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "fold", "unfold"]
 
@@ -40,51 +39,49 @@ def _operands(name: str, axes: int, x: Tensor, weight: Tensor, bias: Tensor | No
     return with_weights(name, batched(name, x, axes), weight, bias)
 
 
-def _convolution(axes: int) -> Callable[..., Tensor]:
-    name = f"conv{axes}d"
-
-    def function(
-        input: Tensor,
-        weight: Tensor,
-        bias: Tensor | None = None,
-        stride: Sizes = 1,
-        padding: Sizes | str = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-    ) -> Tensor:
-        """Cross-correlation with a weight of shape (outputs, inputs / groups, ...). Padding may be "same"."""
-        x, weight, bias = _operands(name, axes, input, weight, bias)
-        steps, gaps = per_axis(name, "stride", stride, axes), per_axis(name, "dilation", dilation, axes)
-        pairs = margins(name, padding, weight.shape[2:], steps, gaps)
-        return unbatched(convolution(x, weight, bias, steps, pairs, gaps, groups), input)
-
-    return named(name, function)
+def _conv(
+    name: str,
+    axes: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Cross-correlation with a weight of shape (outputs, inputs / groups, ...). Padding may be "same"."""
+    x, weight, bias = _operands(name, axes, input, weight, bias)
+    steps, gaps = per_axis(name, "stride", stride, axes), per_axis(name, "dilation", dilation, axes)
+    pairs = margins(name, padding, weight.shape[2:], steps, gaps)
+    return unbatched(convolution(x, weight, bias, steps, pairs, gaps, groups), input)
 
 
-def _transposed(axes: int) -> Callable[..., Tensor]:
-    name = f"conv_transpose{axes}d"
-
-    def function(
-        input: Tensor,
-        weight: Tensor,
-        bias: Tensor | None = None,
-        stride: Sizes = 1,
-        padding: Sizes = 0,
-        output_padding: Sizes = 0,
-        groups: int = 1,
-        dilation: Sizes = 1,
-    ) -> Tensor:
-        """The adjoint of a convolution, with a weight of shape (inputs, outputs / groups, ...)."""
-        x, weight, bias = _operands(name, axes, input, weight, bias)
-        given = {"stride": stride, "padding": padding, "output_padding": output_padding, "dilation": dilation}
-        settings = {what: per_axis(name, what, value, axes) for what, value in given.items()}
-        return unbatched(transposed_convolution(x, weight, bias, groups=groups, **settings), input)
-
-    return named(name, function)
+def _conv_transpose(
+    name: str,
+    axes: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
+    """The adjoint of a convolution, with a weight of shape (inputs, outputs / groups, ...)."""
+    x, weight, bias = _operands(name, axes, input, weight, bias)
+    given = {"stride": stride, "padding": padding, "output_padding": output_padding, "dilation": dilation}
+    settings = {what: per_axis(name, what, value, axes) for what, value in given.items()}
+    return unbatched(transposed_convolution(x, weight, bias, groups=groups, **settings), input)
 
 
-conv1d, conv2d, conv3d = _convolution(1), _convolution(2), _convolution(3)
-conv_transpose1d, conv_transpose2d, conv_transpose3d = _transposed(1), _transposed(2), _transposed(3)
+conv1d = for_axes(_conv, 1)
+conv2d = for_axes(_conv, 2)
+conv3d = for_axes(_conv, 3)
+conv_transpose1d = for_axes(_conv_transpose, 1)
+conv_transpose2d = for_axes(_conv_transpose, 2)
+conv_transpose3d = for_axes(_conv_transpose, 3)
 
 
 def _taps(name: str, sizes: Ints, **given: Sizes) -> tuple[list[tuple[slice, ...]], list[int], Ints]:

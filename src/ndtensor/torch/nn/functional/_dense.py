@@ -22,7 +22,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     x, weight, bias = with_weights("linear", input, weight, bias)
     shape = weight._data.shape
     if len(shape) not in (1, 2) or x._data.shape[-1:] != shape[-1:]:
-        raise RuntimeError(
+        raise ValueError(
             f"linear: input of shape {x.shape} and a weight of shape {shape} cannot be multiplied; "
             "the last axis of the input must have in_features elements"
         )
@@ -94,5 +94,5 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     low, high = (int(input.min()), int(input.max())) if filled else (0, -1)
     count = high + 1 if count == -1 else count
     if low < 0 or high >= count:
-        raise RuntimeError(f"one_hot: the classes must be from 0 to {count - 1}, got values from {low} to {high}")
+        raise ValueError(f"one_hot: the classes must be from 0 to {count - 1}, got values from {low} to {high}")
     return (input[..., None] == arange(count, device=input.device)).long()

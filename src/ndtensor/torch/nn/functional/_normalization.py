@@ -17,7 +17,7 @@ from ndtensor._ops.pooling import sum_pool
 from ndtensor._ops.standardizing import standardize
 from ndtensor._ops.statistical import widened
 from ndtensor._ops.views import broadcast_arrays
-from ndtensor.torch._front import store
+from ndtensor.torch._front import promoted, store
 from ndtensor.torch.nn.functional._arguments import Sizes, per_channel, real, tensor, with_weights
 
 __all__ = [
@@ -31,7 +31,7 @@ def _wide(name: str, x: Tensor, shape: tuple[int, ...], *weights: Tensor | None)
     operands = with_weights(name, real(name, x).contiguous(), *weights)  # so that the result can be viewed
     for weight in weights:
         if weight is not None and weight._data.shape != shape:
-            raise RuntimeError(
+            raise ValueError(
                 f"{name}: input of shape {x.shape} needs weights and statistics of shape {shape}, got {weight.shape}"
             )
     return operands[0]._kind.dtype, [None if each is None else widened(each) for each in operands]
@@ -124,7 +124,7 @@ def group_norm(
 def _last_axes(name: str, x: Tensor, normalized_shape: Sizes) -> tuple[tuple[int, ...], tuple[int, ...]]:
     shape, ndim = checks.shape_of(name, normalized_shape), tensor(name, x)._data.ndim
     if not shape or x._data.shape[-len(shape) :] != shape:
-        raise RuntimeError(f"{name}: the input's shape {x.shape} must end in normalized_shape {shape}")
+        raise ValueError(f"{name}: the input's shape {x.shape} must end in normalized_shape {shape}")
     return shape, tuple(range(ndim - len(shape), ndim))
 
 
@@ -171,4 +171,5 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
 
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """The ``p``-norm of ``x1 - x2 + eps`` along the last axis."""
+    x1, x2 = promoted("pairwise_distance", x1, x2, floats=True)
     return vector_norm(x1 - x2 + eps, axis=-1, keepdims=keepdim, ord=p)

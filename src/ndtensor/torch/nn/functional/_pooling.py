@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from ndtensor._ops import statistical
 from ndtensor._ops.indexing import take_along_axis
 from ndtensor._ops.pooling import max_pool, max_pool_indices, sum_pool
 from ndtensor._ops.statistical import widened
-from ndtensor.torch.nn.functional._arguments import Sizes, along, batched, named, per_axis, real, taken, unbatched
+from ndtensor.torch.nn.functional._arguments import Sizes, along, batched, for_axes, per_axis, real, taken, unbatched
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d", "adaptive_max_pool2d",
@@ -61,23 +61,20 @@ def _maxima(x: Tensor, like: Tensor, windows: _Windows, return_indices: bool) ->
     return (out, unbatched(max_pool_indices(x, *windows), like)) if return_indices else out
 
 
-def _max_pool(axes: int) -> Callable[..., Any]:
-    name = f"max_pool{axes}d"
-
-    def function(
-        input: Tensor,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Sizes = 0,
-        dilation: Sizes = 1,
-        ceil_mode: bool = False,
-        return_indices: bool = False,
-    ) -> Any:
-        """The maximum of each window, and with ``return_indices`` where it lies in the flattened spatial axes."""
-        x = batched(name, input, axes)
-        return _maxima(x, input, _windows(name, x, kernel_size, stride, padding, dilation, ceil_mode), return_indices)
-
-    return named(name, function)
+def _max_pool(
+    name: str,
+    axes: int,
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The maximum of each window, and with ``return_indices`` where it lies in the flattened spatial axes."""
+    x = batched(name, input, axes)
+    return _maxima(x, input, _windows(name, x, kernel_size, stride, padding, dilation, ceil_mode), return_indices)
 
 
 def _counts(sizes: Ints, results: Ints, windows: _Windows, with_padding: bool) -> np.ndarray[Any, Any]:
@@ -89,31 +86,40 @@ def _counts(sizes: Ints, results: Ints, windows: _Windows, with_padding: bool) -
     return functools.reduce(np.multiply.outer, counts)
 
 
-def _avg_pool(axes: int) -> Callable[..., Tensor]:
-    name = f"avg_pool{axes}d"
+def _avg_pool(
+    name: str,
+    axes: int,
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The mean of each window, or its sum over ``divisor_override``."""
+    x = widened(batched(name, real(name, input), axes))
+    if divisor_override == 0:
+        raise ValueError(f"{name}: divisor_override cannot be 0")
+    windows = _windows(name, x, kernel_size, stride, padding, 1, ceil_mode)
+    sums = sum_pool(x, *windows[:3])
+    if divisor_override or not (ceil_mode or (not count_include_pad and any(map(any, windows.padding)))):
+        out = sums / (divisor_override or math.prod(windows.window))
+    else:
+        out = sums / along(_counts(x.shape[2:], sums.shape[2:], windows, count_include_pad), 2, sums)
+    return unbatched(cast(out, input.dtype), input)
 
-    def function(
-        input: Tensor,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Sizes = 0,
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-        divisor_override: int | None = None,
-    ) -> Tensor:
-        """The mean of each window, or its sum over ``divisor_override``."""
-        x = widened(batched(name, real(name, input), axes))
-        if divisor_override == 0:
-            raise ValueError(f"{name}: divisor_override cannot be 0")
-        windows = _windows(name, x, kernel_size, stride, padding, 1, ceil_mode)
-        sums = sum_pool(x, *windows[:3])
-        if divisor_override or not (ceil_mode or (not count_include_pad and any(map(any, windows.padding)))):
-            out = sums / (divisor_override or math.prod(windows.window))
-        else:
-            out = sums / along(_counts(x.shape[2:], sums.shape[2:], windows, count_include_pad), 2, sums)
-        return unbatched(cast(out, input.dtype), input)
 
-    return named(name, function)
+def avg_pool1d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """The mean of each window."""
+    return _avg_pool("avg_pool1d", 1, input, kernel_size, stride, padding, ceil_mode, count_include_pad)
 
 
 def _wanted(name: str, x: Tensor, output_size: OutputSize) -> Ints:
@@ -141,7 +147,8 @@ def _spans(size: int, count: int) -> tuple[np.ndarray[Any, Any], np.ndarray[Any,
     return np.minimum(places, stops[:, None] - 1), places < stops[:, None]
 
 
-def adaptive_means(name: str, input: Tensor, axes: int, output_size: OutputSize) -> Tensor:
+def adaptive_avg_pool(name: str, axes: int, input: Tensor, output_size: OutputSize) -> Tensor:
+    """The means of the windows that give ``output_size``. ``None`` keeps the size of an axis."""
     x = widened(batched(name, real(name, input), axes))
     wanted = _wanted(name, x, output_size)
     if max(wanted) == 1:
@@ -157,41 +164,35 @@ def adaptive_means(name: str, input: Tensor, axes: int, output_size: OutputSize)
     return unbatched(cast(x.contiguous(), input.dtype), input)
 
 
-def _adaptive_avg_pool(axes: int) -> Callable[..., Tensor]:
-    name = f"adaptive_avg_pool{axes}d"
-
-    def function(input: Tensor, output_size: OutputSize) -> Tensor:
-        """The means of the windows that give ``output_size``. ``None`` keeps the size of an axis."""
-        return adaptive_means(name, input, axes, output_size)
-
-    return named(name, function)
-
-
-def _adaptive_max_pool(axes: int) -> Callable[..., Any]:
-    name = f"adaptive_max_pool{axes}d"
-
-    def function(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
-        """The maxima of the windows that give ``output_size``. ``None`` keeps the size of an axis."""
-        x = batched(name, input, axes)
-        wanted = _wanted(name, x, output_size)
-        if max(wanted) > 1 and (windows := _even(x, wanted)):
-            return _maxima(x, input, windows, return_indices)
-        places = np.zeros((1, 1), np.int64)  # for each window, the flat indices of its elements
-        for size, count in zip(x.shape[2:], wanted):
-            grid = places[:, None, :, None] * size + _spans(size, count)[0][None, :, None, :]
-            places = grid.reshape(len(places) * count, -1)
-        flat = x.flatten(2)
-        best = taken(flat.detach(), places, 2).argmax(axis=3, keepdims=True)
-        indices = take_along_axis(from_host(places[None, None], x._kind.place), best)[..., 0]
-        found = [
-            unbatched(each.reshape(*x.shape[:2], *wanted), input) for each in (take_along_axis(flat, indices), indices)
-        ]
-        return tuple(found) if return_indices else found[0]
-
-    return named(name, function)
+def _adaptive_max_pool(
+    name: str, axes: int, input: Tensor, output_size: OutputSize, return_indices: bool = False
+) -> Any:
+    """The maxima of the windows that give ``output_size``. ``None`` keeps the size of an axis."""
+    x = batched(name, input, axes)
+    wanted = _wanted(name, x, output_size)
+    if max(wanted) > 1 and (windows := _even(x, wanted)):
+        return _maxima(x, input, windows, return_indices)
+    places = np.zeros((1, 1), np.int64)  # for each window, the flat indices of its elements
+    for size, count in zip(x.shape[2:], wanted):
+        grid = places[:, None, :, None] * size + _spans(size, count)[0][None, :, None, :]
+        places = grid.reshape(len(places) * count, -1)
+    flat = x.flatten(2)
+    best = taken(flat.detach(), places, 2).argmax(axis=3, keepdims=True)
+    indices = take_along_axis(from_host(places[None, None], x._kind.place), best)[..., 0]
+    found = [
+        unbatched(each.reshape(*x.shape[:2], *wanted), input) for each in (take_along_axis(flat, indices), indices)
+    ]
+    return tuple(found) if return_indices else found[0]
 
 
-max_pool1d, max_pool2d, max_pool3d = map(_max_pool, (1, 2, 3))
-avg_pool1d, avg_pool2d, avg_pool3d = map(_avg_pool, (1, 2, 3))
-adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(_adaptive_avg_pool, (1, 2, 3))
-adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = map(_adaptive_max_pool, (1, 2, 3))
+max_pool1d = for_axes(_max_pool, 1)
+max_pool2d = for_axes(_max_pool, 2)
+max_pool3d = for_axes(_max_pool, 3)
+avg_pool2d = for_axes(_avg_pool, 2)
+avg_pool3d = for_axes(_avg_pool, 3)
+adaptive_avg_pool1d = for_axes(adaptive_avg_pool, 1)
+adaptive_avg_pool2d = for_axes(adaptive_avg_pool, 2)
+adaptive_avg_pool3d = for_axes(adaptive_avg_pool, 3)
+adaptive_max_pool1d = for_axes(_adaptive_max_pool, 1)
+adaptive_max_pool2d = for_axes(_adaptive_max_pool, 2)
+adaptive_max_pool3d = for_axes(_adaptive_max_pool, 3)

@@ -14,7 +14,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops import padding
 from ndtensor._ops.statistical import widened
 from ndtensor.torch.nn.functional._arguments import Sizes, along, per_axis, real, taken, tensor
-from ndtensor.torch.nn.functional._pooling import adaptive_means
+from ndtensor.torch.nn.functional._pooling import adaptive_avg_pool
 
 __all__ = ["interpolate", "pad", "pixel_shuffle", "pixel_unshuffle"]
 
@@ -107,7 +107,7 @@ def interpolate(
     if min(*x.shape[2:], *(count for count, _ in targets)) < 1:
         raise ValueError(f"{name}: cannot go from size {x.shape[2:]} to {tuple(count for count, _ in targets)}")
     if mode == "area":
-        return adaptive_means(name, x, x.ndim - 2, [count for count, _ in targets])
+        return adaptive_avg_pool(name, x.ndim - 2, x, [count for count, _ in targets])
     x = widened(real(name, x)) if mode in _AXES_OF else x
     number = np.float64 if x.dtype == dtypes.float64 else np.float32  # rounding decides where a sample falls
     for axis, (count, factor) in reversed(list(enumerate(targets, 2))):

@@ -1,9 +1,8 @@
 """The modules, in files named as PyTorch's are, because pickles and imports name those."""
 
 # ruff: noqa: F403, F405
-import functools as _functools
-
-from ndtensor.torch import _front
+from ndtensor.torch._offer import offer as _offer
+from ndtensor.torch.nn.modules import utils as utils
 from ndtensor.torch.nn.modules.activation import *
 from ndtensor.torch.nn.modules.batchnorm import *
 from ndtensor.torch.nn.modules.container import *
@@ -13,7 +12,7 @@ from ndtensor.torch.nn.modules.dropout import *
 from ndtensor.torch.nn.modules.flatten import *
 from ndtensor.torch.nn.modules.fold import *
 from ndtensor.torch.nn.modules.instancenorm import *
-from ndtensor.torch.nn.modules.linear import *
+from ndtensor.torch.nn.modules.linear import Bilinear, Identity, Linear
 from ndtensor.torch.nn.modules.loss import *
 from ndtensor.torch.nn.modules.module import *
 from ndtensor.torch.nn.modules.normalization import *
@@ -157,4 +156,4 @@ __all__ = [
     "ZeroPad3d",
 ]  # fmt: skip
 
-__getattr__ = _functools.partial(_front.not_offered, __name__)
+_offer(globals())

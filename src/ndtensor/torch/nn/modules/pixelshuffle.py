@@ -1,22 +1,7 @@
 """Layers that trade channels for pixels."""
 
-from __future__ import annotations
+from ndtensor.torch._offer import offer as _offer
+from ndtensor.torch.nn._layers.pixelshuffle import *  # noqa: F403
+from ndtensor.torch.nn._layers.pixelshuffle import __all__ as __all__
 
-from ndtensor.torch.nn import functional as F
-from ndtensor.torch.nn.modules._layer import Layer
-
-__all__ = ["PixelShuffle", "PixelUnshuffle"]
-
-
-class PixelShuffle(Layer, function=F.pixel_shuffle, shows="upscale_factor={upscale_factor}"):
-    """Turns groups of channels into squares of pixels."""
-
-    def __init__(self, upscale_factor: int) -> None:
-        super().__init__(upscale_factor=upscale_factor)
-
-
-class PixelUnshuffle(Layer, function=F.pixel_unshuffle, shows="downscale_factor={downscale_factor}"):
-    """Turns squares of pixels into groups of channels."""
-
-    def __init__(self, downscale_factor: int) -> None:
-        super().__init__(downscale_factor=downscale_factor)
+_offer(globals())

@@ -1,106 +1,11 @@
 """Pooling layers."""
 
-from __future__ import annotations
+from ndtensor.torch._offer import offer as _offer
+from ndtensor.torch.nn._layers.pooling import *  # noqa: F403
+from ndtensor.torch.nn._layers.pooling import __all__ as __all__
+from ndtensor.torch.nn._layers.pooling import _AdaptiveAvgPoolNd as _AdaptiveAvgPoolNd
+from ndtensor.torch.nn._layers.pooling import _AdaptiveMaxPoolNd as _AdaptiveMaxPoolNd
+from ndtensor.torch.nn._layers.pooling import _AvgPoolNd as _AvgPoolNd
+from ndtensor.torch.nn._layers.pooling import _MaxPoolNd as _MaxPoolNd
 
-from ndtensor.torch.nn import functional as F
-from ndtensor.torch.nn.functional._arguments import Sizes
-from ndtensor.torch.nn.functional._pooling import OutputSize
-from ndtensor.torch.nn.modules._layer import Layer
-from ndtensor.torch.nn.modules.utils import _single
-
-__all__ = [
-    "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d", "AdaptiveMaxPool1d", "AdaptiveMaxPool2d",
-    "AdaptiveMaxPool3d", "AvgPool1d", "AvgPool2d", "AvgPool3d", "MaxPool1d", "MaxPool2d", "MaxPool3d",
-]  # fmt: skip
-
-_WINDOW = "kernel_size={kernel_size}, stride={stride}, padding={padding}"
-
-
-class _MaxPoolNd(Layer, shows=_WINDOW + ", dilation={dilation}, ceil_mode={ceil_mode}"):
-    def __init__(
-        self,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Sizes = 0,
-        dilation: Sizes = 1,
-        return_indices: bool = False,
-        ceil_mode: bool = False,
-    ) -> None:
-        super().__init__(kernel_size=kernel_size, stride=kernel_size if stride is None else stride, padding=padding)
-        self.dilation, self.return_indices, self.ceil_mode = dilation, return_indices, ceil_mode
-
-
-class _AvgPoolNd(Layer, shows=_WINDOW):
-    def __init__(
-        self,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Sizes = 0,
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-        divisor_override: int | None = None,
-    ) -> None:
-        sizes = {"kernel_size": kernel_size, "stride": kernel_size if stride is None else stride, "padding": padding}
-        if isinstance(self, AvgPool1d):
-            sizes = {name: _single(value) for name, value in sizes.items()}
-        super().__init__(
-            **sizes, ceil_mode=ceil_mode, count_include_pad=count_include_pad, divisor_override=divisor_override
-        )
-
-
-class _AdaptiveAvgPoolNd(Layer, shows="output_size={output_size}"):
-    def __init__(self, output_size: OutputSize) -> None:
-        super().__init__(output_size=output_size)
-
-
-class _AdaptiveMaxPoolNd(Layer, shows="output_size={output_size}"):
-    def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
-        super().__init__(output_size=output_size, return_indices=return_indices)
-
-
-class MaxPool1d(_MaxPoolNd, function=F.max_pool1d):
-    """The maximum of each window over one spatial axis."""
-
-
-class MaxPool2d(_MaxPoolNd, function=F.max_pool2d):
-    """The maximum of each window over two spatial axes."""
-
-
-class MaxPool3d(_MaxPoolNd, function=F.max_pool3d):
-    """The maximum of each window over three spatial axes."""
-
-
-class AvgPool1d(_AvgPoolNd, function=F.avg_pool1d):
-    """The mean of each window over one spatial axis."""
-
-
-class AvgPool2d(_AvgPoolNd, function=F.avg_pool2d):
-    """The mean of each window over two spatial axes."""
-
-
-class AvgPool3d(_AvgPoolNd, function=F.avg_pool3d):
-    """The mean of each window over three spatial axes."""
-
-
-class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd, function=F.adaptive_avg_pool1d):
-    """The means that bring one spatial axis to ``output_size``."""
-
-
-class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd, function=F.adaptive_avg_pool2d):
-    """The means that bring two spatial axes to ``output_size``."""
-
-
-class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd, function=F.adaptive_avg_pool3d):
-    """The means that bring three spatial axes to ``output_size``."""
-
-
-class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd, function=F.adaptive_max_pool1d):
-    """The maxima that bring one spatial axis to ``output_size``."""
-
-
-class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd, function=F.adaptive_max_pool2d):
-    """The maxima that bring two spatial axes to ``output_size``."""
-
-
-class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd, function=F.adaptive_max_pool3d):
-    """The maxima that bring three spatial axes to ``output_size``."""
+_offer(globals())

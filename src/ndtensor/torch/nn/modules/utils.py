@@ -1,21 +1,12 @@
 """``_pair`` and its kin, which programs import from this path."""
 
-from __future__ import annotations
+from ndtensor.torch._offer import offer as _offer
+from ndtensor.torch.nn._layers.utils import *  # noqa: F403
+from ndtensor.torch.nn._layers.utils import __all__ as __all__
+from ndtensor.torch.nn._layers.utils import _ntuple as _ntuple
+from ndtensor.torch.nn._layers.utils import _pair as _pair
+from ndtensor.torch.nn._layers.utils import _quadruple as _quadruple
+from ndtensor.torch.nn._layers.utils import _single as _single
+from ndtensor.torch.nn._layers.utils import _triple as _triple
 
-from collections.abc import Callable, Iterable, MutableMapping
-from typing import Any
-
-
-def _ntuple(n: int) -> Callable[[Any], tuple[Any, ...]]:
-    return lambda x: tuple(x) if isinstance(x, Iterable) else (x,) * n
-
-
-_single, _pair, _triple, _quadruple = map(_ntuple, (1, 2, 3, 4))
-
-
-def consume_prefix_in_state_dict_if_present(state_dict: MutableMapping[str, Any], prefix: str) -> None:
-    """Take a prefix, such as the "module." of ``DataParallel``, off the keys of a state dict in place."""
-    metadata = getattr(state_dict, "_metadata", {})
-    for table in (state_dict, metadata):
-        for key in [key for key in table if key.startswith(prefix) or (table is metadata and f"{key}." == prefix)]:
-            table[key[len(prefix) :]] = table.pop(key)
+_offer(globals())

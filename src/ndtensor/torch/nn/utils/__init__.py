@@ -1,10 +1,9 @@
 """Tools for the parameters of a model as a whole, and for batches of sequences."""
 
-import functools as _functools
-
-from ndtensor.torch import _front
+from ndtensor.torch._offer import offer as _offer
 from ndtensor.torch.nn.utils import clip_grad, rnn
-from ndtensor.torch.nn.utils.clip_grad import clip_grad_norm_, clip_grad_value_, clip_grads_with_norm_, get_total_norm
+from ndtensor.torch.nn.utils._clip_grad import clip_grads_with_norm_, get_total_norm
+from ndtensor.torch.nn.utils.clip_grad import clip_grad_norm_, clip_grad_value_
 from ndtensor.torch.nn.utils.convert_parameters import parameters_to_vector, vector_to_parameters
 
 __all__ = [
@@ -12,4 +11,4 @@ __all__ = [
     "parameters_to_vector", "rnn", "vector_to_parameters",
 ]  # fmt: skip
 
-__getattr__ = _functools.partial(_front.not_offered, __name__)
+_offer(globals())

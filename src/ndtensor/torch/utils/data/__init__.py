@@ -1,8 +1,6 @@
 """Datasets, samplers and the loader that batches them."""
 
-import functools
-
-from ndtensor.torch._front import not_offered
+from ndtensor.torch._offer import offer as _offer
 from ndtensor.torch.utils.data._collate import default_collate, default_convert
 from ndtensor.torch.utils.data._worker import get_worker_info
 from ndtensor.torch.utils.data.dataloader import DataLoader
@@ -46,4 +44,4 @@ __all__ = [
     "random_split",
 ]
 
-__getattr__ = functools.partial(not_offered, __name__)
+_offer(globals())

@@ -9,8 +9,8 @@ import numpy as np
 
 import ndtensor as xp
 from ndtensor.torch.utils.data._collate import default_collate
-from ndtensor.torch.utils.data.dataset import IterableDataset, Subset, TensorDataset, samples_at
-from ndtensor.torch.utils.data.sampler import batches
+from ndtensor.torch.utils.data._dataset import IterableDataset, Subset, TensorDataset, samples_at
+from ndtensor.torch.utils.data._sampler import batches
 
 
 class Exhausted(Exception):

@@ -18,7 +18,7 @@ import numpy as np
 
 import ndtensor as xp
 from ndtensor._methods.defaults import set_default_dtype
-from ndtensor.torch.random import manual_seed
+from ndtensor.torch._random import manual_seed
 from ndtensor.torch.utils.data import _channel
 from ndtensor.torch.utils.data._reader import Exhausted
 

@@ -6,10 +6,13 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+import numpy as np
+
 from ndtensor._core.grad_mode import no_grad
+from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.tensor import Tensor
-from ndtensor.torch.nn.modules._hooks import Hook, RemovableHandle
-from ndtensor.torch.nn.parameter import Parameter
+from ndtensor.torch.nn._layers.hooks import Hook, RemovableHandle
+from ndtensor.torch.nn._parameter import Parameter
 
 _EXTRA = "_extra_state"
 
@@ -22,6 +25,17 @@ class _IncompatibleKeys(NamedTuple):
         if not (self.missing_keys or self.unexpected_keys):
             return "<All keys matched successfully>"
         return f"_IncompatibleKeys(missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys})"
+
+
+def _copies_safely(own: Tensor, new: object) -> bool:
+    """Whether the copy cannot fail. A lazy value can when it is computed, and a narrowing cast can overflow."""
+    return (
+        isinstance(new, Tensor)
+        and new.shape == own.shape
+        and np.can_cast(new.dtype, own.dtype)
+        and not new._kind.backend.lazy
+        and own._kind.backend.is_writable(own._data)
+    )
 
 
 class Stateful:
@@ -162,19 +176,28 @@ class Stateful:
         for hook in self._load_state_dict_post_hooks.values():
             hook(self, keys)
 
-    def _state_holders(self, prefix: str = "") -> Iterator[tuple[str, Stateful, str, Tensor]]:
-        for name, x in self._own_state().items():
-            yield prefix + name, self, name, x
+    def _state_holders(self, prefix: str = "") -> Iterator[tuple[str, Stateful]]:
+        yield prefix, self
         for name, child in self._modules.items():
             if child is not None:
                 yield from child._state_holders(f"{prefix}{name}.")
 
+    def _loads_plainly(self) -> bool:
+        """Whether a load runs none of the user's code, which might raise."""
+        hooks = self._load_state_dict_pre_hooks or self._load_state_dict_post_hooks
+        is_ours = self._load_from_state_dict.__module__.startswith("ndtensor.")
+        return is_ours and not (hooks or self._overrides_state_method("set_extra_state"))
+
     def _way_back(self, state: Mapping[str, Any], strict: bool) -> Callable[[], None]:
-        """What undoes a load. A checkpoint that plainly fits needs no second copy of the model."""
-        held = list(self._state_holders())
+        """What undoes a load. One that cannot fail needs no second copy of the model."""
+        modules = list(self._state_holders())
+        held = [(start + name, owner, name, x) for start, owner in modules for name, x in owner._own_state().items()]
         shared = [(x, state[key]) for key, _, _, x in held if key in state]
-        fits = all(isinstance(new, Tensor) and new.shape == x.shape and not new.is_complex() for x, new in shared)
-        if fits and (not strict or len(shared) == len(held) == len(state)):
+        if (
+            (not strict or len(shared) == len(held) == len(state))
+            and all(_copies_safely(x, new) for x, new in shared)
+            and all(module._loads_plainly() for _, module in modules)
+        ):
             held = []
         before = [x.detach().clone() for *_, x in held]
 
@@ -186,22 +209,31 @@ class Stateful:
 
         return restore
 
+    def _load_or_restore(self, state: Mapping[str, Any], strict: bool, assign: bool) -> _IncompatibleKeys:
+        keys, restore = _IncompatibleKeys([], []), self._way_back(state, strict)
+        errors: list[str] = []
+        try:
+            self._load_tree(OrderedDict(state), "", getattr(state, "_metadata", None) or {}, assign, keys, errors)
+            for what, names in (("Unexpected", keys.unexpected_keys), ("Missing", keys.missing_keys)):
+                if strict and names:
+                    listed = ", ".join(f'"{name}"' for name in names)
+                    errors.insert(0, f"{what} key(s) in state_dict: {listed}.")
+            if errors:
+                raise RuntimeError("\n\t".join([f"Error(s) in loading state_dict for {type(self).__name__}:", *errors]))
+        except BaseException:
+            restore()
+            raise
+        return keys
+
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> _IncompatibleKeys:
-        """Copy in the tensors of a state dict, or with ``assign`` adopt them. One that does not fit changes nothing."""
+        """Copy in the tensors of a state dict, or with ``assign`` adopt them.
+
+        If it raises, the tensors are as they were. Ctrl-C waits until it is done.
+        """
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict: needs a mapping of names to tensors, got a {type(state_dict).__name__}")
         if odd := [key for key in state_dict if not isinstance(key, str)]:
             raise TypeError(f"load_state_dict: the keys must be strings, got {odd[0]!r}")
-        keys, restore = _IncompatibleKeys([], []), self._way_back(state_dict, strict)
-        errors: list[str] = []
-        self._load_tree(OrderedDict(state_dict), "", getattr(state_dict, "_metadata", None) or {}, assign, keys, errors)
-        for what, names in (("Unexpected", keys.unexpected_keys), ("Missing", keys.missing_keys)):
-            if strict and names:
-                listed = ", ".join(f'"{name}"' for name in names)
-                errors.insert(0, f"{what} key(s) in state_dict: {listed}.")
-        if errors:
-            restore()
-            raise RuntimeError("\n\t".join([f"Error(s) in loading state_dict for {type(self).__name__}:", *errors]))
-        return keys
+        return uninterrupted(self._load_or_restore, state_dict, strict, assign)

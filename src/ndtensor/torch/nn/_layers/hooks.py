@@ -12,7 +12,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor.autograd import Function
 
 if TYPE_CHECKING:
-    from ndtensor.torch.nn.modules.module import Module
+    from ndtensor.torch.nn._layers.module import Module
 
 Hook = Callable[..., Any]
 _Gradients = tuple[Tensor | None, ...]

@@ -14,10 +14,10 @@ from ndtensor._ops.manipulation import concat
 from ndtensor._ops.statistical import widened
 from ndtensor.torch.nn import functional as F
 from ndtensor.torch.nn import init
+from ndtensor.torch.nn._layers.layer import Layer, new_parameter
+from ndtensor.torch.nn._layers.linear import NonDynamicallyQuantizableLinear
 from ndtensor.torch.nn.functional._arguments import tensor
 from ndtensor.torch.nn.functional._attention import additive, attention_weights
-from ndtensor.torch.nn.modules._layer import Layer, new_parameter
-from ndtensor.torch.nn.modules.linear import NonDynamicallyQuantizableLinear
 
 _NAME = "MultiheadAttention"
 _PROJECTIONS = ("q_proj_weight", "k_proj_weight", "v_proj_weight")

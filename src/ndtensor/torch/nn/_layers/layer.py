@@ -10,8 +10,8 @@ from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._methods.defaults import get_default_dtype
 from ndtensor._ops.creation import empty
-from ndtensor.torch.nn.modules.module import Module
-from ndtensor.torch.nn.parameter import Parameter
+from ndtensor.torch.nn._layers.module import Module
+from ndtensor.torch.nn._parameter import Parameter
 
 _NOT_KEPT = frozenset({"bias", "device", "dtype", "freeze", "reduce", "size_average", "_weight", "_freeze"})
 
@@ -19,6 +19,26 @@ _NOT_KEPT = frozenset({"bias", "device", "dtype", "freeze", "reduce", "size_aver
 def new_parameter(shape: tuple[int, ...], device: DeviceLike | None, dtype: DTypeLike | None) -> Parameter:
     """An uninitialized parameter."""
     return Parameter(empty(shape, device=device, dtype=get_default_dtype() if dtype is None else dtype))
+
+
+def _forward_to(function: Callable[..., Any], options: set[str], owner: str) -> Callable[..., Any]:
+    """The ``forward`` that calls ``function`` with its inputs and with the layer's options."""
+    signature = inspect.signature(function)
+    passed = [name for name in signature.parameters if name in options]
+    inputs = [each for name, each in signature.parameters.items() if each.default is each.empty and name not in passed]
+
+    def forward(self: Layer, *given: Any, **named: Any) -> Any:
+        if (count := len(given) + len(named)) != len(inputs):
+            raise TypeError(
+                f"{type(self).__name__}: a call takes ({', '.join(each.name for each in inputs)}), got {count} "
+                "arguments; options go to the constructor"
+            )
+        return function(*given, **named, **{name: getattr(self, name) for name in passed})
+
+    first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    forward.__qualname__, forward.__doc__ = f"{owner}.forward", f"``F.{function.__name__}`` with this layer's options."
+    vars(forward)["__signature__"] = signature.replace(parameters=[first, *inputs])
+    return forward
 
 
 class Layer(Module):
@@ -30,8 +50,6 @@ class Layer(Module):
 
     _defaults: ClassVar[dict[str, Any]] = {}
     _function: ClassVar[Callable[..., Any]]
-    _passed: ClassVar[tuple[str, ...]]
-    _inputs: ClassVar[tuple[str, ...]]
     _shows: ClassVar[str] = ""
 
     def __init_subclass__(
@@ -46,9 +64,8 @@ class Layer(Module):
             cls._shows = shows
         if function is not None:
             cls._function = staticmethod(function)
-            taken = inspect.signature(function).parameters
-            cls._passed = tuple(name for name in taken if name in {*options, "training"})
-            cls._inputs = tuple(n for n, each in taken.items() if each.default is each.empty and n not in cls._passed)
+            if cls.forward is Module.forward:
+                cls.forward = _forward_to(function, {*options, "training"}, cls.__name__)
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
@@ -58,14 +75,6 @@ class Layer(Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self.__dict__.update({name: value for name, value in self._defaults.items() if not hasattr(self, name)})
-
-    def forward(self, *inputs: Any, **named: Any) -> Any:
-        if (count := len(inputs) + len(named)) != len(self._inputs):
-            raise TypeError(
-                f"{type(self).__name__}: a call takes ({', '.join(self._inputs)}), got {count} arguments; "
-                "options go to the constructor"
-            )
-        return self._function(*inputs, **named, **{name: getattr(self, name) for name in self._passed})
 
     def extra_repr(self) -> str:
         return self._shows.format_map(vars(self))

@@ -1,0 +1,219 @@
+"""Losses for scores of classes or labels."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ndtensor._core import checks, dtypes
+from ndtensor._core.fusing import fuse
+from ndtensor._core.operands import cast, common_place
+from ndtensor._core.tensor import Tensor
+from ndtensor._core.transfers import transfer
+from ndtensor._ops import activations, likelihood
+from ndtensor._ops.creation import arange
+from ndtensor._ops.searching import where
+from ndtensor._ops.statistical import widened
+from ndtensor._ops.tables import strict_indices
+from ndtensor._ops.views import moveaxis
+from ndtensor.torch.nn.functional._activations import logsigmoid
+from ndtensor.torch.nn.functional._arguments import per_channel, real, tensor
+from ndtensor.torch.nn.functional._reducing import Flag, like_input, reduced, reduction_of, weighted
+
+__all__ = [
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "multi_margin_loss",
+    "multilabel_soft_margin_loss", "nll_loss", "soft_margin_loss",
+]  # fmt: skip
+
+
+def _class_weights(name: str, input: Tensor, weight: Tensor | None) -> Tensor | None:
+    checks.at_least_dims(name, real(name, input).shape, 1)
+    count = input.shape[min(input.ndim - 1, 1)]
+    if weight is not None and tensor(name, weight, "the weight").shape != (count,):
+        raise ValueError(f"{name}: needs one weight for each of {count} classes, got shape {weight.shape}")
+    return None if weight is None else widened(cast(weight, input.dtype))
+
+
+def _rows(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """A matrix with a row of scores for each target, and a vector of the targets, in one place."""
+    if tensor(name, target, "the target")._kind.category != dtypes.INTEGER:
+        raise TypeError(f"{name}: class indices must be integers, got {target.dtype}; cast them with .long()")
+    shape = input._data.shape
+    if target._data.shape != shape[:1] + shape[2:] if len(shape) > 1 else target.shape not in ((), (1,)):
+        raise ValueError(
+            f"{name}: input of shape {shape}, read as (batch, classes, ...), does not match a target of {target.shape}"
+        )
+    if len(shape) != 2:
+        input = input[None] if len(shape) == 1 else moveaxis(input, 1, -1).reshape(target.size, shape[1])
+        target = target.reshape(-1)
+    place = common_place(name, (input, target))
+    return transfer(widened(input), place), transfer(cast(target, dtypes.int64), place)
+
+
+def _out_of_bounds(name: str, classes: Tensor, count: int) -> IndexError:
+    wrong = classes[(classes < 0) | (classes >= count)]
+    return IndexError(f"{name}: target {int(wrong[0])} is out of bounds for {count} classes")
+
+
+def _of_classes(
+    name: str, input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, how: str, smoothing: float = 0.0
+) -> Tensor:
+    scores, classes = _rows(name, input, target)
+    counted: Any = classes != ignore_index
+    if classes._kind.place.is_cpu and counted._data.all():  # elsewhere, to ask would be to wait for the device
+        counted = None
+    else:
+        classes = where(counted, classes, 0)
+    try:
+        strict = strict_indices(classes)
+        if name == "nll_loss":
+            losses = -likelihood.pick(scores, strict)
+        else:
+            losses = likelihood.categorical_cross_entropy(scores, strict)
+    except IndexError:
+        raise _out_of_bounds(name, classes, scores.shape[1]) from None
+    shares = counted
+    if weight is not None:
+        shares = weight[classes] if counted is None else where(counted, weight[classes], 0.0)
+        losses = losses * shares
+    if smoothing:
+        logs = activations.log_softmax(scores, 1)
+        losses = losses * (1 - smoothing) - (logs if weight is None else logs * weight).mean(axis=1) * smoothing
+    if counted is not None:
+        losses = where(counted, losses, 0.0)
+    if how == "none":
+        return cast(losses.reshape(target.shape if input.ndim > 1 else ()), input.dtype)
+    return cast(reduced(losses, how, None if shares is None else shares.sum()), input._kind.dtype)
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Flag = None,
+    ignore_index: int = -100,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Minus the log-probability of each target class, for input of shape (batch, classes, ...)."""
+    how = reduction_of("nll_loss", reduction, size_average, reduce)
+    return _of_classes("nll_loss", input, target, _class_weights("nll_loss", input, weight), ignore_index, how)
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Flag = None,
+    ignore_index: int = -100,
+    reduce: Flag = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """``nll_loss(log_softmax(input))``. The target is class indices, or probabilities with the input's shape."""
+    name = "cross_entropy"
+    how, weight = reduction_of(name, reduction, size_average, reduce), _class_weights(name, input, weight)
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"{name}: label_smoothing must be from 0 to 1, got {label_smoothing}")
+    if not (tensor(name, target, "the target")._kind.floating and target.shape == input.shape):
+        return _of_classes(name, input, target, weight, ignore_index, how, label_smoothing)
+    if ignore_index >= 0:
+        raise ValueError(f"{name}: ignore_index needs class indices as the target, not probabilities")
+    axis = min(input.ndim - 1, 1)
+    shares = target * (1 - label_smoothing) + label_smoothing / input.shape[axis] if label_smoothing else target
+    terms = activations.log_softmax(input, axis) * shares
+    if weight is not None:
+        terms = terms * per_channel(cast(weight, terms.dtype), input.ndim)
+    return reduced(-terms.sum(axis=axis).contiguous(), how)
+
+
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The cross-entropy of probabilities. Each logarithm stops at -100, so that the loss is finite."""
+    name = "binary_cross_entropy"
+    how, target = reduction_of(name, reduction, size_average, reduce), like_input(name, input, target)
+    operands = [widened(transfer(input, target._kind.place)), widened(target)]
+    for at, (what, x) in enumerate(zip(("input", "target"), operands)):
+        valid = (x >= 0) & (x <= 1)
+        if x._kind.backend.lazy:  # a check would compute it
+            operands[at] = where(valid, x, math.nan)
+        elif not valid.all():
+            raise ValueError(
+                f"{name}: all elements of the {what} must be between 0 and 1; for raw scores use {name}_with_logits"
+            )
+    return cast(reduced(weighted(name, likelihood.binary_cross_entropy(*operands), weight), how), input.dtype)
+
+
+@fuse
+def _of_logits(name: str, x: Tensor, y: Tensor, weight: Tensor | None, pos_weight: Tensor | None, how: str) -> Tensor:
+    logs = logsigmoid(x)
+    if pos_weight is not None:
+        logs = logs * (weighted(name, y, pos_weight - 1) + 1)
+    return reduced(weighted(name, (1 - y) * x - logs, weight), how)
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """``binary_cross_entropy(sigmoid(input))``, without underflow. ``pos_weight`` scales the positive term."""
+    name = "binary_cross_entropy_with_logits"
+    how, y = reduction_of(name, reduction, size_average, reduce), widened(like_input(name, input, target))
+    return cast(_of_logits(name, widened(input), y, weight, pos_weight, how), input.dtype)
+
+
+def soft_margin_loss(
+    input: Tensor, target: Tensor, size_average: Flag = None, reduce: Flag = None, reduction: str = "mean"
+) -> Tensor:
+    """``log(1 + exp(-target * input))``, for targets of 1 and -1."""
+    how = reduction_of("soft_margin_loss", reduction, size_average, reduce)
+    return reduced(-logsigmoid(input * like_input("soft_margin_loss", input, target)), how)
+
+
+def multilabel_soft_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The mean over the last axis of ``binary_cross_entropy_with_logits``."""
+    how = reduction_of("multilabel_soft_margin_loss", reduction, size_average, reduce)
+    return reduced(binary_cross_entropy_with_logits(input, target, weight, reduction="none").mean(axis=-1), how)
+
+
+def multi_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    p: int = 1,
+    margin: float = 1.0,
+    weight: Tensor | None = None,
+    size_average: Flag = None,
+    reduce: Flag = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The hinge loss of each wrong class against the target class, to the power ``p``, over the number of classes."""
+    name = "multi_margin_loss"
+    how, weight = reduction_of(name, reduction, size_average, reduce), _class_weights(name, input, weight)
+    checks.choice(name, "p", p, (1, 2))
+    scores, classes = _rows(name, input, target)
+    try:
+        own = likelihood.pick(scores, strict_indices(classes))
+    except IndexError:
+        raise _out_of_bounds(name, classes, scores.shape[1]) from None
+    is_own = arange(scores.shape[1], device=scores.device) == classes[:, None]
+    losses = where(is_own, 0.0, activations.relu(scores + (margin - own[:, None])) ** p).mean(axis=1)
+    losses = losses if weight is None else losses * weight[classes]
+    return cast(reduced(losses.reshape(target.shape), how), input.dtype)
