@@ -38,7 +38,7 @@ DISCRETE = {
     "poisson": ((3.5,), stats.poisson(3.5)),
 }
 EVERY = CONTINUOUS | DISCRETE
-OTHERS = {"choice", "dirichlet", "multivariate_normal", "permutation", "shuffle", "spawn"}
+OTHERS = {"choice", "dirichlet", "multinomial", "multivariate_normal", "permutation", "shuffle", "spawn"}
 
 
 def test_every_method_is_covered():
@@ -173,3 +173,28 @@ def test_gradients_reach_location_and_scale_and_no_other_parameter(device):
 def test_bad_arguments(call, error, words):
     with pytest.raises(error, match=words):
         call(Generator(0))
+
+
+def test_multinomial(device):
+    p = np.array([0.1, 0.0, 0.45, 0.25, 0.2])
+    drawn = Generator(0).multinomial(20, p, SIZE, device=device)
+    assert (drawn.shape, drawn.dtype, drawn.device) == ((SIZE, 5), xp.int64, xp.device(device))
+    counts, law = host(drawn), stats.multinomial(20, p)
+    assert (counts.sum(1) == 20).all() and not counts[:, 1].any()
+    np.testing.assert_allclose(counts.mean(0), law.mean(), atol=0.15)
+    np.testing.assert_allclose(np.cov(counts.T), law.cov(), atol=0.4)
+
+
+def test_multinomial_broadcasts_as_numpy_does():
+    for n, p, size in [
+        ([[2], [7]], np.eye(3), None),
+        (4, [1.0], None),
+        (3, [0.0, 1.0], (2, 0)),
+        ([1, 2], [0, 1], (3, 2)),
+    ]:
+        close(Generator(0).multinomial(n, p, size), np.random.default_rng(0).multinomial(n, p, size))
+    for n, p, problem in [(-1, [1.0], "n must"), (1, [0.5, 0.4], "add up"), (1, [2, -1], "negative"), (1, [], "axis")]:
+        with pytest.raises(ValueError, match=f"multinomial: .*{problem}"):
+            Generator(0).multinomial(n, p)
+    with pytest.raises(ValueError, match="does not fit in int8"):
+        Generator(0).multinomial(200, [1.0], dtype=xp.int8)

@@ -1,6 +1,7 @@
 """The public names: each is a promise, so none appears, changes or goes by accident."""
 
 import inspect
+import pickle
 import re
 
 import pytest
@@ -105,3 +106,10 @@ def test_no_function_goes_by_the_name_of_its_wrapper(part):
         if inspect.isfunction(thing) and re.search(r"<|^_(?!_)[^.]*$", thing.__qualname__)
     ]
     assert not misnamed, "\n".join(misnamed)
+
+
+def test_a_function_pickles_under_a_public_path():
+    """A saved model may hold one as an attribute, and must load after the private modules have moved."""
+    for path, thing in listing.exports("ndtensor"):
+        if inspect.isfunction(thing) and not path.startswith("ndtensor.backend."):
+            assert "._" not in thing.__module__ and pickle.loads(pickle.dumps(thing)) is thing, path

@@ -1,6 +1,7 @@
 """ndtensor: the Array API standard, with autograd and storage views."""
 
 import importlib as _importlib
+import sys as _sys
 import types as _types
 import typing as _typing
 from math import e, inf, nan, pi
@@ -40,6 +41,7 @@ from ndtensor._core.dtypes import (
 )
 from ndtensor._core.fusing import fuse
 from ndtensor._core.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from ndtensor._core.naming import publish as _publish
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.copying import rebuild as _rebuild_tensor  # noqa: F401 (pickles name it)
 from ndtensor._methods.memory import TypedStorage, UntypedStorage
@@ -233,7 +235,7 @@ from ndtensor._ops.views import (
     unstack,
 )
 from ndtensor.autograd._transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
-from ndtensor.backend import empty_cache, get_num_threads, set_num_threads
+from ndtensor.backend._registry import empty_cache, get_num_threads, set_num_threads
 from ndtensor.serialization import load, save
 
 __all__ = [
@@ -455,6 +457,8 @@ newaxis = None
 strided, sparse_coo, sparse_csr = layout.strided, layout.sparse_coo, layout.sparse_csr
 lib = _types.SimpleNamespace(stride_tricks=_types.SimpleNamespace(sliding_window_view=sliding_window_view))
 """Where NumPy keeps ``sliding_window_view``, and so where xarray looks for it."""
+
+_publish(_sys.modules[__name__], autograd, cuda, fft, linalg, serialization, special)
 
 # bfloat16 is left out of __all__ and resolved on first use, because its package is slow to import.
 if _typing.TYPE_CHECKING:

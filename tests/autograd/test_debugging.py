@@ -78,6 +78,12 @@ def test_names_stay_text(name, shown):
     assert parse(to_dot(x, names={name: x})) == ([shown + r"\nleaf\n() float64"], [])
 
 
+def test_a_tensor_shows_all_its_names_and_a_long_one_is_cut():
+    x = leaf(1.0)
+    assert parse(to_dot(x, names={"a": x, "b": x}))[0] == [r"a, b\nleaf\n() float64"]
+    assert parse(to_dot(x, names={"a" * 20_000: x}))[0] == ["a" * 200 + r"...\nleaf\n() float64"]
+
+
 def test_a_deep_graph_can_be_drawn():
     y = leaf(1.0)
     for _ in range(3000):

@@ -182,3 +182,39 @@ def test_a_tracked_tensor_in_a_container_or_keyword_is_refused(x):
     for call in (lambda: first([x]), lambda: first(items=x)):
         with pytest.raises(TypeError, match="positional argument"):
             call()
+
+
+WEIGHT = leaf(3.0)
+
+
+def test_a_tracked_tensor_from_outside_forward_is_refused(x):
+    w = leaf(3.0)
+    for name, forward in [
+        ("w", lambda ctx, a: a * w),
+        ("w", lambda ctx, a: sum(a * w.exp() for _ in range(2))),
+        ("w", xp.no_grad(lambda ctx, a: a * w)),
+        ("WEIGHT", lambda ctx, a: a * WEIGHT),
+    ]:
+        apply = op(forward, lambda ctx, g: g)
+        for given in (x, x.detach()):
+            with pytest.raises(TypeError, match=rf"reads '{name}'.*{name}\.detach\(\)"):
+                apply(given)
+        with xp.no_grad():
+            assert apply(x).shape == (2,)
+
+
+def test_a_tensor_from_outside_that_loses_no_gradient_is_allowed(x):
+    def shadows(ctx, a):
+        ctx.WEIGHT = w = 3.0
+        return sum(a * w for _ in range(1))
+
+    def by_hand(ctx, g):
+        w.grad = (g * x.detach()).sum()
+        return g * 3
+
+    w, constant = leaf(3.0), xp.asarray(3.0)
+    for forward in (lambda ctx, a: a * w.detach() * w.numel(), lambda ctx, a: a * constant, shadows):
+        close(op(forward)(x), [3, 6])
+    close(grad(op(lambda ctx, a, _: a * w, lambda ctx, g: (None, (g * x).sum()))(x, w).sum(), w)[0], 3)
+    op(lambda ctx, a: a * w, by_hand)(x).sum().backward()
+    close(w.grad, 3)

@@ -38,6 +38,19 @@ def test_a_write_to_a_saved_operand_leaves_the_gradient(write, at):
     close(x.grad, [5, 7])
 
 
+def test_an_integer_view_cannot_change_a_tracked_tensor(at):
+    x = at([1.0, -2.0], requires_grad=True)
+    y = x * 3
+    bits = y.view(xp.int64)
+    assert (bits < 0).tolist() == [False, True]
+    for target in (bits, bits[1:], bits.view(xp.uint8)):
+        with pytest.raises(ValueError, match="read-only"):
+            target &= 127
+    close(y, [3, -6])
+    y.detach().view(xp.int64).zero_()
+    close(y, [0, 0])
+
+
 @pytest.mark.parametrize("export", EXPORTS.values(), ids=EXPORTS)
 def test_a_write_through_an_export_leaves_the_gradient(export):
     x, weight = leaf([1.0, 1.0]), xp.asarray([5.0, 7.0])

@@ -86,6 +86,21 @@ def optimizer_step():
     return optimizer.step, check
 
 
+def grad_modes():
+    def task():
+        with xp.no_grad():
+            inner()
+
+    def check():
+        with xp.no_grad():
+            task()
+            assert not xp.is_grad_enabled()
+        assert xp.is_grad_enabled()
+
+    inner = xp.enable_grad(xp.no_grad(xp.is_grad_enabled))
+    return task, check
+
+
 def save(suffix):
     def check():
         assert os.listdir(suffix) == [os.path.basename(path)], "a temporary file was left"
@@ -116,6 +131,7 @@ def interrupt(task, point):
     def watch(frame, event, _):
         nonlocal place
         counts = event in ("call", "c_return") and frame.f_code is not interrupt.__code__
+        counts &= (event, frame.f_code.co_qualname) != ("call", "_Mode.__exit__")  # no line of it has run yet
         if counts and next(passed) == point and not is_exposed(frame):
             place = f"{event} {frame.f_code.co_qualname}:{frame.f_lineno}"
             signal.raise_signal(signal.SIGINT)
@@ -175,7 +191,7 @@ def main(suffixes):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
     xp.set_num_threads(2)
     BLAS.limit(limits=2)
-    found = {each.__name__: sweep(60, *each()) for each in (threaded_op, convolution, optimizer_step)}
+    found = {each.__name__: sweep(60, *each()) for each in (threaded_op, convolution, optimizer_step, grad_modes)}
     found |= {each.__name__: sweep(200, *each()) for each in (fused_op, backward)}
     found |= {suffix: sweep(40, *save(suffix)) for suffix in suffixes}
     print(json.dumps(found | {"presses survived": presses_twice()}))

@@ -22,7 +22,7 @@ def outcomes(tmp_path_factory):
 
 
 def test_ctrl_c_comes_out_and_leaves_nothing_half_done(outcomes):
-    tasks = ["threaded_op", "fused_op", "convolution", "backward", "optimizer_step", *SUFFIXES]
+    tasks = ["threaded_op", "fused_op", "convolution", "backward", "optimizer_step", "grad_modes", *SUFFIXES]
     assert outcomes == dict.fromkeys(tasks, "sound") | {"presses survived": 1}
 
 

@@ -91,3 +91,8 @@ def test_one_storage_is_copied_into_another(block):
     close(other, np.arange(24).reshape(2, 3, 4))
     with pytest.raises(ValueError, match="24"):
         other.storage().copy_(block.storage()[:1])
+
+
+def test_a_storage_comes_only_from_a_tensor():
+    with pytest.raises(TypeError, match=r"use x\.storage\(\)"):
+        xp.UntypedStorage(8)

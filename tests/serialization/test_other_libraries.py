@@ -194,8 +194,27 @@ def test_a_missing_hdf5_filter_is_named(tmp_path):
         xp.load(tmp_path / "a.h5")
 
 
-@pytest.mark.parametrize("dtype", [xp.float16, xp.bfloat16, xp.float64, xp.complex64])
+@pytest.mark.parametrize("dtype", [xp.float16, xp.bfloat16, xp.float64, xp.complex64, xp.int64, xp.uint8, xp.bool])
 def test_a_lost_zarr_chunk_does_not_pass_for_zeros(dtype, tmp_path):
     xp.save(xp.zeros(4, dtype=dtype).to("dask", chunks=2), tmp_path / "a.zarr")
     (tmp_path / "a.zarr" / "c" / "1").unlink()
-    assert xp.isnan(xp.load(tmp_path / "a.zarr")).tolist() == [False, False, True, True]
+    for device in ("cpu", "dask"):
+        with pytest.raises(LoadError, match=r"has 1 of its 2 chunks.*'ndtensor_complete'"):
+            xp.load(tmp_path / "a.zarr", device)
+    del zarr.open_array(tmp_path / "a.zarr").attrs["ndtensor_complete"]
+    assert (xp.load(tmp_path / "a.zarr") != 0).tolist() == [False, False, dtype != xp.bool, dtype != xp.bool]
+
+
+@pytest.mark.parametrize("lost", ["scalar/c", "text/c/0"])
+def test_the_only_zarr_chunk_is_missed_too(lost, tmp_path):
+    xp.save({"scalar": xp.asarray(0), "text": np.array(["", ""])}, path := tmp_path / "a.zarr")
+    assert xp.load(path)["text"].tolist() == ["", ""]
+    (path / lost).unlink()
+    with pytest.raises(LoadError, match="has 0 of its 1 chunks"):
+        xp.load(path)
+
+
+def test_zeros_written_by_zarr_are_not_a_lost_chunk(tmp_path):
+    xp.save(xp.arange(4), tmp_path / "a.zarr")
+    zarr.open_array(tmp_path / "a.zarr")[:] = 0
+    assert xp.load(tmp_path / "a.zarr").tolist() == [0] * 4

@@ -67,7 +67,7 @@ def is_submodule(module, name):
     return inspect.ismodule(found) and found.__name__ == f"{module.__name__}.{name}"
 
 
-def _exports(part):
+def exports(part):
     for module in modules(part):
         for name in sorted(declared(module)):
             if not is_submodule(module, name):
@@ -79,7 +79,7 @@ def homes():
     """The first public name of each class."""
     found = {}
     for part in ("ndtensor", "torch"):
-        for path, thing in _exports(part):
+        for path, thing in exports(part):
             if inspect.isclass(thing) and is_ours(thing):
                 found.setdefault(thing, path)
     return found
@@ -110,7 +110,7 @@ def members(cls):
 
 def entries(part):
     """Each public path with what it names."""
-    for path, thing in _exports(part):
+    for path, thing in exports(part):
         yield path, thing
         if inspect.isclass(thing) and homes().get(thing) == path and not path.startswith(PLUGINS):
             yield from ((f"{path}.{name}", member) for name, member in members(thing))

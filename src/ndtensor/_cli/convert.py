@@ -15,7 +15,7 @@ from ndtensor.serialization import _pieces, save
 from ndtensor.serialization._api import SUFFIXES, Request, format_for, read
 from ndtensor.serialization._errors import LoadError, printable
 from ndtensor.serialization._locations import Locator
-from ndtensor.serialization._trees import OUTLINE, TRUE_DTYPE
+from ndtensor.serialization._trees import COMPLETE, OUTLINE, TRUE_DTYPE
 from ndtensor.serialization._unpickler import StandIn, refusal
 
 _CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".tar")
@@ -78,7 +78,7 @@ def run(source: str, target: str, keys: list[str], tensors_only: bool, trusted: 
     request = Request(Locator("dask"), trusted, stand_ins=stand_ins, pickle_options={"encoding": "utf-8"}, verify=True)
     attributes: set[str] = set()
     obj = read(source, request._replace(skipped=attributes.update))[1]
-    attributes -= {OUTLINE, TRUE_DTYPE}
+    attributes -= {COMPLETE, OUTLINE, TRUE_DTYPE}
     if attributes and not tensors_only:
         names = printable(", ".join(sorted(map(str, attributes))))
         if os.path.exists(target) and os.path.samefile(source, target):

@@ -11,7 +11,8 @@ from typing import Any, ClassVar, Self, TypeVar, cast, overload
 F = TypeVar("F", bound=Callable[..., Any])
 
 enabled: ContextVar[bool] = ContextVar("ndtensor.grad_enabled", default=True)
-_outer: ContextVar[tuple[bool, ...]] = ContextVar("ndtensor.outer_grad_modes", default=())
+_outer: ContextVar[tuple[Any, ...]] = ContextVar("ndtensor.outer_grad_modes", default=())
+"""The mode to go back to, paired with what this variable held before."""
 
 
 def is_grad_enabled() -> bool:
@@ -20,11 +21,12 @@ def is_grad_enabled() -> bool:
 
 
 def _call_in(mode: bool, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-    token = enabled.set(mode)
+    previous = enabled.get()
     try:
+        enabled.set(mode)  # inside the block, because Ctrl-C can be raised as any call returns
         return function(*args, **options)
     finally:
-        enabled.reset(token)
+        enabled.set(previous)
 
 
 def _drive(mode: bool, steps: Any) -> Generator[Any, Any, Any]:
@@ -74,13 +76,25 @@ class _Mode:
         return _decorate(self._mode, function)
 
     def __enter__(self) -> None:
-        _outer.set((*_outer.get(), enabled.get()))
-        enabled.set(self._mode)
+        previous, rest = enabled.get(), _outer.get()
+        try:
+            _outer.set((previous, rest))
+            enabled.set(self._mode)
+        except KeyboardInterrupt:  # __exit__ will not run
+            enabled.set(previous)
+            _outer.set(rest)
+            raise
 
     def __exit__(self, *exception: object) -> None:
-        *rest, previous = _outer.get()
-        _outer.set(tuple(rest))
-        enabled.set(previous)
+        outer = None
+        try:
+            outer = _outer.get()
+        finally:  # Ctrl-C can be raised as any call returns
+            previous, rest = outer or _outer.get()
+            try:
+                enabled.set(previous)
+            finally:
+                _outer.set(rest)
 
 
 class no_grad(_Mode):

@@ -38,7 +38,11 @@ class ElementCount(int):
 
 
 class Tensor(Methods):
-    """An N-dimensional array on one device. Make one with ``asarray`` or another creation function."""
+    """An N-dimensional array on one device. Make one with ``asarray`` or another creation function.
+
+    Calling the class is PyTorch's legacy constructor, kept for its programs: ``Tensor(3)`` has three elements that are
+    not set, and ``Tensor([1, 2])`` has the default dtype of ``ndtensor.torch``. For the number 3, write ``asarray(3)``.
+    """
 
     __slots__ = ("__weakref__", "_data", "_history", "_kind", "_leaf", "_storage")
     __module__ = "ndtensor"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from ndtensor._core import devices, dtypes
 from ndtensor._core.checks import Shape
-from ndtensor._core.convert import Operand, asarray, cast_real
+from ndtensor._core.convert import Operand, cast_real
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.operands import COPY
@@ -159,7 +159,7 @@ def is_complex(x: Tensor, /) -> bool:
     return x._kind.is_complex
 
 
-def _like(x: Tensor, dtype: DTypeLike | None, device: DeviceLike | None, requires_grad: bool) -> dict[str, Any]:
+def like(x: Tensor, dtype: DTypeLike | None, device: DeviceLike | None, requires_grad: bool) -> dict[str, Any]:
     return {
         "dtype": x._kind.dtype if dtype is None else dtype,
         "device": x._kind.place.device if device is None else device,
@@ -177,7 +177,7 @@ def new_empty(
     requires_grad: bool = False,
 ) -> Tensor:
     """``empty``, by default with this tensor's dtype and device."""
-    return creation.empty(sizes("new_empty", lengths, size), **_like(x, dtype, device, requires_grad))
+    return creation.empty(sizes("new_empty", lengths, size), **like(x, dtype, device, requires_grad))
 
 
 def new_zeros(
@@ -190,7 +190,7 @@ def new_zeros(
     requires_grad: bool = False,
 ) -> Tensor:
     """``zeros``, by default with this tensor's dtype and device."""
-    return creation.zeros(sizes("new_zeros", lengths, size), **_like(x, dtype, device, requires_grad))
+    return creation.zeros(sizes("new_zeros", lengths, size), **like(x, dtype, device, requires_grad))
 
 
 def new_ones(
@@ -203,7 +203,7 @@ def new_ones(
     requires_grad: bool = False,
 ) -> Tensor:
     """``ones``, by default with this tensor's dtype and device."""
-    return creation.ones(sizes("new_ones", lengths, size), **_like(x, dtype, device, requires_grad))
+    return creation.ones(sizes("new_ones", lengths, size), **like(x, dtype, device, requires_grad))
 
 
 def new_full(
@@ -217,18 +217,4 @@ def new_full(
     requires_grad: bool = False,
 ) -> Tensor:
     """``full``, by default with this tensor's dtype and device."""
-    return creation.full(size, fill_value, **_like(x, dtype, device, requires_grad))
-
-
-def new_tensor(
-    x: Tensor,
-    /,
-    data: Any,
-    *,
-    dtype: DTypeLike | None = None,
-    device: DeviceLike | None = None,
-    requires_grad: bool = False,
-) -> Tensor:
-    """A copy of ``data`` outside any graph, by default with this tensor's dtype and device."""
-    out = asarray(data, copy=True, **_like(x, dtype, device, False))
-    return out.requires_grad_(requires_grad)
+    return creation.full(size, fill_value, **like(x, dtype, device, requires_grad))

@@ -26,7 +26,9 @@ def flat_alias(x: Tensor, dtype: DType) -> Tensor:
 
 
 class _Storage:
-    def __init__(self, flat: Tensor) -> None:
+    def __init__(self, flat: Tensor, /) -> None:
+        if not isinstance(flat, Tensor):
+            raise TypeError(f"{type(self).__name__}: cannot be made directly; use x.storage() or x.untyped_storage()")
         self._flat = flat
 
     @property
@@ -99,11 +101,11 @@ class _Storage:
 
 
 class UntypedStorage(_Storage):
-    """The memory behind a tensor and its views, as writable bytes."""
+    """The memory behind a tensor and its views, as writable bytes. ``x.untyped_storage()`` gives it."""
 
 
 class TypedStorage(_Storage):
-    """The memory behind a tensor and its views, as a writable 1-D sequence of its elements."""
+    """The memory behind a tensor and its views, as a writable sequence of elements. ``x.storage()`` gives it."""
 
     @property
     def dtype(self) -> DType:

@@ -133,7 +133,7 @@ def construct(name: str, given: tuple[Any, ...], dtype: DType, device: DeviceLik
 
 
 def initialize(x: Tensor, /, *given: Any, device: DeviceLike | None = None) -> None:
-    """PyTorch's old constructor, in the default dtype of ``ndtensor.torch``: ``Tensor(2, 3)`` or ``Tensor(data)``."""
+    """PyTorch's legacy constructor: ``Tensor(2, 3)`` is an empty tensor of that shape. For data, use ``asarray``."""
     keeps = len(given) == 1 and isinstance(given[0], Tensor)
     made = construct("Tensor", given, given[0].dtype if keeps else get_default_dtype(), device)
     x._data, x._kind, x._storage, x._history = made._data, made._kind, made._storage, made._history
@@ -144,9 +144,18 @@ def new(x: Tensor, /, *given: Any, device: DeviceLike | None = None) -> Tensor:
     return construct("new", given, x.dtype, x.device if device is None else device)
 
 
-def new_tensor(x: Tensor, /, data: Any, **options: Any) -> Tensor:
+def new_tensor(
+    x: Tensor,
+    /,
+    data: Any,
+    *,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """A copy of ``data`` outside any graph. ``dtype`` and ``device`` default to this tensor's."""
-    return as_numbers("new_tensor", data, conversion.new_tensor(x, data, **options))
+    made = asarray(data, copy=True, **conversion.like(x, dtype, device, False))
+    return as_numbers("new_tensor", data, made.requires_grad_(requires_grad))
 
 
 class TensorType(type):

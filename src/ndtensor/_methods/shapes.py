@@ -11,6 +11,7 @@ import numpy as np
 from ndtensor._core import checks
 from ndtensor._core.checks import Axes, Shape
 from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.graph import is_recorded
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops import views
 
@@ -35,12 +36,18 @@ def numel(x: Tensor, /) -> int:
 
 
 def view(x: Tensor, /, *shape: Shape | DTypeLike, size: Shape | None = None, dtype: DTypeLike | None = None) -> Tensor:
-    """The same memory in another shape, or read as another dtype. It never copies."""
+    """The same memory in another shape, or read as another dtype. It never copies.
+
+    An integer view of a tensor in a graph is read-only, because a write to it would leave the gradient wrong.
+    """
     if dtype is not None and (shape or size is not None):
         raise TypeError(f"view: takes a shape or a dtype, got {shape or size} and {dtype}")
     wanted = sizes("view", shape, size) if dtype is None else dtype
     if isinstance(wanted, np.dtype | type | str):
-        return views.view_as_dtype(x, wanted)
+        bits = views.view_as_dtype(x, wanted)
+        if not bits._kind.floating and is_recorded(x):
+            bits._data = bits._kind.backend.read_only(bits._data)
+        return bits
     lengths = views.resolve_shape("view", x, wanted)
     out = views.try_view(x, lengths)
     if out is None:

@@ -172,9 +172,12 @@ _CONVOLVE = Op(
 
 def _convolved(a: Tensor, v: Tensor, mode: str) -> Tensor:
     a, v = (a, v) if len(a) >= len(v) else (v, a)
-    if a._kind.place.is_cpu:
+    try:
+        a._kind.kernels[_CONVOLVE.kernel]
+    except (AttributeError, NotImplementedError):  # the kernel is optional
+        a = pad(a, len(v) - 1) if mode == "full" else a
+    else:
         return _CONVOLVE(a, v, mode=mode)
-    a = pad(a, len(v) - 1) if mode == "full" else a
     terms = (a[at : len(a) - len(v) + 1 + at] * v[-1 - at] for at in range(len(v)))
     return functools.reduce(operator.add, terms)
 

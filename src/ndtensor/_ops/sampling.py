@@ -16,6 +16,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops.data_types import finfo, iinfo
 from ndtensor._ops.decompositions import cholesky
 from ndtensor._ops.indexing import take
+from ndtensor._ops.manipulation import concat, stack
 from ndtensor._ops.searching import searchsorted, where
 from ndtensor._ops.sorting import argsort
 from ndtensor._ops.statistical import cumulative_sum
@@ -213,6 +214,31 @@ class Generator:
         return call.counts(
             "binomial", cast(trials, dtypes.int64) if isinstance(trials, Tensor) else int(trials), chance
         )
+
+    def multinomial(self, n: Operand, pvals: Any, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """How often each outcome comes up in ``n`` trials. The last axis of ``pvals`` must add up to 1."""
+        name, trials = "multinomial", as_operand(n, "multinomial")
+        p = as_tensor(pvals, name, REAL_FLOATING).detach()
+        if not p.ndim or not p.shape[-1]:
+            raise ValueError(f"{name}: pvals needs a last axis with at least one outcome, got shape {p.shape}")
+        slack, p = math.sqrt(finfo(p).eps), cast(p, dtypes.float64)
+        sums = (p >= 0).all() & (abs(p.sum(axis=-1) - 1) <= slack).all()
+        require(name, sums, "pvals must not be negative, and must add up to 1")
+        call = self._ask(name, size, to, True, n=(trials, COUNT), pvals=(p[..., 0], ANY_NUMBER))
+        totals = asarray(call.values[0], device=call.place.device).to(dtypes.int64).broadcast_to(call.shape)
+        return call.fitted(self._shared_out(totals[..., None], p.to(call.place.device)))
+
+    def _shared_out(self, totals: Tensor, weights: Tensor) -> Tensor:
+        """Counts for pairs of outcomes, each then split in two, so that the steps grow as a logarithm."""
+        count = weights.shape[-1]
+        if count == 1:
+            return totals.clone()
+        if count % 2:
+            weights = concat([weights, weights[..., :1] * 0], axis=-1)
+        pairs = weights[..., 0::2] + weights[..., 1::2]
+        shared = self._shared_out(totals, pairs)
+        first = self.binomial(shared, weights[..., 0::2] / where(pairs > 0, pairs, 1.0))
+        return stack([first, shared - first], axis=-1).flatten(-2)[..., :count].contiguous()
 
     def negative_binomial(self, n: Operand, p: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
         """The failures before the ``n``-th success."""

@@ -136,7 +136,9 @@ class Request:
 
     def counts(self, kernel: str, *parameters: Any) -> Tensor:
         """Draws of a discrete distribution, which must fit the requested dtype."""
-        found = self.draw(kernel, *parameters, dtype=dtypes.int64)
+        return self.fitted(self.draw(kernel, *parameters, dtype=dtypes.int64))
+
+    def fitted(self, found: Tensor) -> Tensor:
         out = cast(found, self.dtype)
         if out is not found and not out._kind.floating:
             require(

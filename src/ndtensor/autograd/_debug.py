@@ -15,6 +15,7 @@ from ndtensor._core.tensor import Tensor
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _FRAMES_SHOWN = 8
+_LONGEST_LINE = 200  # Graphviz refuses a string of over 16 KiB
 
 
 def _note_origin(node: Node, out: Tensor, recipe: Recipe | None) -> None:
@@ -40,7 +41,8 @@ def detect_anomaly() -> Iterator[None]:
 
 def _quoted(*lines: str) -> str:
     """A DOT label that shows the text as it is."""
-    shown = ("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines if line)
+    cut = (line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "..." for line in lines if line)
+    shown = ("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in cut)
     escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in shown)
     return '"' + "\\n".join(escaped) + '"'
 
@@ -50,15 +52,16 @@ def to_dot(y: Tensor, /, names: Mapping[str, Tensor] | None = None) -> str:
     root = edge_of(y) if isinstance(y, Tensor) else None
     if root is None:
         raise ValueError("to_dot: needs a tensor that requires grad; any other has no graph")
+    labels: dict[Node | None, list[str]] = {}
     for name, x in (names or {}).items():
         if not isinstance(x, Tensor):
             raise TypeError(f"to_dot: names must map text to tensors, but {name!r} is a {type(x).__name__}")
-    labels = {edge_of(x): str(name) for name, x in (names or {}).items()}
+        labels.setdefault(edge_of(x), []).append(str(name))
     numbers = {node: at for at, node in enumerate(ancestry([root]))}
     lines = ["digraph ndtensor {", '  node [shape=box, style=filled, fillcolor=white, fontname="monospace"];']
     for node, at in numbers.items():
         value = "" if isinstance(node, Joint) else f"{node.shape} {node.kind.dtype}"
         fill = ", fillcolor=lightblue" if isinstance(node, Leaf) else ", fillcolor=palegreen" if node is root else ""
-        lines.append(f"  n{at} [label={_quoted(labels.get(node, ''), node.name(), value)}{fill}];")
+        lines.append(f"  n{at} [label={_quoted(', '.join(labels.get(node, ())), node.name(), value)}{fill}];")
         lines += [f"  n{numbers[edge]} -> n{at};" for edge in node.edges if edge is not None]
     return "\n".join([*lines, "}"]) + "\n"

@@ -15,6 +15,7 @@ from ndtensor._core.op import with_history
 from ndtensor._core.storage import alias, save, storage_of
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.exchange import exported
+from ndtensor.autograd._closures import captured, may_set_gradients
 
 
 class FunctionCtx:
@@ -166,7 +167,11 @@ class Function:
 
     @classmethod
     def apply(cls, *args: Any, **options: Any) -> Any:
-        """Run the op and record it. Tensors that need a gradient must be positional arguments."""
+        """Run the op and record it. Tensors that need a gradient must be positional arguments.
+
+        One in a container or a keyword raises, as does one that ``forward`` names as a global or a closure variable.
+        One that ``forward`` reaches through an attribute or a call cannot be seen, and gets no gradient.
+        """
         edges = [edge_of(x) if isinstance(x, Tensor) and enabled.get() else None for x in args]
         inner = list(_held([*(x for x in args if not isinstance(x, Tensor)), options]))
         if enabled.get() and any(isinstance(x, Tensor) and edge_of(x) for x in inner):
@@ -174,6 +179,8 @@ class Function:
                 f"{cls.__name__}.apply: a tensor that requires grad inside a container or a keyword would get no "
                 "gradient; pass it as a positional argument of its own"
             )
+        if enabled.get():
+            _refuse_captured(cls, args)
         ctx = FunctionCtx(tuple(edge is not None for edge in edges))
         with no_grad():
             if setup := getattr(cls, "setup_context", None):
@@ -190,6 +197,16 @@ class Function:
         if not isinstance(returned, tuple):
             return results[0]
         return type(returned)(*results) if hasattr(returned, "_fields") else tuple(results)
+
+
+def _refuse_captured(function: type[Function], args: Sequence[Any]) -> None:
+    for name, x in captured(function.forward):
+        if isinstance(x, Tensor) and edge_of(x) and _position(x, args) is None:
+            if not may_set_gradients(function.backward):
+                raise TypeError(
+                    f"{function.__name__}.forward: reads {name!r}, which requires grad, from outside, so it would get "
+                    f"no gradient; pass it to apply as a positional argument, or read {name}.detach()"
+                )
 
 
 def _held(value: object) -> Iterator[object]:

@@ -8,14 +8,7 @@ from ndtensor.backend._blas import one_blas_thread
 from ndtensor.backend._contract import Array, Backend, Event, Kernel, Key
 from ndtensor.backend._draws import SEGMENT, Seed, draw_on_host
 from ndtensor.backend._formulas import Formula, Output, Step
-from ndtensor.backend._registry import (
-    backend_names,
-    empty_cache,
-    get_backend,
-    get_num_threads,
-    one_thread,
-    set_num_threads,
-)
+from ndtensor.backend._registry import backend_names, get_backend, get_num_threads, one_thread
 from ndtensor.backend._scalars import with_scalars
 from ndtensor.backend._selection import Selection, select
 from ndtensor.backend._sliding import Slide
@@ -41,12 +34,10 @@ __all__ = [
     "WindowBackend",
     "backend_names",
     "draw_on_host",
-    "empty_cache",
     "get_backend",
     "get_num_threads",
     "one_blas_thread",
     "one_thread",
     "select",
-    "set_num_threads",
     "with_scalars",
 ]

@@ -68,6 +68,7 @@ def save(
     The suffix chooses the format: ``.safetensors``, ``.h5`` or ``.hdf5``, ``.npy``, ``.npz`` or ``.zarr``. Any other
     gets PyTorch's zip checkpoint, which holds whatever can be pickled and keeps views together. It stores a view's
     whole storage, unless ``compact`` is true. A path is replaced in one step, so a failed save leaves the old file.
+    A save that replaces something waits for the disk first; one under a new name does not.
     """
     from ndtensor.serialization import _formats
 

@@ -24,6 +24,7 @@ from ndtensor.serialization._locations import Locator, Stored
 from ndtensor.serialization._sparse import SparseTensor
 
 OUTLINE = "ndtensor"
+COMPLETE = "ndtensor_complete"  # an attribute of a Zarr array of which every chunk was written
 TRUE_DTYPE = "ndtensor_dtype"  # an attribute of an array that holds bfloat16 as uint16, and so moves with it
 MAX_DEPTH = 100
 _VERSION = 1

@@ -8,6 +8,7 @@ import itertools
 import json
 import math
 import os
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from ndtensor.serialization._pieces import boxes, piece_shape
 from ndtensor.serialization._source import Box, Budget, Host, changed, lazy_tensor, outwait, stamp_of
 from ndtensor.serialization._target import new_folder
 from ndtensor.serialization._trees import (
+    COMPLETE,
     MAX_DEPTH,
     OUTLINE,
     TRUE_DTYPE,
@@ -44,12 +46,24 @@ def is_store(path: str) -> bool:
     return any(os.path.isfile(os.path.join(path, name)) for name in _MARKERS)
 
 
+def _complete(attributes: dict[str, Any]) -> dict[str, Any]:
+    """The options for an array in which a missing chunk is damage. To Zarr it is a chunk of the fill value."""
+    return {"config": {"write_empty_chunks": True}, "attributes": attributes | {COMPLETE: True}}
+
+
+def _unlikely_value(dtype: DType) -> Any:
+    """The fill value. Other programs read it for a lost chunk, and remove a chunk that they fill with it."""
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).min or np.iinfo(dtype).max)
+    return False if dtype.kind == "b" else math.nan
+
+
 def _write_array(create: Any, x: Tensor, **attributes: str) -> None:
     """Uncompressed, which suits weights and keeps it within the limit on inflation, and with a checksum per chunk."""
     checksum = extra("zarr.codecs", "zarr").Crc32cCodec()
     x, marks = as_stored(x)
-    options = {"compressors": checksum, "config": {"write_empty_chunks": True}, "attributes": attributes | marks}
-    lost = _BFLOAT16_NAN if marks else math.nan if x._kind.floating else x.dtype.type(0)  # what a lost chunk reads as
+    options = {"compressors": checksum, **_complete(attributes | marks)}
+    lost = _BFLOAT16_NAN if marks else _unlikely_value(x.dtype)
     array = uninterrupted(create, shape=x.shape, dtype=x.dtype, chunks=piece_shape(x), fill_value=lost, **options)
     for box, host in boxes(x):
         uninterrupted(array.__setitem__, box, host)
@@ -63,7 +77,9 @@ def _fill(group: Any, contents: dict[str, Any]) -> None:
         elif isinstance(value, np.ndarray):
             chunks = tuple(max(length, 1) for length in value.shape)
             text = value.astype("T", order="C")  # zarr writes strings in their memory's order
-            array = uninterrupted(group.create_array, name, shape=value.shape, dtype=str, chunks=chunks)
+            array = uninterrupted(
+                group.create_array, name, shape=value.shape, dtype=str, chunks=chunks, **_complete({})
+            )
             uninterrupted(array.__setitem__, ..., text)
         else:
             _write_array(functools.partial(group.create_array, name), value)
@@ -155,6 +171,17 @@ def _spend(budget: Budget, array: Any) -> None:
     budget.spend(max(math.prod(array.shape) * array.dtype.itemsize, array.nchunks * 4096))  # each chunk takes time
 
 
+def _check_chunks(array: Any, folder: str) -> None:
+    names = (name for _, _, files in os.walk(folder) for name in files)
+    found = sum(re.fullmatch(r"c|(c\.)?[\d.]+", name) is not None for name in names)
+    wanted = math.prod(-(-length // step) for length, step in zip(array.shape, array.shards or array.chunks))
+    if found < wanted:
+        raise LoadError(
+            f"the array '{printable(os.path.basename(folder))}' has {found} of its {wanted} chunks; to read the fill "
+            f"value in place of the others, remove its attribute {COMPLETE!r}"
+        )
+
+
 def _contents(node: Any, folder: str, budget: Budget, request: Request, depth: int = 0) -> Any:
     request.skipped(node.attrs)
     if depth > MAX_DEPTH:
@@ -172,6 +199,8 @@ def _contents(node: Any, folder: str, budget: Budget, request: Request, depth: i
     }
     if not request.trusted and "pickle" in json.dumps(described, default=repr).lower():
         raise LoadError("an array is stored with the pickle codec; if you trust the store, pass weights_only=False")
+    if node.attrs.get(COMPLETE):
+        _check_chunks(node, folder)
     if is_tensor_dtype(node.dtype):
         return Leaf(_Array(node, folder, budget), true_dtype=node.attrs.get(TRUE_DTYPE))
     _spend(budget, node)

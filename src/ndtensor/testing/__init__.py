@@ -4,3 +4,5 @@ from ndtensor.testing._close import assert_close
 from ndtensor.testing._contract import BackendContract
 
 __all__ = ["BackendContract", "assert_close"]
+
+assert_close.__module__ = __name__
