@@ -81,7 +81,7 @@ def scatter_add(array: Array, key: Key, value: Array) -> None:
         total = widen(array)
         np.add.at(total, key, widen(value))
         array[...] = total
-    elif _rows.are_rows(array, key, value := np.asarray(value, array.dtype)):
+    elif _rows.are_rows(array.shape, key, value := np.asarray(value, array.dtype)):
         _rows.add_rows(array, key[0], value)
     else:
         np.add.at(array, key, value)

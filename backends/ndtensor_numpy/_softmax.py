@@ -34,3 +34,12 @@ def exponentials(x: Array, axis: tuple[int, ...]) -> tuple[Array, Array, Array]:
     keys = _tiles.cut(lanes, x.size // math.prod(lanes), min(x.size // 2, _tiles.LARGE))
     _tiles.run(fill, keys, [np.broadcast_to(peaks, x.shape)])
     return powers, peaks, totals
+
+
+def cross_entropy_terms(scores: Array, classes: Array) -> tuple[Array, Array, Array]:
+    """The loss of each row, and its slopes as a matrix and a column to divide it by."""
+    key = np.arange(len(scores)), classes
+    picked = scores[key]
+    powers, peaks, totals = exponentials(scores, (1,))
+    powers[key] -= totals[:, 0]
+    return np.log(totals[:, 0]) + (peaks[:, 0] - picked), powers, totals

@@ -52,6 +52,12 @@ def cut(shape: Sequence[int], weight: int, work: int) -> list[Key]:
     return list(itertools.product(*outer, map(slice, cuts, cuts[1:])))
 
 
+def shared(length: int, weight: int, grain: int) -> Sequence[slice]:
+    """One part of a range for each thread that it is worth, for work whose result does not depend on the cuts."""
+    count = min(get_num_threads(), length * weight // _SMALLEST_TILE, length // grain) or 1
+    return _pool.shares(length, count, _HEAD_START // weight, grain)
+
+
 def memory_order(array: Array) -> list[int]:
     """The axes from the slowest to the fastest in memory."""
     return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
@@ -71,8 +77,8 @@ def _flattened(shape: tuple[int, ...], operands: Sequence[Array]) -> list[Any] |
 
 def _fill_flat(function: Kernel, out: Array, operands: Sequence[Array], weight: int) -> None:
     """One call for each thread, laid out first, so that the threads hardly meet at the interpreter."""
-    count, calls = min(get_num_threads(), out.size * weight // _SMALLEST_TILE or 1), []
-    for part in _pool.shares(out.size, count, _HEAD_START // weight, _PAGE):
+    calls = []
+    for part in shared(out.size, weight, _PAGE):
         call = [function]
         for x in operands:
             call.append(x[part] if type(x) is ndarray and x.ndim else x)
@@ -86,8 +92,8 @@ def in_parts(function: Callable[..., object], arrays: Sequence[Array]) -> None:
     if size < _SMALLEST_TILE or not (flat := _flattened(arrays[0].shape, arrays)):
         function(*arrays)
         return
-    parts = _pool.shares(size, min(get_num_threads(), 2 * size // _SMALLEST_TILE), _PAGE, _PAGE)
-    _pool.run(lambda part: function(*[x[part] for x in flat]), parts)
+    count = min(get_num_threads(), 2 * size // _SMALLEST_TILE)  # in shorter passes, threads would queue for the GIL
+    _pool.run(lambda part: function(*[x[part] for x in flat]), _pool.shares(size, count, _PAGE, _PAGE))
 
 
 def fill(function: Kernel, out: Array, operands: Sequence[Array], weight: int = 1) -> None:

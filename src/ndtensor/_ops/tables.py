@@ -21,9 +21,17 @@ def strict_indices(indices: Tensor) -> Tensor:
     return where(indices < 0, _TOO_LARGE, cast(indices, int64))
 
 
+def _row_sums(rows: Tensor, indices: Tensor, count: int) -> Tensor:
+    out = rows.new_zeros((count, *rows.shape[indices.ndim :]))
+    write(out, (indices,), True, rows, accumulate=True)
+    return out
+
+
+_ROW_SUMS = Composite("row_sums", _row_sums, moves(lambda g, x2: read(g, (x2,), True)), None, replaceable=True)
+
+
 def _into_rows(g: Tensor, x2: Tensor, x_shape: tuple[int, ...], padding: int | None, by_count: bool) -> Tensor:
-    out = g.new_full(x_shape, 0)  # unlike zeros, it reuses memory
-    write(out, (x2,), True, g, accumulate=True)
+    out = _ROW_SUMS(g, x2, count=x_shape[0])
     if padding is not None:
         write(out, (padding, ...), False, 0)
     if by_count and g._kind.floating:

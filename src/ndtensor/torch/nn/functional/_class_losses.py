@@ -68,6 +68,8 @@ def _of_classes(
         strict = strict_indices(classes)
         if name == "nll_loss":
             losses = -likelihood.pick(scores, strict)
+        elif how == "mean" and counted is None and weight is None and not smoothing:
+            return cast(likelihood.categorical_cross_entropy(scores, strict, averaged=True), input._kind.dtype)
         else:
             losses = likelihood.categorical_cross_entropy(scores, strict)
     except IndexError:
