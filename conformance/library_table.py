@@ -53,7 +53,7 @@ def page(results, known):
     right = sum(verdicts["gradient on cpu"] == "right" for verdicts in calls.values())
     return f"""# What works in other libraries
 
-`python conformance/libraries.py --write` generates this page. [Other libraries](libraries.md) says how to use them.
+`python conformance/libraries.py --write` generates this page. [Scientific libraries](libraries.md) is the guide.
 
 ## Functions
 

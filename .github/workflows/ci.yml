@@ -28,7 +28,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: make lint test-torch
+      - run: make lint docs test-torch
 
   conformance:
     runs-on: ubuntu-latest

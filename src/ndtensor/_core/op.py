@@ -235,7 +235,7 @@ class Call(Node):
         if run.create and "y" in saved:
             saved = {**saved, "y": with_history(saved["y"], self)}
         if op.uses_reached:
-            saved = {**saved, "reached": None if reached is None else reached.expand(self.shape)}
+            saved = {**saved, "reached": reached if reached is None else self._whole(reached)}
         conjugate = op.holomorphic and self.kind.is_complex
         if conjugate:
             g = g.conj()
@@ -256,15 +256,15 @@ class Call(Node):
                 part, mask = self._mask(rule, saved, part, reached, edge)
             run.send(edge, part, mask, part._storage is None and part is not g)
 
+    def _whole(self, reached: Tensor) -> Tensor:
+        return reached if reached.shape == self.shape else reached.expand(self.shape)
+
     def _mask(
         self, rule: Rule, saved: dict[str, Any], part: Tensor, reached: Tensor | None, edge: Node
     ) -> tuple[Tensor, Tensor | None]:
         mask, clears = None, rule.scales and (not rule.cancels or enabled.get())
         if reached is not None and rule.reach is not None and (clears or edge.edges):
-            if rule.reach is SAME_REACH:
-                mask = reached
-            else:
-                mask = rule.reach(reached if reached.shape == self.shape else reached.expand(self.shape), saved)
+            mask = reached if rule.reach is SAME_REACH else rule.reach(self._whole(reached), saved)
             mask = mask if mask._kind.dtype is bool_ else mask.to(bool_)
         if rule.picks is not None:
             picked = rule.picks(saved)
