@@ -43,6 +43,7 @@ def differences(function, point, step=1e-6):
 def run_python(code, cwd=None, **environment):
     """What a program prints in a new interpreter, which must end cleanly."""
     command = [sys.executable, "-c", textwrap.dedent(code)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120, cwd=cwd, env=os.environ | environment)
+    environment = os.environ | {"PYTHONIOENCODING": "utf-8"} | environment
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, cwd=cwd, env=environment)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
