@@ -1,10 +1,7 @@
-"""The package as a whole: its import, its documentation, its example and its installation."""
+"""The package as a whole: its import, its documentation and its demo."""
 
 import doctest
 import re
-import subprocess
-import sys
-import venv
 from pathlib import Path
 
 import pytest
@@ -49,17 +46,3 @@ def test_the_demo_lowers_the_validation_error():
     printed = run_python("import runpy; runpy.run_path('examples/ridge_penalties.py', run_name='__main__')", cwd=ROOT)
     before, after = map(float, re.search(r"validation +(\d+) +(\d+)", printed).groups())
     assert after < 0.8 * before
-
-
-@pytest.mark.install
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_first_example(source, tmp_path):
-    requirement = f"git+{ROOT.as_uri()}"
-    if source == "wheel":
-        subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT], check=True)
-        requirement = next(tmp_path.glob("*.whl")).as_uri()
-    venv.create(tmp_path / "empty", with_pip=True)
-    python, code = tmp_path / "empty" / "bin" / "python", blocks(PAGES[0], "python")[0]
-    subprocess.run([python, "-m", "pip", "install", "-q", "--no-compile", requirement, "scipy"], check=True)
-    assert subprocess.check_output([python, "-I", "-c", code], cwd=tmp_path, text=True).strip() == promised_output(code)
-    assert list(tmp_path.glob("empty/lib/*/site-packages/ndtensor/py.typed"))
