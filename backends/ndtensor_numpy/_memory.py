@@ -106,6 +106,9 @@ def update_directly(function: Kernel, array: Array, operands: tuple[Array, ...])
     if array.size < 2 * _tiles.LARGE:
         function(array, *operands, out=array)
         return True
+    if array.flags.c_contiguous:
+        _tiles.fill(function, array, (array, *operands))
+        return True
     order = _tiles.memory_order(array)
     spread = [np.broadcast_to(x, array.shape).transpose(order) if x.ndim else x for x in operands]
     _tiles.fill(function, array.transpose(order), [array.transpose(order), *spread])

@@ -1,7 +1,8 @@
 """Elementwise work and copies, cut into tiles for the pool.
 
 Results have the same bits for any number of threads, because tiles depend on the shape alone. Flat memory may be
-cut by the thread count too, at whole pages, where no element moves between a vector loop and its scalar tail.
+cut by the thread count too, at whole pages, where no element moves between a vector loop and its scalar tail;
+and so may the four operations of arithmetic, which round alike in both.
 """
 
 from __future__ import annotations
@@ -28,6 +29,8 @@ _LARGEST_TILE = 1 << 20
 _BRIEF = 1 << 22  # up to this much work, flat memory is cut once for each thread
 _HEAD_START = 1 << 17
 _PAGE = 4096
+_FEWEST_ROWS = 16
+_EXACT = (np.add, np.subtract, np.multiply, np.divide)  # which round alike in every loop, for real numbers
 _SHORT_BUFFER = 1024
 _TRANSPOSE_WIDTH = 128
 _CRITICAL_STRIDE = 1024
@@ -86,6 +89,22 @@ def _fill_flat(function: Kernel, out: Array, operands: Sequence[Array], weight: 
     _pool.run(operator.call, calls)
 
 
+def _is_by_rows(function: Kernel, out: Array, operands: Sequence[Array]) -> bool:
+    """Whether contiguous operands that broadcast may be cut by the thread count, along the first axis."""
+    if function not in _EXACT or out.dtype.kind == "c" or len(out) < _FEWEST_ROWS or not out.flags.c_contiguous:
+        return False
+    return all([type(x) is not ndarray or x.flags.c_contiguous for x in operands])
+
+
+def _fill_rows(function: Kernel, out: Array, operands: Sequence[Array]) -> None:
+    is_cut = [getattr(x, "ndim", 0) == out.ndim and len(x) > 1 for x in operands]
+    calls = [
+        functools.partial(function, *[x[part] if cuts else x for x, cuts in zip(operands, is_cut)], out=out[part])
+        for part in shared(len(out), out.size // len(out), 1)
+    ]
+    _with_short_buffer(operator.call, calls)
+
+
 def in_parts(function: Callable[..., object], arrays: Sequence[Array]) -> None:
     """Share out a function that makes several passes over arrays of one shape."""
     size = arrays[0].size
@@ -102,6 +121,9 @@ def fill(function: Kernel, out: Array, operands: Sequence[Array], weight: int = 
     if out.size * weight <= _BRIEF and (flat := _flattened(shape, (out, *operands))):
         _fill_flat(function, flat[0], flat[1:], weight)
         return
+    if out.size <= _BRIEF and _is_by_rows(function, out, operands):
+        _fill_rows(function, out, operands)
+        return
     spread = [np.broadcast_to(x, shape) if getattr(x, "shape", ()) not in (shape, ()) else x for x in operands]
     whole = [(x, bool(getattr(x, "ndim", 0))) for x in spread]
 
@@ -113,9 +135,10 @@ def fill(function: Kernel, out: Array, operands: Sequence[Array], weight: int = 
 
 def run(task: Callable[[Any], object], items: Sequence[Any], operands: Sequence[Array]) -> None:
     """``_pool.run`` for ufuncs. NumPy copies a broadcast operand into its buffer unless a row is longer than that."""
-    if all(0 not in x.strides for x in operands):
-        _pool.run(task, items)
-        return
+    (_with_short_buffer if any([0 in x.strides for x in operands]) else _pool.run)(task, items)
+
+
+def _with_short_buffer(task: Callable[[Any], object], items: Sequence[Any]) -> None:
     with np.errstate():  # which puts the size back
         np.setbufsize(_SHORT_BUFFER)
         _pool.run(task, items)

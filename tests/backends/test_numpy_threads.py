@@ -36,6 +36,8 @@ def test_elementwise_ops_and_copies_match_numpy(array):
         (1 - xp.abs(x), 1 - np.abs(array)),
         (xp.where(x > 0, x, 0.5), np.where(array > 0, array, 0.5)),
         (x.clone(), array),
+        (x[..., :1].clone() - x[:1].clone(), array[..., :1] - array[:1]),
+        (x.clone().add_(xp.asarray(row)), array + row),
         (x.half() * 3, array.astype(np.float16) * 3),
         (xp.concat([x, x], axis=-1), np.concatenate([array, array], axis=-1)),
         (x.clone().mul_(x), array * array),
@@ -59,12 +61,13 @@ def test_reductions_are_accurate_and_the_same_for_any_thread_count(array, thread
 
 
 @pytest.mark.parametrize("dtype", [xp.float32, xp.complex64])
-def test_flat_memory_has_the_same_bits_however_it_is_shared_out(dtype, threads):
+def test_elementwise_ops_have_the_same_bits_however_they_are_shared_out(dtype, threads):
     x = xp.asarray((CUBE + 1j * CUBE[::-1] if dtype == xp.complex64 else CUBE).astype(dtype))
     y, found = xp.flip(x).contiguous(), set()
     for count in (1, 2, 3, 5):
         threads(count)
-        found.add(tuple(each.numpy().tobytes() for each in (x * y, x / y, xp.exp(x), xp.abs(x), x.clone().mul_(y))))
+        results = x * y, x / y, xp.exp(x), xp.abs(x), x.clone().mul_(y), x * y[0], x[..., :1].clone() / y
+        found.add(tuple(each.numpy().tobytes() for each in results))
     assert len(found) == 1
 
 
