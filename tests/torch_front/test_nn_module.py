@@ -370,3 +370,19 @@ def test_ctrl_c_waits_for_a_load():
     with pytest.raises(KeyboardInterrupt):
         model.load_state_dict(state)
     assert values_of(model.state_dict()) == values_of(state)
+
+
+def test_a_cell_of_your_own_gets_its_gates(torch):
+    assert torch.nn.RNNCellBase(3, 2, True, num_chunks=5).weight_ih.shape == (10, 3)
+
+
+def test_an_embedding_from_pretrained_weights(torch):
+    weights = torch.arange(6.0).view(3, 2)
+    layer = torch.nn.Embedding.from_pretrained(weights, False, 0)
+    layer(torch.tensor([0, 2])).sum().backward()
+    assert (layer.weight.data_ptr(), layer.weight.grad.tolist()) == (weights.data_ptr(), [[0, 0], [0, 0], [1, 1]])
+    assert not torch.nn.Embedding.from_pretrained(weights).weight.requires_grad
+
+
+def test_the_distance_of_integers_has_the_default_dtype(torch):
+    assert torch.nn.PairwiseDistance()(torch.tensor([0, 3]), torch.tensor([4, 0])).dtype == torch.float32

@@ -10,6 +10,12 @@ __all__ = ["cuda", "cudnn", "mps"]
 class _Absent:
     """A library that is not used. Its flags can be set, and choose nothing, as in a PyTorch built without it."""
 
+    allow_tf32: bool
+    benchmark: bool
+    deterministic: bool
+    enabled: bool
+    matmul: _Absent
+
     def __init__(self, name: str, **flags: object) -> None:
         self._name = name
         vars(self).update(flags)

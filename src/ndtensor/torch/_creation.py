@@ -231,7 +231,10 @@ def _category(x: Any) -> int:
 
 
 def _dtype_between(name: str, least: int, *bounds: Any) -> DType:
-    return default_for(max(least, *(_category(as_operand(x, name)) for x in bounds if x is not None)))
+    for x in bounds:
+        category = SCALAR_CATEGORY.get(type(x))
+        least = max(least, _category(as_operand(x, name)) if category is None else category)
+    return default_for(least)
 
 
 def arange(
@@ -242,9 +245,14 @@ def arange(
     if last is None:
         raise TypeError("arange: needs an end")
     natural = _dtype_between("arange", INTEGER, first, last, step)
-    return make(
-        "arange", lambda dtype, at: creation.arange(first, last, step, dtype=dtype, device=at), natural, options
-    )
+    counts = type(first) is type(last) is type(step) is int and (first, step) == (0, 1)
+
+    def values(dtype: DType, device: Any) -> Tensor:
+        if counts and dtype is dtypes.int64:  # the form that ``creation.arange`` is quick at
+            return creation.arange(last, device=device)
+        return creation.arange(first, last, step, dtype=dtype, device=device)
+
+    return make("arange", values, natural, options)
 
 
 def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Unpack
+from typing import Any, Protocol, Unpack
 
 from ndtensor._core import checks
 from ndtensor._core.checks import Axes
@@ -22,7 +22,19 @@ _Transform = Callable[..., Tensor]
 _OPPOSITE: dict[str, Any] = {"backward": "forward", "forward": "backward"}
 
 
-def _along_one(transform: _Transform) -> _Transform:
+class _AlongOne(Protocol):
+    def __call__(self, x: Tensor, /, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
+        """A transform of length ``n`` along one axis."""
+
+
+class _AlongSeveral(Protocol):
+    def __call__(
+        self, x: Tensor, /, s: Sequence[int] | None = None, dim: Axes | None = ..., norm: Any = None
+    ) -> Tensor:
+        """A transform of lengths ``s`` along several axes."""
+
+
+def _along_one(transform: _Transform) -> _AlongOne:
     def function(x: Tensor, /, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
         return transform(x, n=n, axis=dim, norm=norm or "backward")
 
@@ -30,7 +42,7 @@ def _along_one(transform: _Transform) -> _Transform:
     return unary(function, floats=True)
 
 
-def _along_several(transform: _Transform, default: Axes | None = None) -> _Transform:
+def _along_several(transform: _Transform, default: Axes | None = None) -> _AlongSeveral:
     def function(x: Tensor, /, s: Sequence[int] | None = None, dim: Axes | None = default, norm: Any = None) -> Tensor:
         if dim is None:
             axes = None if s is None else tuple(range(-len(s), 0))

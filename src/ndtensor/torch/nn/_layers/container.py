@@ -44,8 +44,9 @@ class _Row(Module):
         raise NotImplementedError
 
     def __getitem__(self, index: int | slice) -> Any:
-        members = list(self._modules.items())
-        return self._part(members[index]) if isinstance(index, slice) else members[_position(self, index)][1]
+        if isinstance(index, slice):
+            return self._part(list(self._modules.items())[index])
+        return list(self._modules.values())[_position(self, index)]
 
     def __setitem__(self, index: int, module: Module) -> None:
         setattr(self, list(self._modules)[_position(self, index)], module)
