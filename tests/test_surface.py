@@ -113,3 +113,18 @@ def test_a_function_pickles_under_a_public_path():
     for path, thing in listing.exports("ndtensor"):
         if inspect.isfunction(thing) and not path.startswith("ndtensor.backend."):
             assert "._" not in thing.__module__ and pickle.loads(pickle.dumps(thing)) is thing, path
+
+
+def test_errors_name_the_function_that_was_called():
+    # The standard sets the error of the first. The others name the op that they are made of.
+    exempt = {xp.from_dlpack, xp.allclose, xp.outer, xp.trace, xp.vdot}
+    for _, function in listing.exports("ndtensor"):
+        taken = inspect.signature(function).parameters if inspect.isfunction(function) else {}
+        needed = [name for name, each in taken.items() if each.default is each.empty]
+        if needed in (["x"], ["x1", "x2"]) and function not in exempt:
+            named = f"^{function.__name__}: "
+            with pytest.raises(TypeError, match=named):
+                function(*["text"] * len(needed))
+            if "axis" in taken and needed == ["x"]:
+                with pytest.raises((IndexError, ValueError), match=named):
+                    function(xp.ones((2, 2)), axis=7)

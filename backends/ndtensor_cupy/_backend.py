@@ -53,7 +53,10 @@ def _in_c_order(function: Kernel) -> Kernel:
 
 
 class CuPyBackend(WindowBackend):
-    """Tensors in the memory of NVIDIA GPUs."""
+    """Tensors in the memory of NVIDIA GPUs.
+
+    Only the members of ``ndtensor.backend.Backend`` are public.
+    """
 
     fusing_size = 1 << 20  # below this, deferring an op costs the host more than the GPU saves
 

@@ -83,7 +83,10 @@ def _summary(lengths: tuple[int, ...]) -> str:
 
 
 class DaskBackend(WindowBackend):
-    """Lazy tensors in chunks."""
+    """Lazy tensors in chunks.
+
+    Only the members of ``ndtensor.backend.Backend`` are public.
+    """
 
     lazy = True
     fusing_size = 1 << 16

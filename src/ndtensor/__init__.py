@@ -462,6 +462,8 @@ _publish(_sys.modules[__name__], autograd, cuda, fft, linalg, serialization, spe
 
 # bfloat16 is left out of __all__ and resolved on first use, because its package is slow to import.
 if _typing.TYPE_CHECKING:
+    from ndtensor import testing as testing
+
     bfloat16: _dtypes.DType
 else:
 

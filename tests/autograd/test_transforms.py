@@ -157,3 +157,9 @@ def test_scipy_minimize(options):
 def test_errors(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("transform", [xp.vjp, xp.jvp, xp.hvp])
+def test_a_tensor_in_place_of_the_function(transform):
+    with pytest.raises(TypeError, match=f"{transform.__name__}: takes a function.*autograd.grad"):
+        transform(*[xp.ones(2)] * 3)

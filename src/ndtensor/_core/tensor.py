@@ -42,6 +42,10 @@ class Tensor(Methods):
 
     Calling the class is PyTorch's legacy constructor, kept for its programs: ``Tensor(3)`` has three elements that are
     not set, and ``Tensor([1, 2])`` has the default dtype of ``ndtensor.torch``. For the number 3, write ``asarray(3)``.
+
+    Methods that the standard lacks are PyTorch's, and take ``dim`` and ``keepdim``. A reduction that is given ``axis``
+    or ``keepdims`` instead has NumPy's meaning, and its ``out`` must be ``None``. A method whose name ends in ``_``
+    works in place.
     """
 
     __slots__ = ("__weakref__", "_data", "_history", "_kind", "_leaf", "_storage")

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 from ndtensor._core import devices, dtypes
 from ndtensor._core.checks import Shape
@@ -14,13 +13,11 @@ from ndtensor._core.operands import COPY
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.transfers import pinned, transfer
 from ndtensor._methods.defaults import memory_format as Format
+from ndtensor._methods.formulas import makes
 from ndtensor._methods.shapes import sizes
 from ndtensor._ops import creation
 from ndtensor._ops.chunking import ChunksLike, rechunk
 from ndtensor.backend import get_backend
-
-if TYPE_CHECKING:
-    from mypy_extensions import DefaultNamedArg
 
 _TYPE_NAMES = {
     "bool": "Bool", "uint8": "Byte", "int8": "Char", "int16": "Short", "int32": "Int", "int64": "Long",
@@ -75,7 +72,7 @@ def to(
 
 
 def to_device(x: Tensor, device: DeviceLike, /, *, stream: None = None) -> Tensor:
-    """The tensor on a device."""
+    """The tensor on a device. ``stream`` must be ``None``."""
     if stream is not None:
         raise ValueError(f"to_device: streams are not supported, got {stream!r}")
     return transfer(x, devices.place(device))
@@ -141,7 +138,12 @@ def type_as(x: Tensor, /, other: Tensor) -> Tensor:
     return to(x, other)
 
 
-def caster(dtype: str) -> Callable[[Tensor, DefaultNamedArg(Format | None, "memory_format")], Tensor]:
+def _cast(x: Tensor, /, *, memory_format: Format | None = None) -> Tensor:
+    raise NotImplementedError
+
+
+@makes(_cast)
+def caster(dtype: str) -> object:
     def method(x: Tensor, /, *, memory_format: Format | None = None) -> Tensor:
         return to(x, dtype=dtype, memory_format=memory_format)
 

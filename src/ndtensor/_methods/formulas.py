@@ -6,7 +6,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from ndtensor._core.convert import Operand, as_operand
 from ndtensor._core.dtypes import Scalar
@@ -16,9 +16,7 @@ from ndtensor._ops import arithmetic, searching
 from ndtensor._ops.mutation import in_place
 from ndtensor._ops.products import matmul
 
-if TYPE_CHECKING:
-    from mypy_extensions import Arg
-
+_A = TypeVar("_A")
 _F = TypeVar("_F", bound=Callable[..., Any])
 _add_in_place, _subtract_in_place = in_place(arithmetic.add), in_place(arithmetic.subtract)
 
@@ -30,7 +28,17 @@ def _renamed(text: str, names: dict[str, str]) -> str:
     return "``".join(parts)
 
 
-def by_name(function: Callable[[Tensor, Any], Tensor]) -> Callable[[Tensor, Arg(Operand, "other")], Tensor]:
+def makes(prototype: _F) -> Callable[[Callable[[_A], object]], Callable[[_A], _F]]:
+    """Tell type checkers that a factory's methods are like ``prototype``. ``Callable`` cannot name an argument."""
+    return lambda factory: cast(Callable[[_A], _F], factory)
+
+
+def _with_other(x: Tensor, /, other: Operand) -> Tensor:
+    raise NotImplementedError
+
+
+@makes(_with_other)
+def by_name(function: Callable[[Tensor, Any], Tensor]) -> object:
     """The method for a function of two operands, which lets the second be given as ``other=``."""
 
     def method(x: Tensor, /, other: Operand) -> Tensor:
@@ -87,7 +95,7 @@ def _scaled(name: str, other: Any, old: tuple[Any, ...], alpha: Scalar) -> Any:
 
 
 def add(x: Tensor, /, other: Operand, *old: Tensor, alpha: Scalar = 1) -> Tensor:
-    """``x + alpha * other``."""
+    """``x + alpha * other``. Old code may give ``alpha`` first, by position."""
     return arithmetic.add(x, _scaled("add", other, old, alpha))
 
 
@@ -97,7 +105,7 @@ def add_(x: Tensor, /, other: Operand, *old: Tensor, alpha: Scalar = 1) -> Tenso
 
 
 def sub(x: Tensor, /, other: Operand, *old: Tensor, alpha: Scalar = 1) -> Tensor:
-    """``x - alpha * other``."""
+    """``x - alpha * other``. Old code may give ``alpha`` first, by position."""
     return arithmetic.subtract(x, _scaled("sub", other, old, alpha))
 
 

@@ -106,7 +106,7 @@ def lerp(x: Tensor, /, end: Tensor, weight: Operand) -> Tensor:
 
 
 def addcmul(x: Tensor, /, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Scalar = 1) -> Tensor:
-    """``x + value * tensor1 * tensor2``."""
+    """``x + value * tensor1 * tensor2``. Old code may give ``value`` first, by position."""
     if old:
         value, tensor1, tensor2 = factor_first("addcmul", (tensor1, tensor2, *old), 2, value)
     out: Tensor = x + (tensor1 if type(value) is int and value == 1 else tensor1 * value) * tensor2
@@ -114,7 +114,7 @@ def addcmul(x: Tensor, /, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Sc
 
 
 def addcdiv(x: Tensor, /, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Scalar = 1) -> Tensor:
-    """``x + value * tensor1 / tensor2``."""
+    """``x + value * tensor1 / tensor2``. Old code may give ``value`` first, by position."""
     if old:
         value, tensor1, tensor2 = factor_first("addcdiv", (tensor1, tensor2, *old), 2, value)
     out: Tensor = x + (tensor1 if value == 1 else tensor1 * value) / tensor2

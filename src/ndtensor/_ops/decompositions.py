@@ -35,7 +35,10 @@ def cholesky(x: Tensor, /, *, upper: bool = False) -> Tensor:
 
 
 def qr(x: Tensor, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
-    """``Q`` with orthonormal columns and upper triangular ``R``, with ``x = Q @ R``."""
+    """``Q`` with orthonormal columns and upper triangular ``R``, with ``x = Q @ R``.
+
+    With ``mode="complete"``, ``Q`` is square.
+    """
     checks.choice("qr", "mode", mode, ("reduced", "complete"))
     return QRResult(*_QR.several(matrices("qr", x), mode=mode))
 

@@ -19,31 +19,32 @@ from ndtensor._ops.statistical import squared_modulus, widened
 from ndtensor._ops.summaries import cumprod, cumsum
 
 
-def _filled(name: str, x: Tensor, value: float) -> Tensor:
+def _filled(name: str, x: Tensor, value: float, axis: Axes | None = None) -> Tensor:
     x = as_tensor(x, name)
+    checks.axes_of(name, axis, x.ndim)
     return where(x.isnan(), value, x) if x._kind.floating else x
 
 
 def nansum(x: Tensor, /, axis: Axes | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
     """``sum``, with NaN as 0."""
-    return statistical.sum(_filled("nansum", x, 0.0), axis=axis, dtype=dtype, keepdims=keepdims)
+    return statistical.sum(_filled("nansum", x, 0.0, axis), axis=axis, dtype=dtype, keepdims=keepdims)
 
 
 def nanprod(
     x: Tensor, /, axis: Axes | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """``prod``, with NaN as 1."""
-    return statistical.prod(_filled("nanprod", x, 1.0), axis=axis, dtype=dtype, keepdims=keepdims)
+    return statistical.prod(_filled("nanprod", x, 1.0, axis), axis=axis, dtype=dtype, keepdims=keepdims)
 
 
 def nancumsum(x: Tensor, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """``cumsum``, with NaN as 0."""
-    return cumsum(_filled("nancumsum", x, 0.0), axis, dtype)
+    return cumsum(_filled("nancumsum", x, 0.0, axis), axis, dtype)
 
 
 def nancumprod(x: Tensor, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """``cumprod``, with NaN as 1."""
-    return cumprod(_filled("nancumprod", x, 1.0), axis, dtype)
+    return cumprod(_filled("nancumprod", x, 1.0, axis), axis, dtype)
 
 
 def _floating(name: str, x: Tensor, dtype: DTypeLike | None) -> Tensor:
@@ -66,10 +67,12 @@ def nanmean(
 ) -> Tensor:
     """The mean of the elements that are not NaN."""
     x = _floating("nanmean", x, dtype)
+    checks.axes_of("nanmean", axis, x.ndim)
     return cast(_average(widened(x), ~x.isnan(), axis, keepdims), x.dtype)
 
 
 def _variance(name: str, x: Tensor, axis: Axes | None, correction: float, ddof: float | None, keepdims: bool) -> Tensor:
+    checks.axes_of(name, axis, x.ndim)
     x, present = widened(x), ~x.isnan()
     deviations = where(present, x - _average(x, present, axis, True), 0.0)
     return _average(squared_modulus(deviations), present, axis, keepdims, statistical.lost(name, correction, ddof))
@@ -107,9 +110,8 @@ def nanstd(
 
 def _extreme(name: str, x: Tensor, axis: Axes | None, keepdims: bool) -> Tensor:
     x = as_tensor(x, name, ORDERED)
-    checks.axes_of(name, axis, x.ndim)
     reduce: Callable[..., Tensor] = statistical.max if name.endswith("max") else statistical.min
-    out = reduce(_filled(name, x, -math.inf if name.endswith("max") else math.inf), axis=axis, keepdims=keepdims)
+    out = reduce(_filled(name, x, -math.inf if name.endswith("max") else math.inf, axis), axis=axis, keepdims=keepdims)
     return where(statistical.all(x.isnan(), axis=axis, keepdims=keepdims), math.nan, out) if x._kind.floating else out
 
 
@@ -144,7 +146,10 @@ def nanargmin(x: Tensor, /, axis: int | None = None, *, keepdims: bool = False) 
 def nan_to_num(
     x: Tensor, /, *, nan: Operand = 0.0, posinf: Operand | None = None, neginf: Operand | None = None
 ) -> Tensor:
-    """A copy with NaN replaced, and the infinities too: by default with the largest finite values."""
+    """A copy with ``nan`` for each NaN, and ``posinf`` and ``neginf`` for the infinities.
+
+    Those two are by default the largest and the lowest finite values.
+    """
     out = x = as_tensor(x, "nan_to_num")
     if not x._kind.floating:
         return COPY(x)

@@ -110,6 +110,9 @@ def pad(
 
     The modes and their options are NumPy's: ``constant``, ``edge``, ``reflect``, ``symmetric``, ``wrap``,
     ``linear_ramp``, ``maximum``, ``mean``, ``median``, ``minimum`` and ``empty``.
+
+    ``constant_values`` fills a ``constant`` margin, ``end_values`` is where a ramp ends, and ``stat_length`` is how
+    many elements at the edge a statistic takes in. ``reflect_type="odd"`` also mirrors the values about the edge's.
     """
     out = x = as_tensor(x, "pad")
     checks.choice("pad", "mode", mode, tuple(_OPTION_OF))

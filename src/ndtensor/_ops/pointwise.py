@@ -116,7 +116,10 @@ def isneginf(x: Tensor, /) -> Tensor:
 
 
 def isclose(x1: Operand, x2: Operand, /, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: bool = False) -> Tensor:
-    """Whether ``|x1 - x2| <= atol + rtol * |x2|``. An infinity is close only to itself."""
+    """Whether ``|x1 - x2| <= atol + rtol * |x2|``. An infinity is close only to itself.
+
+    With ``equal_nan``, two NaNs are close.
+    """
     a, b = (widened(x.detach()) for x in as_tensors("isclose", (x1, x2), FLOATING))
     finite, same = a.isfinite() & b.isfinite(), a == b
     if equal_nan:
@@ -131,6 +134,6 @@ def allclose(x1: Operand, x2: Operand, /, rtol: Operand = 1e-5, atol: Operand = 
 
 
 def array_equal(x1: Operand, x2: Operand, /, equal_nan: bool = False) -> bool:
-    """Whether the shapes and all the elements are equal."""
+    """Whether the shapes and all the elements are equal. With ``equal_nan``, two NaNs count as equal."""
     a, b = as_tensors("array_equal", (x1, x2))
     return a.shape == b.shape and bool(((a == b) | (a.isnan() & b.isnan()) if equal_nan else a == b).all())

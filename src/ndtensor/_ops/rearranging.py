@@ -44,12 +44,16 @@ def swapaxes(x: Tensor, /, axis1: int, axis2: int) -> Tensor:
     return permute(x, tuple(b if at == a else a if at == b else at for at in range(x.ndim)))
 
 
-def _at_least(ndim: int, arrays: Sequence[Any]) -> Any:
+def _at_least(name: str, ndim: int, arrays: Sequence[Any]) -> list[Tensor]:
     found = []
     for given in arrays:
-        x = as_tensor(given, f"atleast_{ndim}d")
+        x = as_tensor(given, name)
         lengths = (*[1] * (min(ndim, 2) - x.ndim), *x.shape, *[1] * (ndim == 3))
         found.append(x if x.ndim >= ndim else reshape(x, lengths))
+    return found
+
+
+def _one_or_all(found: list[Tensor]) -> Any:
     return found[0] if len(found) == 1 else tuple(found)
 
 
@@ -59,7 +63,7 @@ def atleast_1d(x: Operand, /) -> Tensor: ...
 def atleast_1d(x: Operand, y: Operand, /, *more: Operand) -> tuple[Tensor, ...]: ...
 def atleast_1d(*arrays: Operand) -> Any:
     """Each tensor, with a 0-d one as shape ``(1,)``."""
-    return _at_least(1, arrays)
+    return _one_or_all(_at_least("atleast_1d", 1, arrays))
 
 
 @overload
@@ -68,7 +72,7 @@ def atleast_2d(x: Operand, /) -> Tensor: ...
 def atleast_2d(x: Operand, y: Operand, /, *more: Operand) -> tuple[Tensor, ...]: ...
 def atleast_2d(*arrays: Operand) -> Any:
     """Each tensor, with a vector as one row."""
-    return _at_least(2, arrays)
+    return _one_or_all(_at_least("atleast_2d", 2, arrays))
 
 
 @overload
@@ -77,28 +81,28 @@ def atleast_3d(x: Operand, /) -> Tensor: ...
 def atleast_3d(x: Operand, y: Operand, /, *more: Operand) -> tuple[Tensor, ...]: ...
 def atleast_3d(*arrays: Operand) -> Any:
     """Each tensor, with a vector as shape ``(1, n, 1)`` and a matrix as ``(m, n, 1)``."""
-    return _at_least(3, arrays)
+    return _one_or_all(_at_least("atleast_3d", 3, arrays))
 
 
 def hstack(arrays: Sequence[Operand], /) -> Tensor:
     """Join along axis 1, or end to end for vectors."""
-    tensors = [atleast_1d(x) for x in arrays]
+    tensors = _at_least("hstack", 1, arrays)
     return concat(tensors, axis=int(any(x.ndim > 1 for x in tensors)))
 
 
 def vstack(arrays: Sequence[Operand], /) -> Tensor:
     """Join along axis 0, with vectors as rows."""
-    return concat([atleast_2d(x) for x in arrays])
+    return concat(_at_least("vstack", 2, arrays))
 
 
 def dstack(arrays: Sequence[Operand], /) -> Tensor:
     """Join along axis 2, after ``atleast_3d``."""
-    return concat([atleast_3d(x) for x in arrays], axis=2)
+    return concat(_at_least("dstack", 3, arrays), axis=2)
 
 
 def column_stack(arrays: Sequence[Operand], /) -> Tensor:
     """Join along axis 1, with vectors as columns."""
-    return concat([x[:, None] if x.ndim == 1 else x for x in map(atleast_1d, arrays)], axis=1)
+    return concat([x[:, None] if x.ndim == 1 else x for x in _at_least("column_stack", 1, arrays)], axis=1)
 
 
 def append(x: Tensor, /, values: Operand, axis: int | None = None) -> Tensor:
@@ -141,7 +145,10 @@ def rot90(x: Tensor, /, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Tensor:
 
 
 def diagonal(x: Tensor, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
-    """A view of a diagonal of two axes, by default the first two, as the last axis."""
+    """A view of a diagonal of two axes, by default the first two, as the last axis.
+
+    A positive ``offset`` is above the main diagonal. ``linalg.diagonal`` takes the last two axes instead.
+    """
     x = as_tensor(x, "diagonal")
     return views.diagonal(moveaxis(x, checks.axes_of("diagonal", (axis1, axis2), x.ndim), (-2, -1)), offset=offset)
 
@@ -199,4 +206,4 @@ def argwhere(x: Tensor, /) -> Tensor:
 
 def flatnonzero(x: Tensor, /) -> Tensor:
     """The indices in the flattened tensor of the elements that are not zero."""
-    return nonzero(ravel(x))[0]
+    return nonzero(ravel(as_tensor(x, "flatnonzero")))[0]

@@ -132,6 +132,9 @@ def gradient(f: Tensor, /, *spacings: Operand, axis: Axes | None = None, edge_or
     """Central differences along each axis: a tensor for one axis, and otherwise a tuple.
 
     Give one spacing for all the axes, or for each a spacing or its coordinates.
+
+    At the two ends the differences are one-sided, and of the order ``edge_order``: 1 or 2. This is not autograd, for
+    which see ``grad``.
     """
     f = as_tensor(f, "gradient", FLOATING)
     axes = checks.axes_of("gradient", axis, f.ndim)
@@ -196,7 +199,11 @@ def _sliding(name: str, x1: Operand, x2: Operand, mode: _Mode) -> Tensor:
 
 
 def convolve(x1: Operand, x2: Operand, /, mode: _Mode = "full") -> Tensor:
-    """The convolution of two vectors: at any overlap, the middle of that as long as the longer, or at whole overlap."""
+    """The convolution of two vectors.
+
+    ``mode`` is ``"full"`` for every shift at which they overlap, ``"same"`` for the middle of that, as long as the
+    longer vector, or ``"valid"`` for the shifts at which one lies within the other.
+    """
     return _sliding("convolve", x1, x2, mode)
 
 
@@ -215,7 +222,7 @@ def polyval(p: Operand, x: Operand, /) -> Tensor:
 
 
 def vander(x: Tensor, /, N: int | None = None, increasing: bool = False) -> Tensor:
-    """The matrix whose ``N`` columns are powers of the vector ``x``, by default from the highest down to 0."""
+    """The matrix whose ``N`` columns are powers of the vector ``x``: down to 0, or up from it if ``increasing``."""
     x = as_tensor(x, "vander", NUMERIC)
     if x.ndim != 1:
         raise ValueError(f"vander: needs a vector, got shape {x.shape}")

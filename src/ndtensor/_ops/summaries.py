@@ -25,19 +25,29 @@ from ndtensor._ops.views import broadcast_to, diagonal, flip, moveaxis, reshape,
 _COUNTABLE = Domain("integer", (dtypes.BOOL, dtypes.INTEGER))
 
 
+def _lanes(name: str, x: Tensor, axis: int | None) -> Tensor:
+    """The operand of a running total, which is flattened if there is no axis."""
+    x = as_tensor(x, name)
+    if axis is None:
+        return reshape(x, -1)
+    checks.axis_of(name, axis, x.ndim)
+    return x
+
+
 def cumsum(x: Tensor, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """``cumulative_sum``; with no axis, of the flattened tensor."""
-    return statistical.cumulative_sum(reshape(x, -1) if axis is None else x, axis=axis, dtype=dtype)
+    return statistical.cumulative_sum(_lanes("cumsum", x, axis), axis=axis, dtype=dtype)
 
 
 def cumprod(x: Tensor, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """``cumulative_prod``; with no axis, of the flattened tensor."""
-    return statistical.cumulative_prod(reshape(x, -1) if axis is None else x, axis=axis, dtype=dtype)
+    return statistical.cumulative_prod(_lanes("cumprod", x, axis), axis=axis, dtype=dtype)
 
 
 def ptp(x: Tensor, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
     """The largest element less the smallest."""
     x = as_tensor(x, "ptp", REAL_NUMERIC)
+    checks.axes_of("ptp", axis, x.ndim)
     return statistical.max(x, axis=axis, keepdims=keepdims) - statistical.min(x, axis=axis, keepdims=keepdims)
 
 
@@ -46,6 +56,8 @@ def average(
 ) -> Tensor:
     """The weighted mean. ``weights`` has the shape of ``x``, or of the axes that are averaged."""
     if weights is None:
+        x = as_tensor(x, "average")
+        checks.axes_of("average", axis, x.ndim)
         return statistical.mean(x, axis=axis, keepdims=keepdims)
     x, w = as_tensors("average", (x, weights), FLOATING)
     axes = checks.axes_of("average", axis, x.ndim)
@@ -127,7 +139,10 @@ def _tally(name: str, slots: Tensor, weights: Any, length: int) -> Tensor:
 
 
 def bincount(x: Tensor, /, weights: Operand | None = None, minlength: int = 0) -> Tensor:
-    """How often each of 0, 1, 2, ... occurs in the 1-D ``x``, or the sum of its ``weights``."""
+    """How often each of 0, 1, 2, ... occurs in the 1-D ``x``, or the sum of its ``weights``.
+
+    The result has at least ``minlength`` elements.
+    """
     x = cast(as_tensor(x, "bincount", _COUNTABLE), dtypes.int64)
     if x.ndim != 1:
         raise ValueError(f"bincount: needs a 1-D tensor, got shape {x.shape}")
@@ -155,7 +170,11 @@ def histogram(
     density: bool = False,
     weights: Operand | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The count in each bin, and the edges. ``bins`` is their number or their edges; the last bin is closed."""
+    """The count in each bin, and the edges. ``bins`` is their number or their edges; the last bin is closed.
+
+    ``range`` is the span of equal bins, by default that of ``x``. Each element counts as its ``weights``, or as 1. With
+    ``density``, the counts are scaled so that their integral is 1.
+    """
     x = widened(as_tensor(x, "histogram", REAL_FLOATING))
     if isinstance(bins, str):
         raise TypeError(f"histogram: bins is a number or the edges; numpy.histogram_bin_edges finds those for {bins!r}")

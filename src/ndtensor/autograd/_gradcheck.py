@@ -109,6 +109,8 @@ def gradcheck(
     """Compare the whole Jacobian of ``func`` with central differences, for the inputs that require grad.
 
     A mismatch raises ``GradcheckError``, or gives ``False`` if ``raise_exception`` is false.
+
+    ``eps`` is the step. A derivative may be off by ``atol`` plus ``rtol`` times the size of the central difference.
     """
     func, args = _flattened(func, inputs)
     points = {at: _numbers(x) for at, x in enumerate(args) if isinstance(x, Tensor) and x.requires_grad}

@@ -53,6 +53,11 @@ def _node(x: Tensor) -> Node:
     return edge
 
 
+def _check_callable(name: str, function: object) -> None:
+    if not callable(function):
+        raise TypeError(f"{name}: takes a function, got a {type(function).__name__}; for tensors use autograd.grad")
+
+
 class _Trace:
     """One recorded call of a function."""
 
@@ -65,6 +70,7 @@ class _Trace:
         options: dict[str, Any],
     ) -> None:
         self.name = name
+        _check_callable(name, function)
         numbers = checks.integers(name, "argnums", argnums)
         if not numbers or any(not -len(args) <= number < len(args) for number in numbers):
             raise TypeError(f"{name}: argnums is {argnums}, but there are {len(args)} positional arguments")
@@ -159,8 +165,7 @@ class _Trace:
 
 
 def _named(function: Callable[..., Any], name: str, transformed: Callable[..., Any]) -> Callable[..., Any]:
-    if not callable(function):
-        raise TypeError(f"{name}: takes a function, got a {type(function).__name__}; for tensors use autograd.grad")
+    _check_callable(name, function)
     transformed.__name__ = transformed.__qualname__ = f"{name}_of_{getattr(function, '__name__', 'function')}"
     return transformed
 
@@ -186,7 +191,7 @@ def value_and_grad(function: Callable[..., Any], argnums: Argnums = 0) -> Callab
 
 
 def grad(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
-    """A function that gives the gradient of a real scalar function. See ``value_and_grad``."""
+    """A function that gives the gradient of a real scalar function. ``argnums`` is as in ``value_and_grad``."""
     return _named(
         function,
         "grad",
@@ -216,7 +221,10 @@ def _jacobian(name: str, function: Callable[..., Any], argnums: Argnums, /, *arg
 
 
 def jacobian(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
-    """A function that gives, for each result and each argument, an array of shape ``result.shape + argument.shape``."""
+    """A function that gives, for each result and each argument, an array of shape ``result.shape + argument.shape``.
+
+    ``argnums`` is as in ``value_and_grad``.
+    """
     return _named(
         function,
         "jacobian",
@@ -225,7 +233,10 @@ def jacobian(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[...
 
 
 def hessian(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
-    """A function that gives the second derivatives of a real scalar function: the Jacobian of its gradient."""
+    """A function that gives the second derivatives of a real scalar function: the Jacobian of its gradient.
+
+    ``argnums`` is as in ``value_and_grad``.
+    """
 
     def gradient(*args: Any, **options: Any) -> Any:
         return _value_and_grad("hessian", function, argnums, *args, **options)[1]

@@ -69,6 +69,8 @@ def save(
     gets PyTorch's zip checkpoint, which holds whatever can be pickled and keeps views together. It stores a view's
     whole storage, unless ``compact`` is true. A path is replaced in one step, so a failed save leaves the old file.
     A save that replaces something waits for the disk first; one under a new name does not.
+
+    ``pickle_module`` and ``pickle_protocol`` apply only to PyTorch's format.
     """
     from ndtensor.serialization import _formats
 

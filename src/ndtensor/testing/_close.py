@@ -94,6 +94,9 @@ def assert_close(
     Each side is a tensor, an array, a number, or a sequence or mapping of these. The default tolerances are
     PyTorch's for the narrower dtype, and zero for integers. Devices are compared between two tensors, and dtypes
     wherever both sides have one. ``msg`` replaces the message, or is a function of it.
+
+    With ``equal_nan``, two NaNs are close. ``check_device`` and ``check_dtype`` can turn those comparisons off, and
+    ``check_stride`` adds one of the strides.
     """
     __tracebackhide__ = True
     if (rtol is None) != (atol is None):
