@@ -93,7 +93,7 @@ def _is_by_rows(function: Kernel, out: Array, operands: Sequence[Array]) -> bool
     """Whether contiguous operands that broadcast may be cut by the thread count, along the first axis."""
     if function not in _EXACT or out.dtype.kind == "c" or len(out) < _FEWEST_ROWS or not out.flags.c_contiguous:
         return False
-    return all([type(x) is not ndarray or x.flags.c_contiguous for x in operands])
+    return all(type(x) is not ndarray or x.flags.c_contiguous for x in operands)
 
 
 def _fill_rows(function: Kernel, out: Array, operands: Sequence[Array]) -> None:
@@ -135,7 +135,7 @@ def fill(function: Kernel, out: Array, operands: Sequence[Array], weight: int = 
 
 def run(task: Callable[[Any], object], items: Sequence[Any], operands: Sequence[Array]) -> None:
     """``_pool.run`` for ufuncs. NumPy copies a broadcast operand into its buffer unless a row is longer than that."""
-    (_with_short_buffer if any([0 in x.strides for x in operands]) else _pool.run)(task, items)
+    (_with_short_buffer if any(0 in x.strides for x in operands) else _pool.run)(task, items)
 
 
 def _with_short_buffer(task: Callable[[Any], object], items: Sequence[Any]) -> None:

@@ -26,7 +26,6 @@ class _Moments(ElementwiseOptimizer):
 class Adam(_Moments):
     """Follows the running mean of the gradient, divided by its running root mean square."""
 
-    __module__ = "ndtensor.torch.optim"
     _buffer_names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
 
     def __init__(
@@ -61,8 +60,6 @@ class Adam(_Moments):
 class AdamW(Adam):
     """Adam whose weight decay shrinks the parameters directly, and stays out of the running means."""
 
-    __module__ = "ndtensor.torch.optim"
-
     def __init__(
         self,
         params: ParamsT,
@@ -88,7 +85,6 @@ class AdamW(Adam):
 class Adamax(_Moments):
     """Adam with a decaying maximum in place of the root mean square."""
 
-    __module__ = "ndtensor.torch.optim"
     _buffer_names = ("exp_avg", "exp_inf")
 
     def __init__(
@@ -114,8 +110,6 @@ class Adamax(_Moments):
 
 class NAdam(_Moments):
     """Adam with Nesterov momentum, which warms up at the rate ``momentum_decay``."""
-
-    __module__ = "ndtensor.torch.optim"
 
     def __init__(
         self,
@@ -146,8 +140,6 @@ class NAdam(_Moments):
 
 class RAdam(_Moments):
     """Adam that trusts the root mean square only as far as enough gradients have gone into it."""
-
-    __module__ = "ndtensor.torch.optim"
 
     def __init__(
         self,
