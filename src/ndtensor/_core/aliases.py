@@ -6,6 +6,7 @@ import bisect
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
@@ -30,7 +31,8 @@ class Readers:
         return self
 
     def add(self, reference: weakref.ref[Tensor]) -> None:
-        self = self._current()
+        if self._merged is not None:
+            self = self._current()
         references = self._references
         references[id(reference)] = reference
         if len(references) > self._sweep_at:
@@ -43,6 +45,14 @@ class Readers:
         references = self._current()._references
         taken = (references.pop(key, None) for key in list(references))
         return [tensor for reference in taken if reference and (tensor := reference()) is not None]
+
+    def distribute(self, home_of: Callable[[Tensor], Readers | None]) -> None:
+        """Move each reader to another set. It is never in neither, whatever other threads or Ctrl-C do."""
+        references = self._references
+        for key, reference in references.copy().items():
+            if (tensor := reference()) is not None and (home := home_of(tensor)) is not None:
+                home.add(reference)
+            references.pop(key, None)
 
     def absorb(self, other: Readers) -> None:
         for tensor in other.drain():

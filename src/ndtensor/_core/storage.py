@@ -28,6 +28,10 @@ class Storage:
     readers: Readers | None
 
 
+_unplaced = Readers()
+"""Readers of exposed memory. Finding their addresses is slow, so it waits for the next write to any such memory."""
+
+
 def new_storage(anchor: Array, exposed: bool = False) -> Storage:
     storage = Storage()
     storage.anchor = anchor
@@ -75,7 +79,7 @@ def save(x: Tensor, history: Node | None) -> Tensor:
     mine = ref(kept)
     displaced, storage.latest = storage.latest, mine  # one statement, so that no thread's reader is lost
     if storage.exposed:
-        _readers(storage, x._kind.backend).add(mine)
+        _unplaced.add(mine)
     elif displaced is not None and displaced() is not None:
         _readers(storage, x._kind.backend).add(displaced)
     return kept
@@ -93,9 +97,15 @@ def _readers(storage: Storage, backend: Backend) -> Readers:
     return storage.readers
 
 
+def _home_of(kept: Tensor) -> Readers | None:
+    storage = kept._storage
+    return None if storage is None else _readers(storage, kept._kind.backend)
+
+
 def _take_readers(storage: Storage, backend: Backend) -> list[Tensor]:
     latest, storage.latest = storage.latest, None
     if storage.exposed:
+        _unplaced.distribute(_home_of)
         return _readers(storage, backend).drain()
     found = [] if storage.readers is None else storage.readers.drain()
     if latest is not None and (kept := latest()) is not None:
