@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -11,16 +10,18 @@ from typing import Any
 import numpy as np
 from numpy import asarray, ndarray
 
-from ndtensor.backend import SEGMENT, Array, Backend, Formula, Kernel, Key, Seed, draw_on_host
+from ndtensor.backend import SEGMENT, Array, Backend, Formula, Kernel, Seed, draw_on_host
 from ndtensor_numpy import (
     _buffers,
     _convolution,
+    _creation,
     _elementwise,
     _fused,
     _memory,
     _pool,
     _pooling,
     _products,
+    _rearranging,
     _reductions,
     _rows,
     _shortcuts,
@@ -33,8 +34,8 @@ from ndtensor_numpy._tiles import LARGE
 
 # These never round, so half types need no detour through float32.
 _MOVERS = frozenset(
-    {"astype", "broadcast_to", "concat", "copy", "gather", "index", "permute_dims", "roll", "stack", "view"}
-    | {"where", "zero_unreached"}
+    {"astype", "broadcast_to", "concat", "copy", "gather", "index", "permute_dims", "repeat", "roll", "stack"}
+    | {"tile", "view", "where", "zero_unreached"}
 )
 
 
@@ -55,6 +56,10 @@ def _fourier(name: str) -> Kernel:
         return along_one(x, s[0], axes[0], norm) if len(axes) == 1 else along_many(x, s, axes, norm)
 
     return kernel
+
+
+def _unique(**wanted: bool) -> Kernel:
+    return functools.partial(np.unique, equal_nan=False, **wanted)
 
 
 class NumPyBackend(Backend):
@@ -97,83 +102,56 @@ class NumPyBackend(Backend):
     def to_host(self, array: Array) -> Any:
         return array
 
-    def create(self, name: str, index: int | None, /, *args: Any, **options: Any) -> Array:
-        if name in ("empty", "full", "ones") and math.prod(args[0]) >= LARGE:
-            out = _buffers.empty(args[0], options["dtype"])
-            if name != "empty":
-                _tiles.copy_into(out, asarray(args[1] if name == "full" else 1, out.dtype))
-            return out
-        if name == "ones":  # NumPy's own is slow to start
-            (out := np.empty(*args, **options)).fill(1)
-            return out
-        return getattr(np, name)(*args, **options)
-
     address = staticmethod(_memory.address)
+    broadcast_to = staticmethod(_memory.broadcast_to)
+    concat = staticmethod(_rearranging.concat)
     convolution = staticmethod(_convolution.convolution)
     convolution_weight = staticmethod(_convolution.weight_gradient)
+    create = staticmethod(_creation.create)
+    cross_entropy_terms = staticmethod(_softmax.cross_entropy_terms)
+    cumulative_prod = staticmethod(ndarray.cumprod)
+    cumulative_sum = staticmethod(_reductions.cumulative_sum)
+    exponentials = staticmethod(_softmax.exponentials)
+    extent = staticmethod(_memory.extent)
+    gather = staticmethod(_rearranging.gather)
+    in_parts = staticmethod(_tiles.in_parts)
+    index: Any = staticmethod(operator.getitem)
     matmul = staticmethod(_products.matmul)
     max_pool = staticmethod(_pooling.max_pool)
     max_pool_indices = staticmethod(_pooling.max_pool_indices)
-    sum_pool = staticmethod(_pooling.sum_pool)
-    unpool = staticmethod(_pooling.unpool)
-    in_parts = staticmethod(_tiles.in_parts)
-    index: Any = staticmethod(operator.getitem)
-    cross_entropy_terms = staticmethod(_softmax.cross_entropy_terms)
-    exponentials = staticmethod(_softmax.exponentials)
-    extent = staticmethod(_memory.extent)
+    nonzero = staticmethod(_rearranging.nonzero)
+    offset = staticmethod(_memory.offset)
+    read_only = staticmethod(_memory.read_only)
+    repeat = staticmethod(_rearranging.repeat)
+    roll = staticmethod(_rearranging.roll)
     row_sums = staticmethod(_rows.row_sums)
     scatter_add = staticmethod(_memory.scatter_add)
+    stack = staticmethod(_rearranging.stack)
     strided = staticmethod(_memory.strided)
+    strides: Any = staticmethod(operator.attrgetter("strides"))
+    sum_pool = staticmethod(_pooling.sum_pool)
+    tile = staticmethod(_rearranging.tile)
+    unique_all = staticmethod(_unique(return_index=True, return_inverse=True, return_counts=True))
+    unique_counts = staticmethod(_unique(return_counts=True))
+    unique_inverse = staticmethod(_unique(return_inverse=True))
+    unique_values = staticmethod(_unique())
+    unpool = staticmethod(_pooling.unpool)
+    view = staticmethod(_memory.view)
     where = staticmethod(_elementwise.where)
     write = staticmethod(_memory.write)
-
-    def strides(self, array: Array) -> tuple[int, ...]:
-        strides: tuple[int, ...] = array.strides
-        return strides
-
-    def offset(self, array: Array, anchor: Array) -> int:
-        apart = 0 if array is anchor else _memory.address(array) - _memory.address(anchor)
-        return apart + _memory.below(anchor)
 
     def is_writable(self, array: Array) -> bool:
         writable: bool = array.flags.writeable
         return writable
 
-    def read_only(self, array: Array) -> Array:
-        view = array.view()
-        view.flags.writeable = False
-        return view
-
-    def view(self, array: Array, shape: tuple[int, ...]) -> Array | None:
-        try:
-            return array.reshape(shape, copy=False)
-        except ValueError:
-            return None
-
     def permute_dims(self, array: Array, axes: tuple[int, ...]) -> Array:
         return array.transpose(axes)
 
-    def broadcast_to(self, array: Array, shape: tuple[int, ...]) -> Array:
-        if not (array.flags.c_contiguous and array.size) or array.dtype.kind == "V":
-            return np.broadcast_to(array, shape)
-        steps = [step * (length > 1) for step, length in zip(array.strides, array.shape)]
-        view = ndarray(shape, array.dtype, array, 0, [0] * (len(shape) - len(steps)) + steps)
-        view.flags.writeable = False
-        return view
-
     def copy(self, array: Array) -> Array:
-        return _tiles.copy(array, array.dtype)
+        return array.copy() if array.size < LARGE else _tiles.copy(array, array.dtype)
 
     def astype(self, array: Array, dtype: np.dtype[Any]) -> Array:
         return _tiles.copy(array, dtype)
-
-    def gather(self, array: Array, key: Key) -> Array:
-        *lead, last = key
-        if type(last) is ndarray and last.dtype.kind == "i" and array.flags.c_contiguous and array.size:
-            if len(key) <= array.ndim and all(type(part) is slice and part == slice(None) for part in lead):
-                return _rows.take(array, last) if not lead else array.take(last, axis=len(lead))
-        out = array[key]  # NumPy lays the indexed axes out first, and then the result has no flat view
-        return out if out.flags.c_contiguous else self.copy(out)
 
     def clip(self, array: Array, low: float, high: float) -> Array:
         if array.size < LARGE:
@@ -183,16 +161,11 @@ class NumPyBackend(Backend):
     def count_nonzero(self, array: Array) -> Array:
         return asarray(np.count_nonzero(array), np.int64)
 
-    def roll(self, array: Array, shift: tuple[int, ...], axis: tuple[int, ...]) -> Array:
-        if len(axis) > 1:
-            return asarray(np.roll(array, shift, axis), order="C")
-        lead, cut = (slice(None),) * axis[0], -shift[0] % (array.shape[axis[0]] or 1)
-        return self.concat([array[*lead, cut:], array[*lead, :cut]], axis[0])
+    def argmax(self, array: Array, axis: int | None, keepdims: bool) -> Array:
+        return asarray(array.argmax(axis, keepdims=keepdims))
 
-    def cumulative_sum(self, array: Array, axis: int) -> Array:
-        if array.dtype in (np.float32, np.complex64):  # a float32 running total drifts
-            return np.cumsum(array, axis, np.promote_types(array.dtype, np.float64)).astype(array.dtype)
-        return np.cumsum(array, axis)
+    def argmin(self, array: Array, axis: int | None, keepdims: bool) -> Array:
+        return asarray(array.argmin(axis, keepdims=keepdims))
 
     def linalg_eig(self, array: Array) -> tuple[Array, ...]:
         dtype = np.promote_types(array.dtype, np.complex64)  # NumPy's are real when they happen to be
@@ -228,21 +201,6 @@ class NumPyBackend(Backend):
             return lambda *operands, out: _elementwise.copy_to(kernel(*operands), out)
 
         return find
-
-    def concat(self, arrays: Sequence[Array], axis: int) -> Array:
-        if sum([x.size for x in arrays]) < LARGE:
-            return asarray(np.concatenate(arrays, axis), order="C")  # as for large ones, so that views agree
-        shape = list(arrays[0].shape)
-        shape[axis] = sum(x.shape[axis] for x in arrays)
-        out, start = _buffers.empty(tuple(shape), arrays[0].dtype), 0
-        for x in arrays:
-            _tiles.copy_into(out[(slice(None),) * axis + (slice(start, start + x.shape[axis]),)], x)
-            start += x.shape[axis]
-        return out
-
-    def stack(self, arrays: Sequence[Array], axis: int) -> Array:
-        key = (slice(None),) * axis + (None,)
-        return self.concat([x[key] for x in arrays], axis)
 
     def vecdot(self, x1: Array, x2: Array) -> Array:
         return asarray(np.vecdot(x1, x2))

@@ -12,6 +12,9 @@ from ndtensor.backend import Array, Kernel, Key
 from ndtensor_numpy import _rows, _shortcuts, _tiles
 from ndtensor_numpy._half import is_half, widen
 
+SHARED_BYTES = 1 << 23
+"""Work that runs at the speed of memory, such as a fill or a maximum, repays waking a thread only from this size."""
+
 
 def address(array: Array) -> int:
     pointer: int = array.ctypes.data
@@ -49,9 +52,39 @@ def strided(
     anchor: Array, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...], offset: int
 ) -> Array:
     if anchor.flags.c_contiguous and anchor.dtype.kind != "V":
-        return ndarray(shape, dtype, anchor, min(offset, anchor.nbytes), strides)
+        return ndarray(shape, dtype, anchor, offset and min(offset, anchor.nbytes), strides)
     memory = np.asarray(_Bytes(anchor))
     return ndarray(shape, dtype, memory, min(offset, memory.size), strides)
+
+
+def offset(array: Array, anchor: Array) -> int:
+    return below(anchor) if array is anchor else address(array) - address(anchor) + below(anchor)
+
+
+def read_only(array: Array) -> Array:
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def view(array: Array, shape: tuple[int, ...]) -> Array | None:
+    if array.flags.c_contiguous:
+        return array.reshape(shape)
+    try:
+        return array.reshape(shape, copy=False)
+    except ValueError:
+        return None
+
+
+def broadcast_to(array: Array, shape: tuple[int, ...]) -> Array:
+    if not (array.flags.c_contiguous and array.size) or array.dtype.kind == "V":
+        return np.broadcast_to(array, shape)
+    steps = [0] * len(shape)
+    if array.size > 1:
+        steps[-array.ndim :] = [step * (length > 1) for step, length in zip(array.strides, array.shape)]
+    view = ndarray(shape, array.dtype, array, 0, steps)
+    view.setflags(write=False)
+    return view
 
 
 def _apart(x: Array, target: Array) -> Array:

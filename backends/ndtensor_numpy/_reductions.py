@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy import asarray, ndarray
 
-from ndtensor.backend import Array, Kernel
+from ndtensor.backend import Array, Kernel, Key
 from ndtensor_numpy import _buffers, _pool
+from ndtensor_numpy._memory import SHARED_BYTES
 from ndtensor_numpy._tiles import LARGE, memory_order, tiles
 
 UFUNCS = {
@@ -40,17 +41,23 @@ def _add_rows(x: Array, out: Array) -> None:
         np.add.reduce(x, -1, None, out)
 
 
+def _is_quick(ufunc: np.ufunc, dtype: np.dtype[Any]) -> bool:
+    """Whether a reduction runs at the speed of memory."""
+    return dtype.kind == "f" and ufunc in (np.add, np.maximum, np.minimum)
+
+
 def _along(ufunc: np.ufunc, x: Array, axis: int, dtype: np.dtype[Any]) -> Array:
     """NumPy's own reduction of one axis, shared out over the other axes."""
     kept = x.shape[:axis] + x.shape[axis + 1 :]
     if x.size < 2 * LARGE or not kept:
         return asarray(ufunc.reduce(x, axis, dtype))
     out = _buffers.empty(kept, dtype)
-    first = x.transpose(axis, *range(axis), *range(axis + 1, x.ndim))
+    keys = tiles(kept, x.shape[axis]) if x.nbytes >= SHARED_BYTES or not _is_quick(ufunc, x.dtype) else [(...,)]
     if ufunc is np.add and dtype.char in "fd" and axis == x.ndim - 1 and x.shape[-1] >= _LANE and x.flags.c_contiguous:
-        _pool.run(lambda key: _add_rows(x[key], out[key]), tiles(kept, x.shape[axis]))
+        _pool.run(lambda key: _add_rows(x[key], out[key]), keys)
     else:
-        _pool.run(lambda key: ufunc.reduce(first[:, *key], 0, dtype, out[key]), tiles(kept, x.shape[axis]))
+        first = x.transpose(axis, *range(axis), *range(axis + 1, x.ndim))
+        _pool.run(lambda key: ufunc.reduce(first[:, *key], 0, dtype, out[key]), keys)
     return out
 
 
@@ -89,6 +96,26 @@ def _in_blocks(ufunc: np.ufunc, x: Array, axes: tuple[int, ...], dtype: np.dtype
     return x.transpose([kept.index(axis) for axis in sorted(kept)])
 
 
+def _reduced_shape(shape: tuple[int, ...], axes: tuple[int, ...], keepdims: bool) -> list[int]:
+    return [1 if at in axes else length for at, length in enumerate(shape) if keepdims or at not in axes]
+
+
+def _for_short_vectors(name: str, operand: np.dtype[Any]) -> Kernel | None:
+    """A way to the result of a vector that is not empty, in half the time that a reduction needs to start."""
+    if name == "sum" and operand == np.float32:
+        ones = [np.ones((1, size), operand) for size in range(_RUN + 1)]
+        return lambda x: ones[x.size].dot(x)[0, ...]
+    if operand.kind == "c":
+        return None
+    ways: dict[str, Kernel] = {
+        "all": lambda x: asarray(len(x.nonzero()[0]) == x.size),
+        "any": lambda x: asarray(len(x.nonzero()[0]) > 0),
+        "max": lambda x: asarray(x[x.argmax()]),
+        "min": lambda x: asarray(x[x.argmin()]),
+    }
+    return ways.get(name)
+
+
 @functools.cache
 def kernel(name: str, operand: np.dtype[Any]) -> Kernel:
     ufunc = UFUNCS[name]
@@ -96,20 +123,38 @@ def kernel(name: str, operand: np.dtype[Any]) -> Kernel:
     natural = asarray(reduce(np.ones(1, operand))).dtype
     drifts = name == "sum" and operand.kind in "fc"
     shared = math.inf if operand.kind == "b" and name != "sum" else 2 * LARGE  # NumPy stops at the deciding boolean
-    ones = [np.ones((1, size), operand) for size in range(_RUN + 1)] if drifts and operand == np.float32 else None
+    if name != "sum" and _is_quick(ufunc, operand):
+        shared = SHARED_BYTES // operand.itemsize
+    quick = _for_short_vectors(name, operand)
 
     def reduction(x: Array, axis: tuple[int, ...], keepdims: bool) -> Array:
         size = x.size
         if size <= _RUN:
-            if ones is not None and size and x.ndim == 1 and axis and not keepdims:
-                return ones[size].dot(x)[0, ...]  # in half the time that a reduction needs to start
+            if quick is not None and size and x.ndim == 1 and axis and not keepdims:
+                return quick(x)
         elif drifts or size >= shared:
-            terms = math.prod([x.shape[each] for each in axis])
-            pairwise = x.flags.c_contiguous and axis[:1] == (x.ndim - len(axis),)
-            if terms > 1 and (size >= shared or (terms > _RUN and not pairwise)):
-                shape = [1 if at in axis else n for at, n in enumerate(x.shape) if keepdims or at not in axis]
-                return _in_blocks(ufunc, x, axis, natural).reshape(shape)
+            pairwise = x.ndim == 1 or (x.flags.c_contiguous and axis[:1] == (x.ndim - len(axis),))
+            if size >= shared or not pairwise:
+                terms = math.prod(map(x.shape.__getitem__, axis))
+                if terms > (1 if size >= shared else _RUN):
+                    return _in_blocks(ufunc, x, axis, natural).reshape(_reduced_shape(x.shape, axis, keepdims))
         result = reduce(x, axis, None, None, keepdims)
         return result if type(result) is ndarray else asarray(result)
 
     return reduction
+
+
+def cumulative_sum(array: Array, axis: int) -> Array:
+    """A single-precision running total drifts, so it is kept in double precision, for a few lanes at a time."""
+    if array.dtype.char not in "fF":
+        return array.cumsum(axis)
+    wide, others = np.promote_types(array.dtype, np.float64), array.shape[:axis]
+    if array.size < LARGE or not others:
+        return np.add.accumulate(array, axis, wide).astype(array.dtype, order="C")
+    out = _buffers.empty(array.shape, array.dtype)
+
+    def scan(key: Key) -> None:
+        out[key] = np.add.accumulate(array[key], axis, wide)
+
+    _pool.run(scan, tiles(others, math.prod(array.shape[axis:])))
+    return out

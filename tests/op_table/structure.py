@@ -47,6 +47,7 @@ CASES = [
     Case("roll", lambda xp, x: xp.roll(x, (1, -2), axis=(1, 2)), ((B, 3, 4),)),
     Case("roll", lambda xp, x: xp.roll(x, 2), ((B, 3),), "flat", rows=False),
     Case("tile", lambda xp, x: xp.tile(x, (2, 3)), ((B, 2, 2),)),
+    Case("tile", lambda xp, x: xp.tile(x, (2, 1, 3)), ((B, 2),), "more-axes", rows=False),
     Case("take", lambda xp, x: xp.take(x, ints(xp, x, [2, 0, 2, -1]), axis=1), ((B, 4),)),
     Case("take_along_axis", lambda xp, x: xp.take_along_axis(x, ints(xp, x, [[2, 0, 2]]), axis=1), ((B, 4),)),
     plain("sort", (B, 5), complex=False),

@@ -125,21 +125,37 @@ class Op:
             return next(kind for kind in KERNEL_ERRORS if isinstance(error, kind))(message)
 
     def compute(self, operands: Sequence[Tensor], options: dict[str, Any]) -> Any:
-        first = operands[0]
         try:
-            if len(operands) == 1:
-                return first._kind.kernels[self.kernel](first._data, **options)
-            return first._kind.kernels[self.kernel](*[x._data for x in operands], **options)
+            return operands[0]._kind.kernels[self.kernel](*[x._data for x in operands], **options)
         except KERNEL_ERRORS as error:
             raise self.explain(error, operands) from None
 
     def __call__(self, *operands: Tensor, **options: Any) -> Tensor:
         """Run the kernel on checked operands that are in one place."""
-        if open_scopes and (fusing := scope.get()) and (out := fusing.call(self, operands[0], options)) is not None:
+        return self.run(operands, options)
+
+    def run(self, operands: Sequence[Tensor], options: dict[str, Any]) -> Tensor:
+        """The same as a call, without the cost of packing its arguments. ``options`` is kept."""
+        x = operands[0]
+        if open_scopes and (fusing := scope.get()) and (out := fusing.call(self, x, options)) is not None:
             return out
-        data, kind, out = self.compute(operands, options), operands[0]._kind, new(Tensor)
-        out._data, out._storage, out._history = data, None, None
-        out._kind = kind = kind if data.dtype is kind.dtype else kind.place.of(data.dtype)
+        kind, out, is_alone = x._kind, new(Tensor), len(operands) == 1
+        if is_alone:
+            try:
+                data = kind.kernels[self.kernel](x._data, **options)
+            except KERNEL_ERRORS as error:
+                raise self.explain(error, operands) from None
+        else:
+            data = self.compute(operands, options)
+        if data.dtype is not kind.dtype:
+            kind = kind.place.of(data.dtype)
+        out._data = data
+        out._kind = kind
+        out._storage = out._history = None
+        if is_alone and isinstance(edge := x._history, Node):
+            if self.rules and kind.floating and enabled.get():
+                out._history = self.node(operands, (edge,), 1, options, out)
+            return out
         for x in operands:
             if x._history is not None:
                 if self.rules and kind.floating and enabled.get():
@@ -149,7 +165,7 @@ class Op:
 
     def several(self, x: Tensor, **options: Any) -> tuple[Tensor, ...]:
         """Run a kernel that has several results."""
-        results = tuple(wrap_result(data, x._kind) for data in self.compute((x,), options))
+        results = tuple([wrap_result(data, x._kind) for data in self.compute((x,), options)])
         edge = edge_of(x) if self.rules and enabled.get() else None
         if edge is not None:
             saved = {**options, "x": save(x, edge)} if ("x", 0) in self.saves[1] else options

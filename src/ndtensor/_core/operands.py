@@ -10,7 +10,7 @@ from ndtensor._core.devices import Kind, Place
 from ndtensor._core.dtypes import BOOL, COMPLEX, INTEGER, REAL, SCALAR_CATEGORY, DType
 from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.grad_mode import enabled
-from ndtensor._core.graph import Node, Recipe, announce, edge_of
+from ndtensor._core.graph import Node, Recipe, announce, edge_of, observers
 from ndtensor._core.op import Op, moves, unchanged
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor._core.transfers import transfer
@@ -21,7 +21,7 @@ _CAST = Op("astype", moves(unchanged))
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
     """``x`` itself if it has the dtype already."""
-    return x if x._kind.dtype is dtype else _CAST(x, dtype=dtype)
+    return x if x._kind.dtype is dtype else _CAST.run((x,), {"dtype": dtype})
 
 
 class MixedDevicesError(RuntimeError):
@@ -124,10 +124,14 @@ class _Join(Node):
 
 def join(name: str, tensors: Sequence[Tensor], axis: int, parts: Sequence[int | slice]) -> Tensor:
     """Run ``concat`` or ``stack`` on matching tensors, each of which becomes one part along ``axis``."""
-    kind = tensors[0]._kind
+    kind, arrays, has_history = tensors[0]._kind, [], False
+    for x in tensors:
+        arrays.append(x._data)
+        has_history = has_history or x._history is not None
     kernel = kind.kernels[name]
-    out = wrap(kernel([x._data for x in tensors], axis=axis), kind)
-    if enabled.get() and any(edges := list(map(edge_of, tensors))):
+    out = wrap(kernel(arrays, axis=axis), kind)
+    if has_history and enabled.get() and any(edges := list(map(edge_of, tensors))):
         out._history = _Join(out, edges, {"name": name, "axis": axis, "parts": parts})
-        announce(out._history, out, Recipe(lambda *arrays: kernel(list(arrays), axis=axis), tensors))
+        if observers.get():
+            announce(out._history, out, Recipe(lambda *arrays: kernel(list(arrays), axis=axis), tensors))
     return out

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -10,14 +12,14 @@ import numpy as np
 from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.checks import Shape
 from ndtensor._core.convert import Operand, as_operand, as_tensor, asarray, track
-from ndtensor._core.devices import DeviceLike, Place
-from ndtensor._core.dtypes import REAL, SCALAR_CATEGORY, DType, DTypeLike
+from ndtensor._core.devices import DeviceLike, Kind, Place
+from ndtensor._core.dtypes import REAL, SCALAR_CATEGORY, DType, DTypeLike, Scalar
 from ndtensor._core.graph import edge_of
 from ndtensor._core.op import KERNEL_ERRORS
 from ndtensor._core.operands import COPY, common_dtype, common_place
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor._ops.searching import where
-from ndtensor._ops.views import broadcast_to, reshape
+from ndtensor._ops.views import broadcast_to, expanded, reshaped
 
 
 def create(name: str, place: Place, dtype: DType, *args: Any, **options: Any) -> Tensor:
@@ -36,16 +38,30 @@ def _finish(name: str, out: Tensor, requires_grad: bool) -> Tensor:
     return track(out, name) if requires_grad else out
 
 
-def _filled(name: str, shape: Shape, dtype: DTypeLike | None, device: DeviceLike | None, tracked: bool) -> Tensor:
-    out = create(name, devices.place(device), _dtype(name, dtype), checks.shape_of(name, shape))
+def _kind_like(name: str, x: Tensor, dtype: DTypeLike | None, device: DeviceLike | None) -> Kind:
+    kind = x._kind
+    if dtype is None and device is None:
+        return kind
+    place = kind.place if device is None else devices.place(device)
+    return place.of(kind.dtype if dtype is None else dtypes.as_dtype(dtype, name))
+
+
+def _of_shape(name: str, kernel: str, kind: Kind, shape: tuple[int, ...], tracked: bool) -> Tensor:
+    try:
+        out = wrap(kind.backend.create(kernel, kind.place.index, shape, dtype=kind.dtype), kind)
+    except KERNEL_ERRORS as error:
+        raise type(error)(f"{name}: {error} (given shape {shape} and {kind.dtype})") from None
     return track(out, name) if tracked else out
+
+
+def _filled(name: str, shape: Shape, dtype: DTypeLike | None, device: DeviceLike | None, tracked: bool) -> Tensor:
+    kind = devices.place(device).of(dtypes.get_default_dtype() if dtype is None else dtypes.as_dtype(dtype, name))
+    return _of_shape(name, name, kind, checks.shape_of(name, shape), tracked)
 
 
 def _like(name: str, x: Tensor, dtype: DTypeLike | None, device: DeviceLike | None, tracked: bool) -> Tensor:
     x = as_tensor(x, name)
-    place = x._kind.place if device is None else devices.place(device)
-    out = create(name.removesuffix("_like"), place, x._kind.dtype if dtype is None else _dtype(name, dtype), x.shape)
-    return track(out, name) if tracked else out
+    return _of_shape(name, name.removesuffix("_like"), _kind_like(name, x, dtype, device), x.shape, tracked)
 
 
 def empty(
@@ -133,13 +149,16 @@ def full(
     else:
         if dtype is None and isinstance(fill_value, np.generic):
             dtype = fill_value.dtype
-        wanted = _dtype("full", dtype, SCALAR_CATEGORY[type(value)])
-        try:
-            value = np.array(value, wanted).item()
-        except KERNEL_ERRORS as error:
-            raise type(error)(f"full: cannot fill a tensor of {wanted} with {value}: {error}") from None
-        out = create("full", devices.place(device), wanted, lengths, value)
+        out = _constant(lengths, value, devices.place(device).of(_dtype("full", dtype, SCALAR_CATEGORY[type(value)])))
     return _finish("full", out, requires_grad)
+
+
+def _constant(shape: tuple[int, ...], value: Scalar, kind: Kind) -> Tensor:
+    try:
+        stored = np.array(value, kind.dtype).item()
+        return wrap(kind.backend.create("full", kind.place.index, shape, stored, dtype=kind.dtype), kind)
+    except KERNEL_ERRORS as error:
+        raise type(error)(f"full: cannot fill a tensor of {kind.dtype} with {value}: {error}") from None
 
 
 def full_like(
@@ -153,8 +172,10 @@ def full_like(
 ) -> Tensor:
     """``full`` with the shape of ``x``, and by default its dtype and device."""
     x = as_tensor(x, "full_like")
-    dtype, device = x.dtype if dtype is None else dtype, x.device if device is None else device
-    return full(x.shape, fill_value, dtype=dtype, device=device, requires_grad=requires_grad)
+    kind, value = _kind_like("full_like", x, dtype, device), as_operand(fill_value, "full_like")
+    if isinstance(value, Tensor):
+        return full(x.shape, value, dtype=kind.dtype, device=kind.place.device, requires_grad=requires_grad)
+    return _finish("full_like", _constant(x.shape, value, kind), requires_grad)
 
 
 def eye(
@@ -167,7 +188,7 @@ def eye(
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """A matrix with ones on diagonal ``k``."""
+    """A matrix with ones on diagonal ``k``, which is above the main one if positive. By default it is square."""
     rows = checks.count("eye", "n_rows", n_rows)
     columns = rows if n_cols is None else checks.count("eye", "n_cols", n_cols)
     out = create("eye", devices.place(device), _dtype("eye", dtype), rows, columns, k=checks.integer("eye", "k", k))
@@ -175,12 +196,14 @@ def eye(
 
 
 def _bounds(name: str, device: DeviceLike | None, *given: Any) -> tuple[list[Any], list[Any], Place]:
-    """Scalars or 0-d tensors; the same as scalars; and the place for a range between them."""
+    """Scalars or 0-d tensors; the same as scalars, in the same list if none is a tensor; and the range's place."""
     bounds = [as_operand(bound, name) for bound in given]
     tensors = [bound for bound in bounds if isinstance(bound, Tensor)]
+    if not tensors:
+        return bounds, bounds, devices.place(device)
     if any(x.ndim for x in tensors):
         raise ValueError(f"{name}: the bounds must be scalars, got shapes {[x.shape for x in tensors]}")
-    place = common_place(name, tensors) if tensors and device is None else devices.place(device)
+    place = common_place(name, tensors) if device is None else devices.place(device)
     return bounds, [x.item() if isinstance(x, Tensor) else x for x in bounds], place
 
 
@@ -202,7 +225,7 @@ def arange(
     device: DeviceLike | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """Values from ``start`` up to but not including ``stop``, ``step`` apart."""
+    """Values from ``start`` up to but not including ``stop``, ``step`` apart. One bound alone is the stop."""
     if stop is None and dtype is None and type(start) is int and type(step) is int and step == 1 and 0 <= start < 2**53:
         return _finish("arange", create("arange", devices.place(device), dtypes.int64, start), requires_grad)
     bounds, numbers, place = _bounds("arange", device, *((0, start) if stop is None else (start, stop)), step)
@@ -219,7 +242,7 @@ def arange(
         out = create("arange", place, wanted, whole.start, end, whole.step)
     else:  # NumPy would step in the narrow dtype, and drift
         out = create("arange", place, dtypes.float64, *numbers).to(wanted)
-    if any(isinstance(bound, Tensor) for bound in bounds):
+    if numbers is not bounds:
         out = _with_slope(out, (bounds[0], 1.0), (bounds[2], create("arange", place, dtypes.float64, len(out))))
     return _finish("arange", out, requires_grad)
 
@@ -235,7 +258,7 @@ def linspace(
     endpoint: bool = True,
     requires_grad: bool = False,
 ) -> Tensor:
-    """``num`` evenly spaced values from ``start`` to ``stop``."""
+    """``num`` evenly spaced values from ``start`` to ``stop``, or with ``endpoint=False`` to one step before it."""
     bounds, numbers, place = _bounds("linspace", device, start, stop)
     num = checks.count("linspace", "num", num)
     natural = common_dtype("linspace", [dtypes.bool_, *bounds, 0.0])
@@ -249,7 +272,7 @@ def linspace(
             if not limits.min <= float(number) < limits.max + 1:
                 raise OverflowError(f"linspace: {number} does not fit in {wanted}; pass a wider dtype")
     out = create("linspace", place, wanted, *numbers, num, endpoint=endpoint)
-    if any(isinstance(bound, Tensor) for bound in bounds):
+    if numbers is not bounds:
         part = create("linspace", place, dtypes.float64, 0, 1, num, endpoint=endpoint)
         out = _with_slope(out, (bounds[0], 1 - part), (bounds[1], part))
     return _finish("linspace", out, requires_grad)
@@ -258,30 +281,30 @@ def linspace(
 def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
     """Coordinate grids from coordinate vectors. ``"xy"`` swaps the first two axes."""
     checks.choice("meshgrid", "indexing", indexing, ("xy", "ij"))
-    vectors = [reshape(as_tensor(x, "meshgrid"), -1) for x in arrays]
+    vectors = [as_tensor(x, "meshgrid") for x in arrays]
     axes = list(range(len(vectors)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]
-    shape = [len(vectors[axis]) for axis in axes]
-    lined_up = (reshape(x, [len(x) if at == axis else 1 for at in range(len(axes))]) for x, axis in zip(vectors, axes))
-    return tuple(COPY(broadcast_to(x, shape)) for x in lined_up)
+    shape = tuple([vectors[axis]._data.size for axis in axes])
+    lined_up = [reshaped(x, (shape[axis], *[1] * (len(axes) - 1 - axis))) for x, axis in zip(vectors, axes)]
+    return tuple([COPY(expanded(x, shape)) for x in lined_up])
 
 
-def _lower_triangle(name: str, x: Tensor, k: int) -> Tensor:
-    """A mask of the elements on and below diagonal ``k``. Narrow indices compare faster."""
-    checks.at_least_dims(name, x.shape, 2)
-    (height, width), place = x.shape[-2:], x._kind.place
+def _triangle(name: str, x: Tensor, k: int, keeps: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """The elements for which ``keeps(column, row + k)`` holds, and zeros. Narrow indices compare faster."""
+    x, k = as_tensor(x, name), checks.integer(name, "k", k)
+    checks.at_least_dims(name, shape := x.shape, 2)
+    (height, width), place = shape[-2:], x._kind.place
     k, dtype = min(max(k, -height), width), dtypes.int16 if height + width < 2**15 else dtypes.int64
-    return create("arange", place, dtype, width) <= create("arange", place, dtype, k, height + k, 1)[:, None]
+    rows = reshaped(create("arange", place, dtype, k, height + k, 1), (height, 1))
+    return where(keeps(create("arange", place, dtype, width), rows), x, 0.0 if x._kind.floating else False)
 
 
 def tril(x: Tensor, /, *, k: int = 0) -> Tensor:
-    """A copy with zeros above diagonal ``k`` of the last two axes."""
-    x = as_tensor(x, "tril")
-    return where(_lower_triangle("tril", x, checks.integer("tril", "k", k)), x, 0.0 if x._kind.floating else False)
+    """A copy with zeros above diagonal ``k`` of the last two axes. A positive ``k`` is above the main one."""
+    return _triangle("tril", x, k, operator.le)
 
 
 def triu(x: Tensor, /, *, k: int = 0) -> Tensor:
-    """A copy with zeros below diagonal ``k`` of the last two axes."""
-    x = as_tensor(x, "triu")
-    return where(~_lower_triangle("triu", x, checks.integer("triu", "k", k) - 1), x, 0.0 if x._kind.floating else False)
+    """A copy with zeros below diagonal ``k`` of the last two axes. A positive ``k`` is above the main one."""
+    return _triangle("triu", x, k, operator.ge)

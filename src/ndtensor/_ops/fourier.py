@@ -16,10 +16,12 @@ from ndtensor._core.operands import COPY, FLOATING, REAL_FLOATING, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import arange, create
 from ndtensor._ops.manipulation import roll
+from ndtensor._ops.regions import write
 from ndtensor._ops.searching import where
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
 _ADJOINT: dict[Any, Any] = {"backward": "forward", "ortho": "ortho", "forward": "backward", None: "forward"}
+_NORMS = tuple(_ADJOINT)
 _Ints: TypeAlias = tuple[int, ...]
 
 
@@ -53,34 +55,40 @@ _KERNELS = {
 
 def _transform(name: str, kernel: str, x: Tensor, s: Any, axes: Any, norm: Any, flip_norm: bool = False) -> Tensor:
     x = as_tensor(x, name, REAL_FLOATING if kernel == "rfftn" else FLOATING)
-    checks.choice(name, "norm", norm, tuple(_ADJOINT))
+    checks.choice(name, "norm", norm, _NORMS)
+    shape = x._data.shape
     given = None if s is None else checks.integers(name, "the lengths", s)
-    chosen = checks.axes_of(name, range(-len(given), 0) if axes is None and given is not None else axes, x.ndim)
+    chosen = checks.axes_of(name, range(-len(given), 0) if axes is None and given is not None else axes, len(shape))
     if given is not None and len(given) != len(chosen):
         raise ValueError(f"{name}: the lengths {given} and the axes {chosen} differ in number")
     if not chosen:
         if "r" in kernel:
             raise ValueError(f"{name}: needs at least one axis, got shape {x.shape} and axes {axes}")
         return COPY(cast(x, dtypes.complex_of(x.dtype)))
-    lengths = [x.shape[axis] for axis in chosen]
+    lengths = [shape[axis] for axis in chosen]
     if given is not None:
         lengths = [have if want == -1 and name.endswith("n") else want for have, want in zip(lengths, given)]
     elif kernel == "irfftn":
         lengths[-1] = 2 * (lengths[-1] - 1)
     if min(lengths) < 1:
         raise ValueError(f"{name}: each length must be at least 1, got {tuple(lengths)} for shape {x.shape}")
-    used = dict(zip(chosen, lengths))
-    if kernel == "irfftn":
-        used[chosen[-1]] = lengths[-1] // 2 + 1
-    x = _cropped(x, [used.get(axis, length) for axis, length in enumerate(x.shape)])
-    if kernel != "rfftn":
+    if given is not None:
+        used = dict(zip(chosen, lengths))
+        if kernel == "irfftn":
+            used[chosen[-1]] = lengths[-1] // 2 + 1
+        x = _cropped(x, [used.get(axis, length) for axis, length in enumerate(shape)])
+    if kernel != "rfftn" and not x._kind.is_complex:
         x = cast(x, dtypes.complex_of(x.dtype))
     norm = _ADJOINT[norm] if flip_norm else norm or "backward"
-    return _KERNELS[kernel](x, s=tuple(lengths), axes=chosen, norm=norm)
+    return _KERNELS[kernel].run((x,), {"s": tuple(lengths), "axes": chosen, "norm": norm})
 
 
 def fft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
-    """The transform along an axis, cropped or padded to length ``n`` first."""
+    """The transform along an axis, cropped or padded to length ``n`` first.
+
+    ``norm`` says which direction is divided by the length: the inverse for ``"backward"``, this one for ``"forward"``,
+    and for ``"ortho"`` both, by its square root. It means the same in the other transforms.
+    """
     return _transform("fft", "fftn", x, n, (axis,), norm)
 
 
@@ -95,7 +103,7 @@ def rfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "ba
 
 
 def irfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
-    """The inverse of ``rfft``, with ``n`` real values."""
+    """The inverse of ``rfft``, with ``n`` real values: by default ``2 * (m - 1)`` for ``m`` frequencies."""
     return _transform("irfft", "irfftn", x, n, (axis,), norm)
 
 
@@ -143,12 +151,12 @@ def irfftn(
     axes: Sequence[int] | None = None,
     norm: Norm = "backward",
 ) -> Tensor:
-    """The inverse of ``rfftn``."""
+    """The inverse of ``rfftn``. ``s`` has the lengths of the result, the last of which defaults as in ``irfft``."""
     return _transform("irfftn", "irfftn", x, s, axes, norm)
 
 
 def hfft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:
-    """The real spectrum of a Hermitian signal, given its first half."""
+    """The real spectrum of a Hermitian signal, given its first half. ``n`` is as in ``irfft``."""
     return _transform("hfft", "irfftn", as_tensor(x, "hfft").conj(), n, (axis,), norm, flip_norm=True)
 
 
@@ -168,7 +176,7 @@ def fftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device
     """The frequency of each result of ``fft``, for ``n`` samples that are ``d`` apart."""
     n = checks.count("fftfreq", "n", n, 1)
     bins = create("arange", devices.place(device), dtypes.float64, n)
-    bins[(n + 1) // 2 :].sub_(n)
+    write(bins, (slice((n + 1) // 2, None), ...), False, float(-n), accumulate=True)
     return _frequencies("fftfreq", bins, n, d, dtype)
 
 
@@ -181,7 +189,7 @@ def rfftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, devic
 def _shift(name: str, x: Tensor, axes: Axes | None, direction: int) -> Tensor:
     x = as_tensor(x, name)
     chosen = checks.axes_of(name, axes, x.ndim)
-    return roll(x, [direction * (x.shape[axis] // 2) for axis in chosen], axis=chosen)
+    return roll(x, tuple([direction * (x.shape[axis] // 2) for axis in chosen]), axis=chosen)
 
 
 def fftshift(x: Tensor, /, *, axes: Axes | None = None) -> Tensor:

@@ -127,12 +127,17 @@ def setitem(x: Tensor, key: Any, value: Operand, /) -> None:
 
 
 def _indices(name: str, indices: Any) -> Tensor:
+    if isinstance(indices, Tensor):
+        return as_tensor(indices, name, INTEGERS)
     found = as_index(indices, name)
     return found.to(dtypes.int64) if isinstance(indices, list) and not indices else as_tensor(found, name, INTEGERS)
 
 
-def _gather(name: str, x: Tensor, key: Key) -> Tensor:
+def _gather(name: str, x: Tensor, key: Key, indices: Tensor | None = None) -> Tensor:
+    """A copy of ``x[key]``. If ``indices`` is given, the rest of the key is ready for the backend of ``x``."""
     try:
+        if indices is not None and indices._kind.place is x._kind.place and indices._data.ndim:
+            return read(x, key, True)
         out = getitem(x, key)
     except IndexError as error:
         raise IndexError(f"{name}: {str(error).removeprefix('index: ')}") from None
@@ -144,7 +149,13 @@ def take(x: Tensor, indices: Tensor, /, *, axis: int | None = None) -> Tensor:
     x = as_tensor(x, "take")
     if axis is None:
         x, axis = reshape(x, -1), 0
-    return _gather("take", x, (*[slice(None)] * checks.axis_of("take", axis, x.ndim), _indices("take", indices)))
+    lead, indices = (slice(None),) * checks.axis_of("take", axis, x._data.ndim), _indices("take", indices)
+    return _gather("take", x, (*lead, indices), indices)
+
+
+def _positions(length: int, later: int, place: Place) -> Tensor:
+    """The indices of an axis that has ``later`` axes after it, lined up with it."""
+    return from_host(np.arange(length, dtype=dtypes.int64).reshape(length, *[1] * later), place)
 
 
 def key_along_axis(name: str, x: Tensor, indices: Tensor, axis: int) -> Key:
@@ -152,12 +163,17 @@ def key_along_axis(name: str, x: Tensor, indices: Tensor, axis: int) -> Key:
     axis = checks.axis_of(name, axis, x.ndim)
     if indices.ndim != x.ndim:
         raise ValueError(f"{name}: the indices have shape {indices.shape}, but need the dimensions of {x.shape}")
-    checks.broadcast(name, *((*shape[:axis], 1, *shape[axis + 1 :]) for shape in (x.shape, indices.shape)))
-    grids = np.indices(tuple(1 if at == axis else length for at, length in enumerate(x.shape)), sparse=True)
-    return tuple([indices if at == axis else from_host(grid, x._kind.place) for at, grid in enumerate(grids)])
+    own, given, place = x.shape, indices.shape, x._kind.place
+    lanes = (*own[:axis], 1, *own[axis + 1 :]), (*given[:axis], 1, *given[axis + 1 :])
+    if lanes[0] != lanes[1]:
+        checks.broadcast(name, *lanes)
+    return tuple(
+        [indices if at == axis else _positions(length, len(own) - 1 - at, place) for at, length in enumerate(own)]
+    )
 
 
 def take_along_axis(x: Tensor, indices: Tensor, /, *, axis: int = -1) -> Tensor:
-    """For each position of ``indices``, the element of ``x`` that it names along an axis."""
-    x = as_tensor(x, "take_along_axis")
-    return _gather("take_along_axis", x, key_along_axis("take_along_axis", x, indices, axis))
+    """For each position of ``indices``, the element of ``x`` that it names along an axis. The others broadcast."""
+    name = "take_along_axis"
+    x, indices = as_tensor(x, name), _indices(name, indices)
+    return _gather(name, x, key_along_axis(name, x, indices, axis), indices)

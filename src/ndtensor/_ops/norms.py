@@ -15,7 +15,9 @@ from ndtensor._ops.arithmetic import root, sign
 from ndtensor._ops.decompositions import svdvals
 from ndtensor._ops.matrices import matrices, per_matrix
 from ndtensor._ops.searching import where
-from ndtensor._ops.statistical import reduced_axes, squared_modulus, widened
+from ndtensor._ops.statistical import reduced_axes, squared_modulus, summed, widened
+
+_MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
 
 def _power(sizes: Tensor, exponent: float) -> Tensor:
@@ -26,7 +28,7 @@ def _power(sizes: Tensor, exponent: float) -> Tensor:
 
 def _norm(x: Tensor, axes: tuple[int, ...], keepdims: bool, ord: float) -> Tensor:
     if ord == 2:
-        return root(squared_modulus(x).sum(axis=axes, keepdims=keepdims))
+        return root(summed(squared_modulus(x), axes, keepdims))
     sizes = x.abs()
     if ord == math.inf:
         return statistical.largest(sizes, axes, keepdims)
@@ -42,16 +44,19 @@ def vector_norm(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = Fals
     x = as_tensor(x, "vector_norm", FLOATING)
     if ord is None or isinstance(ord, str) or math.isnan(ord):
         raise ValueError(f"vector_norm: ord must be a number, got {ord!r}")
-    out = _norm(widened(x), reduced_axes("vector_norm", x, axis), keepdims, float(ord))
-    return cast(out, dtypes.real_of(x.dtype))
+    out = _norm(widened(x), reduced_axes("vector_norm", x, axis), bool(keepdims), float(ord))
+    return cast(out, dtypes.real_of(x._kind.dtype))
 
 
 def matrix_norm(x: Tensor, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] = "fro") -> Tensor:
     """A norm of the last two axes: ``"fro"``, ``"nuc"``, or the one that plus or minus 1, 2 or inf induces."""
     x = matrices("matrix_norm", x)
-    checks.choice("matrix_norm", "ord", ord, ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf))
-    if isinstance(ord, str):
-        out = vector_norm(x, axis=(-2, -1)) if ord == "fro" else svdvals(x).sum(axis=-1)
+    checks.choice("matrix_norm", "ord", ord, _MATRIX_ORDERS)
+    if ord == "fro":
+        last = x.ndim - 1
+        out = cast(_norm(widened(x), (last - 1, last), False, 2), dtypes.real_of(x._kind.dtype))
+    elif ord == "nuc":
+        out = svdvals(x).sum(axis=-1)
     else:
         sizes = svdvals(x) if abs(ord) == 2 else x.abs().sum(axis=-2 if abs(ord) == 1 else -1)
         out = statistical.largest(sizes, -1) if ord > 0 else sizes.min(axis=-1)

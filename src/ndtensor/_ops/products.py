@@ -17,7 +17,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops import statistical
 from ndtensor._ops.manipulation import stack
 from ndtensor._ops.searching import where
-from ndtensor._ops.views import diagonal, moveaxis, permute, reshape, reshaped, squeeze, unstack
+from ndtensor._ops.views import diagonal_for, moveaxis, permute, reshape, reshaped, squeeze, unstack
 
 
 def _pair(name: str, x1: Any, x2: Any, domain: Domain = ANY) -> Sequence[Tensor]:
@@ -73,13 +73,13 @@ def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
     if not (left and right) or left[-1] != right[-2 if len(right) > 1 else 0]:
         raise ValueError(f"matmul: the shapes {left} and {right} do not line up as (..., n, k) and (..., k, m)")
     if len(left) == len(right) == 2:
-        return _MATMUL(a, b)
+        return _MATMUL.run((a, b), {})
     if len(left) > 2 and len(right) > 2:
         checks.broadcast("matmul", left[:-2], right[:-2])
     if len(left) > 2 and len(right) == 2:  # one large product is faster than a stack of small ones
         return reshape(_MATMUL(reshape(a, (math.prod(left[:-1]), left[-1])), b), (*left[:-1], right[-1]))
     if not (is_recorded(a) or is_recorded(b)):
-        return _MATMUL(a, b)
+        return _MATMUL.run((a, b), {})
     added = [axis for axis, shape in ((-2, left), (-1, right)) if len(shape) == 1]
     out = _MATMUL(reshape(a, (1, *left)) if -2 in added else a, reshape(b, (*right, 1)) if -1 in added else b)
     return squeeze(out, added) if added else out
@@ -88,7 +88,7 @@ def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
 def _vectors_last(name: str, x1: Tensor, x2: Tensor, axis: int, domain: Domain) -> tuple[Tensor, Tensor, int]:
     a, b = _pair(name, x1, x2, domain)
     axis = checks.integer(name, "the axis", axis)
-    if axis == -1 and a.shape == b.shape != ():
+    if axis == -1 and a._data.shape == b._data.shape != ():
         return a, b, axis
     if axis >= 0:
         axis = checks.axis_of(name, axis, max(a.ndim, b.ndim)) - max(a.ndim, b.ndim)
@@ -101,7 +101,8 @@ def _vectors_last(name: str, x1: Tensor, x2: Tensor, axis: int, domain: Domain) 
 
 def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     """The dot product along an axis, with ``x1`` conjugated."""
-    return _VECDOT(*_vectors_last("vecdot", x1, x2, axis, ANY)[:2])
+    a, b, _ = _vectors_last("vecdot", x1, x2, axis, ANY)
+    return _VECDOT.run((a, b), {})
 
 
 def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
@@ -113,28 +114,35 @@ def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     return stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))], axis=axis)
 
 
-def _as_matrix(x: Tensor, down: tuple[int, ...], across: tuple[int, ...]) -> Tensor:
-    shape, order = x.shape, down + across
-    lengths = math.prod([shape[axis] for axis in down]), math.prod([shape[axis] for axis in across])
-    return reshaped(x if list(order) == sorted(order) else permute(x, order), lengths)
+def _contract(a: Tensor, b: Tensor, count: int) -> Tensor:
+    """Sum products over the last ``count`` axes of ``a`` and the first of ``b``, which match."""
+    first, second = a._data.shape, b._data.shape
+    rows, length, others = first[: len(first) - count], math.prod(second[:count]), second[count:]
+    matrices = reshaped(a, (math.prod(rows), length)), reshaped(b, (length, math.prod(others)))
+    return reshaped(_MATMUL.run(matrices, {}), rows + others)
 
 
 def tensordot(x1: Tensor, x2: Tensor, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Tensor:
     """Sum products over the last ``axes`` axes of ``x1`` and the first of ``x2``, or over two lists of axes."""
     a, b = _pair("tensordot", x1, x2)
-    if not isinstance(axes, Sequence):
+    first, second = a._data.shape, b._data.shape
+    if type(axes) is int or not isinstance(axes, Sequence):
         count = checks.count("tensordot", "axes", axes)
+        if count <= len(first) and count <= len(second) and first[len(first) - count :] == second[:count]:
+            return _contract(a, b, count)
         axes = tuple(range(-count, 0)), tuple(range(count))
     if len(axes) != 2:
         raise ValueError(f"tensordot: axes must be a count or a pair of sequences, got {axes}")
-    first, second = a.shape, b.shape
     summed = checks.axes_of("tensordot", axes[0], len(first)), checks.axes_of("tensordot", axes[1], len(second))
     if [first[axis] for axis in summed[0]] != [second[axis] for axis in summed[1]]:
         raise ValueError(f"tensordot: axes {summed[0]} of {a.shape} do not match axes {summed[1]} of {b.shape}")
     rows = tuple([axis for axis in range(len(first)) if axis not in summed[0]])
     others = tuple([axis for axis in range(len(second)) if axis not in summed[1]])
-    product = _MATMUL(_as_matrix(a, rows, summed[0]), _as_matrix(b, summed[1], others))
-    return reshaped(product, (*[first[axis] for axis in rows], *[second[axis] for axis in others]))
+    return _contract(_in_order(a, rows + summed[0]), _in_order(b, summed[1] + others), len(summed[0]))
+
+
+def _in_order(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    return x if list(axes) == sorted(axes) else permute(x, axes)
 
 
 def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
@@ -142,11 +150,12 @@ def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
     a, b = _pair("outer", x1, x2)
     if a.ndim != 1 or b.ndim != 1:
         raise ValueError(f"outer: needs two 1-D tensors, got shapes {a.shape} and {b.shape}")
-    return a[:, None] * b
+    return reshaped(a, (*a.shape, 1)) * b
 
 
 def trace(x: Tensor, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
-    """The sum of a diagonal of the last two axes."""
-    x = as_tensor(x, "trace")
-    checks.at_least_dims("trace", x.shape, 2)
-    return statistical.sum(diagonal(x, offset=offset), axis=-1, dtype=dtype)
+    """The sum of a diagonal of the last two axes. ``offset`` is as in ``diagonal``, and ``dtype`` as in ``sum``."""
+    line = diagonal_for("trace", x, offset)
+    if dtype is None:
+        return statistical.summed(line, (line._data.ndim - 1,), False)
+    return statistical.sum(line, axis=-1, dtype=dtype)

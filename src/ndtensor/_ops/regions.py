@@ -7,6 +7,7 @@ out. Both work in place, so each costs its region and not the whole tensor.
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,11 +19,11 @@ from ndtensor._core.dtypes import bool_, int64, real_of
 from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.geometry import Geometry
 from ndtensor._core.grad_mode import enable_grad, enabled
-from ndtensor._core.graph import Alias, Leaf, Node, Recipe, announce, edge_of, observers
+from ndtensor._core.graph import Alias, Leaf, Node, Recipe, announce, edge_of, is_recorded, observers
 from ndtensor._core.op import KERNEL_ERRORS, Call, Op
 from ndtensor._core.storage import before_write, geometry_of, save, storage_of
 from ndtensor._core.tensor import Tensor, blank, new, wrap
-from ndtensor.backend import Array, Key
+from ndtensor.backend import Array, Kernel, Key
 
 ALL: Key = (...,)
 _INDEX = Op("index")
@@ -295,10 +296,14 @@ def restride(x: Tensor, geometry: Geometry) -> Tensor:
     """The view with any geometry that lies within ``x``."""
     backend = x._kind.backend
     data = backend.strided(storage_of(x).anchor, *geometry)
-    if geometry.overlaps() or not backend.is_writable(x._data):
-        data = backend.read_only(data)
-    out = view_of(x, data, x._kind.place.of(geometry.dtype))
-    if out._kind.floating and enabled.get() and (edge := edge_of(x)):
+    return strided_view(x, backend.read_only(data) if geometry.overlaps() else data, x._kind.place.of(geometry.dtype))
+
+
+def strided_view(x: Tensor, data: Array, kind: Kind) -> Tensor:
+    """The tensor for a view that was made from the storage of ``x``, and lies within ``x``."""
+    backend = kind.backend
+    out = view_of(x, data if backend.is_writable(x._data) else backend.read_only(data), kind)
+    if x._history is not None and kind.floating and enabled.get() and (edge := edge_of(x)):
         set_node(out, _window_node(out, x, edge))
     return out
 
@@ -320,8 +325,22 @@ def read(x: Tensor, key: Key, fancy: bool) -> Tensor:
         else:
             set_node(out, node)
         if observers.get():
-            announce(node, out, Recipe(lambda array: kernel(array, _raw(key)), (x,)))
+            announce(node, out, Recipe(functools.partial(_at_key, kernel, key), (x,)))
     return out
+
+
+def _at_key(kernel: Kernel, key: Key, array: Array) -> Array:
+    return kernel(array, _raw(key))
+
+
+def read_each(x: Tensor, axis: int) -> list[Tensor]:
+    """The view at each index along an axis."""
+    data, kind, lead = x._data, x._kind, (slice(None),) * axis
+    keys = itertools.product(*zip(lead), range(data.shape[axis]), ALL)
+    if is_recorded(x):
+        return [read(x, key, False) for key in keys]
+    index = kind.kernels["index"]
+    return [view_of(x, index(data, key), kind) for key in keys]
 
 
 def check_writable(name: str, x: Tensor, *sources: Any) -> Tensor | None:

@@ -30,28 +30,35 @@ def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor:
         condition = cast(as_tensor(condition, "where"), bool_)
     one, other = (x2, x1) if type(x1) is float else (x1, x2)
     kind: Any = getattr(one, "_kind", None)
-    operands: list[Any] = [condition, x1, x2]
     if kind is None or not (kind.floating if type(other) is float else getattr(other, "_kind", None) is kind):
-        operands[1:] = x1, x2 = as_operands("where", (x1, x2))
+        x1, x2 = as_operands("where", (x1, x2))
         kind = (x1 if isinstance(x1, Tensor) else x2)._kind
     if condition._kind.place is not kind.place:
-        place = common_place("where", [x for x in operands if isinstance(x, Tensor)])
-        operands = [transfer(x, place) if isinstance(x, Tensor) else x for x in operands]
-        kind = place.of(kind.dtype)
+        condition, x1, x2 = _together((condition, x1, x2))
+        kind = condition._kind.place.of(kind.dtype)
+    operands = condition, x1, x2
     if open_scopes and (fusing := scope.get()) and (out := fusing.elementwise(_WHERE, operands, kind)) is not None:
         return out
+    a, first = (x1._data, x1._history) if isinstance(x1, Tensor) else (x1, None)
+    b, second = (x2._data, x2._history) if isinstance(x2, Tensor) else (x2, None)
     try:
-        out = wrap(kind.kernels["where"](*[x._data if isinstance(x, Tensor) else x for x in operands]), kind)
+        out = wrap(kind.kernels["where"](condition._data, a, b), kind)
     except KERNEL_ERRORS as error:
         raise _WHERE.explain(error, operands) from None
-    if kind.floating and enabled.get():
+    if (first is not None or second is not None) and kind.floating and enabled.get():
         out._history = _WHERE.record(operands, {}, out)
     return out
 
 
+def _together(operands: tuple[Any, ...]) -> list[Any]:
+    place = common_place("where", [x for x in operands if isinstance(x, Tensor)])
+    return [transfer(x, place) if isinstance(x, Tensor) else x for x in operands]
+
+
 def _position(op: Op, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
     x = as_tensor(x, op.name, ORDERED)
-    return op(x, axis=None if axis is None else checks.axis_of(op.name, axis, x.ndim), keepdims=keepdims)
+    along = None if axis is None else checks.axis_of(op.name, axis, x.ndim)
+    return op.run((x,), {"axis": along, "keepdims": keepdims})
 
 
 def argmax(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
@@ -65,7 +72,7 @@ def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> 
 
 
 def count_nonzero(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
-    """The number of elements that are not zero."""
+    """The number of elements that are not zero, over axes or over all."""
     x = as_tensor(x, "count_nonzero")
     if axis is None and not keepdims:
         return _COUNT(x)
@@ -82,7 +89,10 @@ def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
 def searchsorted(
     x1: Tensor, x2: Operand, /, *, side: Literal["left", "right"] = "left", sorter: Tensor | None = None
 ) -> Tensor:
-    """Where each of ``x2`` would go in the sorted 1-D ``x1``. ``sorter`` gives the order of an unsorted one."""
+    """Where each of ``x2`` would go in the sorted 1-D ``x1``. ``sorter`` gives the order of an unsorted one.
+
+    With ``side="left"`` a value goes before those that equal it, and with ``"right"`` after them.
+    """
     checks.choice("searchsorted", "side", side, ("left", "right"))
     known, wanted = as_tensors("searchsorted", (x1, x2), ORDERED)
     if known.ndim != 1:

@@ -18,12 +18,12 @@ def _order(op: Op, x: Tensor, axis: int, descending: bool, stable: bool) -> Tens
 
 
 def argsort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
-    """The indices that sort ``x`` along an axis. NaN counts as the largest."""
+    """The indices that sort ``x`` along an axis. NaN counts as the largest. If ``stable``, ties keep their order."""
     return _order(_ARGSORT, as_tensor(x, "argsort", ORDERED), axis, descending, stable)
 
 
 def sort(x: Tensor, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
-    """A sorted copy. NaN counts as the largest."""
+    """A copy that is sorted along an axis. NaN counts as the largest. If ``stable``, ties keep their order."""
     x = as_tensor(x, "sort", ORDERED)
     if not is_recorded(x):
         return _order(_SORT, x, axis, descending, stable)

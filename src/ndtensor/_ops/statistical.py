@@ -20,6 +20,7 @@ from ndtensor._core.tensor import Tensor, new
 from ndtensor._ops.arithmetic import root, square
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.manipulation import concat
+from ndtensor._ops.regions import read
 from ndtensor._ops.searching import where
 from ndtensor._ops.views import broadcast_to, expanded, flip, moveaxis, reshape, reshaped
 
@@ -89,10 +90,12 @@ def _extremes(x: Tensor, y: Tensor, axis: tuple[int, ...], keepdims: bool) -> Te
 
 
 def _share_among_ties(g: Tensor, x: Tensor, y: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
-    ties = sum(_extremes(x, y, axis, keepdims), axis=axis, keepdims=True)
+    ties = summed(_extremes(x, y, axis, keepdims), axis, True)
     return cast(widened(_restored(g, axis, keepdims)) / ties, g.dtype)
 
 
+_WORTH_FUSING = 1 << 21
+_LATER, _EARLIER = slice(1, None), slice(None, -1)
 _ALL_AXES = [tuple(range(ndim)) for ndim in range(65)]
 _EXTREME = Rule(_share_among_ties, reach=_restored, picks=_extremes)
 _SUM = Op("sum", moves(_spread))
@@ -105,19 +108,26 @@ _CUMULATIVE_PROD = Op("cumulative_prod", Rule(_cumulative_prod_rule, reach=_cumu
 
 def widened(x: Tensor) -> Tensor:
     """Half types as float32, for a formula of several steps."""
-    return cast(x, dtypes.float32) if dtypes.is_half(x._kind.dtype) else x
+    kind = x._kind
+    return cast(x, dtypes.float32) if kind.floating and kind.dtype.itemsize == 2 else x
 
 
 def reduced_axes(name: str, x: Tensor, axis: Axes | None) -> tuple[int, ...]:
-    axes = checks.axes_of(name, axis, x.ndim)
-    return axes if axis is None or len(axes) < 2 else tuple(sorted(axes))
+    ndim = (x._data if type(x) is Tensor else x).ndim  # a deferred tensor knows it without being computed
+    if axis is None:
+        return _ALL_AXES[ndim]
+    return (checks.axis_of(name, axis, ndim),) if type(axis) is int else tuple(sorted(checks.axes_of(name, axis, ndim)))
 
 
 def _reduce(op: Op, x: Tensor, axis: Axes | None, keepdims: bool, domain: Domain = ANY) -> Tensor:
     if not (isinstance(x, Tensor) and x._kind.category in domain.takes):
         x = as_tensor(x, op.name, domain)
-    axes = _ALL_AXES[x.ndim] if axis is None else reduced_axes(op.name, x, axis)
-    return op(x, axis=axes, keepdims=bool(keepdims))
+    return op.run((x,), {"axis": reduced_axes(op.name, x, axis), "keepdims": bool(keepdims)})
+
+
+def summed(x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+    """``sum`` for checked, sorted axes."""
+    return _SUM.run((x,), {"axis": axes, "keepdims": keepdims})
 
 
 def _in_dtype(name: str, x: Tensor, dtype: DTypeLike, compute: Callable[[Tensor], Tensor]) -> Tensor:
@@ -128,7 +138,7 @@ def _in_dtype(name: str, x: Tensor, dtype: DTypeLike, compute: Callable[[Tensor]
 def sum_of_all(x: Tensor) -> Tensor:
     """``sum(x)`` for a floating-point tensor, with the least overhead."""
     if open_scopes or x._history is not None:
-        return _SUM(x, axis=_ALL_AXES[x.ndim], keepdims=False)
+        return summed(x, _ALL_AXES[x.ndim], False)
     out = new(Tensor)
     out._data = x._kind.kernels["sum"](x._data, axis=_ALL_AXES[x._data.ndim], keepdims=False)
     out._kind, out._storage, out._history = x._kind, None, None
@@ -165,24 +175,27 @@ def largest(sizes: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
 
 
 def all(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
-    """Whether every element is true."""
+    """Whether every element is true, over axes or over all."""
     return _reduce(_ALL, x, axis, keepdims)
 
 
 def any(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
-    """Whether some element is true."""
+    """Whether some element is true, over axes or over all."""
     return _reduce(_ANY, x, axis, keepdims)
 
 
 def _count(x: Tensor, axes: tuple[int, ...]) -> int:
-    return math.prod([x.shape[axis] for axis in axes])
+    shape, count = x.shape, 1
+    for axis in axes:
+        count *= shape[axis]
+    return count
 
 
 def mean(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
     """The arithmetic mean over axes, or over all."""
     x = as_tensor(x, "mean", FLOATING)
     axes = reduced_axes("mean", x, axis)
-    return cast(_SUM(widened(x), axis=axes, keepdims=bool(keepdims)) / _count(x, axes), x.dtype)
+    return cast(summed(widened(x), axes, bool(keepdims)) / _count(x, axes), x._kind.dtype)
 
 
 def squared_modulus(x: Tensor) -> Tensor:
@@ -200,15 +213,18 @@ def lost(name: str, correction: float, ddof: float | None) -> float:
     return float(correction)
 
 
-@fuse
 def _squared_gaps(x: Tensor, centre: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
-    return _SUM(squared_modulus(x - centre), axis=axes, keepdims=keepdims)
+    return summed(squared_modulus(x - centre), axes, keepdims)
+
+
+_fused_squared_gaps = fuse(_squared_gaps)
 
 
 def _variance(name: str, x: Tensor, axis: Axes | None, correction: float, ddof: float | None, keepdims: bool) -> Tensor:
     axes, x = reduced_axes(name, x, axis), widened(x)
     freedom = (count := _count(x, axes)) - lost(name, correction, ddof)
-    total = _squared_gaps(x, _SUM(x, axis=axes, keepdims=True) / count, axes, bool(keepdims))
+    gaps = _squared_gaps if math.prod(x.shape) < _WORTH_FUSING else _fused_squared_gaps
+    total = gaps(x, summed(x, axes, True) / count, axes, bool(keepdims))
     return total / freedom if freedom > 0 else total * math.nan
 
 
@@ -249,7 +265,7 @@ def _scan(op: Op, x: Tensor, axis: int | None, dtype: DTypeLike | None, initial:
             raise ValueError(f"{op.name}: needs an axis for shape {x.shape}")
         x, axis = reshape(x, -1), 0
     axis = checks.axis_of(op.name, axis, x.ndim)
-    out = op(x, axis=axis)
+    out = op.run((x,), {"axis": axis})
     if initial is None:
         return out
     return concat([out.new_full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), initial), out], axis=axis)
@@ -272,7 +288,10 @@ def cumulative_prod(
 def diff(
     x: Tensor, /, n: int = 1, axis: int = -1, *, prepend: Operand | None = None, append: Operand | None = None
 ) -> Tensor:
-    """The ``n``-th difference along an axis, after joining ``prepend`` and ``append`` to its ends."""
+    """The ``n``-th difference along an axis, after joining ``prepend`` and ``append`` to its ends.
+
+    A first difference is each element minus the one before it, or for booleans whether the two differ.
+    """
     x = as_tensor(x, "diff")
     axis, n = checks.axis_of("diff", axis, x.ndim), checks.count("diff", "n", n)
     lead, out = (slice(None),) * axis, x
@@ -281,6 +300,6 @@ def diff(
         given: list[Any] = [part for part in (prepend, x, append) if part is not None]
         out = concat([part if part.ndim else broadcast_to(part, edge) for part in as_tensors("diff", given)], axis=axis)
     for _ in range(n):
-        later, earlier = out[*lead, 1:], out[*lead, :-1]
-        out = later != earlier if out.dtype == dtypes.bool_ else later - earlier
+        later, earlier = read(out, (*lead, _LATER, ...), False), read(out, (*lead, _EARLIER, ...), False)
+        out = later != earlier if out._kind.dtype is dtypes.bool_ else later - earlier
     return COPY(x) if out is x else out

@@ -9,6 +9,7 @@ from typing import Any
 from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Axes, Shape
 from ndtensor._core.convert import as_tensor
+from ndtensor._core.devices import Kind
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.geometry import Geometry
 from ndtensor._core.grad_mode import enabled
@@ -17,7 +18,7 @@ from ndtensor._core.op import Op, Rule, moves, unchanged
 from ndtensor._core.operands import COPY
 from ndtensor._core.storage import alias, geometry_of, storage_of
 from ndtensor._core.tensor import Tensor, wrap
-from ndtensor._ops.regions import ALL, base_of, read, restride, set_node, view_of
+from ndtensor._ops.regions import ALL, base_of, read, read_each, restride, set_node, strided_view, view_of
 from ndtensor.backend import Array
 
 
@@ -25,6 +26,7 @@ def _inverse(axes: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 
 
+_FORWARD, _BACKWARD = slice(None, None, 1), slice(None, None, -1)
 _PERMUTE = Op("permute_dims", moves(lambda g, axes: permute(g, _inverse(axes))))
 _RESHAPE = Op("reshape", moves(lambda g, x_shape: reshaped(g, x_shape)), kernel="view")
 _BROADCAST = Op("broadcast_to", moves(unchanged))
@@ -32,28 +34,29 @@ _REAL = Op("real", moves(unchanged))
 _IMAG = Op("imag", Rule(lambda g: g * 1j, reach=unchanged))
 
 
-def _as_view(op: Op, x: Tensor, data: Array, options: dict[str, Any]) -> Tensor:
-    kind = x._kind
-    out = view_of(x, data, kind if data.dtype is kind.dtype else kind.place.of(data.dtype))
+def _as_view(op: Op, x: Tensor, data: Array, kind: Kind, options: dict[str, Any]) -> Tensor:
+    out = view_of(x, data, kind)
     if x._history is not None and enabled.get() and (edge := edge_of(x)):
         set_node(out, op.node((x,), (edge,), 1, options, out))
     return out
 
 
-def _view(op: Op, x: Tensor, **options: Any) -> Tensor:
-    return _as_view(op, x, x._kind.kernels[op.kernel](x._data, **options), options)
+def _component(op: Op, x: Tensor) -> Tensor:
+    data = x._kind.kernels[op.kernel](x._data)
+    return _as_view(op, x, data, x._kind.place.of(data.dtype), {})
 
 
 def permute(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     """``permute_dims`` for checked axes."""
-    return _view(_PERMUTE, x, axes=axes)
+    kind = x._kind
+    return _as_view(_PERMUTE, x, kind.kernels["permute_dims"](x._data, axes), kind, {"axes": axes})
 
 
 def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
-    """A view with the axes in the given order."""
+    """A view with the axes in the given order: its axis ``i`` is axis ``axes[i]`` of ``x``."""
     x = as_tensor(x, "permute_dims")
-    order = checks.integers("permute_dims", "the axes", axes)
-    if sorted(order) != [*range(x.ndim)] and len(order := checks.axes_of("permute_dims", order, x.ndim)) != x.ndim:
+    ndim = x._data.ndim
+    if axes is None or len(order := checks.axes_of("permute_dims", axes, ndim)) != ndim:
         raise ValueError(f"permute_dims: the axes {axes} must name each axis of shape {x.shape} once")
     return permute(x, order)
 
@@ -61,9 +64,9 @@ def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
 def matrix_transpose(x: Tensor, /) -> Tensor:
     """A view with the last two axes swapped."""
     x = as_tensor(x, "matrix_transpose")
-    last = x.ndim - 1
+    last = x._data.ndim - 1
     if last == 1:
-        return _view(_PERMUTE, x, axes=(1, 0))
+        return permute(x, (1, 0))
     checks.at_least_dims("matrix_transpose", x.shape, 2)
     return permute(x, (*range(last - 1), last, last - 1))
 
@@ -99,17 +102,20 @@ def resolve_shape(name: str, x: Tensor, shape: Shape) -> tuple[int, ...]:
 
 def try_view(x: Tensor, shape: tuple[int, ...]) -> Tensor | None:
     data = x._kind.kernels["view"](x._data, shape)
-    return None if data is None else _as_view(_RESHAPE, x, data, {"shape": shape})
+    return None if data is None else _as_view(_RESHAPE, x, data, x._kind, {"shape": shape})
 
 
 def reshaped(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     """``reshape`` for a checked shape."""
-    out = try_view(x, shape)
-    return reshape(x, shape) if out is None else out
+    data = x._kind.kernels["view"](x._data, shape)
+    return reshape(x, shape, copy=True) if data is None else _as_view(_RESHAPE, x, data, x._kind, {"shape": shape})
 
 
 def reshape(x: Tensor, /, shape: Shape, *, copy: bool | None = None) -> Tensor:
-    """The same elements in another shape: a view if the strides allow it, unless ``copy`` says otherwise."""
+    """The same elements, in C order, in another shape. One length may be -1, and is then worked out.
+
+    The result is a view if the strides allow it. ``copy=True`` always copies, and ``copy=False`` raises instead.
+    """
     x = as_tensor(x, "reshape")
     lengths = resolve_shape("reshape", x, shape)
     out = None if copy else try_view(x, lengths)
@@ -123,21 +129,23 @@ def reshape(x: Tensor, /, shape: Shape, *, copy: bool | None = None) -> Tensor:
 def expand_dims(x: Tensor, /, axis: Axes = 0) -> Tensor:
     """A view with new axes of length 1 at the given positions of the result."""
     x = as_tensor(x, "expand_dims")
-    given = checks.integers("expand_dims", "the axes", axis)
-    ndim = x.ndim + len(given)
-    added, lengths = checks.axes_of("expand_dims", given, ndim), iter(x.shape)
-    return reshaped(x, tuple([1 if at in added else next(lengths) for at in range(ndim)]))
+    given, shape = checks.integers("expand_dims", "the axes", axis), [*x._data.shape]
+    for at in sorted(checks.axes_of("expand_dims", given, len(shape) + len(given))):
+        shape.insert(at, 1)
+    return reshaped(x, tuple(shape))
 
 
 def squeeze(x: Tensor, /, axis: Axes | None = None) -> Tensor:
     """A view without the given axes, which must have length 1. ``None`` means all such axes."""
     x = as_tensor(x, "squeeze")
-    shape = x.shape
+    shape = [*x._data.shape]
+    if axis is None:
+        return reshaped(x, tuple([length for length in shape if length != 1]))
     axes = checks.axes_of("squeeze", axis, len(shape))
-    kept = tuple([length for at, length in enumerate(shape) if length != 1 or at not in axes])
-    if axis is not None and len(kept) + len(axes) != len(shape):
-        raise ValueError(f"squeeze: axis {axis} of shape {shape} does not have length 1")
-    return reshaped(x, kept)
+    for at in axes if len(axes) < 2 else sorted(axes, reverse=True):
+        if shape.pop(at) != 1:
+            raise ValueError(f"squeeze: axis {axis} of shape {x.shape} does not have length 1")
+    return reshaped(x, tuple(shape))
 
 
 def broadcast_to(x: Tensor, /, shape: Shape) -> Tensor:
@@ -150,7 +158,10 @@ def broadcast_to(x: Tensor, /, shape: Shape) -> Tensor:
 
 def expanded(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     """``broadcast_to`` for a checked shape."""
-    return reshaped(x, shape) if math.prod(shape) == x._data.size else _view(_BROADCAST, x, shape=shape)
+    data, kind = x._data, x._kind
+    if math.prod(shape) == data.size:
+        return reshaped(x, shape)
+    return _as_view(_BROADCAST, x, kind.kernels["broadcast_to"](data, shape), kind, {"shape": shape})
 
 
 def broadcast_shapes(*shapes: Shape) -> tuple[int, ...]:
@@ -161,47 +172,56 @@ def broadcast_shapes(*shapes: Shape) -> tuple[int, ...]:
 def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
     """Views of the tensors, all with their common shape."""
     tensors = [as_tensor(x, "broadcast_arrays") for x in arrays]
-    shape = checks.broadcast("broadcast_arrays", *(x.shape for x in tensors))
-    return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in tensors)
+    shape = checks.broadcast("broadcast_arrays", *[x.shape for x in tensors])
+    return tuple([x if x.shape == shape else expanded(x, shape) for x in tensors])
 
 
 def flip(x: Tensor, /, *, axis: Axes | None = None) -> Tensor:
     """A view with the given axes, or all, reversed."""
     x = as_tensor(x, "flip")
-    axes = checks.axes_of("flip", axis, x.ndim)
-    return read(x, (*(slice(None, None, -1 if at in axes else 1) for at in range(x.ndim)), ...), False)
+    key = [_FORWARD] * x._data.ndim
+    for at in checks.axes_of("flip", axis, len(key)):
+        key[at] = _BACKWARD
+    return read(x, (*key, ...), False)
 
 
 def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """A view for each index along an axis."""
     x = as_tensor(x, "unstack")
-    axis = checks.axis_of("unstack", axis, x.ndim)
-    lead = (slice(None),) * axis
-    return tuple([read(x, (*lead, at, ...), False) for at in range(x.shape[axis])])
+    return tuple(read_each(x, checks.axis_of("unstack", axis, x.ndim)))
 
 
 def real(x: Tensor, /) -> Tensor:
     """A view of the real part."""
     x = as_tensor(x, "real")
-    return _view(_REAL, x) if x._kind.is_complex else read(x, ALL, False)
+    return _component(_REAL, x) if x._kind.is_complex else read(x, ALL, False)
 
 
 def imag(x: Tensor, /) -> Tensor:
     """A view of the imaginary part. For real input, read-only zeros."""
     x = as_tensor(x, "imag")
     if x._kind.is_complex:
-        return _view(_IMAG, x)
+        return _component(_IMAG, x)
     return wrap(x._kind.backend.read_only(x.new_zeros(x.shape)._data), x._kind)
 
 
 def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
     """A view of a diagonal of the last two axes. A positive ``offset`` is above the main one."""
-    x = as_tensor(x, "diagonal")
-    checks.at_least_dims("diagonal", x.shape, 2)
-    offset = checks.integer("diagonal", "the offset", offset)
-    corner = read(x, (..., slice(max(-offset, 0), None), slice(max(offset, 0), None)), False) if offset else x
-    dtype, shape, strides, start = geometry_of(corner)
-    return restride(corner, Geometry(dtype, (*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])), start))
+    return diagonal_for("diagonal", x, offset)
+
+
+def diagonal_for(name: str, x: Tensor, offset: int) -> Tensor:
+    """``diagonal``, with errors that start with ``name``."""
+    x = as_tensor(x, name)
+    checks.at_least_dims(name, x._data.shape, 2)
+    if offset := checks.integer(name, "the offset", offset):
+        x = read(x, (..., slice(max(-offset, 0), None), slice(max(offset, 0), None)), False)
+    data, kind, anchor = x._data, x._kind, storage_of(x).anchor
+    backend = kind.backend
+    shape, steps = data.shape, backend.strides(data)
+    shape = shape[:-1] if shape[-2] <= shape[-1] else shape[:-2] + shape[-1:]
+    steps = (*steps[:-2], steps[-2] + steps[-1])
+    return strided_view(x, backend.strided(anchor, kind.dtype, shape, steps, backend.offset(data, anchor)), kind)
 
 
 def as_strided(x: Tensor, /, size: Shape, stride: Shape, storage_offset: int | None = None) -> Tensor:
