@@ -30,7 +30,7 @@ def requires_grad_(x: Tensor, /, requires_grad: bool = True) -> Tensor:
 
 
 def grad_fn(x: Tensor) -> Node | None:
-    """The step that computed this tensor, or ``None`` for a leaf."""
+    """The step that computed this tensor, or ``None`` for a leaf. Of its members only ``name()`` is public."""
     edge = edge_of(x)
     return None if isinstance(edge, Leaf) else edge
 
