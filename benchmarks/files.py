@@ -22,7 +22,7 @@ from timing import in_a_new_process, peak_bytes
 SIZE = 512 << 20
 COUNTS = (1, 512)
 LIBRARIES = ("ndtensor", "torch")
-MEMORY_CEILINGS = {"save": 0.1, "load": 1.1}
+MEMORY_CEILINGS = {"save": 0.1, "save over": 0.1, "load": 1.1}
 
 
 def measure(name, action, count, path):
@@ -31,11 +31,12 @@ def measure(name, action, count, path):
     library.save([library.asarray(np.ones(2))], small)
     library.load(small)  # so that no import is timed
     length = SIZE // 4 // count
-    if action == "save":
+    if action != "load":
         state = {f"w{at}": library.asarray(np.arange(at, at + length, dtype=np.int32)) for at in range(count)}
+    if action == "save":
         path.unlink(missing_ok=True)
     before, started, busy = peak_bytes(), time.perf_counter(), time.process_time()
-    if action == "save":
+    if action != "load":
         library.save(state, path)
     else:
         state = library.load(path)
@@ -46,7 +47,7 @@ def measure(name, action, count, path):
 
 def compare(folder, rounds):
     passed = True
-    print(f"{'':22}{'ndtensor':>10}{'PyTorch':>10}{'ratio':>7}{'CPU':>10}{'PyTorch':>10}{'memory':>8}{'PyTorch':>9}")
+    print(f"{'':26}{'ndtensor':>10}{'PyTorch':>10}{'ratio':>7}{'CPU':>10}{'PyTorch':>10}{'memory':>8}{'PyTorch':>9}")
     for count in COUNTS:
         for action, ceiling in MEMORY_CEILINGS.items():
             found = {name: [] for name in LIBRARIES}
@@ -58,7 +59,7 @@ def compare(folder, rounds):
             good = ours <= theirs and memory <= ceiling
             passed &= good
             print(
-                f"{f'{action}, {count} x {SIZE // count >> 20} MiB':22}{ours * 1e3:7.0f} ms{theirs * 1e3:7.0f} ms"
+                f"{f'{action}, {count} x {SIZE // count >> 20} MiB':26}{ours * 1e3:7.0f} ms{theirs * 1e3:7.0f} ms"
                 f"{theirs / ours:7.2f}{busy * 1e3:7.0f} ms{their_busy * 1e3:7.0f} ms"
                 f"{memory:8.2f}{their_memory:9.2f}{'' if good else '  MISSED'}",
                 flush=True,

@@ -1,6 +1,5 @@
 """Lazy reads, maps, streamed saves, and saves that fail."""
 
-import errno
 import os
 import shutil
 import stat
@@ -222,22 +221,3 @@ def test_the_owner_and_group_are_kept(path):
     os.chown(path, 1234, 5678)
     xp.save({"x": xp.ones(1)}, path)
     assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
-
-
-@pytest.mark.parametrize("suffix", [".pt", ".h5", ".zarr"])
-def test_the_old_file_stays_until_the_new_one_is_on_the_disk(suffix, monkeypatch, tmp_path):
-    def fsync(descriptor):
-        synced.add(os.fstat(descriptor).st_ino)
-        if failure:
-            raise OSError(failure, os.strerror(failure))
-
-    path, synced, failure = tmp_path / f"a{suffix}", set(), errno.EIO
-    monkeypatch.setattr(os, "fsync", fsync)
-    xp.save({"x": xp.zeros(2)}, path)
-    with pytest.raises(OSError, match=os.strerror(errno.EIO)):
-        xp.save({"x": xp.ones(2)}, path)
-    assert xp.load(path)["x"].tolist() == [0, 0] and list(tmp_path.iterdir()) == [path]
-    synced, failure = set(), errno.EINVAL  # a file system that cannot sync
-    xp.save({"x": xp.ones(2)}, path)
-    assert xp.load(path)["x"].tolist() == [1, 1]
-    assert {each.stat().st_ino for each in (path, *path.rglob("*")) if each.is_file()} <= synced

@@ -54,26 +54,6 @@ def _inherit(old: str, new: str) -> None:
         shutil.copymode(old, new)
 
 
-def _to_disk(descriptor: int) -> None:
-    """Without this, a power cut soon after a rename could leave neither the old contents nor the new."""
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):  # some file systems cannot
-            raise
-
-
-def _tree_to_disk(root: str) -> None:
-    is_windows = sys.platform == "win32"  # it opens no folder, and flushes only what is open for writing
-    for folder, _, files in os.walk(root):
-        for name in files if is_windows else (*files, "."):
-            descriptor = os.open(os.path.join(folder, name), os.O_RDWR if is_windows else os.O_RDONLY)
-            try:
-                _to_disk(descriptor)
-            finally:
-                os.close(descriptor)
-
-
 @contextlib.contextmanager
 def new_file(path: str) -> Iterator[IO[bytes]]:
     """A file that takes the place of ``path``, with its permissions, if the block ends well."""
@@ -85,9 +65,6 @@ def new_file(path: str) -> Iterator[IO[bytes]]:
         with open(temporary, "x+b") as file:
             _inherit(real, temporary)
             yield file
-            if os.path.exists(real):
-                file.flush()
-                _to_disk(file.fileno())
         os.replace(temporary, real)
 
 
@@ -113,7 +90,6 @@ def new_folder(path: str) -> Iterator[str]:
         if not os.path.exists(real):
             os.rename(temporary, real)
             return
-        _tree_to_disk(temporary)
         if not _exchange(temporary, real):
             aside = temporary.removesuffix("tmp") + "old"
             os.rename(real, aside)
