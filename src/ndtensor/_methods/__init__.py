@@ -16,6 +16,7 @@ from ndtensor._core.graph import Node
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods import (
     absent,
+    constructors,
     conversion,
     copying,
     formulas,
@@ -57,7 +58,7 @@ class Methods(PointwiseMethods, StructureMethods):
         def __init__(self, *given: Any, device: DeviceLike | None = None) -> None: ...
 
     else:
-        __init__ = rebinding.initialize
+        __init__ = constructors.initialize
 
     # Python's protocols
     __hash__ = object.__hash__
@@ -246,13 +247,13 @@ class Methods(PointwiseMethods, StructureMethods):
     new_empty = conversion.new_empty
     new_full = conversion.new_full
     new_ones = conversion.new_ones
-    new_tensor = rebinding.new_tensor
+    new_tensor = constructors.new_tensor
     new_zeros = conversion.new_zeros
     to = conversion.to
     to_device = conversion.to_device
     type_as = conversion.type_as
-    type = rebinding.type_
-    new = rebinding.new
+    type = constructors.type_
+    new = constructors.new
     bfloat16 = conversion.caster("bfloat16")
     bool = conversion.caster("bool")
     byte = conversion.caster("uint8")

@@ -15,10 +15,10 @@ from ndtensor._core.convert import asarray as _asarray
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import COMPLEX, INTEGER, REAL, SCALAR_CATEGORY, DType, DTypeLike
 from ndtensor._core.tensor import Tensor
+from ndtensor._methods.constructors import as_numbers
 from ndtensor._methods.defaults import default_for, get_default_dtype
 from ndtensor._methods.defaults import memory_format as Format
 from ndtensor._methods.memory import memory_order
-from ndtensor._methods.rebinding import as_numbers
 from ndtensor._methods.shapes import sizes
 from ndtensor._ops import creation
 from ndtensor._ops.data_types import result_type

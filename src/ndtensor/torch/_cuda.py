@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 
 from ndtensor._core.devices import DeviceLike
-from ndtensor._methods.rebinding import tensor_type
+from ndtensor._methods.constructors import tensor_type
 from ndtensor.cuda import (
     current_device,
     device_count,

@@ -8,9 +8,9 @@ from ndtensor._core import devices, dtypes
 from ndtensor._core.convert import Operand, as_operand
 from ndtensor._core.dtypes import DType, DTypeLike
 from ndtensor._core.tensor import Tensor
+from ndtensor._methods.constructors import TensorType, tensor_type
 from ndtensor._methods.defaults import get_default_dtype, set_default_dtype
 from ndtensor._methods.memory import TypedStorage, UntypedStorage
-from ndtensor._methods.rebinding import TensorType, tensor_type
 from ndtensor._ops import data_types
 from ndtensor.torch._front import common_dtype
 
