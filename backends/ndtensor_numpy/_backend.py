@@ -107,6 +107,7 @@ class NumPyBackend(Backend):
     concat = staticmethod(_rearranging.concat)
     convolution = staticmethod(_convolution.convolution)
     convolution_weight = staticmethod(_convolution.weight_gradient)
+    copy = staticmethod(_rearranging.copy)
     create = staticmethod(_creation.create)
     cross_entropy_terms = staticmethod(_softmax.cross_entropy_terms)
     cumulative_prod = staticmethod(ndarray.cumprod)
@@ -146,9 +147,6 @@ class NumPyBackend(Backend):
 
     def permute_dims(self, array: Array, axes: tuple[int, ...]) -> Array:
         return array.transpose(axes)
-
-    def copy(self, array: Array) -> Array:
-        return array.copy() if array.size < LARGE else _tiles.copy(array, array.dtype)
 
     def astype(self, array: Array, dtype: np.dtype[Any]) -> Array:
         return _tiles.copy(array, dtype)

@@ -23,10 +23,18 @@ _FEWEST_FLATTENED = 1 << 9
 
 def _copy_into(out: Array, source: Array) -> None:
     """Plain copies are too quick to share out until they are very large. Transposing ones are not."""
-    if out.nbytes < SHARED_BYTES and (out.size < LARGE or source.strides[-1] == source.itemsize):
+    if out.nbytes < SHARED_BYTES and (out.size < LARGE or source.strides[-1] in (0, source.itemsize)):
         out[...] = source
     else:
         _tiles.copy_into(out, source)
+
+
+def copy(array: Array) -> Array:
+    if array.size < LARGE:
+        return array.copy()
+    out = _buffers.empty(array.shape, array.dtype)
+    (_tiles.copy_into if array.flags.c_contiguous else _copy_into)(out, array)
+    return out
 
 
 def concat(arrays: Sequence[Array], axis: int) -> Array:

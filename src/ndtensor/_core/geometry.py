@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from ndtensor._core.dtypes import DType
 
 
+@functools.lru_cache(maxsize=256)
 def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     strides = []
     for length in reversed(shape):

@@ -22,7 +22,7 @@ from ndtensor._core.dtypes import bool_
 from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.graph import Joint, Node, Recipe, announce, edge_of, next_order, observers
-from ndtensor._core.storage import alias, save
+from ndtensor._core.storage import alias, save, storage_of
 from ndtensor._core.tensor import Tensor, blank, new, wrap, wrap_result
 
 Formula: TypeAlias = Callable[..., Any]
@@ -226,6 +226,13 @@ def with_history(kept: Tensor, node: Node | None) -> Tensor:
     return out
 
 
+def whole(mask: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """A mask broadcast to ``shape``."""
+    if mask.shape == shape:
+        return mask
+    return wrap(mask._kind.kernels["broadcast_to"](mask._data, shape), mask._kind, storage_of(mask))
+
+
 def zero_unreached(gradient: Tensor, reached: Tensor) -> Tensor:
     """Clear what zero times a non-finite derivative left in the elements that do not reach the result."""
     if enabled.get() or type(gradient) is Deferred:  # the next derivative may be infinite where this one is finite
@@ -251,7 +258,7 @@ class Call(Node):
         if run.create and "y" in saved:
             saved = {**saved, "y": with_history(saved["y"], self)}
         if op.uses_reached:
-            saved = {**saved, "reached": reached if reached is None else self._whole(reached)}
+            saved = {**saved, "reached": reached if reached is None else whole(reached, self.shape)}
         conjugate = op.holomorphic and self.kind.is_complex
         if conjugate:
             g = g.conj()
@@ -272,15 +279,12 @@ class Call(Node):
                 part, mask = self._mask(rule, saved, part, reached, edge)
             run.send(edge, part, mask, part._storage is None and part is not g)
 
-    def _whole(self, reached: Tensor) -> Tensor:
-        return reached if reached.shape == self.shape else reached.expand(self.shape)
-
     def _mask(
         self, rule: Rule, saved: dict[str, Any], part: Tensor, reached: Tensor | None, edge: Node
     ) -> tuple[Tensor, Tensor | None]:
         mask, clears = None, rule.scales and (not rule.cancels or enabled.get())
         if reached is not None and rule.reach is not None and (clears or edge.edges):
-            mask = reached if rule.reach is SAME_REACH else rule.reach(self._whole(reached), saved)
+            mask = reached if rule.reach is SAME_REACH else rule.reach(whole(reached, self.shape), saved)
             mask = mask if mask._kind.dtype is bool_ else mask.to(bool_)
         if rule.picks is not None:
             picked = rule.picks(saved)

@@ -11,9 +11,11 @@ from ndtensor._core.dtypes import BOOL, COMPLEX, INTEGER, REAL, SCALAR_CATEGORY,
 from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.graph import Node, Recipe, announce, edge_of, observers
-from ndtensor._core.op import Op, moves, unchanged
+from ndtensor._core.op import Op, moves, unchanged, whole
+from ndtensor._core.storage import storage_of
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor._core.transfers import transfer
+from ndtensor.backend import Key
 
 COPY = Op("clone", moves(unchanged), kernel="copy")
 _CAST = Op("astype", moves(unchanged))
@@ -116,10 +118,17 @@ class _Join(Node):
     def backward(self, flow: Flow, run: Pass) -> None:
         assert self.saved is not None
         lead = (slice(None),) * self.saved["axis"]
-        reached = None if flow.reached is None else flow.reached.expand(self.shape)
+        g, reached = flow.value, None if flow.reached is None else whole(flow.reached, self.shape)
         for edge, part in zip(map(run.wanted, self.edges), self.saved["parts"]):
             if edge is not None:
-                run.send(edge, flow.value[*lead, part], None if reached is None else reached[*lead, part], False)
+                key = (*lead, part, ...)
+                mask = None if reached is None else _part(reached, key)
+                run.send(edge, g[key] if run.create else _part(g, key), mask, False)
+
+
+def _part(x: Tensor, key: Key) -> Tensor:
+    """A view with no history."""
+    return wrap(x._kind.kernels["index"](x._data, key), x._kind, storage_of(x))
 
 
 def join(name: str, tensors: Sequence[Tensor], axis: int, parts: Sequence[int | slice]) -> Tensor:

@@ -279,7 +279,10 @@ def linspace(
 
 
 def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
-    """Coordinate grids from coordinate vectors. ``"xy"`` swaps the first two axes."""
+    """A grid for each vector, which repeats its values along the axes of the others.
+
+    With ``indexing="ij"`` the axes are in the order of the vectors. ``"xy"`` swaps the first two.
+    """
     checks.choice("meshgrid", "indexing", indexing, ("xy", "ij"))
     vectors = [as_tensor(x, "meshgrid") for x in arrays]
     axes = list(range(len(vectors)))

@@ -6,18 +6,19 @@ import operator
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.checks import Axes
-from ndtensor._core.convert import as_operand, as_tensor
+from ndtensor._core.convert import as_operand, as_tensor, from_host
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.op import Formula, Op, Rule
 from ndtensor._core.operands import COPY, FLOATING, REAL_FLOATING, cast
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.creation import arange, create
+from ndtensor._ops.creation import create
 from ndtensor._ops.manipulation import roll
 from ndtensor._ops.regions import write
-from ndtensor._ops.searching import where
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
 _ADJOINT: dict[Any, Any] = {"backward": "forward", "ortho": "ortho", "forward": "backward", None: "forward"}
@@ -31,8 +32,9 @@ def _cropped(x: Tensor, shape: Sequence[int]) -> Tensor:
 
 def _irfftn_rule(g: Tensor, x_shape: _Ints, s: _Ints, axes: _Ints, norm: Norm) -> Tensor:
     spectrum = _cropped(_KERNELS["rfftn"](g, s=s, axes=axes, norm=_ADJOINT[norm]), x_shape)
-    bins = arange(spectrum.shape[axes[-1]], device=g.device)[:, *[None] * (g.ndim - 1 - axes[-1])]
-    return where((bins == 0) | (2 * bins == s[-1]), spectrum, 2 * spectrum)  # the others stand for a pair
+    weights = np.ones((spectrum.shape[axes[-1]], *[1] * (g.ndim - 1 - axes[-1])), spectrum.dtype)
+    weights[1 : (s[-1] + 1) // 2] = 2  # these stand for a pair of frequencies
+    return spectrum * from_host(weights, spectrum._kind.place)
 
 
 def _through(adjoint: str) -> Formula:

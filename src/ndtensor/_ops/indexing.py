@@ -145,7 +145,10 @@ def _gather(name: str, x: Tensor, key: Key, indices: Tensor | None = None) -> Te
 
 
 def take(x: Tensor, indices: Tensor, /, *, axis: int | None = None) -> Tensor:
-    """The elements at ``indices`` along an axis. With no axis, ``x`` is flattened first."""
+    """The elements at ``indices`` along an axis. With no axis, ``x`` is flattened first.
+
+    A negative index counts from the end. The axes of ``indices`` take the place of that axis in the result.
+    """
     x = as_tensor(x, "take")
     if axis is None:
         x, axis = reshape(x, -1), 0

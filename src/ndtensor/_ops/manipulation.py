@@ -83,7 +83,7 @@ def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
 
 
 def stack(arrays: Sequence[Tensor], /, *, axis: int = 0) -> Tensor:
-    """Join tensors of one shape along a new axis."""
+    """Join tensors of one shape along a new axis, which is at position ``axis`` of the result."""
     tensors = _members("stack", arrays)
     first = tensors[0]._data.shape
     for at, x in enumerate(tensors):

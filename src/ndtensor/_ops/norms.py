@@ -40,7 +40,10 @@ def _norm(x: Tensor, axes: tuple[int, ...], keepdims: bool, ord: float) -> Tenso
 
 
 def vector_norm(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False, ord: float = 2) -> Tensor:
-    """The ``ord``-norm over axes, or over all. ``ord=0`` counts the elements that are not zero."""
+    """The ``ord``-norm over axes, or over all. ``ord=0`` counts the elements that are not zero.
+
+    ``ord=inf`` gives the largest absolute value, and ``-inf`` the smallest.
+    """
     x = as_tensor(x, "vector_norm", FLOATING)
     if ord is None or isinstance(ord, str) or math.isnan(ord):
         raise ValueError(f"vector_norm: ord must be a number, got {ord!r}")
@@ -49,7 +52,11 @@ def vector_norm(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = Fals
 
 
 def matrix_norm(x: Tensor, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] = "fro") -> Tensor:
-    """A norm of the last two axes: ``"fro"``, ``"nuc"``, or the one that plus or minus 1, 2 or inf induces."""
+    """A norm of the last two axes: ``"fro"``, ``"nuc"``, or one that a number names.
+
+    ``"fro"`` is the root of the sum of squares, and ``"nuc"`` the sum of the singular values. 1 is the largest sum of
+    absolute values in a column, inf that in a row, and 2 the largest singular value. Their negatives give the smallest.
+    """
     x = matrices("matrix_norm", x)
     checks.choice("matrix_norm", "ord", ord, _MATRIX_ORDERS)
     if ord == "fro":

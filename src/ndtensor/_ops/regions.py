@@ -20,7 +20,7 @@ from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.geometry import Geometry
 from ndtensor._core.grad_mode import enable_grad, enabled
 from ndtensor._core.graph import Alias, Leaf, Node, Recipe, announce, edge_of, is_recorded, observers
-from ndtensor._core.op import KERNEL_ERRORS, Call, Op
+from ndtensor._core.op import KERNEL_ERRORS, Call, Op, whole
 from ndtensor._core.storage import before_write, geometry_of, save, storage_of
 from ndtensor._core.tensor import Tensor, blank, new, wrap
 from ndtensor.backend import Array, Kernel, Key
@@ -132,10 +132,6 @@ def _shortcut(edge: Node, run: Pass) -> tuple[Node, Callable[[Tensor], Tensor], 
     return edge, _as_it_is, steps
 
 
-def _whole(mask: Tensor, shape: tuple[int, ...]) -> Tensor:
-    return mask if mask._data.shape == shape else mask.expand(shape)
-
-
 def _as_it_is(buffer: Tensor) -> Tensor:
     return buffer
 
@@ -176,7 +172,7 @@ class _Index(_RegionNode):
             if flow.reached is None:
                 write(part, region.key, region.fancy, True)
             else:
-                write(part, region.key, region.fancy, _whole(flow.reached, self.shape), accumulate=True)
+                write(part, region.key, region.fancy, whole(flow.reached, self.shape), accumulate=True)
 
 
 def _winners(target: Tensor, key: Key, shape: tuple[int, ...]) -> Tensor:

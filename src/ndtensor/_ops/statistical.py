@@ -35,7 +35,8 @@ def _restored(reduced: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
 
 
 def _spread(g: Tensor, x_shape: tuple[int, ...], axis: tuple[int, ...], keepdims: bool) -> Tensor:
-    return expanded(_restored(g, axis, keepdims), x_shape)
+    is_lined_up = keepdims or not axis or axis[-1] == len(axis) - 1  # leading axes come back by broadcasting
+    return expanded(g if is_lined_up else _restored(g, axis, keepdims), x_shape)
 
 
 def _shifted(x: Tensor, axis: int, by: int, fill: float) -> Tensor:
@@ -146,7 +147,10 @@ def sum_of_all(x: Tensor) -> Tensor:
 
 
 def sum(x: Tensor, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Tensor:
-    """The sum over axes, or over all. Booleans and integers add up in 64 bits unless ``dtype`` is given."""
+    """The sum over axes, or over all. Booleans and integers add up in 64 bits unless ``dtype`` is given.
+
+    With ``keepdims`` the summed axes stay, with length 1. It means the same in the other reductions.
+    """
     if dtype is None:
         return _reduce(_SUM, x, axis, keepdims)
     return _in_dtype("sum", x, dtype, lambda x: _reduce(_SUM, x, axis, keepdims))
@@ -274,14 +278,20 @@ def _scan(op: Op, x: Tensor, axis: int | None, dtype: DTypeLike | None, initial:
 def cumulative_sum(
     x: Tensor, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
 ) -> Tensor:
-    """The running sum along an axis, which starts with 0 if ``include_initial`` is true."""
+    """The running sum along an axis, which starts with 0 if ``include_initial`` is true.
+
+    Only a vector may leave ``axis`` out. ``dtype`` is as in ``sum``.
+    """
     return _scan(_CUMULATIVE_SUM, x, axis, dtype, 0 if include_initial else None)
 
 
 def cumulative_prod(
     x: Tensor, /, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
 ) -> Tensor:
-    """The running product along an axis, which starts with 1 if ``include_initial`` is true."""
+    """The running product along an axis, which starts with 1 if ``include_initial`` is true.
+
+    Only a vector may leave ``axis`` out. ``dtype`` is as in ``prod``.
+    """
     return _scan(_CUMULATIVE_PROD, x, axis, dtype, 1 if include_initial else None)
 
 

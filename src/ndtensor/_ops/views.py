@@ -225,7 +225,11 @@ def diagonal_for(name: str, x: Tensor, offset: int) -> Tensor:
 
 
 def as_strided(x: Tensor, /, size: Shape, stride: Shape, storage_offset: int | None = None) -> Tensor:
-    """Any view of the storage, counted in elements. It is read-only if two indices name one element."""
+    """Any view of the storage, counted in elements. It is read-only if two indices name one element.
+
+    ``size`` is its shape and ``stride`` its step along each axis. ``storage_offset`` is where it starts in the
+    storage, by default where ``x`` does.
+    """
     x = as_tensor(x, "as_strided")
     shape, steps = checks.shape_of("as_strided", size), checks.integers("as_strided", "the strides", stride)
     if len(shape) != len(steps):
