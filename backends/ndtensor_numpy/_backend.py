@@ -32,10 +32,10 @@ from ndtensor_numpy import (
 from ndtensor_numpy._half import is_half, through_float32
 from ndtensor_numpy._tiles import LARGE
 
-# These never round, so half types need no detour through float32.
+# These never round, or leave that to another kernel, so half types need no detour through float32.
 _MOVERS = frozenset(
     {"astype", "broadcast_to", "concat", "copy", "gather", "index", "permute_dims", "repeat", "roll", "stack"}
-    | {"tile", "view", "where", "zero_unreached"}
+    | {"linalg_trace", "tile", "view", "where", "zero_unreached"}
 )
 
 
@@ -171,6 +171,10 @@ class NumPyBackend(Backend):
 
     def linalg_eigvals(self, array: Array) -> Array:
         return np.linalg.eigvals(array).astype(np.promote_types(array.dtype, np.complex64))
+
+    def linalg_trace(self, array: Array, offset: int) -> Array:
+        line = array.diagonal(offset and min(max(offset, -array.shape[-2]), array.shape[-1]), -2, -1)
+        return self._cached_kernel("sum", array.dtype)(line, axis=(line.ndim - 1,), keepdims=False)
 
     def update(self, name: str, array: Array, *operands: Array) -> None:
         if array.size < 4 * _shortcuts.WORTHWHILE:

@@ -64,3 +64,11 @@ def test_linspace_has_numpys_bits(bounds, endpoint):
 def test_eye_on_every_diagonal():
     for rows, columns, k in np.ndindex(4, 4, 11):
         assert np.array_equal(xp.eye(rows, columns, k=k - 5, device="cpu").numpy(), np.eye(rows, columns, k - 5))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "complex64"])
+@pytest.mark.parametrize("offset", [-(2**40), -1, 0, 2, 4])
+def test_trace_is_the_sum_of_the_diagonal(dtype, offset, device):
+    x = xp.asarray(np.arange(24).reshape(2, 3, 4).astype(dtype), device=device)
+    got, want = xp.linalg.trace(x, offset=offset), xp.sum(xp.linalg.diagonal(x, offset=offset), axis=-1)
+    assert (got.dtype, got.tolist()) == (want.dtype, want.tolist())

@@ -15,9 +15,10 @@ from ndtensor._core.op import Op, Rule
 from ndtensor._core.operands import ANY, NUMERIC, Domain, unify
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops import statistical
+from ndtensor._ops.composite import Composite
 from ndtensor._ops.manipulation import stack
 from ndtensor._ops.searching import where
-from ndtensor._ops.views import diagonal_for, moveaxis, permute, reshape, reshaped, squeeze, unstack
+from ndtensor._ops.views import diagonal, moveaxis, permute, reshape, reshaped, squeeze, unstack
 
 
 def _pair(name: str, x1: Any, x2: Any, domain: Domain = ANY) -> Sequence[Tensor]:
@@ -153,9 +154,15 @@ def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
     return reshaped(a, (*a.shape, 1)) * b
 
 
+def _trace(x: Tensor, offset: int, dtype: DTypeLike | None = None) -> Tensor:
+    return statistical.sum(diagonal(x, offset=offset), axis=-1, dtype=dtype)
+
+
+_TRACE = Composite("linalg_trace", _trace, replaceable=True)
+
+
 def trace(x: Tensor, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """The sum of a diagonal of the last two axes. ``offset`` is as in ``diagonal``, and ``dtype`` as in ``sum``."""
-    line = diagonal_for("trace", x, offset)
-    if dtype is None:
-        return statistical.summed(line, (line._data.ndim - 1,), False)
-    return statistical.sum(line, axis=-1, dtype=dtype)
+    x, offset = as_tensor(x, "trace"), checks.integer("trace", "the offset", offset)
+    checks.at_least_dims("trace", x._data.shape, 2)
+    return _TRACE(x, offset=offset) if dtype is None and not is_recorded(x) else _trace(x, offset, dtype)

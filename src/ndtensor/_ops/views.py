@@ -207,14 +207,9 @@ def imag(x: Tensor, /) -> Tensor:
 
 def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
     """A view of a diagonal of the last two axes. A positive ``offset`` is above the main one."""
-    return diagonal_for("diagonal", x, offset)
-
-
-def diagonal_for(name: str, x: Tensor, offset: int) -> Tensor:
-    """``diagonal``, with errors that start with ``name``."""
-    x = as_tensor(x, name)
-    checks.at_least_dims(name, x._data.shape, 2)
-    if offset := checks.integer(name, "the offset", offset):
+    x = as_tensor(x, "diagonal")
+    checks.at_least_dims("diagonal", x._data.shape, 2)
+    if offset := checks.integer("diagonal", "the offset", offset):
         x = read(x, (..., slice(max(-offset, 0), None), slice(max(offset, 0), None)), False)
     data, kind, anchor = x._data, x._kind, storage_of(x).anchor
     backend = kind.backend
