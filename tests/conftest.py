@@ -1,6 +1,8 @@
 import contextlib
 import os
 import re
+import signal
+import threading
 from unittest import mock
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it on import
@@ -36,6 +38,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C, which tests send
     if not config.getoption("--gpu"):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that the results are the same on every machine
         return

@@ -23,6 +23,8 @@ for module, pattern in MISSING.items():
     for name in filter(re.compile(pattern).fullmatch, dir(module)):
         delattr(module, name)
 sys.modules.update(dict.fromkeys(["fcntl", "resource", "termios", "pty"]))
+if hasattr(os, "process_cpu_count"):
+    os.process_cpu_count = os.cpu_count
 tempfile.TemporaryFile = tempfile.NamedTemporaryFile
 multiprocessing.set_start_method("spawn")
 warnings.filterwarnings("error", category=EncodingWarning, module="ndtensor")
