@@ -37,6 +37,9 @@ class Composite(Op):
         return wrap_result(self.compute(operands, options), kind)
 
     def __call__(self, *operands: Tensor | None, **options: Any) -> Tensor:
+        first = operands[0]
+        if self.forward is not self.composed and first is not None and hasattr(first._kind.backend, self.name):
+            return self.run(operands, options)  # type: ignore[arg-type]
         if not enabled.get():
             out = self.forward(*operands, **options)
             out._history = None  # it may be a view of a temporary
