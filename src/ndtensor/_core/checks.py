@@ -11,7 +11,6 @@ from numpy.exceptions import AxisError
 
 Axes: TypeAlias = int | Sequence[int]
 Shape: TypeAlias = int | Sequence[int]
-_INT = {int}
 
 
 def integer(name: str, what: str, value: Any) -> int:
@@ -36,17 +35,27 @@ def integers(name: str, what: str, values: Any) -> tuple[int, ...]:
     """One integer or several, as a tuple."""
     if type(values) is int:
         return (values,)
-    if type(values) is tuple and {*map(type, values)} <= _INT:
-        return values
-    if type(values) is not tuple and (not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0):
+    if type(values) is tuple:
+        for value in values:
+            if type(value) is not int:
+                break
+        else:
+            return values
+    elif type(values) is not list and (not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0):
         return (integer(name, what, values),)
-    return tuple([value if type(value) is int else integer(name, f"each of {what}", value) for value in values])
+    return _each(name, f"each of {what}", values)
+
+
+def _each(name: str, what: str, values: Iterable[Any]) -> tuple[int, ...]:
+    """Apart from ``integers``, where a comprehension would slow every call."""
+    return tuple([value if type(value) is int else integer(name, what, value) for value in values])
 
 
 def shape_of(name: str, shape: Any) -> tuple[int, ...]:
     lengths = integers(name, "the shape", shape)
-    if lengths and min(lengths) < 0:
-        raise ValueError(f"{name}: the shape {lengths} has a negative length")
+    for length in lengths:
+        if length < 0:
+            raise ValueError(f"{name}: the shape {lengths} has a negative length")
     return lengths
 
 
@@ -64,11 +73,12 @@ def axes_of(name: str, axes: Any, ndim: int) -> tuple[int, ...]:
         return tuple(range(ndim))
     if type(axes) is int:
         return (axis_of(name, axes, ndim),)
-    found = tuple(
-        [axis if 0 <= axis < ndim else axis_of(name, axis, ndim) for axis in integers(name, "the axes", axes)]
-    )
-    if len(set(found)) < len(found):
-        raise ValueError(f"{name}: the axes {axes} name one axis twice")
+    found: tuple[int, ...] = ()
+    for given in integers(name, "the axes", axes):
+        axis = given if 0 <= given < ndim else axis_of(name, given, ndim)
+        if axis in found:
+            raise ValueError(f"{name}: the axes {axes} name one axis twice")
+        found += (axis,)
     return found
 
 
