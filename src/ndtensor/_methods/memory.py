@@ -169,9 +169,9 @@ def nbytes(x: Tensor, /) -> int:
 
 
 def _is_packed(x: Tensor) -> bool:
-    shape = x._data.shape
-    steps = zip(shape, x._kind.backend.strides(x._data), c_strides(shape, x._kind.dtype.itemsize))
-    return 0 in shape or all(length == 1 or have == want for length, have, want in steps)
+    shape, steps = x._data.shape, x._kind.backend.strides(x._data)
+    packed = c_strides(shape, x._kind.dtype.itemsize)
+    return steps == packed or 0 in shape or all(n == 1 or have == want for n, have, want in zip(shape, steps, packed))
 
 
 def is_contiguous(x: Tensor, /, memory_format: Format = _ROW_MAJOR) -> bool:
