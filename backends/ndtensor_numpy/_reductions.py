@@ -12,7 +12,7 @@ from numpy import asarray, ndarray
 from ndtensor.backend import Array, Kernel, Key
 from ndtensor_numpy import _buffers, _pool
 from ndtensor_numpy._memory import SHARED_BYTES
-from ndtensor_numpy._tiles import LARGE, memory_order, tiles
+from ndtensor_numpy._tiles import LARGE, cut, memory_order, tiles
 
 UFUNCS = {
     "sum": np.add,
@@ -31,14 +31,25 @@ _BLOCK = 1 << 16
 """A long fastest axis is cut into blocks of this length, so that there is something to share out."""
 
 
+_SHORT_ROW, _MANY_ROWS = 24, 128
+"""NumPy starts its loop anew for each row, which for rows this short costs more than to transpose them."""
+
+
 def _add_rows(x: Array, out: Array) -> None:
     """``einsum`` adds with vector instructions, which the pairwise sum lacks, but it reports no overflow."""
     whole = x.shape[-1] // _LANE * _LANE
-    np.add.reduce(np.einsum("...i->...", x[..., :whole].reshape(*out.shape, -1, _LANE)), -1, None, out)
-    if whole < x.shape[-1]:
-        out += np.einsum("...i->...", x[..., whole:])
+    np.einsum("...i->...", x[..., whole:], out=out)
+    if whole:
+        out += np.add.reduce(np.einsum("...i->...", x[..., :whole].reshape(*out.shape, -1, _LANE)), -1)
     if not np.isfinite(out).all():
         np.add.reduce(x, -1, None, out)
+
+
+def _short_rows(ufunc: np.ufunc, x: Array) -> Array:
+    rows = x.reshape(-1, x.shape[-1])
+    out = _buffers.empty((len(rows),), x.dtype)
+    _pool.run(lambda key: ufunc.reduce(rows[key].T.copy(), 0, None, out[key]), cut(out.shape, x.shape[-1], _BLOCK))
+    return out
 
 
 def _is_quick(ufunc: np.ufunc, dtype: np.dtype[Any]) -> bool:
@@ -53,7 +64,7 @@ def _along(ufunc: np.ufunc, x: Array, axis: int, dtype: np.dtype[Any]) -> Array:
         return asarray(ufunc.reduce(x, axis, dtype))
     out = _buffers.empty(kept, dtype)
     keys = tiles(kept, x.shape[axis]) if x.nbytes >= SHARED_BYTES or not _is_quick(ufunc, x.dtype) else [(...,)]
-    if ufunc is np.add and dtype.char in "fd" and axis == x.ndim - 1 and x.shape[-1] >= _LANE and x.flags.c_contiguous:
+    if ufunc is np.add and dtype.char in "fd" and axis == x.ndim - 1 and x.flags.c_contiguous:
         _pool.run(lambda key: _add_rows(x[key], out[key]), keys)
     else:
         first = x.transpose(axis, *range(axis), *range(axis + 1, x.ndim))
@@ -96,6 +107,10 @@ def _in_blocks(ufunc: np.ufunc, x: Array, axes: tuple[int, ...], dtype: np.dtype
     return x.transpose([kept.index(axis) for axis in sorted(kept)])
 
 
+def _are_rows(x: Array, axes: tuple[int, ...]) -> bool:
+    return axes == (x.ndim - 1,) and x.flags.c_contiguous
+
+
 def _reduced_shape(shape: tuple[int, ...], axes: tuple[int, ...], keepdims: bool) -> list[int]:
     return [1 if at in axes else length for at, length in enumerate(shape) if keepdims or at not in axes]
 
@@ -125,13 +140,15 @@ def kernel(name: str, operand: np.dtype[Any]) -> Kernel:
     shared = math.inf if operand.kind == "b" and name != "sum" else 2 * LARGE  # NumPy stops at the deciding boolean
     if name != "sum" and _is_quick(ufunc, operand):
         shared = SHARED_BYTES // operand.itemsize
-    quick = _for_short_vectors(name, operand)
+    quick, turns = _for_short_vectors(name, operand), _is_quick(ufunc, operand)
 
     def reduction(x: Array, axis: tuple[int, ...], keepdims: bool) -> Array:
         size = x.size
         if size <= _RUN:
             if quick is not None and size and x.ndim == 1 and axis and not keepdims:
                 return quick(x)
+        elif turns and 1 < x.shape[-1] <= min(_SHORT_ROW, size // _MANY_ROWS) and _are_rows(x, axis):
+            return _short_rows(ufunc, x).reshape(_reduced_shape(x.shape, axis, keepdims))
         elif drifts or size >= shared:
             pairwise = x.ndim == 1 or (x.flags.c_contiguous and axis[:1] == (x.ndim - len(axis),))
             if size >= shared or not pairwise:

@@ -15,11 +15,12 @@ _LONGEST_ROW = 1 << 12
 
 def exponentials(x: Array, axis: tuple[int, ...]) -> tuple[Array, Array, Array]:
     """``exp(x - peaks)``, the maxima over the axes, and the sums of the first over them."""
-    total, powers = _reductions.kernel("sum", x.dtype), _buffers.empty(x.shape, x.dtype)
+    total, peak = _reductions.kernel("sum", x.dtype), _reductions.kernel("max", x.dtype)
+    powers = _buffers.empty(x.shape, x.dtype)
     along_rows = axis == (x.ndim - 1,) and x.shape[-1] <= _LONGEST_ROW and x.size >= _LONGEST_ROW
 
     def of_part(part: Array, out: Array) -> tuple[Array, Array]:
-        peaks = np.asarray(np.maximum.reduce(part, axis, keepdims=True))
+        peaks = peak(part, axis, True)
         np.exp(np.subtract(part, peaks, out=out), out=out)
         return peaks, np.einsum("...i->...", out)[..., None] if along_rows else total(out, axis, True)
 

@@ -82,10 +82,8 @@ def _fill_flat(function: Kernel, out: Array, operands: Sequence[Array], weight: 
     """One call for each thread, laid out first, so that the threads hardly meet at the interpreter."""
     calls = []
     for part in shared(out.size, weight, _PAGE):
-        call: list[Any] = [function]
-        for x in operands:
-            call.append(x[part] if type(x) is ndarray and x.ndim else x)
-        calls.append(functools.partial(*call, out=out[part]))
+        own = [x[part] if type(x) is ndarray and x.ndim else x for x in operands]
+        calls.append(functools.partial(function, *own, out=out[part]))
     _pool.run(operator.call, calls)
 
 

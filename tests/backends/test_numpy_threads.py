@@ -22,6 +22,8 @@ LAYOUTS = {
     "transposed": CUBE.transpose(2, 0, 1),
     "reversed with gaps": CUBE[::-1, ::2],
     "tall": CUBE.reshape(-1)[:600_003].reshape(-1, 3),
+    "short rows": CUBE.reshape(-1)[:600_000].reshape(200, 150, 20),
+    "rows of a few vectors": CUBE.reshape(-1)[:600_000].reshape(-1, 100),
     "wide": CUBE.reshape(-1)[:600_003].reshape(3, 1, -1),
     "broadcast": np.broadcast_to(CUBE[0, :, :1], (40, 131, 71)),
 }
