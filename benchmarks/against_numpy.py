@@ -7,6 +7,7 @@ them has no reason in ``MORE_EXACT``, or if a function of the standard is left o
 import functools
 import math
 import sys
+import time
 import timeit
 
 import array_api_strict
@@ -22,6 +23,7 @@ MORE_EXACT = {
     "var(a, axis=0)": "adds in blocks, so that float32 does not drift",
     "floor_divide(a, b)": "looks for infinities, where NumPy departs from the standard",
 }
+PRODUCTS = ("matmul", "matrix_power", "tensordot")
 NO_ARRAY = {"broadcast_shapes", "can_cast", "finfo", "iinfo", "isdtype", "result_type"}
 CALLS = """
     all(flags); any(flags); arange(n * n); argmax(a); argmax(a, axis=0); argmin(a); argsort(a, stable=True); asarray(a)
@@ -81,6 +83,8 @@ def seconds(call, scopes, rounds):
     """The least time in each library, which take turns."""
     timers = [timeit.Timer(f"m.{call}", globals=scope) for scope in scopes]
     count = math.ceil(0.003 / max(min(timer.repeat(2, 1)) for timer in timers))
+    if any(name in call for name in PRODUCTS):  # each waits for the threads that the other left spinning
+        return [time.sleep(0.2) or min(timer.repeat(rounds, count)) / count for timer in timers]
     return [min(each) / count for each in zip(*[[timer.timeit(count) for timer in timers] for _ in range(rounds)])]
 
 
