@@ -33,20 +33,24 @@ def dask(values):
 def files(values, suffix):
     path = Path(KEY + suffix)
 
-    def save(x):
-        xp.save(x if suffix == ".npy" else {KEY: x}, path)
+    def save(x, target=path):
+        xp.save(x if suffix == ".npy" else {KEY: x}, target)
 
     def load(**options):
         found = xp.load(path, **options)
         return found if suffix == ".npy" else found[KEY]
 
     save(xp.asarray(values))
+    if suffix != ".zarr":
+        assert_array_equal(load(mmap=True).numpy(), values)
     eager = load()
     assert_array_equal(eager.numpy(), values)
     save(load(map_location="dask")[:9] + eager[:9])  # onto its own source
     assert_array_equal(load().numpy(), 2 * values[:9])
     if suffix != ".zarr":
-        assert_array_equal(load(mmap=True).numpy(), 2 * values[:9])
+        with path.open("wb") as stream:
+            save(eager[:2], stream)
+        assert_array_equal(load().numpy(), values[:2])
 
 
 def training(values):

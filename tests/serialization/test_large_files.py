@@ -1,5 +1,6 @@
 """Lazy reads, maps, streamed saves, and saves that fail."""
 
+import gc
 import os
 import shutil
 import stat
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import threading
 import tracemalloc
+import weakref
 from unittest import mock
 
 import dask
@@ -89,6 +91,24 @@ def test_a_map_is_copy_on_write_and_outlives_its_file(suffix, tmp_path):
     assert peak < x.nbytes / 8 and xp.load(path)[0][0].item() == 1
     xp.save([x[:2].clone()], path)
     assert x.sum().item() == (1 << 20) + 4 and xp.load(path)[0].tolist() == [5, 1]
+
+
+@pytest.mark.parametrize("options", [{}, {"weights_only": False}], ids=["guarded", "trusted"])
+@pytest.mark.parametrize("suffix", [".pt", ".safetensors", ".h5", ".npz"])
+def test_memory_and_maps_are_freed_without_the_collector(suffix, options, tmp_path):
+    gc.disable()
+    try:
+        values = np.ones(9)
+        xp.save([xp.asarray(values)], path := tmp_path / f"a{suffix}")
+        saved, values = weakref.ref(values), None
+        assert saved() is None
+        memory = xp.load(path, mmap=True, **options)[0].numpy()
+        while isinstance(memory, np.ndarray):
+            memory = memory.base
+        mapped, memory = weakref.ref(memory.obj), None
+        assert mapped() is None
+    finally:
+        gc.enable()
 
 
 def test_lazy_reads_and_streamed_saves_on_a_cluster(tmp_path):

@@ -56,16 +56,19 @@ def _fill(group: Any, contents: dict[str, Any]) -> None:
 def prepare(obj: Any) -> Callable[[IO[bytes]], None]:
     h5py, flat = extra("h5py", "hdf5"), Flattened(obj, Style("HDF5", has_scalars=True, holds_array=is_text))
 
-    def write(file: IO[bytes]) -> None:
-        if not (isinstance(file, io.BytesIO | io.BufferedRandom) and file.tell() == 0 and "a" not in _mode(file)):
-            with tempfile.TemporaryFile() as spool:  # HDF5 seeks, and reads what it has written
-                write(spool)
-                spool.seek(0)
-                shutil.copyfileobj(spool, file)
-            return
+    def write_directly(file: IO[bytes]) -> None:
         with h5py.File(file, "w", track_order=True) as root:
             root.attrs[OUTLINE] = flat.outline
             _fill(root, flat.contents)
+
+    def write(file: IO[bytes]) -> None:
+        if isinstance(file, io.BytesIO | io.BufferedRandom) and file.tell() == 0 and "a" not in _mode(file):
+            write_directly(file)
+            return
+        with tempfile.TemporaryFile() as spool:  # HDF5 seeks, and reads what it has written
+            write_directly(spool)
+            spool.seek(0)
+            shutil.copyfileobj(spool, file)
         file.seek(0, io.SEEK_END)
 
     return write

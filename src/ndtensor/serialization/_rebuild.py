@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,7 +108,10 @@ class Rebuilder:
         self._settle = settle
         self._signed: dict[tuple[Storage, DType, bool, bool], Tensor] = {}
         self._checked = 0
-        self._tensors = {
+
+    def _tensors(self) -> dict[str, Callable[..., Any]]:
+        """Made anew each time, because to keep its own methods would keep a mapped file until the collector runs."""
+        return {
             "torch._utils._rebuild_tensor": self._tensor,
             "torch._utils._rebuild_tensor_v2": self._tensor,
             "torch._utils._rebuild_tensor_v3": self._tensor_with_dtype,
@@ -121,7 +125,7 @@ class Rebuilder:
     def names(self) -> Constants:
         return Constants(
             {
-                **self._tensors,
+                **self._tensors(),
                 "torch._tensor._rebuild_from_type_v2": self._from_type,
                 "torch.serialization._get_layout": _layout,
                 "torch.device": _device,
@@ -180,7 +184,7 @@ class Rebuilder:
         return self._signed[key]
 
     def _from_type(self, function: Any, kind: Any, arguments: Any, state: Any) -> Any:
-        known = any(function is each for each in self._tensors.values())
+        known = type(function) in (FunctionType, MethodType) and function in self._tensors().values()
         require(known and type(arguments) is tuple, "a tensor is rebuilt by an unknown function")
         x = function(*arguments)
         if not (isinstance(kind, type) and issubclass(kind, Tensor) and kind is not Tensor and isinstance(x, Tensor)):

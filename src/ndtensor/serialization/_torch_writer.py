@@ -160,7 +160,8 @@ def _pickled(obj: Any, module: Any, protocol: int, token: bytes) -> tuple[bytes,
     if protocol >= 4:  # frames are optional, and their lengths would go wrong
         frames = [at or 0 for opcode, _, at in pickletools.genops(data) if opcode.name == "FRAME"]
         data = b"".join(data[a:b] for a, b in zip([0, *[at + 9 for at in frames]], [*frames, len(data)]))
-    return data, marked
+    taken, marked[:] = marked[:], []  # the class lives until the collector runs, so it must not hold the tensors
+    return data, taken
 
 
 class _Records:

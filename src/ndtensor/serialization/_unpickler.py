@@ -321,14 +321,18 @@ def load_trusted(file: Any, context: Context, module: Any) -> Any:
     """Unpickle with no restriction. PyTorch's names still mean ndtensor's objects."""
 
     class Unpickler(module.Unpickler):  # type: ignore[misc]
+        def __init__(self, context: Context) -> None:
+            super().__init__(file, **context.options)
+            self.__context = context  # a class lives until the collector runs, so it must not hold the storages
+
         def persistent_load(self, pid: Any) -> Any:
-            found = context.persistent_load(pid)
-            context.settle()
+            found = self.__context.persistent_load(pid)
+            self.__context.settle()
             return found
 
         def find_class(self, module: str, name: str) -> Any:
             full = _full_name(module, name)
-            for table in (context.names, _values.RENAMED, _names.allowed()):
+            for table in (self.__context.names, _values.RENAMED, _names.allowed()):
                 if full in table:
                     return table[full]
             if not full.startswith("torch."):
@@ -344,6 +348,6 @@ def load_trusted(file: Any, context: Context, module: Any) -> Any:
 
     try:
         with users_own():
-            return Unpickler(file, **context.options).load()
+            return Unpickler(context).load()
     except (pickle.UnpicklingError, EOFError) as error:
         raise error if isinstance(error, LoadError) else corrupt(f"its pickle cannot be read ({error})") from None
