@@ -30,7 +30,7 @@ def test_a_refused_save_over_a_mapped_file_loses_nothing(tmp_path):
         x = xp.load("a.pt", mmap=True)
         try:
             xp.save(x + 1, "a.pt")
-        except PermissionError:
-            print(xp.load("a.pt").tolist(), os.listdir())
+        except PermissionError as error:
+            print("mmap=True" in str(error), xp.load("a.pt").tolist(), os.listdir())
     """
-    assert run_python(code, cwd=tmp_path, **WITHOUT_POSIX).splitlines() == ["False spawn", "[1.0, 1.0] ['a.pt']"]
+    assert run_python(code, cwd=tmp_path, **WITHOUT_POSIX).splitlines() == ["False spawn", "True [1.0, 1.0] ['a.pt']"]

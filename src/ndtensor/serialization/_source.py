@@ -92,6 +92,11 @@ def stamp_of(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def changed_at(status: os.stat_result) -> int:
+    """On Windows, ``st_ctime`` is when the file was created."""
+    return status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+
+
 def outwait(changed_ns: int) -> None:
     """File times move in ticks, so a write in the same tick as the last one would go unseen."""
     if 0 < (left := _CLOCK_TICK - (time.time_ns() - changed_ns) / 1e9) <= 2 * _CLOCK_TICK:
@@ -163,7 +168,7 @@ class Source:
     @functools.cached_property
     def origin(self) -> Origin:
         assert self.path is not None and self._status is not None
-        outwait(self._status.st_ctime_ns)
+        outwait(changed_at(self._status))
         return Origin(os.path.realpath(self.path), stamp_of(self._status))
 
     @functools.cached_property

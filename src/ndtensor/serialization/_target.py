@@ -65,7 +65,14 @@ def new_file(path: str) -> Iterator[IO[bytes]]:
         with open(temporary, "x+b") as file:
             _inherit(real, temporary)
             yield file
-        os.replace(temporary, real)
+        try:
+            os.replace(temporary, real)
+        except PermissionError as error:
+            if sys.platform == "win32":
+                advice = "delete the tensors loaded from it with mmap=True, close it elsewhere, or use another name"
+                message = f"save: Windows does not replace a file that is mapped or open; {advice}"
+                raise PermissionError(error.errno, message, path) from error
+            raise
 
 
 def _exchange(a: str, b: str) -> bool:

@@ -22,7 +22,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor.serialization._api import Request
 from ndtensor.serialization._errors import LoadError, extra, parsing, printable
 from ndtensor.serialization._pieces import boxes, piece_shape
-from ndtensor.serialization._source import Box, Budget, Host, changed, lazy_tensor, outwait, stamp_of
+from ndtensor.serialization._source import Box, Budget, Host, changed, changed_at, lazy_tensor, outwait, stamp_of
 from ndtensor.serialization._target import new_folder
 from ndtensor.serialization._trees import (
     COMPLETE,
@@ -129,12 +129,8 @@ class _Snapshot(NamedTuple):
             same = False
         parts = [key.split("/") for key in (*keys, *_MARKERS)]
         paths = {os.path.join(self.folder, *each[: end + 1]) for each in parts for end in range(len(each))}
-        if not same or any(os.path.exists(path) and _changed_at(os.stat(path)) > self.newest for path in paths):
+        if not same or any(os.path.exists(path) and changed_at(os.stat(path)) > self.newest for path in paths):
             raise changed(self.folder)
-
-
-def _changed_at(status: os.stat_result) -> int:
-    return status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns
 
 
 def _read_later(snapshot: _Snapshot, dtype: DType, box: Box) -> Host:
@@ -157,7 +153,7 @@ class _Array(NamedTuple):
         array, dtype = self.array, dtypes.as_dtype(self.array.dtype.name, "load")
         self.budget.allow(math.prod(array.chunks) * dtype.itemsize)
         if place.backend.lazy:
-            outwait(newest := max(map(_changed_at, _statuses(self.folder))))
+            outwait(newest := max(map(changed_at, _statuses(self.folder))))
             snapshot = _Snapshot(self.folder, stamp_of(os.stat(self.folder)), newest)
             return lazy_tensor(place, functools.partial(_read_later, snapshot, dtype), array.shape, dtype, array.chunks)
         _spend(self.budget, array)
