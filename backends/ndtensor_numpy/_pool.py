@@ -40,7 +40,7 @@ class _Job:
             deque(self.items, maxlen=0)
 
 
-_Invitations = SimpleQueue[tuple[_Job, threading.Lock, contextvars.Context]]
+_Invitations = SimpleQueue[tuple[_Job, "threading.RLock", contextvars.Context]]
 _invitations = _Invitations()
 _workers = 0
 
@@ -48,8 +48,11 @@ _workers = 0
 def _serve(invitations: _Invitations) -> None:
     while True:
         job, seat, context = invitations.get()
-        with seat:
-            context.run(job.work)
+        if seat.acquire(blocking=False):  # or else the caller has finished, and taken the seat for good
+            try:
+                context.run(job.work)
+            finally:
+                seat.release()
         del job, context
 
 
@@ -87,7 +90,7 @@ def shares(length: int, count: int, head_start: int, grain: int) -> Sequence[sli
 def run(task: Callable[[T], object], items: Sequence[T]) -> None:
     """Call ``task`` on every item. On an error or Ctrl-C, stop early; no task is running on return."""
     job = _Job(task, iter(items))
-    seats = [threading.Lock() for _ in range(_hire(min(get_num_threads(), len(items)) - 1))]
+    seats = [threading.RLock() for _ in range(_hire(min(get_num_threads(), len(items)) - 1))]
     try:
         for seat in seats:
             _invitations.put((job, seat, contextvars.copy_context()))  # np.errstate is a context variable
@@ -96,8 +99,8 @@ def run(task: Callable[[T], object], items: Sequence[T]) -> None:
         job.task = None  # a worker that comes late does nothing, and pins no array
         while seats:
             try:
-                with seats[-1]:
-                    seats.pop()
+                seats[-1].acquire()  # Ctrl-C may come just after this, so it must be safe to repeat
+                seats.pop()
             except KeyboardInterrupt as interrupt:
                 job.error = interrupt
     if job.error is not None:

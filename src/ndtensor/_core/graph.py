@@ -85,7 +85,7 @@ class Leaf(Node):
         super().__init__(like, (), {})
         self.frozen = False  # the tensor has stopped requiring grad, though older graphs still lead here
         self.grad: Tensor | None = None
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()  # from Python 3.14, Ctrl-C on the way into `with` can leave it held
 
     def name(self) -> str:
         return "leaf"

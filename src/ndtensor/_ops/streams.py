@@ -22,7 +22,7 @@ from ndtensor._core.transfers import transfer
 from ndtensor._ops.views import broadcast_to, reshape
 from ndtensor.backend import Seed
 
-_counting = threading.Lock()
+_counting = threading.RLock()
 
 
 class Stream:

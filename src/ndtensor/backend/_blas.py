@@ -17,7 +17,7 @@ def _libraries() -> list[Any]:
 
 class _OneBlasThread:
     def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+        self._lock, self._users = threading.RLock(), 0
         self._counts: list[tuple[Any, int]] = []
 
     def __enter__(self) -> None:
@@ -36,7 +36,7 @@ class _OneBlasThread:
                     library.set_num_threads(count)
 
     def renew_lock(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
 
 one_blas_thread = _OneBlasThread()

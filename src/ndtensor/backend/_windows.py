@@ -12,7 +12,7 @@ import numpy as np
 from ndtensor.backend._contract import Backend, Kernel, Key
 
 _Ints = tuple[int, ...]
-_addressing = threading.Lock()
+_addressing = threading.RLock()
 _next_address = 1 << 64  # above all real memory
 
 
