@@ -90,6 +90,12 @@ def chunk_managers(monkeypatch):
         monkeypatch.setitem(parallelcompat.list_chunkmanagers(), name, manager)
 
 
+def test_a_data_array_on_the_cpu_has_no_chunks():
+    a = xr.DataArray(xp.ones((2, 3)), dims=("x", "t"))
+    assert (a.chunks, dict(a.chunksizes), hasattr(a.data, "chunks")) == (None, {}, False)
+    assert dict(a.variable.chunksizes) in ({}, {"x": (2,), "t": (3,)})
+
+
 @pytest.mark.parametrize("text", XARRAY.strip().replace("\n", "; ").split("; "))
 def test_a_data_array_keeps_the_tensor_and_its_gradient(text, device):
     def call(x):
