@@ -57,9 +57,14 @@ def prepare(obj: Any) -> Callable[[IO[bytes]], None]:
     h5py, flat = extra("h5py", "hdf5"), Flattened(obj, Style("HDF5", has_scalars=True, holds_array=is_text))
 
     def write_directly(file: IO[bytes]) -> None:
-        with h5py.File(file, "w", track_order=True) as root:
-            root.attrs[OUTLINE] = flat.outline
-            _fill(root, flat.contents)
+        try:
+            with h5py.File(file, "w", track_order=True) as root:
+                root.attrs[OUTLINE] = flat.outline
+                _fill(root, flat.contents)
+        except SystemError as error:  # h5py goes on writing after a failure, and Python may object to that first
+            if isinstance(error.__cause__, OSError):
+                raise error.__cause__ from None
+            raise
 
     def write(file: IO[bytes]) -> None:
         if isinstance(file, io.BytesIO | io.BufferedRandom) and file.tell() == 0 and "a" not in _mode(file):
