@@ -17,6 +17,10 @@ from ndtensor_dask._nodes import Block, Node, Op, cpu
 _INDEX = np.dtype(np.int64)
 
 
+def _count(mask: Block) -> Block:
+    return np.asarray(np.count_nonzero(mask))  # before 2.3, NumPy gives a Python int
+
+
 class _Lanes:
     """A mask flattened, and cut like the matching axes of a tensor if one is given."""
 
@@ -30,7 +34,7 @@ class _Lanes:
         self.source = regrid(source, self.chunks)
         self.masks = list(regrid(flat, (lengths,)).nodes.values())
         if lengths not in mask.notes:
-            count = Op("count", np.count_nonzero)
+            count = Op("count", _count)
             mask.notes[lengths] = list(map(int, compute([count.now_or_later(node) for node in self.masks])))
         self.used = [at for at, count in enumerate(mask.notes[lengths]) if count]
         self.counts: Ints = tuple(filter(None, mask.notes[lengths]))

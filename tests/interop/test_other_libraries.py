@@ -96,6 +96,7 @@ def test_a_data_array_on_the_cpu_has_no_chunks():
     assert dict(a.variable.chunksizes) in ({}, {"x": (2,), "t": (3,)})
 
 
+@pytest.mark.filterwarnings("ignore:Degrees of freedom")  # from NumPy, which older xarray lets through
 @pytest.mark.parametrize("text", XARRAY.strip().replace("\n", "; ").split("; "))
 def test_a_data_array_keeps_the_tensor_and_its_gradient(text, device):
     def call(x):
