@@ -4,7 +4,7 @@ EXAMPLES ?= 100
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test lint docs test-torch test-gpu test-install fuzz-views fuzz-files conformance conformance-libraries bench
+.PHONY: demo test lint docs test-torch test-gpu test-install test-oldest fuzz-views fuzz-files conformance conformance-libraries bench
 
 demo: $(VENV)/.ready
 	$(BIN)/python examples/ridge_penalties.py
@@ -33,6 +33,13 @@ test-gpu: $(VENV)/.ready
 
 test-install: $(VENV)/.ready
 	$(BIN)/python -m pytest -q -m install
+
+# PYTHON must be 3.11, since the oldest versions have no wheels for later ones.
+test-oldest:
+	$(PYTHON) -m venv --clear build/oldest
+	$(PYTHON) tests/oldest_versions.py > build/oldest/floors.txt
+	build/oldest/bin/python -m pip install --quiet --constraint build/oldest/floors.txt --editable ".[test]"
+	build/oldest/bin/python -m pytest -q -n auto
 
 fuzz-views: $(VENV)/.ready
 	VIEW_PROGRAMS=20000 $(BIN)/python -m pytest -q tests/autograd/test_view_machine.py --device cpu

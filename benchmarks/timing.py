@@ -5,7 +5,6 @@ import gc
 import importlib.metadata
 import multiprocessing
 import platform
-import resource
 import statistics
 import sys
 import time
@@ -78,6 +77,10 @@ def peak_bytes():
         with open("/proc/self/status") as status:
             return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
     except FileNotFoundError:
+        if sys.platform == "win32":
+            return importlib.import_module("psutil").Process().memory_info().peak_wset  # Dask's cluster brings it
+        import resource
+
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
