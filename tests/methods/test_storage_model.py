@@ -96,3 +96,5 @@ def test_one_storage_is_copied_into_another(block):
 def test_a_storage_comes_only_from_a_tensor():
     with pytest.raises(TypeError, match=r"use x\.storage\(\)"):
         xp.UntypedStorage(8)
+    with pytest.raises(TypeError, match="cannot be made directly"):
+        xp.UntypedStorage(xp.ones((2, 2)))

@@ -43,6 +43,9 @@ class memory_format(enum.Enum):
     __str__ = __repr__
 
 
+memory_format.__module__ = "ndtensor.torch"  # pickles name the public path
+
+
 CHANNEL_DIMS = {memory_format.channels_last: 4, memory_format.channels_last_3d: 5}
 
 

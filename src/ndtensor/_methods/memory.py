@@ -26,10 +26,16 @@ def flat_alias(x: Tensor, dtype: DType) -> Tensor:
 
 
 class _Storage:
-    def __init__(self, flat: Tensor, /) -> None:
-        if not isinstance(flat, Tensor):
-            raise TypeError(f"{type(self).__name__}: cannot be made directly; use x.storage() or x.untyped_storage()")
-        self._flat = flat
+    _flat: Tensor
+
+    def __init__(self, *args: object, **options: object) -> None:
+        raise TypeError(f"{type(self).__name__}: cannot be made directly; use x.storage() or x.untyped_storage()")
+
+    @classmethod
+    def _of(cls, flat: Tensor) -> Self:
+        out = object.__new__(cls)
+        out._flat = flat
+        return out
 
     @property
     def device(self) -> devices.device:
@@ -44,7 +50,7 @@ class _Storage:
 
     def __getitem__(self, key: int | slice) -> Any:
         part = self._flat[key if isinstance(key, slice) else checks.integer("storage", "the index", key)]
-        return type(self)(part) if part.ndim else part.item()
+        return self._of(part) if part.ndim else part.item()
 
     def __setitem__(self, key: int | slice, value: Any) -> None:
         value = value._flat if isinstance(value, _Storage) else value
@@ -76,7 +82,7 @@ class _Storage:
     def to(self, device: devices.DeviceLike) -> Self:
         """This storage if it is on the device, else a copy there."""
         moved = self._flat.to(devices.device(device))
-        return self if moved is self._flat else type(self)(moved)
+        return self if moved is self._flat else self._of(moved)
 
     def cpu(self) -> Self:
         """``to("cpu")``."""
@@ -85,7 +91,7 @@ class _Storage:
     def cuda(self, device: devices.DeviceLike | int | None = None) -> Self:
         """``to`` a GPU, as in ``map_location=lambda storage, tag: storage.cuda(1)``."""
         moved = self._flat.cuda(device)
-        return self if moved is self._flat else type(self)(moved)
+        return self if moved is self._flat else self._of(moved)
 
     def fill_(self, value: Any, /) -> Self:
         """Set every element."""
@@ -114,17 +120,20 @@ class TypedStorage(_Storage):
 
     def untyped(self) -> UntypedStorage:
         """The same memory as bytes."""
-        return UntypedStorage(self._flat.view(dtypes.uint8))
+        return UntypedStorage._of(self._flat.view(dtypes.uint8))
+
+
+TypedStorage.__module__ = UntypedStorage.__module__ = "ndtensor"  # pickles name the public path
 
 
 def storage(x: Tensor, /) -> TypedStorage:
     """The memory behind this tensor, as a 1-D sequence of elements."""
-    return TypedStorage(flat_alias(x, x.dtype))
+    return TypedStorage._of(flat_alias(x, x.dtype))
 
 
 def untyped_storage(x: Tensor, /) -> UntypedStorage:
     """The memory behind this tensor, as bytes."""
-    return UntypedStorage(flat_alias(x, dtypes.uint8))
+    return UntypedStorage._of(flat_alias(x, dtypes.uint8))
 
 
 @overload

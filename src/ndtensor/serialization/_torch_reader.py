@@ -141,7 +141,7 @@ class _Checkpoint:
         first, whole = self._storages[found.key]
         require(first.size == found.size and first.dtype == found.dtype, "two ids of one storage disagree")
         flat = whole if whole.ndim == 1 and whole.dtype == found.dtype else flat_alias(whole, found.dtype)
-        return (TypedStorage if found.typed else UntypedStorage)(flat[found.window] if found.window else flat)
+        return (TypedStorage if found.typed else UntypedStorage)._of(flat[found.window] if found.window else flat)
 
     def load(self, file: Any) -> Any:
         request, settle = self._request, self._source.settle
