@@ -43,6 +43,7 @@ from ndtensor._core.fusing import fuse
 from ndtensor._core.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from ndtensor._core.naming import publish as _publish
 from ndtensor._core.tensor import Tensor
+from ndtensor._interop.spellings import advice as _advice
 from ndtensor._methods.copying import rebuild as _rebuild_tensor  # noqa: F401 (pickles name it)
 from ndtensor._methods.memory import TypedStorage, UntypedStorage
 from ndtensor._ops.arithmetic import (
@@ -472,7 +473,7 @@ else:
             return _dtypes.bfloat16()
         if name == "testing":
             return _importlib.import_module("ndtensor.testing")
-        raise AttributeError(f"module 'ndtensor' has no attribute {name!r}")
+        raise AttributeError(f"module 'ndtensor' has no attribute {name!r}{_advice(name)}")
 
     def __dir__():
         return [*globals(), "bfloat16"]

@@ -33,8 +33,8 @@ _SAME_NAME = {
         matrix_transpose norm outer slogdet solve svdvals tensordot trace vecdot vector_norm""",
     "numpy.fft": "fft fftn fftshift hfft ifft ifftn ifftshift ihfft irfft irfftn rfft rfftn",
 }
-_RENAMED = {"amax": "max", "amin": "min", "concatenate": "concat", "round": "around"}
-_RENAMED_UFUNCS = {
+RENAMED = {"amax": "max", "amin": "min", "concatenate": "concat", "round": "around"}
+RENAMED_UFUNCS = {
     "absolute": "abs", "arccos": "acos", "arccosh": "acosh", "arcsin": "asin", "arcsinh": "asinh", "arctan": "atan",
     "arctan2": "atan2", "arctanh": "atanh", "conjugate": "conj", "degrees": "rad2deg", "invert": "bitwise_invert",
     "left_shift": "bitwise_left_shift", "power": "pow", "radians": "deg2rad", "right_shift": "bitwise_right_shift",
@@ -153,8 +153,8 @@ def _target(module: str, name: str) -> Function | None:
         return None
     path = module.split(".")[1:]
     found: Function | None = getattr(_adapters(), "_".join([*path, name]), None)
-    if found is None and (name in _SAME_NAME.get(module, "").split() or (not path and name in _RENAMED)):
-        found = functools.reduce(getattr, [*path, _RENAMED.get(name, name)], namespace())
+    if found is None and (name in _SAME_NAME.get(module, "").split() or (not path and name in RENAMED)):
+        found = functools.reduce(getattr, [*path, RENAMED.get(name, name)], namespace())
     return found
 
 
@@ -241,5 +241,5 @@ def for_ufunc(ufunc: np.ufunc) -> Function | None:
         "matvec": lambda x1, x2: (x1 @ x2[..., None])[..., 0],
         "vecmat": lambda x1, x2: (x1.conj()[..., None, :] @ x2)[..., 0, :],
     }
-    name = _RENAMED_UFUNCS.get(name, name)
+    name = RENAMED_UFUNCS.get(name, name)
     return formulas.get(name) or (getattr(xp, name) if name in xp.__all__ else None)

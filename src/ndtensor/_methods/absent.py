@@ -26,7 +26,7 @@ class NotOffered:
     def __get__(self, instance: object, owner: type | None = None) -> NoReturn:
         raise AttributeError(
             f"'Tensor' object has no attribute {self._name!r}: PyTorch has this name, but it is not offered here. "
-            "docs/torch-names.md lists what is"
+            "dir() of a tensor lists what is"
         )
 
 

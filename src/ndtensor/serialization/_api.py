@@ -18,6 +18,13 @@ SUFFIXES = {
     ".zarr": "zarr",
 }  # fmt: skip
 
+_IN_PLACE_OF = {  # the keywords of NumPy's, safetensors' and Dask's readers
+    "allow_pickle": "; for a file that you trust, pass weights_only=False",
+    "chunks": '; pass map_location="dask", and call rechunk on the tensors',
+    "device": "; pass map_location",
+    "mmap_mode": "; pass mmap=True",
+}
+
 
 class Request(NamedTuple):
     """How a file is to be loaded."""
@@ -68,12 +75,14 @@ def save(
     The suffix chooses the format: ``.safetensors``, ``.h5`` or ``.hdf5``, ``.npy``, ``.npz`` or ``.zarr``. Any other
     gets PyTorch's zip checkpoint, which holds whatever can be pickled and keeps views together. It stores a view's
     whole storage, unless ``compact`` is true. A path is replaced in one step, so a failed save leaves the old file.
-    A save that replaces something waits for the disk first; one under a new name does not.
+    It does not wait for the disk, so that does not cover a power cut.
 
     ``pickle_module`` and ``pickle_protocol`` apply only to PyTorch's format.
     """
     from ndtensor.serialization import _formats
 
+    if isinstance(obj, str | os.PathLike) and not (isinstance(f, str | bytes | os.PathLike) or hasattr(f, "write")):
+        raise TypeError("save: the object comes first and the path second, as in save(x, path)")
     target = _path_or_file("save", f, ("write",))
     kind = format_for(getattr(target, "name", target))
     if not hasattr(pickle_module, "Pickler"):
@@ -108,7 +117,8 @@ def load(
     if pickle_module is not None and not hasattr(pickle_module, "Unpickler"):
         raise TypeError(f"load: pickle_module must be a module with an Unpickler, got {pickle_module!r}")
     if pickle_module is None and (unknown := pickle_load_args.keys() - {"encoding", "errors"}):
-        raise TypeError(f"load: unexpected keyword {min(unknown)!r}")
+        name = min(unknown)
+        raise TypeError(f"load: unexpected keyword {name!r}{_IN_PLACE_OF.get(name, '')}")
     trusted = pickle_module is not None or (weights_only is not None and not weights_only)
     options = {"encoding": "utf-8", **pickle_load_args}
     mapped = _flag("load", "mmap", mmap)

@@ -11,7 +11,7 @@ def not_offered(module: str, name: str) -> NoReturn:
     """The body of a module's ``__getattr__``."""
     raise AttributeError(
         f"module {module!r} has no attribute {name!r}: if PyTorch has this name, it is not offered here. "
-        "docs/torch-names.md lists what is"
+        "dir() of the module lists what is"
     )
 
 
