@@ -288,7 +288,7 @@ def test_bad_arguments(tmp_path):
         (FileNotFoundError, "a.h5", lambda: xp.load(path)),
         (LoadError, "folder", lambda: xp.load(tmp_path)),
         (TypeError, "object comes first", lambda: xp.save(path, xp.ones(1))),
-            (TypeError, "path or a binary file", lambda: xp.save(xp.ones(1), 3)),
+        (TypeError, "path or a binary file", lambda: xp.save(xp.ones(1), 3)),
         (ValueError, "pickle_protocol", lambda: xp.save(1, stream, pickle_protocol=0)),
         (ValueError, "no pickle", lambda: xp.save({}, path, pickle_protocol=4)),
         (TypeError, r"obj\['a'\]\[0\] \(set\)", lambda: xp.save({"a": [set()]}, path)),
