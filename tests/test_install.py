@@ -93,7 +93,7 @@ def test_a_missing_extra_is_named(statement, extra, bare, tmp_path):
         xp.save(xp.ones(1), tmp_path / name)
     command = [bare("python"), "-I", "-c", f"import ndtensor as xp; {statement}"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
-    assert f"pip install 'ndtensor[{extra}]'" in done.stderr.splitlines()[-1]
+    assert f"the extra ndtensor[{extra}]" in done.stderr.splitlines()[-1]
     assert sorted(os.listdir(tmp_path)) == ["old.h5", "old.zarr"]
 
 

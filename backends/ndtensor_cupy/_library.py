@@ -6,7 +6,7 @@ import functools
 import importlib
 from typing import Any
 
-_INSTALL = "pip install 'ndtensor[cuda12]' for CUDA 12, or 'ndtensor[cuda13]' for CUDA 13"
+_INSTALL = "run `pip install -U cupy-cuda12x` (13x for CUDA 13), or add the extra ndtensor[cuda12] or ndtensor[cuda13]"
 _OLDEST = 14
 
 

@@ -35,7 +35,9 @@ def _find(name: str, dtype: np.dtype[Any]) -> Kernel:
     except ImportError:
         if name in _WITHOUT_SCIPY and dtype.kind != "c":
             return _one_by_one(_WITHOUT_SCIPY[name])
-        raise ImportError(f"special.{name} needs SciPy; install it with: pip install 'ndtensor[special]'") from None
+        raise ImportError(
+            f"special.{name} needs SciPy; run `pip install scipy`, or add the extra ndtensor[special]"
+        ) from None
     function: Kernel = getattr(scipy.special, name)
     if isinstance(bare := getattr(function, "__wrapped__", None), np.ufunc):  # behind SciPy's own dispatch
         function = bare

@@ -67,6 +67,22 @@ def test_a_refusal_names_the_library_and_the_remedies():
         signal.lfilter(xp.asarray([1.0]), xp.asarray([1.0, 0.5]), leaf(DATA[0]))
 
 
+@pytest.mark.parametrize("setting", ["", "1"])
+def test_a_refusal_names_the_switch_that_was_forgotten(setting):
+    code = """
+        import os, ndtensor as xp
+        from scipy import stats
+        from sklearn.preprocessing import normalize
+        os.environ["SCIPY_ARRAY_API"] = "1"  # too late
+        for function in (stats.norm.cdf, normalize):
+            try:
+                function(xp.ones((2, 2), requires_grad=True))
+            except RuntimeError as error:
+                print("SCIPY_ARRAY_API=1" in str(error), "array_api_dispatch=True" in str(error))
+    """
+    assert run_python(code, SCIPY_ARRAY_API=setting) == f"{not setting} False\n{not setting} True"
+
+
 XARRAY = """
 2 * a + a.mean("t"); np.exp(a); a.sum("t"); a.std("x", ddof=1); a.var(skipna=False); a.max("t"); a.min(); a.prod("x")
 a.median("t"); a.quantile([0.2, 0.5], "t"); a.cumsum("t"); a.cumprod("x", skipna=False); a.sum("t", min_count=6)

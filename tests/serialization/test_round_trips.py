@@ -208,7 +208,7 @@ def test_the_formats_load_on_first_use_and_name_their_extra(tmp_path):
             except ImportError as error:
                 print(str(error).split()[-1])
     """
-    assert run_python(code, cwd=tmp_path).split() == ["[]", "[]", "'ndtensor[hdf5]'", "'ndtensor[zarr]'"]
+    assert run_python(code, cwd=tmp_path).split() == ["[]", "[]", "ndtensor[hdf5]", "ndtensor[zarr]"]
     assert [path.name for path in tmp_path.iterdir()] == ["a.pt"]
 
 

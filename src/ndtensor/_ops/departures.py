@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import sys
 
 _GO_BETWEENS = ("ndtensor", "numpy", "array_api_compat")
@@ -22,9 +23,24 @@ def _caller() -> str:
     return "the calling code"
 
 
+def _switch_that_is_off(package: str) -> str | None:
+    """How to make a library compute with tensors, if it has not been told to."""
+    steps = []
+    if package in ("scipy", "sklearn"):
+        read = getattr(sys.modules.get("scipy._lib._array_api"), "SCIPY_ARRAY_API", os.environ.get("SCIPY_ARRAY_API"))
+        if not read:  # SciPy reads the variable once, when it is imported
+            steps.append("set the environment variable SCIPY_ARRAY_API=1 before SciPy is imported")
+    if package == "sklearn" and not sys.modules[package].get_config()["array_api_dispatch"]:
+        steps.append("call sklearn.set_config(array_api_dispatch=True)")
+    return ", and ".join(steps) or None
+
+
 def departure(what: str, remedy: str = "detach()") -> str:
     """The text of the error or warning. ``what`` names the step that cannot be differentiated."""
-    return (
-        f"{what}: {_caller()} left the Array API here with a tensor that requires grad, so its gradient would be lost; "
+    caller = _caller()
+    text = (
+        f"{what}: {caller} left the Array API here with a tensor that requires grad, so its gradient would be lost; "
         f"call {remedy} first if that is meant, or wrap the outside code in an autograd.Function"
     )
+    switch = _switch_that_is_off(caller.partition(".")[0])
+    return f"{text}. The library's Array API support is off, so first {switch}" if switch else text

@@ -64,4 +64,6 @@ def extra(module: str, name: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ImportError(f"this format needs {module}; install it with: pip install 'ndtensor[{name}]'") from error
+        package = module.partition(".")[0]
+        advice = f"run `pip install {package}`, or add the extra ndtensor[{name}]"
+        raise ImportError(f"this format needs {package}; {advice}") from error
