@@ -7,6 +7,7 @@ and so may the four operations of arithmetic, which round alike in both.
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import itertools
 import math
@@ -137,9 +138,9 @@ def run(task: Callable[[Any], object], items: Sequence[Any], operands: Sequence[
 
 
 def _with_short_buffer(task: Callable[[Any], object], items: Sequence[Any]) -> None:
-    with np.errstate():  # which puts the size back
-        np.setbufsize(_SHORT_BUFFER)
-        _pool.run(task, items)
+    context = contextvars.copy_context()  # the size is a context variable, so not even Ctrl-C can leave it changed
+    context.run(np.setbufsize, _SHORT_BUFFER)
+    context.run(_pool.run, task, items)
 
 
 def apply(function: Kernel, dtype: np.dtype[Any], *operands: Array, weight: int = 1) -> Array:

@@ -1,7 +1,10 @@
 """The threaded path of the CPU backend."""
 
+import contextvars
+import gc
 import itertools
 import multiprocessing
+import sys
 import threading
 import time
 import warnings
@@ -137,6 +140,30 @@ def test_ctrl_c_stops_the_work_and_leaves_the_pool_usable(threads):
     assert not running
     assert len(started) < 5000
     assert xp.sum(xp.ones(1 << 20)) == 1 << 20
+
+
+@pytest.mark.parametrize("task", [lambda x: xp.sinc(x[0, 0]), lambda x: x + x[0]], ids=["composite", "broadcast"])
+def test_ctrl_c_at_any_point_leaves_the_grad_mode_and_numpys_buffer_size(task, threads):
+    def interrupted_at(point):
+        def watch(frame, event, _):  # an exception is lost in a generator that is being closed
+            if event in ("call", "c_return") and frame.f_code.co_name != "<genexpr>" and next(passed) == point:
+                raise KeyboardInterrupt
+
+        passed, was_interrupted = itertools.count(), False
+        try:
+            sys.setprofile(watch)
+            task(x)
+            sys.setprofile(None)
+        except KeyboardInterrupt:
+            was_interrupted = True
+        assert (xp.is_grad_enabled(), np.getbufsize()) == (True, size)
+        return was_interrupted
+
+    threads(1)
+    gc.collect()  # a finalizer would swallow the exception; this result is too small to have one
+    x, size = xp.ones((600, 500), dtype=xp.int16), np.getbufsize()
+    task(x)
+    assert next(point for point in itertools.count() if not contextvars.copy_context().run(interrupted_at, point)) > 20
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")

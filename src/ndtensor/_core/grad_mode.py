@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any, ClassVar, Self, TypeVar, cast, overload
 
 F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R")
 
 enabled: ContextVar[bool] = ContextVar("ndtensor.grad_enabled", default=True)
 _outer: ContextVar[tuple[Any, ...]] = ContextVar("ndtensor.outer_grad_modes", default=())
@@ -20,7 +21,8 @@ def is_grad_enabled() -> bool:
     return enabled.get()
 
 
-def _call_in(mode: bool, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+def call_in(mode: bool, function: Callable[..., R], /, *args: Any, **options: Any) -> R:
+    """Call a function in a grad mode."""
     previous = enabled.get()
     try:
         enabled.set(mode)  # inside the block, because Ctrl-C can be raised as any call returns
@@ -34,7 +36,7 @@ def _drive(mode: bool, steps: Any) -> Generator[Any, Any, Any]:
     resume, value = steps.send, None
     while True:
         try:
-            item = _call_in(mode, resume, value)
+            item = call_in(mode, resume, value)
         except StopIteration as stop:
             return stop.value
         try:
@@ -48,7 +50,7 @@ def _decorate(mode: bool, function: F) -> F:
         raise TypeError(f"a grad mode cannot decorate {function!r}; use it in a `with` block inside")
 
     def plain(*args: Any, **options: Any) -> Any:
-        return _call_in(mode, function, *args, **options)
+        return call_in(mode, function, *args, **options)
 
     def generator(*args: Any, **options: Any) -> Any:
         return (yield from _drive(mode, function(*args, **options)))

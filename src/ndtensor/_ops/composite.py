@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ndtensor._core.grad_mode import enabled
+from ndtensor._core.grad_mode import call_in, enabled
 from ndtensor._core.op import Formula, Op, Rule
-from ndtensor._core.tensor import Tensor, wrap, wrap_result
+from ndtensor._core.tensor import Tensor, wrap
 
 
 class Composite(Op):
@@ -16,7 +16,7 @@ class Composite(Op):
     A backend may take over with a method of the op's name, if the op is ``replaceable``.
     """
 
-    __slots__ = ("composed", "forward")
+    __slots__ = ("forward", "replaceable")
 
     def __init__(
         self,
@@ -27,36 +27,21 @@ class Composite(Op):
         replaceable: bool = False,
     ) -> None:
         super().__init__(name, *rules, holomorphic=holomorphic)
-        self.composed = forward
-        self.forward: Callable[..., Tensor] = self._by_backend if replaceable else forward
+        self.forward, self.replaceable = forward, replaceable
 
-    def _by_backend(self, *operands: Tensor, **options: Any) -> Tensor:
-        kind = operands[0]._kind
-        if not hasattr(kind.backend, self.name):
-            return self.composed(*operands, **options)
-        return wrap_result(self.compute(operands, options), kind)
-
-    def __call__(self, *operands: Tensor | None, **options: Any) -> Tensor:
-        first = operands[0]
-        if self.forward is not self.composed and first is not None and hasattr(first._kind.backend, self.name):
-            return self.run(operands, options)  # type: ignore[arg-type]
+    def __call__(self, *operands: Any, **options: Any) -> Tensor:
+        if self.replaceable and hasattr(operands[0]._kind.backend, self.name):
+            return self.run(operands, options)
         if not enabled.get():
             out = self.forward(*operands, **options)
             out._history = None  # it may be a view of a temporary
             return out
-        out = self._unrecorded(operands, options)
+        out = call_in(False, self.forward, *operands, **options)
         out._history = self.record(operands, options, out) if self.rules and out._kind.floating else None
         return out
-
-    def _unrecorded(self, operands: Sequence[Any], options: dict[str, Any]) -> Tensor:
-        token = enabled.set(False)
-        try:
-            return self.forward(*operands, **options)
-        finally:
-            enabled.reset(token)
 
     def _bound(self, operands: Sequence[Any], options: dict[str, Any]) -> Formula:
         kinds, options = [None if x is None else x._kind for x in operands], dict(options)
         return lambda *arrays: (
-            self._unrecorded([kind and wrap(x, kind) for x, kind in zip(arrays, kinds)], options)._data
+            call_in(False, self, *[kind and wrap(x, kind) for x, kind in zip(arrays, kinds)], **options)._data
         )

@@ -332,7 +332,7 @@ def _at_key(kernel: Kernel, key: Key, array: Array) -> Array:
 def read_each(x: Tensor, axis: int) -> list[Tensor]:
     """The view at each index along an axis."""
     data, kind, lead = x._data, x._kind, (slice(None),) * axis
-    keys = itertools.product(*zip(lead), range(data.shape[axis]), ALL)
+    keys = itertools.product(*zip(lead), range(data.shape[axis]), ALL)  # (*lead, index, ...) for each index
     if is_recorded(x):
         return [read(x, key, False) for key in keys]
     index = kind.kernels["index"]
