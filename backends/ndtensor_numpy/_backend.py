@@ -53,6 +53,8 @@ def _fourier(name: str) -> Kernel:
     along_one, along_many = getattr(np.fft, name[:-1]), getattr(np.fft, name)
 
     def kernel(x: Array, s: Sequence[int], axes: Sequence[int], norm: str) -> Array:
+        if not x.shape[last := axes[-1]]:  # NumPy's irfft would pad this with whatever is in memory
+            x = np.zeros((*x.shape[:last], 1, *x.shape[last + 1 :]), x.dtype)
         return along_one(x, s[0], axes[0], norm) if len(axes) == 1 else along_many(x, s, axes, norm)
 
     return kernel

@@ -217,6 +217,14 @@ def test_real_transforms_of_any_length(name, n, at):
     close(xp.jacobian(lambda x: transform(xp, x))(at(point)), multilinear_slopes(lambda x: transform(np, x), point))
 
 
+@pytest.mark.parametrize("transform", [xp.fft.irfft, xp.fft.hfft, lambda x, n: xp.fft.irfftn(x, s=(2, n))])
+def test_an_empty_spectrum_is_padded_with_zeros(transform, at):
+    x = at(np.zeros((2, 0)))
+    for n in range(1, 9):
+        np.full(n, 7.0 + 7j)  # leaves something in freed memory
+        np.testing.assert_array_equal(host(transform(x, n=n)), np.zeros((2, n)), strict=True)
+
+
 @pytest.mark.parametrize("function", [xp.sqrt, xp.log, xp.asin, xp.acos, xp.acosh, xp.atanh])
 @pytest.mark.parametrize("side", [1, -1])
 def test_a_branch_cut_has_the_slope_of_the_side_that_the_zero_names(function, side, at):
