@@ -74,7 +74,8 @@ class Backend(abc.ABC):
     def direct_size(self, dtype: np.dtype[Any]) -> int:
         """Below this many elements, the arrays' own ``+ - * /`` and ``+=`` may stand in for the kernels.
 
-        A 0-d result goes through ``wrap``. It spares small tensors some overhead.
+        A 0-d result goes through ``wrap``. It spares small tensors some overhead. Unless it is 0, optimizers
+        too run on bare arrays, up to ``fusing_size``, through ``in_parts``.
         """
         return 0
 
