@@ -160,6 +160,17 @@ def test_values_are_numpys(name, args, options, device):
         (lambda: xp.interp(V, [2, 1], [0, 1]), "must ascend"),
         (lambda: xp.trapezoid(V, W, dx=2), "not both"),
         (lambda: xp.split(V, 2), "array_split"),
+        (lambda: xp.outer("a", V), "^outer: "),
+        (lambda: xp.vdot(V, "a"), "^vdot: "),
+        (lambda: xp.vdot(V, M), "^vdot: .* number of elements"),
+        (lambda: xp.trace(V), "^trace: "),
+        (lambda: xp.trace(M, 0.5), "^trace: "),
+        (lambda: xp.trace(M, axis2=2), "^trace: "),
+        (lambda: xp.trace(M, dtype="text"), "^trace: "),
+        (lambda: xp.isclose(V, M), "^isclose: .* do not broadcast"),
+        (lambda: xp.allclose(V, M), "^allclose: .* do not broadcast"),
+        (lambda: xp.allclose(V, V, rtol="a"), "^allclose: "),
+        (lambda: xp.full_like(WHOLE, nan), "^full_like: "),
         (lambda: xp.sliding_window_view(V, 8), "does not fit"),
     ],
 )
@@ -200,6 +211,11 @@ def test_slopes_at_awkward_points(function, point, want):
 
 def test_the_curvature_of_sinc_at_zero():
     close(xp.hessian(xp.sinc)(0.0), -(np.pi**2) / 3)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_sinc_is_one_at_subnormal_complex_numbers(dtype):
+    close(xp.sinc(np.array([0, 1, 1j], dtype) * np.finfo(dtype).smallest_subnormal), [1, 1, 1])
 
 
 def test_lstsq_keeps_the_digits_of_an_ill_conditioned_fit():

@@ -11,13 +11,13 @@ from ndtensor._core.convert import Operand, as_tensor, as_tensors
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.operands import FLOATING, cast
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops import statistical
+from ndtensor._ops import products
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.decompositions import pinv, svdvals
 from ndtensor._ops.matrices import matrices
 from ndtensor._ops.norms import matrix_norm, vector_norm
 from ndtensor._ops.products import matmul, tensordot, vecdot
-from ndtensor._ops.rearranging import diagonal, ravel
+from ndtensor._ops.rearranging import ravel
 from ndtensor._ops.statistical import squared_modulus, widened
 from ndtensor._ops.views import expand_dims, moveaxis, reshape
 
@@ -44,12 +44,16 @@ def inner(x1: Operand, x2: Operand, /) -> Tensor:
 
 def vdot(x1: Tensor, x2: Tensor, /) -> Tensor:
     """The dot product of the flattened tensors, with ``x1`` conjugated."""
-    return vecdot(ravel(x1), ravel(x2))
+    a, b = as_tensors("vdot", (x1, x2))
+    if a.size != b.size:
+        raise ValueError(f"vdot: the shapes {a.shape} and {b.shape} differ in their number of elements")
+    return vecdot(ravel(a), ravel(b))
 
 
 def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
     """The outer product of the flattened tensors."""
-    return ravel(x1)[:, None] * ravel(x2)
+    a, b = as_tensors("outer", (x1, x2))
+    return ravel(a)[:, None] * ravel(b)
 
 
 def kron(x1: Operand, x2: Operand, /) -> Tensor:
@@ -62,7 +66,10 @@ def kron(x1: Operand, x2: Operand, /) -> Tensor:
 
 def trace(x: Tensor, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None) -> Tensor:
     """The sum of a diagonal of two axes, by default the first two."""
-    return statistical.sum(diagonal(x, offset, axis1, axis2), axis=-1, dtype=dtype)
+    x, offset = as_tensor(x, "trace"), checks.integer("trace", "the offset", offset)
+    checks.at_least_dims("trace", x.shape, 2)
+    last_two = moveaxis(x, checks.axes_of("trace", (axis1, axis2), x.ndim), (-2, -1))
+    return products.trace(last_two, offset=offset, dtype=dtype)
 
 
 def norm(x: Tensor, /, ord: Any = None, axis: Axes | None = None, keepdims: bool = False) -> Tensor:

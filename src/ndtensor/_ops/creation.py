@@ -149,16 +149,17 @@ def full(
     else:
         if dtype is None and isinstance(fill_value, np.generic):
             dtype = fill_value.dtype
-        out = _constant(lengths, value, devices.place(device).of(_dtype("full", dtype, SCALAR_CATEGORY[type(value)])))
+        kind = devices.place(device).of(_dtype("full", dtype, SCALAR_CATEGORY[type(value)]))
+        out = _constant("full", lengths, value, kind)
     return _finish("full", out, requires_grad)
 
 
-def _constant(shape: tuple[int, ...], value: Scalar, kind: Kind) -> Tensor:
+def _constant(name: str, shape: tuple[int, ...], value: Scalar, kind: Kind) -> Tensor:
     try:
         stored = np.array(value, kind.dtype).item()
         return wrap(kind.backend.create("full", kind.place.index, shape, stored, dtype=kind.dtype), kind)
     except KERNEL_ERRORS as error:
-        raise type(error)(f"full: cannot fill a tensor of {kind.dtype} with {value}: {error}") from None
+        raise type(error)(f"{name}: cannot fill a tensor of {kind.dtype} with {value}: {error}") from None
 
 
 def full_like(
@@ -175,7 +176,7 @@ def full_like(
     kind, value = _kind_like("full_like", x, dtype, device), as_operand(fill_value, "full_like")
     if isinstance(value, Tensor):
         return full(x.shape, value, dtype=kind.dtype, device=kind.place.device, requires_grad=requires_grad)
-    return _finish("full_like", _constant(x.shape, value, kind), requires_grad)
+    return _finish("full_like", _constant("full_like", x.shape, value, kind), requires_grad)
 
 
 def eye(

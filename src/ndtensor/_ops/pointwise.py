@@ -6,7 +6,7 @@ from __future__ import annotations
 import math
 
 from ndtensor._core import checks, dtypes
-from ndtensor._core.convert import Operand, as_tensor, as_tensors
+from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors, beside
 from ndtensor._core.elementwise import elementwise
 from ndtensor._core.op import Rule, unchanged
 from ndtensor._core.operands import COPY, FLOATING, ORDERED, REAL_FLOATING, REAL_NUMERIC, cast
@@ -59,7 +59,8 @@ def heaviside(x1: Operand, x2: Operand, /) -> Tensor:
 
 
 def _sinc(x: Tensor) -> Tensor:
-    turn = where(x == 0, 1e-20, x * math.pi)
+    is_flat = x.abs() < _TINY if x._kind.is_complex else x == 0  # complex division by a subnormal number overflows
+    turn = where(is_flat, _TINY, x * math.pi)
     return sin(turn) / turn
 
 
@@ -70,6 +71,7 @@ def _sinc_rule(g: Tensor, x: Tensor) -> Tensor:
     return g * math.pi * where(small, near * series(near * near, _SINC_SLOPE), (cos(far) - sin(far) / far) / far)
 
 
+_TINY = 1e-20
 _SINC_SLOPE = [(-1) ** k * 2 * k / math.factorial(2 * k + 1) for k in range(1, 8)]
 _SINC = Composite("sinc", _sinc, Rule(_sinc_rule, reach=unchanged), holomorphic=True)
 
@@ -115,22 +117,29 @@ def isneginf(x: Tensor, /) -> Tensor:
     return as_tensor(x, "isneginf", REAL_FLOATING) == -math.inf
 
 
+def close_elements(name: str, x1: Operand, x2: Operand, rtol: Operand, atol: Operand, equal_nan: bool) -> Tensor:
+    a, b = (widened(x.detach()) for x in as_tensors(name, (x1, x2), FLOATING))
+    rtol, atol = [as_operand(beside((a,), x, name), name) for x in (rtol, atol)]
+    checks.broadcast(name, *[x.shape for x in (a, b, rtol, atol) if isinstance(x, Tensor)])
+    finite, same = a.isfinite() & b.isfinite(), a == b
+    if equal_nan:
+        same = same | (a.isnan() & b.isnan())
+    a, b = where(finite, a, 0.0), where(finite, b, 0.0)
+    within: Tensor = (a - b).abs() <= b.abs() * rtol + atol
+    return same | (finite & within)
+
+
 def isclose(x1: Operand, x2: Operand, /, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: bool = False) -> Tensor:
     """Whether ``|x1 - x2| <= atol + rtol * |x2|``. An infinity is close only to itself.
 
     With ``equal_nan``, two NaNs are close.
     """
-    a, b = (widened(x.detach()) for x in as_tensors("isclose", (x1, x2), FLOATING))
-    finite, same = a.isfinite() & b.isfinite(), a == b
-    if equal_nan:
-        same = same | (a.isnan() & b.isnan())
-    a, b = where(finite, a, 0.0), where(finite, b, 0.0)
-    return same | (finite & ((a - b).abs() <= b.abs() * rtol + atol))
+    return close_elements("isclose", x1, x2, rtol, atol, equal_nan)
 
 
 def allclose(x1: Operand, x2: Operand, /, rtol: Operand = 1e-5, atol: Operand = 1e-8, equal_nan: bool = False) -> bool:
     """Whether ``isclose`` holds everywhere."""
-    return bool(isclose(x1, x2, rtol, atol, equal_nan).all())
+    return bool(close_elements("allclose", x1, x2, rtol, atol, equal_nan).all())
 
 
 def array_equal(x1: Operand, x2: Operand, /, equal_nan: bool = False) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ndtensor._core import checks
 from ndtensor._core.convert import as_tensor
-from ndtensor._core.dtypes import DTypeLike, float32
+from ndtensor._core.dtypes import DTypeLike, as_dtype, float32
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.graph import is_recorded
 from ndtensor._core.op import Op, Rule
@@ -165,4 +165,6 @@ def trace(x: Tensor, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> T
     """The sum of a diagonal of the last two axes. ``offset`` is as in ``diagonal``, and ``dtype`` as in ``sum``."""
     x, offset = as_tensor(x, "trace"), checks.integer("trace", "the offset", offset)
     checks.at_least_dims("trace", x._data.shape, 2)
-    return _TRACE(x, offset=offset) if dtype is None and not is_recorded(x) else _trace(x, offset, dtype)
+    if dtype is not None:
+        return _trace(x, offset, as_dtype(dtype, "trace"))
+    return _trace(x, offset) if is_recorded(x) else _TRACE(x, offset=offset)
