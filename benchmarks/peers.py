@@ -8,7 +8,6 @@ import os
 
 os.environ["SCIPY_ARRAY_API"] = "1"
 
-import contextlib
 import functools
 import runpy
 import subprocess
@@ -87,12 +86,17 @@ def measure(name, build, libraries, options):
 
 def library_calls(options):
     """The geometric mean over the calls for which both libraries give the same gradient, and their number."""
-    found = []
+    found, left_out = [], []
     for name, case in runpy.run_path(str(options.calls))["CASES"].items():
         calls = {library: programs.library_call(case)(library) for library in LIBRARIES[:2]}
-        with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
-            timing.check_agreement(name, [call() for call in calls.values()])
-            found.append(timing.in_turn(calls, options.rounds, seconds=0.01))
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                timing.check_agreement(name, [call() for call in calls.values()])
+            except Exception:
+                left_out.append(name)
+            else:
+                found.append(timing.in_turn(calls, options.rounds, seconds=0.01))
+    print(f"{len(left_out)} calls are left out, as a library raises or the two disagree: {', '.join(left_out)}")
     return {library: geometric_mean([each[library] for each in found]) for library in LIBRARIES[:2]}, len(found)
 
 
@@ -118,7 +122,7 @@ def costs_beside_speed(rounds):
         ours, theirs = (timing.in_a_new_process(training_peak, name, library) for library in LIBRARIES[:2])
         ours_shown, theirs_shown = (f"{peak >> 20} MiB ({grown >> 20} in the steps)" for peak, grown in (ours, theirs))
         print(f"peak memory of {name}: {ours_shown}, PyTorch {theirs_shown}")
-        holds &= ours[0] <= theirs[0]
+        holds &= ours[0] <= theirs[0] and ours[1] <= theirs[1]
     return holds
 
 
