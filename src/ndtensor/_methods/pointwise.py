@@ -165,7 +165,7 @@ def isclose(x: Tensor, /, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8,
 
 def allclose(x: Tensor, /, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
     """Whether ``isclose`` holds everywhere."""
-    return bool(isclose(x, other, rtol, atol, equal_nan).all())
+    return pointwise.allclose(x, other, rtol, atol, equal_nan)
 
 
 def softmax(x: Tensor, /, dim: int, dtype: dtypes.DTypeLike | None = None) -> Tensor:
