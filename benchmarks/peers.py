@@ -8,6 +8,7 @@ import os
 
 os.environ["SCIPY_ARRAY_API"] = "1"
 
+import compileall
 import functools
 import runpy
 import subprocess
@@ -20,6 +21,8 @@ from typing import NamedTuple
 import programs
 import timing
 from programs import on_arrays
+
+import ndtensor
 
 LIBRARIES = ("ndtensor", "torch", "numpy", "jax", "autograd", "mygrad")
 CALLS = Path(__file__).parents[1] / "conformance" / "library_calls.py"
@@ -111,6 +114,7 @@ def training_peak(name, library):
 
 def costs_beside_speed(rounds):
     """Whether the import and the training rows are within their targets."""
+    compileall.compile_dir(Path(ndtensor.__file__).parent, quiet=1)  # as pip has done for PyTorch
     starts = {
         code: functools.partial(subprocess.run, [sys.executable, "-c", code], check=True)
         for code in ("pass", "import ndtensor", "import torch")

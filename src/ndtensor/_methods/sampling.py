@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-import secrets
+import os
 import struct
 from typing import Any, Self
 
@@ -45,7 +45,7 @@ class Generator:
 
     def seed(self) -> int:
         """Start again from a seed that the operating system picks, and return it."""
-        return self.manual_seed(secrets.randbits(64))._seed
+        return self.manual_seed(int.from_bytes(os.urandom(8)))._seed
 
     def initial_seed(self) -> int:
         """The last seed."""
