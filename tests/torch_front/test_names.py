@@ -1,5 +1,6 @@
 """A public name of ``ndtensor.torch`` exists only where PyTorch has it, and takes PyTorch's arguments."""
 
+import enum
 import importlib
 import inspect
 import pickle
@@ -78,6 +79,9 @@ def test_names_and_signatures_are_pytorchs(path):
             continue
         if not hasattr(theirs, name):
             found.append(f"{home}.{name}")
+        elif isinstance(thing, enum.EnumType):  # PyTorch keeps the members only in the module
+            strays = [key for key in thing.__members__ if not isinstance(getattr(theirs, key), getattr(theirs, name))]
+            found += [f"{home}.{name}.{key}" for key in strays]
         elif is_of_the_front(thing) and thing.__module__ == path:
             other = getattr(theirs, name)
             found += [f"{home}.{name}({each})" for each in misfits(thing, other)]
