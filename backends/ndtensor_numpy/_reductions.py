@@ -64,7 +64,7 @@ def _along(ufunc: np.ufunc, x: Array, axis: int, dtype: np.dtype[Any]) -> Array:
         return asarray(ufunc.reduce(x, axis, dtype))
     out = _buffers.empty(kept, dtype)
     keys = tiles(kept, x.shape[axis]) if x.nbytes >= SHARED_BYTES or not _is_quick(ufunc, x.dtype) else [(...,)]
-    if ufunc is np.add and dtype.char in "fd" and axis == x.ndim - 1 and x.flags.c_contiguous:
+    if ufunc is np.add and dtype.char in "fd" and _are_rows(x, (axis,)):
         _pool.run(lambda key: _add_rows(x[key], out[key]), keys)
     else:
         first = x.transpose(axis, *range(axis), *range(axis + 1, x.ndim))
@@ -111,7 +111,7 @@ def _are_rows(x: Array, axes: tuple[int, ...]) -> bool:
     return axes == (x.ndim - 1,) and x.flags.c_contiguous
 
 
-def _reduced_shape(shape: tuple[int, ...], axes: tuple[int, ...], keepdims: bool) -> list[int]:
+def reduced_shape(shape: tuple[int, ...], axes: tuple[int, ...], keepdims: bool) -> list[int]:
     return [1 if at in axes else length for at, length in enumerate(shape) if keepdims or at not in axes]
 
 
@@ -138,23 +138,23 @@ def kernel(name: str, operand: np.dtype[Any]) -> Kernel:
     natural = asarray(reduce(np.ones(1, operand))).dtype
     drifts = name == "sum" and operand.kind in "fc"
     shared = math.inf if operand.kind == "b" and name != "sum" else 2 * LARGE  # NumPy stops at the deciding boolean
-    if name != "sum" and _is_quick(ufunc, operand):
+    shortcut, is_quick = _for_short_vectors(name, operand), _is_quick(ufunc, operand)
+    if name != "sum" and is_quick:
         shared = SHARED_BYTES // operand.itemsize
-    quick, turns = _for_short_vectors(name, operand), _is_quick(ufunc, operand)
 
     def reduction(x: Array, axis: tuple[int, ...], keepdims: bool) -> Array:
         size = x.size
         if size <= _RUN:
-            if quick is not None and size and x.ndim == 1 and axis and not keepdims:
-                return quick(x)
-        elif turns and 1 < x.shape[-1] <= min(_SHORT_ROW, size // _MANY_ROWS) and _are_rows(x, axis):
-            return _short_rows(ufunc, x).reshape(_reduced_shape(x.shape, axis, keepdims))
+            if shortcut is not None and size and x.ndim == 1 and axis and not keepdims:
+                return shortcut(x)
+        elif is_quick and 1 < x.shape[-1] <= min(_SHORT_ROW, size // _MANY_ROWS) and _are_rows(x, axis):
+            return _short_rows(ufunc, x).reshape(reduced_shape(x.shape, axis, keepdims))
         elif drifts or size >= shared:
             pairwise = x.ndim == 1 or (x.flags.c_contiguous and axis[:1] == (x.ndim - len(axis),))
             if size >= shared or not pairwise:
                 terms = math.prod(map(x.shape.__getitem__, axis))
                 if terms > (1 if size >= shared else _RUN):
-                    return _in_blocks(ufunc, x, axis, natural).reshape(_reduced_shape(x.shape, axis, keepdims))
+                    return _in_blocks(ufunc, x, axis, natural).reshape(reduced_shape(x.shape, axis, keepdims))
         result = reduce(x, axis, None, None, keepdims)
         return result if type(result) is ndarray else asarray(result)
 

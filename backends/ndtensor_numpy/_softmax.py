@@ -26,7 +26,7 @@ def exponentials(x: Array, axis: tuple[int, ...]) -> tuple[Array, Array, Array]:
 
     if x.size < _tiles.LARGE // 2 or not axis or axis[0] == 0:
         return powers, *of_part(x, powers)
-    peaks, totals = (np.empty([1 if at in axis else n for at, n in enumerate(x.shape)], x.dtype) for _ in range(2))
+    peaks, totals = (np.empty(_reductions.reduced_shape(x.shape, axis, True), x.dtype) for _ in range(2))
 
     def fill(key: Key) -> None:
         peaks[key], totals[key] = of_part(x[key], powers[key])
