@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ndtensor.backend import Kernel
+from ndtensor.backend import Kernel, _rescaling
 from ndtensor_cupy._arrays import Native, dense
 from ndtensor_cupy._library import cupy
 
@@ -27,6 +27,24 @@ def _sum(x: Native, axis: tuple[int, ...], keepdims: bool) -> Native:
     if x.dtype.char in "fF" and terms > _RUN and not (x.flags.c_contiguous and axis[0] == x.ndim - len(axis)):
         return cupy.sum(x, axis=axis, dtype=np.promote_types(x.dtype, np.float64), keepdims=keepdims).astype(x.dtype)
     return _reduce("sum", x, axis, keepdims)
+
+
+def _prod(x: Native, axis: tuple[int, ...], keepdims: bool) -> Native:
+    """No flag says whether a partial product left the range. So it has double precision, or its exponent apart."""
+    if x.dtype.kind not in "fc" or not axis:
+        return _reduce("prod", x, axis, keepdims)
+    if x.dtype.char in "fF":
+        return cupy.prod(x, axis=axis, dtype=np.promote_types(x.dtype, np.float64), keepdims=keepdims).astype(x.dtype)
+    out = _rescaling.times_power_of_two(cupy, *_rescaling.scaled_prod(cupy, x, axis))
+    return out.reshape([1 if at in axis else length for at, length in enumerate(x.shape)]) if keepdims else out
+
+
+def _cumulative_prod(x: Native, axis: int) -> Native:
+    if x.dtype.kind not in "fc":
+        return cupy.cumprod(x, axis=axis)
+    if x.dtype.char in "fF":
+        return cupy.cumprod(x, axis=axis, dtype=np.promote_types(x.dtype, np.float64)).astype(x.dtype)
+    return _rescaling.times_power_of_two(cupy, *_rescaling.scaled_cumprod(cupy, x, axis))
 
 
 def _position(name: str, x: Native, axis: int | None, keepdims: bool) -> Native:
@@ -77,11 +95,12 @@ def _where(condition: Native, x1: Native, x2: Native) -> Native:
 
 
 KERNELS: dict[str, Kernel] = {
-    **{name: functools.partial(_reduce, name) for name in ("all", "any", "max", "min", "prod")},
+    **{name: functools.partial(_reduce, name) for name in ("all", "any", "max", "min")},
+    "prod": _prod,
     "sum": _sum,
     **{name: functools.partial(_position, name) for name in ("argmax", "argmin")},
     "cumulative_sum": _cumulative_sum,
-    "cumulative_prod": lambda x, axis: cupy.cumprod(x, axis=axis),
+    "cumulative_prod": _cumulative_prod,
     "sort": _sort,
     "argsort": _argsort,
     "searchsorted": _searchsorted,

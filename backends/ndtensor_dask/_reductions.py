@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ndtensor.backend import Kernel, _rescaling
 from ndtensor_dask import _chunks, _lanes
-from ndtensor_dask._blockwise import blockwise, cast, combining, fold
+from ndtensor_dask._blockwise import blockwise, cast, combining, elementwise, fold
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid, build
 from ndtensor_dask._layout import regrid, reshape, solid
@@ -32,7 +33,7 @@ def _tried(name: str, x: Grid, **options: Any) -> DType:
     return dtype
 
 
-def _finished(found: Grid, x: Grid, axes: Ints, keepdims: bool) -> Grid:
+def finished(found: Grid, x: Grid, axes: Ints, keepdims: bool) -> Grid:
     return reshape(found, tuple([1 if at in axes else n for at, n in enumerate(x.shape)])) if keepdims else found
 
 
@@ -40,7 +41,46 @@ def _reduce(name: str, x: Grid, axis: Ints, keepdims: bool) -> Grid:
     dtype, x = _tried(name, x, axis=axis, keepdims=keepdims), cast(x, working(x.dtype))
     op, labels = Op(name, cpu(name, x.dtype, axis=axis, keepdims=False)), range(x.ndim)
     partial = blockwise(op, working(dtype), labels, (x, labels), collapsed=axis)
-    return _finished(cast(fold(partial, axis, combining(_COMBINE[name])), dtype), x, axis, keepdims)
+    return finished(cast(fold(partial, axis, combining(_COMBINE[name])), dtype), x, axis, keepdims)
+
+
+def folded(x: Grid, axes: Ints, each: Op, join: Kernel, *others: Grid) -> Grid:
+    """A reduction whose partial results are tuples. ``join`` gets each of their members stacked on a first axis."""
+    labels = range(x.ndim)
+    partial = blockwise(each, working(x.dtype), labels, *[(grid, labels) for grid in (x, *others)], collapsed=axes)
+    return fold(partial, axes, Op(each.name, functools.partial(_stacked, join), wide=True))
+
+
+def _stacked(join: Kernel, *parts: tuple[Block, ...]) -> tuple[Block, ...]:
+    return tuple(map(np.asarray, join(*map(np.stack, zip(*parts)))))
+
+
+def _split_prod(axis: Ints, block: Block) -> tuple[Block, Block]:
+    """The product of a block as mantissas and exponents, since it may be out of range where the whole is not."""
+    with np.errstate(over="raise", under="raise"):
+        try:
+            found = run_kernel("prod", block.dtype, block, axis=axis, keepdims=False)
+            return found, np.zeros(found.shape)
+        except FloatingPointError:
+            pass
+    mantissas, exponents = _rescaling.scaled_prod(np, block, axis)
+    return mantissas, exponents.astype(np.float64)
+
+
+def _join_prods(mantissas: Block, exponents: Block) -> tuple[Block, Block]:
+    found, shortfall = _rescaling.scaled_prod(np, mantissas, (0,))
+    return found, exponents.sum(0) + shortfall
+
+
+def _whole_prod(dtype: DType, part: tuple[Block, Block]) -> Block:
+    return np.asarray(_rescaling.times_power_of_two(np, *part)).astype(dtype)
+
+
+def _prod(x: Grid, axis: Ints, keepdims: bool) -> Grid:
+    if x.dtype.kind in "biu" or 0 in x.shape:
+        return _reduce("prod", x, axis, keepdims)
+    parts = folded(cast(x, working(x.dtype)), axis, Op("prod", functools.partial(_split_prod, axis)), _join_prods)
+    return finished(elementwise(Op("prod", functools.partial(_whole_prod, x.dtype)), x.dtype, parts), x, axis, keepdims)
 
 
 def _best_in_block(name: str, axis: int | None, shape: Ints, corner: Ints, block: Block) -> _Best:
@@ -72,7 +112,7 @@ def _position(name: str, x: Grid, axis: int | None, keepdims: bool) -> Grid:
         lambda index, _: op(tuple([edges[at] for edges, at in zip(bounds, index)]), x.nodes[index]),
     )
     best = fold(partial, axes, Op(name, functools.partial(_best_of, name), wide=True))
-    return _finished(_lanes.part(best, 1, dtype), x, axes, keepdims)
+    return finished(_lanes.part(best, 1, dtype), x, axes, keepdims)
 
 
 def _block_total(axis: int, dtype: DType, block: Block) -> Block:
@@ -110,4 +150,5 @@ KERNELS: dict[str, Any] = {
     **{name: functools.partial(_reduce, name) for name in _COMBINE},
     **{name: functools.partial(_position, name) for name in ("argmax", "argmin")},
     "cumulative_sum": cumulative_sum,
+    "prod": _prod,
 }

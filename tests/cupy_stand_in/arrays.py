@@ -106,6 +106,7 @@ class ndarray:
     __eq__, __ne__, __lt__, __gt__, __ge__ = map(_operator, ["equal", "not_equal", "less", "greater", "greater_equal"])
     __and__, __or__, __invert__, __abs__ = map(_operator, ["bitwise_and", "bitwise_or", "invert", "abs"])
     __rmul__ = _operator("multiply", swap=True)
+    __neg__, __rpow__ = _operator("negative"), _operator("power", swap=True)
 
     def __array__(self, *args, **options):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`")

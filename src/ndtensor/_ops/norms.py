@@ -5,38 +5,75 @@ from __future__ import annotations
 import math
 from typing import Literal
 
+import numpy as np
+
 from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import as_tensor
+from ndtensor._core.grad_mode import enabled
+from ndtensor._core.op import Op, Rule
 from ndtensor._core.operands import FLOATING, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops import statistical
-from ndtensor._ops.arithmetic import root, sign
+from ndtensor._ops.arithmetic import over, sign
+from ndtensor._ops.composite import Composite
 from ndtensor._ops.decompositions import svdvals
 from ndtensor._ops.matrices import matrices, per_matrix
+from ndtensor._ops.reducing import inverse_root, namespace, restored, results_of, summed
 from ndtensor._ops.searching import where
-from ndtensor._ops.statistical import reduced_axes, squared_modulus, summed, widened
+from ndtensor._ops.statistical import reduced_axes, squared_modulus, widened
+from ndtensor._ops.views import squeeze
+from ndtensor.backend import _rescaling
 
 _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
 
+_SCALED_NORM = Op("scaled_norm")
+
+
+def _forward(x: Tensor, axis: tuple[int, ...], keepdims: bool, ord: float, residuals: list[Tensor]) -> Tensor:
+    if hasattr(x._kind.backend, _SCALED_NORM.name):
+        out, *residuals[:] = results_of(_SCALED_NORM, (x,), {"axis": axis, "keepdims": keepdims, "ord": ord})
+        return out
+    residuals[:] = scale, total = _rescaling.power_sum(namespace(x), x, axis, ord)
+    out = _rescaling.norm_from(namespace(x), scale, total, ord)
+    return out if keepdims else squeeze(out, axis)
+
+
 def _power(sizes: Tensor, exponent: float) -> Tensor:
-    """A power whose slope at zero is zero."""
+    """A power that is zero at zero, with all its slopes."""
     zero = sizes == 0
-    return where(zero, 0.0 if exponent > 0 else math.inf, where(zero, 1.0, sizes) ** exponent)
+    return where(zero, 0.0, where(zero, 1.0, sizes) ** exponent)
+
+
+def _rule(g: Tensor, x: Tensor, axis: tuple[int, ...], keepdims: bool, ord: float, residuals: list[Tensor]) -> Tensor:
+    """The slopes come from the scaled sum, since a high power would magnify the rounding of the norm itself."""
+    (scale, total), g = residuals, restored(g, axis, keepdims)
+    if ord == 2:
+        scaled = x / scale
+        return scaled * (g * inverse_root(summed(squared_modulus(scaled), axis, True) if enabled.get() else total))
+    sizes = x.abs() / scale
+    if enabled.get():
+        total = where(total.isinf(), total, summed(_power(sizes, ord), axis, True))
+    if ord < 0 and not _rescaling.is_scaled(ord):  # the two powers below might leave the range, in opposite ways
+        return sign(x) * _power(over(_power(total, 1 / ord), sizes), 1 - ord) * g
+    slopes = _power(sizes, ord - 1) * (g * _power(total, 1 / ord - 1))
+    return sign(x) * (slopes if ord > 0 else where(total.isinf(), 0.0, slopes))  # a zero among them makes the norm 0
+
+
+_NORM = Composite("vector_norm", _forward, Rule(_rule, reach=restored))
 
 
 def _norm(x: Tensor, axes: tuple[int, ...], keepdims: bool, ord: float) -> Tensor:
-    if ord == 2:
-        return root(summed(squared_modulus(x), axes, keepdims))
+    if ord not in (0, 1, math.inf, -math.inf) and x._data.size:
+        return _NORM(x, axis=axes, keepdims=keepdims, ord=ord, residuals=[])
     sizes = x.abs()
     if ord == math.inf:
         return statistical.largest(sizes, axes, keepdims)
     if ord == -math.inf:
         return statistical.min(sizes, axis=axes, keepdims=keepdims)
-    if ord in (0, 1):
-        return (sizes if ord else sign(where(sizes.isnan(), 1.0, sizes))).sum(axis=axes, keepdims=keepdims)
-    return _power(_power(sizes, ord).sum(axis=axes, keepdims=keepdims), 1 / ord)
+    total = (sizes if ord else sign(where(sizes.isnan(), 1.0, sizes))).sum(axis=axes, keepdims=keepdims)
+    return total if ord >= 0 else total + math.inf  # there are no terms
 
 
 def vector_norm(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False, ord: float = 2) -> Tensor:
@@ -51,6 +88,12 @@ def vector_norm(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = Fals
     return cast(out, dtypes.real_of(x._kind.dtype))
 
 
+def _line_sums(x: Tensor, ord: float) -> Tensor:
+    """The sums of the absolute values in each column or row. One that overflows need not be the smallest."""
+    with np.errstate(over=None if ord > 0 else "ignore"):
+        return x.abs().sum(axis=-2 if abs(ord) == 1 else -1)
+
+
 def matrix_norm(x: Tensor, /, *, keepdims: bool = False, ord: float | Literal["fro", "nuc"] = "fro") -> Tensor:
     """A norm of the last two axes: ``"fro"``, ``"nuc"``, or one that a number names.
 
@@ -59,12 +102,14 @@ def matrix_norm(x: Tensor, /, *, keepdims: bool = False, ord: float | Literal["f
     """
     x = matrices("matrix_norm", x)
     checks.choice("matrix_norm", "ord", ord, _MATRIX_ORDERS)
+    wide = widened(x)
     if ord == "fro":
         last = x.ndim - 1
-        out = cast(_norm(widened(x), (last - 1, last), False, 2), dtypes.real_of(x._kind.dtype))
+        out = _norm(wide, (last - 1, last), False, 2)
     elif ord == "nuc":
-        out = svdvals(x).sum(axis=-1)
+        out = svdvals(wide).sum(axis=-1)
     else:
-        sizes = svdvals(x) if abs(ord) == 2 else x.abs().sum(axis=-2 if abs(ord) == 1 else -1)
+        sizes = svdvals(wide) if abs(ord) == 2 else _line_sums(wide, ord)
         out = statistical.largest(sizes, -1) if ord > 0 else sizes.min(axis=-1)
+    out = cast(out, dtypes.real_of(x._kind.dtype))
     return per_matrix(out) if keepdims else out

@@ -12,31 +12,20 @@ from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand, as_tensor, as_tensors, cast_real
 from ndtensor._core.deferred import open_scopes
 from ndtensor._core.dtypes import DTypeLike
-from ndtensor._core.fusing import fuse
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Op, Rule, moves
 from ndtensor._core.operands import ANY, COPY, FLOATING, ORDERED, Domain, cast
 from ndtensor._core.tensor import Tensor, new
-from ndtensor._ops.arithmetic import root, square
+from ndtensor._ops import moments
+from ndtensor._ops.arithmetic import square
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.manipulation import concat
+from ndtensor._ops.reducing import SUM, namespace, restored
+from ndtensor._ops.reducing import summed as summed
 from ndtensor._ops.regions import read
 from ndtensor._ops.searching import where
-from ndtensor._ops.views import broadcast_to, expanded, flip, moveaxis, reshape, reshaped
-
-
-def _restored(reduced: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
-    """A reduction's result, lined up with its input."""
-    if keepdims or not (shape := [*reduced.shape]):
-        return reduced
-    for at in axis:
-        shape.insert(at, 1)
-    return reshaped(reduced, tuple(shape))
-
-
-def _spread(g: Tensor, x_shape: tuple[int, ...], axis: tuple[int, ...], keepdims: bool) -> Tensor:
-    is_lined_up = keepdims or not axis or axis[-1] == len(axis) - 1  # leading axes come back by broadcasting
-    return expanded(g if is_lined_up else _restored(g, axis, keepdims), x_shape)
+from ndtensor._ops.views import broadcast_to, flip, moveaxis, reshape
+from ndtensor.backend import _rescaling
 
 
 def _shifted(x: Tensor, axis: int, by: int, fill: float) -> Tensor:
@@ -50,57 +39,65 @@ def _from_the_end(scan: Callable[..., Tensor], x: Tensor, axis: int) -> Tensor:
     return flip(scan(flip(x, axis=axis), axis=axis), axis=axis)
 
 
-def _can_divide(y: Tensor) -> bool:
+def _can_divide(y: Tensor, least: float, most: float) -> bool:
     """Whether products may be divided by a factor. Higher derivatives of a quotient would cancel."""
-    return not enabled.get() and bool(all(y.isfinite() & (y.abs() >= finfo(y).smallest_normal)))
+    return not enabled.get() and bool(all(((sizes := y.abs()) >= least) & (sizes <= most)))
 
 
 def _prod_rule(g: Tensor, x: Tensor, y: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
-    g = _restored(g, axis, keepdims)
-    if _can_divide(y):
-        return g * (_restored(y, axis, keepdims) / x)
-    front = tuple(range(len(axis)))
-    moved = moveaxis(x, axis, front)
+    g, limits = restored(g, axis, keepdims), finfo(y)
+    if not x.size or _can_divide(y, limits.smallest_normal, limits.max):
+        return g * (widened(restored(y, axis, keepdims)) / x)
+    front, xp = tuple(range(len(axis))), namespace(x)
+    moved = moveaxis(widened(x), axis, front)
     lanes = reshape(moved, (math.prod(moved.shape[: len(axis)]), *moved.shape[len(axis) :]))
-    before = cumulative_prod(_shifted(lanes, 0, 1, 1.0), axis=0)
-    after = _from_the_end(cumulative_prod, _shifted(lanes, 0, -1, 1.0), 0)
-    return g * moveaxis(reshape(before * after, moved.shape), front, axis)
+    factors, own, exponents = _rescaling.balanced(xp, lanes, _rescaling.logarithms(xp, lanes.detach()), 0)
+    before = cumulative_prod(_shifted(factors, 0, 1, 1.0), axis=0)
+    after = _from_the_end(cumulative_prod, _shifted(factors, 0, -1, 1.0), 0)
+    others = _rescaling.times_power_of_two(xp, before * after, exponents[-1] - own)
+    return g * moveaxis(reshape(others, moved.shape), front, axis)
 
 
 def _cumulative_sum_rule(g: Tensor, axis: int) -> Tensor:
     return _from_the_end(cumulative_sum, g, axis)
 
 
-def _cumulative_prod_rule(g: Tensor, x: Tensor, y: Tensor, axis: int, reached: Tensor | None) -> Tensor:
-    if _can_divide(y):
-        return _cumulative_sum_rule(g * y, axis) / x
-    if reached is not None:
-        x = where(_cumulative_sum_rule(reached, axis) != 0, x, 1.0)
-    # total[i] = g[i] + x[i + 1] * total[i + 1], solved without division by doubling the span of each term.
-    total, factor, span = g, _shifted(x, axis, -1, 1.0), 1
-    lead = (slice(None),) * axis
-    while span < x.shape[axis]:
+def discounted_sums(terms: Tensor, factor: Tensor, axis: int) -> Tensor:
+    """``total[i] = terms[i] + factor[i] * total[i + 1]``, solved without division by doubling the span of each term."""
+    total, span, lead = terms, 1, (slice(None),) * axis
+    while span < terms.shape[axis]:
         head = total[*lead, :-span] + factor[*lead, :-span] * total[*lead, span:]
         total = concat([head, total[*lead, -span:]], axis=axis)
         factor, span = factor * _shifted(factor, axis, -span, 1.0), 2 * span
-    return total * _shifted(y, axis, 1, 1.0)
+    return total
+
+
+def _cumulative_prod_rule(g: Tensor, x: Tensor, y: Tensor, axis: int, reached: Tensor | None) -> Tensor:
+    """The sums span twice the range of the products, so they are kept in double precision."""
+    wide, limits = dtypes.promote(x.dtype, dtypes.float64, "cumulative_prod"), finfo(y)
+    g, (least, most) = cast(g, wide), _rescaling.safe_range(wide)
+    if _can_divide(y, builtins.max(least, limits.smallest_normal), builtins.min(most, limits.max)):
+        return _cumulative_sum_rule(g * y, axis) / x
+    if reached is not None:
+        x = where(_cumulative_sum_rule(reached, axis) != 0, x, 1.0)
+    if x.dtype is not wide:
+        y = cumulative_prod(x := cast(x, wide), axis=axis)
+    return discounted_sums(g, _shifted(x, axis, -1, 1.0), axis) * _shifted(y, axis, 1, 1.0)
 
 
 def _extremes(x: Tensor, y: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
-    return (x == _restored(y, axis, keepdims)) | x.isnan()
+    return (x == restored(y, axis, keepdims)) | x.isnan()
 
 
 def _share_among_ties(g: Tensor, x: Tensor, y: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
     ties = summed(_extremes(x, y, axis, keepdims), axis, True)
-    return cast(widened(_restored(g, axis, keepdims)) / ties, g.dtype)
+    return cast(widened(restored(g, axis, keepdims)) / ties, g.dtype)
 
 
-_WORTH_FUSING = 1 << 21
 _LATER, _EARLIER = slice(1, None), slice(None, -1)
 _ALL_AXES = [tuple(range(ndim)) for ndim in range(65)]
-_EXTREME = Rule(_share_among_ties, reach=_restored, picks=_extremes)
-_SUM = Op("sum", moves(_spread))
-_PROD = Op("prod", Rule(_prod_rule, reach=_restored), holomorphic=True)
+_EXTREME = Rule(_share_among_ties, reach=restored, picks=_extremes)
+_PROD = Op("prod", Rule(_prod_rule, reach=restored), holomorphic=True)
 _MAX, _MIN = Op("max", _EXTREME), Op("min", _EXTREME)
 _ALL, _ANY = Op("all"), Op("any")
 _CUMULATIVE_SUM = Op("cumulative_sum", moves(_cumulative_sum_rule))
@@ -126,11 +123,6 @@ def _reduce(op: Op, x: Tensor, axis: Axes | None, keepdims: bool, domain: Domain
     return op.run((x,), {"axis": reduced_axes(op.name, x, axis), "keepdims": bool(keepdims)})
 
 
-def summed(x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
-    """``sum`` for checked, sorted axes."""
-    return _SUM.run((x,), {"axis": axes, "keepdims": keepdims})
-
-
 def _in_dtype(name: str, x: Tensor, dtype: DTypeLike, compute: Callable[[Tensor], Tensor]) -> Tensor:
     wanted = dtypes.as_dtype(dtype, name)
     return cast(compute(cast_real(name, as_tensor(x, name), wanted)), wanted)
@@ -152,8 +144,8 @@ def sum(x: Tensor, /, *, axis: Axes | None = None, dtype: DTypeLike | None = Non
     With ``keepdims`` the summed axes stay, with length 1. It means the same in the other reductions.
     """
     if dtype is None:
-        return _reduce(_SUM, x, axis, keepdims)
-    return _in_dtype("sum", x, dtype, lambda x: _reduce(_SUM, x, axis, keepdims))
+        return _reduce(SUM, x, axis, keepdims)
+    return _in_dtype("sum", x, dtype, lambda x: _reduce(SUM, x, axis, keepdims))
 
 
 def prod(x: Tensor, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Tensor:
@@ -188,18 +180,10 @@ def any(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Te
     return _reduce(_ANY, x, axis, keepdims)
 
 
-def _count(x: Tensor, axes: tuple[int, ...]) -> int:
-    shape, count = x.shape, 1
-    for axis in axes:
-        count *= shape[axis]
-    return count
-
-
 def mean(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
     """The arithmetic mean over axes, or over all."""
     x = as_tensor(x, "mean", FLOATING)
-    axes = reduced_axes("mean", x, axis)
-    return cast(summed(widened(x), axes, bool(keepdims)) / _count(x, axes), x._kind.dtype)
+    return cast(moments.mean(widened(x), reduced_axes("mean", x, axis), bool(keepdims)), x._kind.dtype)
 
 
 def squared_modulus(x: Tensor) -> Tensor:
@@ -217,19 +201,11 @@ def lost(name: str, correction: float, ddof: float | None) -> float:
     return float(correction)
 
 
-def _squared_gaps(x: Tensor, centre: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
-    return summed(squared_modulus(x - centre), axes, keepdims)
-
-
-_fused_squared_gaps = fuse(_squared_gaps)
-
-
 def _variance(name: str, x: Tensor, axis: Axes | None, correction: float, ddof: float | None, keepdims: bool) -> Tensor:
-    axes, x = reduced_axes(name, x, axis), widened(x)
-    freedom = (count := _count(x, axes)) - lost(name, correction, ddof)
-    gaps = _squared_gaps if math.prod(x.shape) < _WORTH_FUSING else _fused_squared_gaps
-    total = gaps(x, summed(x, axes, True) / count, axes, bool(keepdims))
-    return total / freedom if freedom > 0 else total * math.nan
+    x = as_tensor(x, name, FLOATING)
+    axes = reduced_axes(name, x, axis)
+    out = moments.variance(widened(x), axes, bool(keepdims), lost(name, correction, ddof), name == "std")
+    return cast(out, dtypes.real_of(x._kind.dtype))
 
 
 def var(
@@ -242,8 +218,7 @@ def var(
     ddof: float | None = None,
 ) -> Tensor:
     """The variance, with ``N - correction`` as the divisor. ``ddof`` is NumPy's name for it."""
-    x = as_tensor(x, "var", FLOATING)
-    return cast(_variance("var", x, axis, correction, ddof, keepdims), dtypes.real_of(x.dtype))
+    return _variance("var", x, axis, correction, ddof, keepdims)
 
 
 def std(
@@ -256,8 +231,7 @@ def std(
     ddof: float | None = None,
 ) -> Tensor:
     """The standard deviation, with ``N - correction`` as the divisor. ``ddof`` is NumPy's name for it."""
-    x = as_tensor(x, "std", FLOATING)
-    return cast(root(_variance("std", x, axis, correction, ddof, keepdims)), dtypes.real_of(x.dtype))
+    return _variance("std", x, axis, correction, ddof, keepdims)
 
 
 def _scan(op: Op, x: Tensor, axis: int | None, dtype: DTypeLike | None, initial: int | None) -> Tensor:

@@ -1,0 +1,169 @@
+"""Means, variances and norms. Each takes the plain formula, and rescales only the lanes that left the safe range."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy import asarray
+
+from ndtensor.backend import Array, Formula, Kernel, Output, Step, _rescaling, get_backend
+from ndtensor.backend._rescaling import Axes
+from ndtensor_numpy._reductions import kernel, reduced_shape
+
+_LONGEST_DOT = 1 << 11
+"""Up to this length, the vector sums of BLAS are as accurate as pairwise ones, and stay on one thread."""
+
+_WORTH_FUSING = 1 << 21
+_quietly = np.errstate(over="ignore", under="ignore", invalid="ignore")
+
+
+@functools.cache
+def _elementwise(name: str, dtype: np.dtype[Any]) -> Kernel:
+    return get_backend("cpu").kernel(name, dtype)
+
+
+def _count(x: Array, axis: Axes) -> int:
+    return x.size if len(axis) == x.ndim else math.prod([x.shape[at] for at in axis])
+
+
+def _redo(
+    formula: Callable[..., Sequence[Array]], flawed: Array, axis: Axes, results: Sequence[Array], *operands: Array
+) -> None:
+    """Overwrite the ``flawed`` lanes of ``results``. The formula gets those lanes as rows."""
+    ndim = flawed.ndim
+    order = [*[at for at in range(ndim) if at not in axis], *axis]
+    key = flawed.squeeze(axis)
+    rows = [x.transpose(order)[key] for x in operands]
+    for result, values in zip(results, formula(*[x.reshape(len(x), -1) for x in rows])):
+        result[flawed] = values[:, 0]
+
+
+@_quietly
+def _quiet_sum(x: Array, axis: Axes, keepdims: bool) -> Array:
+    return kernel("sum", x.dtype)(x, axis, keepdims)
+
+
+def _shrunk_mean(rows: Array) -> tuple[Array]:
+    shrink = _rescaling.headroom(count := rows.shape[1])
+    with np.errstate(under="ignore"):
+        return (np.sum(rows * shrink, axis=1, keepdims=True) / (count * shrink),)
+
+
+def mean(x: Array, axis: Axes, keepdims: bool) -> Array:
+    total = _quiet_sum(x, axis, keepdims)
+    if not total.ndim:
+        if abs((number := total[()]).item()) < math.inf:
+            return asarray(number / x.size)
+    elif np.count_nonzero(np.isfinite(total)) == total.size:
+        return _elementwise("divide", x.dtype)(total, _count(x, axis))
+    lined_up = total.reshape(reduced_shape(x.shape, axis, True))
+    with np.errstate(invalid="ignore"):
+        out = asarray(lined_up / _count(x, axis))
+    _redo(_shrunk_mean, asarray(~np.isfinite(lined_up)), axis, [out], x)
+    return out.reshape(total.shape)
+
+
+def _squares(x: Array, axis: Axes) -> Array:
+    """The sum of the squared moduli. Along rows it needs no temporary."""
+    if not (x.flags.c_contiguous and axis and axis[0] == x.ndim - len(axis)) or x.size >= _WORTH_FUSING:
+        if x.dtype.kind == "c":
+            return _squares(x.real, axis) + _squares(x.imag, axis)
+        if x.size >= _WORTH_FUSING:
+            return _fused_sums(x, None, axis)[0]
+        return kernel("sum", x.dtype)(_elementwise("square", x.dtype)(x), axis, True)
+    kept = x.shape[: axis[0]]
+    rows = x if len(axis) == 1 else x.reshape(*kept, -1)
+    if (length := rows.shape[-1]) <= _LONGEST_DOT:
+        total = np.vecdot(rows, rows)
+    else:
+        whole = length - length % _LONGEST_DOT
+        head, tail = rows[..., :whole].reshape(*kept, -1, _LONGEST_DOT), rows[..., whole:]
+        total = np.add.reduce(np.vecdot(head, head), -1) + np.vecdot(tail, tail)
+    return asarray(total.real, order="C").reshape(kept + (1,) * len(axis))
+
+
+def _fused_sums(x: Array, centre: Array | None, axis: Axes) -> Sequence[Array]:
+    """The sum of the squares of real ``x - centre``, and if there is a centre that of the differences."""
+    dtype, errors, fused = x.dtype, np.geterr(), get_backend("cpu").fused
+    if centre is None:
+        return fused(
+            Formula((Step("square", dtype, (0,), dtype, {**errors}),), (Output(1, dtype, "sum", axis, True),)), x
+        )
+    steps = Step("subtract", dtype, (0, 1), dtype, {**errors}), Step("square", dtype, (2,), dtype, {**errors})
+    return fused(Formula(steps, tuple([Output(value, dtype, "sum", axis, True) for value in (3, 2)])), x, centre)
+
+
+_quiet_squares = _quietly(_squares)
+
+
+@_quietly
+def _quiet_central_sums(x: Array, centre: Array, axis: Axes) -> Sequence[Array]:
+    if x.size >= _WORTH_FUSING and x.dtype.kind != "c":
+        return _fused_sums(x, centre, axis)
+    gaps = _elementwise("subtract", x.dtype)(x, centre)
+    return _squares(gaps, axis), kernel("sum", x.dtype)(gaps, axis, True)
+
+
+def _flawed(total: Array) -> Array | None:
+    """The lanes whose sum of squares is outside the safe range, if there are any."""
+    low, high = _rescaling.safe_range(total.dtype)
+    if total.size == 1:
+        return None if low < total.item() < high else np.ones(total.shape, bool)
+    sound = (total > low) & (total < high)
+    return None if np.count_nonzero(sound) == sound.size else ~sound
+
+
+def _shaped(out: Array, axis: Axes, keepdims: bool) -> Array:
+    return asarray(out if keepdims else out.squeeze(axis))
+
+
+@np.errstate(divide="ignore", over="ignore", under="ignore")
+def _power_sum(x: Array, axis: Axes, ord: float) -> tuple[Array, Array]:
+    """``_rescaling.power_sum`` on the threaded kernels. A power costs so much that to rescale first is cheap."""
+    sizes = _elementwise("abs", x.dtype)(x)
+    dtype, scale = sizes.dtype, np.array(1, sizes.dtype)
+    if _rescaling.is_scaled(ord):
+        scale = _rescaling.as_divisor(np, kernel("max" if ord > 0 else "min", dtype)(sizes, axis, True))
+        sizes = _elementwise("divide", dtype)(sizes, scale)
+    return scale, kernel("sum", dtype)(_elementwise("pow", dtype)(sizes, ord), axis, True)
+
+
+def scaled_norm(x: Array, axis: Axes, keepdims: bool, ord: float) -> tuple[Array, Array, Array]:
+    if ord != 2:
+        scale, total = _power_sum(x, axis, ord)
+        return _shaped(_rescaling.norm_from(np, scale, total, ord), axis, keepdims), scale, total
+    total = asarray(_quiet_squares(x, axis))
+    if (flawed := _flawed(total)) is None or not x.any():
+        return _shaped(np.sqrt(total), axis, keepdims), np.array(1, total.dtype), total
+    scale = np.ones_like(total)
+    _redo(lambda rows: _rescaling.power_sum(np, rows, (1,), 2), flawed, axis, [scale, total], x)
+    return _shaped(_rescaling.norm_from(np, scale, total, 2), axis, keepdims), scale, total
+
+
+def central_sums(x: Array, centre: Array, axis: Axes) -> tuple[Array, Array, Array]:
+    total, drift = map(asarray, _quiet_central_sums(x, centre, axis))
+    if (flawed := _flawed(total)) is None:
+        return np.array(1, total.dtype), total, drift
+    scale = np.ones_like(total)
+    _redo(
+        lambda rows, means: _rescaling.central_sums(np, rows, means, (1,)),
+        flawed,
+        axis,
+        [scale, total, drift],
+        x,
+        centre,
+    )
+    return scale, total, drift
+
+
+def scaled_variance(
+    x: Array, centre: Array, axis: Axes, keepdims: bool, freedom: float, root: bool
+) -> tuple[Array, ...]:
+    scale, total, drift = central_sums(x, centre, axis)
+    total, offset = _rescaling.about_mean(np, total, drift, _count(x, axis))
+    out = _rescaling.spread_from(np, scale, total, freedom, root)
+    return _shaped(out, axis, keepdims), scale, asarray(total), asarray(offset)

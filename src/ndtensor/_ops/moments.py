@@ -1,0 +1,119 @@
+"""The mean and the variance of a tensor of 32 bits or more, without overflow or underflow on the way."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ndtensor._core.fusing import fuse
+from ndtensor._core.grad_mode import enabled
+from ndtensor._core.op import Op, Rule
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.composite import Composite
+from ndtensor._ops.reducing import (
+    count_of,
+    inverse_root,
+    namespace,
+    restored,
+    results_of,
+    spread,
+    summed,
+    unless_out_of_range,
+)
+from ndtensor._ops.views import squeeze
+from ndtensor.backend import _rescaling
+
+_Axes = tuple[int, ...]
+_WORTH_FUSING = 1 << 21
+
+
+def _divided_sum(x: Tensor, axis: _Axes, keepdims: bool, shape: tuple[int, ...], count: Tensor | int) -> Tensor:
+    shrink = _rescaling.headroom(count_of(shape, axis))
+
+    def shrunk() -> Tensor:
+        with np.errstate(under="ignore"):
+            return summed(x * shrink, axis, keepdims) / (count * shrink)
+
+    return unless_out_of_range(lambda: summed(x, axis, keepdims) / count, shrunk)
+
+
+def _mean_rule(g: Tensor, x_shape: tuple[int, ...], axis: _Axes, keepdims: bool) -> Tensor:
+    return spread(g / count_of(x_shape, axis), x_shape, axis, keepdims)
+
+
+_MEAN = Op("mean", Rule(_mean_rule, reach=restored))
+_DIVIDED_SUM = Composite(
+    "mean",
+    _divided_sum,
+    Rule(lambda g, axis, keepdims, shape, count: spread(g / count, shape, axis, keepdims), reach=restored),
+)
+
+
+def divided_sum(x: Tensor, axes: _Axes, keepdims: bool, count: Tensor | int) -> Tensor:
+    """The sum over a constant ``count``."""
+    return _DIVIDED_SUM(x, axis=axes, keepdims=keepdims, shape=x.shape, count=count)
+
+
+def mean(x: Tensor, axes: _Axes, keepdims: bool) -> Tensor:
+    if type(x) is Tensor and x._data.size and hasattr(x._kind.backend, _MEAN.name):  # a deferred one joins its sum
+        return _MEAN.run((x,), {"axis": axes, "keepdims": keepdims})
+    return divided_sum(x, axes, keepdims, count_of(x.shape, axes))
+
+
+_SCALED_VARIANCE = Op("scaled_variance")
+
+
+def _variance(
+    x: Tensor, axis: _Axes, keepdims: bool, freedom: float, root: bool, near: Tensor | None, residuals: list[Tensor]
+) -> Tensor:
+    centre = mean(x, axis, True) if near is None else near
+    if hasattr(x._kind.backend, _SCALED_VARIANCE.name):
+        options = {"axis": axis, "keepdims": keepdims, "freedom": freedom, "root": root}
+        out, scale, total, offset = results_of(_SCALED_VARIANCE, (x, centre), options)
+    else:
+        xp = namespace(x)
+        scale, total, drift = _rescaling.central_sums(xp, x, centre, axis)
+        total, offset = _rescaling.about_mean(xp, total, drift, count_of(x.shape, axis))
+        out = _rescaling.spread_from(xp, scale, total, freedom, root)
+        out = out if keepdims else squeeze(out, axis)
+    residuals[:] = centre, scale, total, offset
+    return out
+
+
+def _slopes(x: Tensor, scale: Tensor, centre: Tensor, offset: Tensor, gain: Tensor, root: bool) -> Tensor:
+    slopes = (x / scale - centre - offset) * gain
+    return slopes if root else slopes * scale
+
+
+_fused_slopes = fuse(_slopes)
+
+
+def _variance_rule(
+    g: Tensor, x: Tensor, axis: _Axes, keepdims: bool, freedom: float, root: bool, residuals: list[Tensor]
+) -> Tensor:
+    centre, scale, total, offset = residuals
+    g, centre = restored(g, axis, keepdims), centre / scale
+    if enabled.get():  # a higher derivative needs them as functions of x
+        gaps = x / scale - centre
+        offset = mean(gaps, axis, True)
+        total = summed(_rescaling.squared(gaps - offset), axis, True)
+    gain = g * (inverse_root(total * freedom) if root else 2 / freedom)
+    return (_slopes if math.prod(x.shape) < _WORTH_FUSING else _fused_slopes)(x, scale, centre, offset, gain, root)
+
+
+_VARIANCE = {
+    root: Composite(name, _variance, Rule(_variance_rule, reach=restored))
+    for root, name in ((False, "var"), (True, "std"))
+}
+
+
+def variance(
+    x: Tensor, axes: _Axes, keepdims: bool, correction: float, root: bool, near: Tensor | None = None
+) -> Tensor:
+    """The variance, or its ``root``. ``near`` is the mean, lined up with ``x``, if that is at hand."""
+    freedom = count_of(x.shape, axes) - correction
+    if not math.prod(x.shape):
+        return summed(x.real, axes, keepdims) * math.nan
+    freedom = freedom if freedom > 0 else math.nan
+    return _VARIANCE[root](x, axis=axes, keepdims=keepdims, freedom=freedom, root=root, near=near, residuals=[])

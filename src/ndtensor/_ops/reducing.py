@@ -1,0 +1,74 @@
+"""What the reductions and their rules share. The axes have been checked and sorted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ndtensor._core.op import Op, moves
+from ndtensor._core.tensor import Tensor, wrap_result
+from ndtensor._ops.arithmetic import sqrt
+from ndtensor._ops.logic import isfinite
+from ndtensor._ops.searching import where
+from ndtensor._ops.views import expanded, reshaped
+
+
+def restored(reduced: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
+    """A reduction's result, lined up with its input."""
+    if keepdims or not (shape := [*reduced.shape]):
+        return reduced
+    for at in axis:
+        shape.insert(at, 1)
+    return reshaped(reduced, tuple(shape))
+
+
+def spread(g: Tensor, x_shape: tuple[int, ...], axis: tuple[int, ...], keepdims: bool) -> Tensor:
+    is_lined_up = keepdims or not axis or axis[-1] == len(axis) - 1  # leading axes come back by broadcasting
+    return expanded(g if is_lined_up else restored(g, axis, keepdims), x_shape)
+
+
+SUM = Op("sum", moves(spread))
+
+
+def summed(x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+    return SUM.run((x,), {"axis": axes, "keepdims": keepdims})
+
+
+def count_of(shape: tuple[int, ...], axes: tuple[int, ...]) -> int:
+    count = 1
+    for axis in axes:
+        count *= shape[axis]
+    return count
+
+
+def namespace(x: Tensor) -> ModuleType:
+    """What the formulas that the backends share need in order to run on tensors."""
+    return x.__array_namespace__()
+
+
+def unless_out_of_range(
+    plain: Callable[[], Tensor], rescaled: Callable[[], Tensor], is_sound: Callable[[Tensor], Tensor] = isfinite
+) -> Tensor:
+    """The ``plain`` result, but the ``rescaled`` one where that overflowed or underflowed.
+
+    Only on the CPU does it cost nothing to ask whether any did, so elsewhere both are computed.
+    """
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        out = plain()
+        sound = is_sound(out)
+    return out if sound._kind.place.is_cpu and sound._data.all() else where(sound, out, rescaled())
+
+
+def results_of(op: Op, operands: tuple[Tensor, ...], options: dict[str, Any]) -> list[Tensor]:
+    """Run a kernel that has several results, unrecorded."""
+    kind = operands[0]._kind
+    return [wrap_result(data, kind) for data in op.compute(operands, options)]
+
+
+def inverse_root(total: Tensor) -> Tensor:
+    """``1 / sqrt(total)``, but at zero a zero with no finite slope, as the conventions for norms and spreads ask."""
+    zero, roots = total == 0, sqrt(total)
+    return where(zero, roots, 1.0 / where(zero, 1.0, roots))
