@@ -253,4 +253,4 @@ def test_a_half_precision_step_is_computed_in_float32(dtype):
     x = torch.ones(3, dtype=getattr(torch, dtype), requires_grad=True)
     x.grad, optimizer = x.new_tensor([0, 1e-3, -3]), optim.Adam([x], lr=0.25)
     optimizer.step()  # in float16, eps and the second square would be 0
-    assert x.tolist() == [1, 0.75, 1.25] and optimizer.state[x]["exp_avg"].dtype == x.dtype
+    assert x.tolist() == [1, 0.75, 1.25] and optimizer.state[x]["exp_avg"].dtype == torch.float32

@@ -8,18 +8,25 @@ from typing import Any, ClassVar
 
 from ndtensor import Tensor
 from ndtensor.torch.optim import _formulas
-from ndtensor.torch.optim._elementwise import ElementwiseOptimizer, Number, Options, apply, buffers, count_step, counter
+from ndtensor.torch.optim._elementwise import (
+    ElementwiseOptimizer,
+    Number,
+    Options,
+    Plan,
+    State,
+    buffers,
+    count_step,
+    counter,
+)
 from ndtensor.torch.optim.optimizer import ParamsT
 
 
 class _Moments(ElementwiseOptimizer):
     _buffer_names: ClassVar[tuple[str, ...]] = ("exp_avg", "exp_avg_sq")
 
-    def _begin(self, parameter: Tensor, options: Options) -> tuple[float, list[Tensor], dict[str, float]]:
-        """Count the step and apply a decoupled weight decay. Gives the count, the two moments and the betas."""
-        if options["weight_decay"] and options["decoupled_weight_decay"]:
-            parameter *= 1 - options["lr"] * options["weight_decay"]
-        state, (beta1, beta2) = self.state[parameter], options["betas"]
+    def _begin(self, parameter: Tensor, state: State, options: Options) -> tuple[float, list[Tensor], dict[str, float]]:
+        """Count the step. Gives the count, the two moments and the betas."""
+        beta1, beta2 = options["betas"]
         return count_step(state), buffers(state, parameter, *self._buffer_names[:2]), {"beta1": beta1, "beta2": beta2}
 
 
@@ -46,15 +53,15 @@ class Adam(_Moments):
     ) -> None:
         super().__init__(params, locals())
 
-    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
-        step, moments, betas = self._begin(parameter, options)
+    def _plan(self, parameter: Tensor, state: State, options: Options) -> Plan:
+        step, moments, betas = self._begin(parameter, state, options)
         formula: Any = _formulas.adam
         if options["amsgrad"]:
             formula = _formulas.amsgrad
-            moments += buffers(self.state[parameter], parameter, "max_exp_avg_sq")
+            moments += buffers(state, parameter, "max_exp_avg_sq")
         root = math.sqrt(1 - betas["beta2"] ** step)
         lr = options["lr"] * root / (1 - betas["beta1"] ** step)
-        apply(formula, parameter, gradient, *moments, lr=lr, eps=options["eps"] * root, **betas)
+        return formula, moments, {"lr": lr, "eps": options["eps"] * root, **betas}
 
 
 class AdamW(Adam):
@@ -102,10 +109,10 @@ class Adamax(_Moments):
     ) -> None:
         super().__init__(params, locals())
 
-    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
-        step, moments, betas = self._begin(parameter, options)
+    def _plan(self, parameter: Tensor, state: State, options: Options) -> Plan:
+        step, moments, betas = self._begin(parameter, state, options)
         lr = options["lr"] / (1 - betas["beta1"] ** step)
-        apply(_formulas.adamax, parameter, gradient, *moments, lr=lr, eps=options["eps"], **betas)
+        return _formulas.adamax, moments, {"lr": lr, "eps": options["eps"], **betas}
 
 
 class NAdam(_Moments):
@@ -128,14 +135,13 @@ class NAdam(_Moments):
     ) -> None:
         super().__init__(params, locals())
 
-    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
-        (step, moments, betas), state = self._begin(parameter, options), self.state[parameter]
+    def _plan(self, parameter: Tensor, state: State, options: Options) -> Plan:
+        step, moments, betas = self._begin(parameter, state, options)
         now, later = (betas["beta1"] * (1 - 0.96 ** (t * options["momentum_decay"]) / 2) for t in (step, step + 1))
         state["mu_product"] = (state["mu_product"] if "mu_product" in state else counter(1.0)) * now
         product, root = state["mu_product"].item(), math.sqrt(1 - betas["beta2"] ** step)
         mix = [(1 - now) / (1 - product), later / (1 - product * later)]
-        lr, eps = options["lr"] * root, options["eps"] * root
-        apply(_formulas.nadam, parameter, gradient, *moments, lr=lr, eps=eps, mix=mix, **betas)
+        return _formulas.nadam, moments, {"lr": options["lr"] * root, "eps": options["eps"] * root, "mix": mix, **betas}
 
 
 class RAdam(_Moments):
@@ -157,13 +163,12 @@ class RAdam(_Moments):
     ) -> None:
         super().__init__(params, locals())
 
-    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
-        step, moments, betas = self._begin(parameter, options)
+    def _plan(self, parameter: Tensor, state: State, options: Options) -> Plan:
+        step, moments, betas = self._begin(parameter, state, options)
         lr, faded = options["lr"] / (1 - betas["beta1"] ** step), betas["beta2"] ** step
         limit = 2 / (1 - betas["beta2"]) - 1
         span = limit - 2 * step * faded / (1 - faded)  # of the plain average that the running one is worth
         if span <= 5:
-            apply(_formulas.unscaled_adam, parameter, gradient, *moments, lr=lr, **betas)
-            return
+            return _formulas.unscaled_adam, moments, {"lr": lr, **betas}
         lr *= math.sqrt((1 - faded) * (span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span))
-        apply(_formulas.adam, parameter, gradient, *moments, lr=lr, eps=options["eps"], **betas)
+        return _formulas.adam, moments, {"lr": lr, "eps": options["eps"], **betas}

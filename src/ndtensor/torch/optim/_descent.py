@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from ndtensor import Tensor, full_like
 from ndtensor.torch.optim import _formulas
-from ndtensor.torch.optim._elementwise import ElementwiseOptimizer, Number, Options, apply, buffers, count_step, counter
+from ndtensor.torch.optim._elementwise import (
+    ElementwiseOptimizer,
+    Number,
+    Options,
+    Plan,
+    State,
+    buffers,
+    count_step,
+    counter,
+    working_dtype,
+)
 from ndtensor.torch.optim._optimizer import ParamsT
 
 
@@ -31,16 +41,13 @@ class SGD(ElementwiseOptimizer):
             raise ValueError("SGD: Nesterov momentum needs a momentum above 0 and no dampening")
         super().__init__(params, locals())
 
-    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
+    def _plan(self, parameter: Tensor, state: State, options: Options) -> Plan:
         if not options["momentum"]:
-            apply(_formulas.descend, parameter, gradient, lr=options["lr"])
-            return
-        state, gain = self.state[parameter], 1 - options["dampening"]
-        if state.get("momentum_buffer") is None:  # the first gradient is taken whole
-            state["momentum_buffer"], gain = full_like(parameter, 0), 1
+            return _formulas.descend, [], {"lr": options["lr"]}
+        gain = 1 if state.get("momentum_buffer") is None else 1 - options["dampening"]  # the first gradient is whole
         formula = _formulas.nesterov if options["nesterov"] else _formulas.heavy_ball
-        velocity = state["momentum_buffer"]
-        apply(formula, parameter, gradient, velocity, lr=options["lr"], momentum=options["momentum"], gain=gain)
+        numbers = {"lr": options["lr"], "momentum": options["momentum"], "gain": gain}
+        return formula, buffers(state, parameter, "momentum_buffer"), numbers
 
 
 class RMSprop(ElementwiseOptimizer):
@@ -64,12 +71,11 @@ class RMSprop(ElementwiseOptimizer):
     ) -> None:
         super().__init__(params, locals())
 
-    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
-        state = self.state[parameter]
+    def _plan(self, parameter: Tensor, state: State, options: Options) -> Plan:
         count_step(state)
         names = [name for name, used in zip(self._buffer_names, (1, options["centered"], options["momentum"])) if used]
         numbers = {key: options[key] for key in ("lr", "alpha", "eps", "momentum", "centered")}
-        apply(_formulas.rmsprop, parameter, gradient, *buffers(state, parameter, *names), **numbers)
+        return _formulas.rmsprop, buffers(state, parameter, *names), numbers
 
 
 class Adagrad(ElementwiseOptimizer):
@@ -94,18 +100,17 @@ class Adagrad(ElementwiseOptimizer):
         super().__init__(params, locals())
         for group in self.param_groups:  # PyTorch expects this state before the first step
             for parameter in group["params"]:
-                self._start(parameter, group["initial_accumulator_value"])
+                self.state[parameter] = self._start(parameter, group["initial_accumulator_value"])
 
-    def _start(self, parameter: Tensor, value: float) -> None:
-        total = full_like(parameter, complex(value, value) if parameter.is_complex() else value)
-        self.state[parameter] = {"step": counter(0.0), "sum": total}
+    def _start(self, parameter: Tensor, value: float) -> State:
+        start = complex(value, value) if parameter.is_complex() else value
+        return {"step": counter(0.0), "sum": full_like(parameter, start, dtype=working_dtype(parameter))}
 
-    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
-        if not self.state[parameter]:
-            self._start(parameter, options["initial_accumulator_value"])
-        state = self.state[parameter]
+    def _plan(self, parameter: Tensor, state: State, options: Options) -> Plan:
+        if not state:
+            state.update(self._start(parameter, options["initial_accumulator_value"]))
         lr = options["lr"] / (1 + (count_step(state) - 1) * options["lr_decay"])
-        apply(_formulas.adagrad, parameter, gradient, state["sum"], lr=lr, eps=options["eps"])
+        return _formulas.adagrad, [state["sum"]], {"lr": lr, "eps": options["eps"]}
 
 
 class Adadelta(ElementwiseOptimizer):
@@ -128,8 +133,7 @@ class Adadelta(ElementwiseOptimizer):
     ) -> None:
         super().__init__(params, locals())
 
-    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
-        state = self.state[parameter]
+    def _plan(self, parameter: Tensor, state: State, options: Options) -> Plan:
         count_step(state)
         averages = buffers(state, parameter, *self._buffer_names)
-        apply(_formulas.adadelta, parameter, gradient, *averages, **{key: options[key] for key in ("lr", "rho", "eps")})
+        return _formulas.adadelta, averages, {key: options[key] for key in ("lr", "rho", "eps")}

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import warnings
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeAlias
 
@@ -10,13 +12,21 @@ import numpy as np
 
 import ndtensor as xp
 from ndtensor import Tensor
+from ndtensor._core import checks
+from ndtensor._core.dtypes import DType
 from ndtensor._core.fusing import update_fused
 from ndtensor._core.interrupts import uninterrupted
+from ndtensor._core.storage import before_write
+from ndtensor._ops.regions import check_writable
+from ndtensor.torch.optim import _formulas
 from ndtensor.torch.optim.optimizer import Optimizer, ParamsT
 
 Options: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Any]
 Number: TypeAlias = float | Tensor
+Plan: TypeAlias = tuple[Callable[..., None], list[Tensor], dict[str, Any]]
+"""A formula, the buffers that it updates, and its numbers."""
+_Step: TypeAlias = tuple[Tensor, Tensor, list[Tensor], dict[str, Any], State]
 
 _NOT_NEGATIVE = ("lr", "eps", "weight_decay", "momentum", "alpha", "lr_decay", "momentum_decay")
 _UPPER_BOUNDS = dict.fromkeys((*_NOT_NEGATIVE, "initial_accumulator_value"), math.inf) | {"rho": 1.0}
@@ -29,45 +39,57 @@ _OPTIONS = {*_UPPER_BOUNDS, *_LATER_OPTIONS, "betas", "dampening"}
 
 
 def _plain(value: Any) -> Any:
-    """Python's numbers are weak in promotion, so they leave the state in its parameter's dtype."""
+    """Python's numbers are weak in promotion, so they leave the state in its dtype."""
     if isinstance(value, tuple | list):
         return [_plain(each) for each in value]
     return value.item() if isinstance(value, Tensor | np.generic) else value
 
 
 def counter(value: float) -> Tensor:
-    return xp.asarray(value, dtype=xp.float32, device="cpu")
+    return xp.asarray(float(value), dtype=xp.float32, device="cpu")
 
 
 def count_step(state: State) -> float:
     """Add one to a parameter's count of steps, and give the count."""
-    if "step" not in state:
-        state["step"] = counter(0.0)
-    state["step"] += 1
-    count: float = state["step"].item()
+    old = state.get("step")
+    count: float = 1.0 if old is None else old.item() + 1
+    dtype = xp.float64 if count >= 2**24 else xp.float32 if old is None else old.dtype  # float32 would stop counting
+    state["step"] = xp.asarray(count, dtype=dtype, device="cpu")
     return count
 
 
-def buffers(state: State, like: Tensor, *names: str) -> list[Tensor]:
+def working_dtype(x: Tensor) -> DType:
+    """The dtype of a parameter's state and of the arithmetic of its step."""
+    return xp.float32 if x._data.dtype.itemsize == 2 else x._kind.dtype
+
+
+def buffers(state: State, parameter: Tensor, *names: str) -> list[Tensor]:
     """State of the parameter's shape, which starts as zeros."""
     for name in names:
-        if name not in state:
-            state[name] = xp.zeros_like(like)
+        if state.get(name) is None:
+            state[name] = xp.zeros_like(parameter, dtype=working_dtype(parameter))
     return [state[name] for name in names]
 
 
-def apply(formula: Callable[..., None], *tensors: Tensor, **numbers: Any) -> None:
-    """Run an update formula. The parts of a complex number count as two parameters; half types use float32."""
-    if tensors[0].is_complex():
-        formula(*[x.real for x in tensors], **numbers)
-        formula(*[x.imag for x in tensors], **numbers)
-    elif tensors[0].itemsize == 2:
-        wide = [x.float() for x in tensors]
-        formula(*wide, **numbers)
-        for at in (0, *range(2, len(tensors))):  # all but the gradient
-            tensors[at].copy_(wide[at])
+def _apply(parameter: Tensor, gradient: Tensor, held: list[Tensor], numbers: dict[str, Any]) -> None:
+    """Run an update formula. The parts of a complex number count as two parameters; a half type is rounded once."""
+    if parameter._kind.is_complex:
+        _formulas.step(*[x.real for x in (parameter, gradient, *held)], **numbers)
+        _formulas.step(*[x.imag for x in (parameter, gradient, *held)], **numbers)
+    elif parameter._data.dtype.itemsize == 2:
+        wide = parameter.float()
+        update_fused(_formulas.step, wide, gradient.float(), *held, **numbers)
+        parameter.copy_(wide)
     else:
-        update_fused(formula, *tensors, **numbers)
+        update_fused(_formulas.step, parameter, gradient, *held, **numbers)
+
+
+def _apply_lazily(parameter: Tensor, gradient: Tensor, held: list[Tensor], numbers: dict[str, Any]) -> None:
+    """Compute the results, whose graphs would otherwise grow with every step, and write only if all succeed."""
+    copies = [x.clone() for x in (parameter, *held)]
+    _apply(copies[0], gradient, copies[1:], numbers)
+    for x, result in zip((parameter, *held), [each.persist() for each in copies]):
+        x.copy_(result)
 
 
 class ElementwiseOptimizer(Optimizer):
@@ -83,8 +105,22 @@ class ElementwiseOptimizer(Optimizer):
         self._check_group(defaults)
         super().__init__(params, defaults)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """PyTorch opens these pickles too, and steps only with state of its parameter's dtype, so that goes along."""
+        halves = [x for x in self.state if isinstance(x, Tensor) and working_dtype(x) is not x.dtype]
+        if not halves:
+            return super().__getstate__()
+        rounded = defaultdict(dict, self.state)
+        with np.errstate(all="ignore"):
+            for parameter in halves:
+                own = rounded[parameter]
+                held = [key for key in self._buffer_names if own.get(key) is not None]
+                rounded[parameter] = own | {key: own[key].to(parameter.dtype) for key in held}
+        return super().__getstate__() | {"state": rounded, "_exact_state": self.state}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        self.state = vars(self).pop("_exact_state", self.state)
         for group in self.param_groups if "defaults" in state else ():  # a whole optimizer, perhaps an old one
             self._restore_group(group, self.state)
 
@@ -102,6 +138,9 @@ class ElementwiseOptimizer(Optimizer):
         if np.shape(betas) != (2,) or not all(0 <= beta < 1 for beta in betas):
             raise ValueError(f"{name}: betas must be two numbers, at least 0 and below 1, got {betas!r}")
 
+    def _state_dtype(self, parameter: Tensor, key: object) -> DType:
+        return working_dtype(parameter) if key in self._buffer_names else parameter.dtype
+
     def _restore_group(self, group: Options, state: Mapping[Tensor, Any]) -> None:
         name = f"{type(self).__name__}.load_state_dict"
         if missing := self.defaults.keys() - group.keys() - _LATER_OPTIONS.keys():
@@ -112,7 +151,7 @@ class ElementwiseOptimizer(Optimizer):
         for parameter in group["params"]:
             for key, value in (own := state.get(parameter, {})).items():
                 if key in _COUNTERS:
-                    own[key] = value.cpu() if isinstance(value, Tensor) else counter(float(value))
+                    own[key] = value.to("cpu", working_dtype(value)) if isinstance(value, Tensor) else counter(value)
                 elif key in self._buffer_names and value is not None and value.shape != parameter.shape:
                     raise ValueError(
                         f"{name}: a saved {key} has shape {value.shape}, but its parameter has {parameter.shape}; "
@@ -125,42 +164,73 @@ class ElementwiseOptimizer(Optimizer):
         if closure is not None:
             with xp.enable_grad():
                 loss = closure()
-        uninterrupted(self._update_all)
+        with xp.no_grad(), np.errstate(all="ignore"):
+            overflowed = uninterrupted(self._take, self._prepare())
+        if overflowed and np.geterr()["over"] != "ignore":
+            warnings.warn(
+                f"{type(self).__name__}: a parameter or its state overflowed in this step; "
+                "clip the gradients, lower the rate or use a wider dtype",
+                RuntimeWarning,
+                stacklevel=3,
+            )
         return loss
 
-    def _update_all(self) -> None:
-        with xp.no_grad(), np.errstate(all="ignore"):
-            for group in self.param_groups:
-                options = _LATER_OPTIONS | {key: _plain(value) for key, value in group.items() if key in _OPTIONS}
-                for parameter in group["params"]:
-                    if (gradient := parameter.grad) is not None:
-                        self._follow(parameter)
-                        lazy = parameter._kind.backend.lazy
-                        direction = self._direction(parameter, gradient.persist() if lazy else gradient, options)
-                        self._update(parameter, direction, options)
-                        if lazy:
-                            self._settle(parameter)
+    def _prepare(self) -> list[_Step]:
+        """All of a step that can be done without a write, so that an error in it changes nothing."""
+        name, steps = f"{type(self).__name__}.step", []
+        drafts: dict[int, State] = {}
+        for group in self.param_groups:
+            options: Options = _LATER_OPTIONS | {key: _plain(value) for key, value in group.items() if key in _OPTIONS}
+            if options["differentiable"] or not isinstance(options["lr"], int | float):
+                self._check_group(group)
+            decay, decoupled = options["weight_decay"], options["decoupled_weight_decay"]
+            shared = {"maximize": options["maximize"], "decay": 0 if decoupled else decay}
+            shared["shrink"] = 1 - options["lr"] * decay if decoupled else 1
+            for parameter in group["params"]:
+                if (gradient := parameter.grad) is None:
+                    continue
+                check_writable(name, parameter)
+                if gradient._kind is not parameter._kind or gradient._data.shape != parameter._data.shape:
+                    checks.fits(name, gradient.shape, parameter.shape)
+                    gradient = gradient.to(parameter.device, working_dtype(parameter))
+                if parameter._kind.backend.lazy:
+                    gradient = gradient.persist()
+                earlier = drafts.get(id(parameter)) or self.state.get(parameter)  # a group may hold it twice
+                state = drafts[id(parameter)] = self._followed(name, parameter, earlier) if earlier else {}
+                formula, held, numbers = self._plan(parameter, state, options)
+                before_write(parameter)
+                steps.append((parameter, gradient, held, {"formula": formula, **numbers, **shared}, state))
+        return steps
 
-    def _settle(self, parameter: Tensor) -> None:
-        """Compute a lazy parameter and its state, whose graphs would otherwise grow with every step."""
-        state = self.state.get(parameter, {})
-        for each in (parameter, *[state[key] for key in self._buffer_names if state.get(key) is not None]):
-            each.copy_(each.persist())
+    def _take(self, steps: list[_Step]) -> bool:
+        """Write the steps, and tell whether NumPy saw an overflow, which must not stop them halfway."""
+        overflows: list[object] = []
+        with np.errstate(over="call", call=lambda *flags: overflows.append(flags)):
+            for parameter, gradient, held, numbers, state in steps:
+                if parameter._kind.backend.lazy:
+                    with np.errstate(over="ignore"):  # a graph keeps the mode, but not the function to call
+                        _apply_lazily(parameter, gradient, held, numbers)
+                else:
+                    _apply(parameter, gradient, held, numbers)
+                if state:
+                    self.state[parameter].update(state)
+        return bool(overflows)
 
-    def _follow(self, parameter: Tensor) -> None:
-        """Move the state after a parameter that has been cast or moved since the last step."""
-        state = self.state.get(parameter, {})
+    def _followed(self, name: str, parameter: Tensor, state: State) -> State:
+        """A shallow copy of the state, moved after a parameter that has been cast or moved since the last step."""
+        state, place, dtype = dict(state), parameter._kind.place, working_dtype(parameter)
         for key in self._buffer_names:
-            if (value := state.get(key)) is not None and value._kind is not parameter._kind:
-                state[key] = value.to(parameter.device, parameter.dtype)
+            if (value := state.get(key)) is None:
+                continue
+            if value._data.shape != parameter._data.shape:
+                raise ValueError(
+                    f"{name}: {key} has shape {value.shape}, but its parameter now has {parameter.shape}; "
+                    "make a new optimizer, or delete this parameter's state"
+                )
+            if value._kind.dtype is not dtype or value._kind.place is not place:
+                state[key] = value.to(parameter.device, dtype)
+        return state
 
-    def _direction(self, parameter: Tensor, gradient: Tensor, options: Options) -> Tensor:
-        """The gradient of what is minimised, with the weight decay unless that is decoupled."""
-        if options["maximize"]:
-            gradient = -gradient
-        if options["weight_decay"] and not options["decoupled_weight_decay"]:
-            gradient = gradient + parameter * options["weight_decay"]
-        return gradient
-
-    def _update(self, parameter: Tensor, gradient: Tensor, options: Options) -> None:
+    def _plan(self, parameter: Tensor, state: State, options: Options) -> Plan:
+        """Count the step and add missing buffers in ``state``, which is a draft. It writes to no tensor."""
         raise NotImplementedError

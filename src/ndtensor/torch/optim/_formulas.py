@@ -5,7 +5,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from ndtensor import Tensor
+
+
+def step(
+    p: Tensor,
+    g: Tensor,
+    *state: Tensor,
+    formula: Callable[..., None],
+    maximize: bool,
+    decay: float,
+    shrink: float,
+    **numbers: Any,
+) -> None:
+    """``formula`` after the weight decay, which joins the gradient as ``decay`` or is decoupled as ``shrink``."""
+    if maximize:
+        g = -g
+    if decay:
+        g = g + p * decay
+    if shrink != 1:
+        p *= shrink
+    formula(p, g, *state, **numbers)
 
 
 def _sqrt(x: Tensor) -> Tensor:
@@ -112,7 +135,7 @@ def rmsprop(
     _average_square(v, g, alpha)
     if centered:
         _average(more[0], g, alpha)
-        v = v - more[0] * more[0]
+        v = abs(v - more[0] * more[0])  # under a steady gradient, rounding takes the variance below 0
     if momentum:
         heavy_ball(p, g / (_sqrt(v) + eps), more[-1], lr=lr, momentum=momentum, gain=1)
     else:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from ndtensor import Tensor
+from ndtensor._core.dtypes import DType
 from ndtensor.torch.nn._layers.hooks import RemovableHandle
 
 __all__ = ["Optimizer", "ParamsT", "required"]
@@ -37,20 +38,6 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
         return result
 
     return hooked
-
-
-def _copied_for(parameter: Tensor, key: object, value: Any) -> Any:
-    """A copy of saved state, in the parameter's place and precision. A count of steps stays on the CPU."""
-    if isinstance(value, Tensor):
-        if key == "step":
-            return value.detach().to("cpu", copy=True)
-        follows = value.is_floating_point() and parameter.is_floating_point() and key != "mu_product"
-        return value.detach().to(parameter.device, parameter.dtype if follows else value.dtype, copy=True)
-    if isinstance(value, dict):
-        return {name: _copied_for(parameter, name, each) for name, each in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(_copied_for(parameter, None, each) for each in value)
-    return copy.deepcopy(value)
 
 
 class Optimizer:
@@ -153,6 +140,24 @@ class Optimizer:
     def _restore_group(self, group: dict[str, Any], state: Mapping[Tensor, Any]) -> None:
         """Check a loaded group and its parameters' state, and bring them up to date."""
 
+    def _state_dtype(self, parameter: Tensor, key: object) -> DType:
+        """The dtype that a loaded floating-point tensor gets."""
+        return parameter.dtype
+
+    def _copied_for(self, parameter: Tensor, key: object, value: Any) -> Any:
+        """A copy of saved state, in the parameter's place and precision. A count of steps stays on the CPU."""
+        if isinstance(value, Tensor):
+            if key == "step":
+                return value.detach().to("cpu", copy=True)
+            follows = value.is_floating_point() and parameter.is_floating_point() and key != "mu_product"
+            dtype = self._state_dtype(parameter, key) if follows else value.dtype
+            return value.detach().to(parameter.device, dtype, copy=True)
+        if isinstance(value, dict):
+            return {name: self._copied_for(parameter, name, each) for name, each in value.items()}
+        if type(value) in (list, tuple):
+            return type(value)(self._copied_for(parameter, None, each) for each in value)
+        return copy.deepcopy(value)
+
     def state_dict(self) -> dict[str, Any]:
         """The options and state, with parameters numbered in order. The tensors are the live ones, not copies."""
         for hook in self._hooks_for("before state_dict"):
@@ -184,7 +189,7 @@ class Optimizer:
         owners = dict(zip(numbers, parameters))
         state: defaultdict[Any, Any] = defaultdict(dict)
         for key, value in saved["state"].items():
-            state[owners.get(key, key)] = _copied_for(owners[key], None, value) if key in owners else value
+            state[owners.get(key, key)] = self._copied_for(owners[key], None, value) if key in owners else value
         for group, current in zip(groups, self.param_groups):
             group["params"] = current["params"]
             if "param_names" in current:
