@@ -150,9 +150,11 @@ def test_jumps_and_last_epoch_are_pytorchs(pytorch, make):
     for library in (torch, pytorch):
         first = build(library, make)
         follow(first, range(3))
-        second = make(library.optim.lr_scheduler, first.optimizer, last_epoch=2)
+        # PyTorch's StepLR applies a drop twice if it resumes on one, and its MultiplicativeLR cannot jump.
+        kind = type(first).__name__
+        second = first if kind == "StepLR" else make(library.optim.lr_scheduler, first.optimizer, last_epoch=2)
         rows = follow(second, range(8))
-        for epoch in (20, 21, 7, 0):
+        for epoch in (12, 13) if kind == "MultiplicativeLR" else (20, 21, 7, 0):
             with warnings.catch_warnings(action="ignore"):  # PyTorch deprecates the argument
                 second.step(epoch)
             rows.append(settings(second))
@@ -165,6 +167,55 @@ def test_a_schedule_resumes_exactly(make):
     first = build(torch, make)
     follow(first, range(7))
     assert follow(resumed(torch, make, first), range(7, STEPS)) == follow(first, range(7, STEPS))
+
+
+def sequence(s, o, last_epoch=-1):
+    members = [s.LinearLR(o, 0.1, 1, 3), s.MultiplicativeLR(o, Halving()), s.CosineAnnealingLR(o, 9)]
+    return s.SequentialLR(o, members, [3, 6], last_epoch)
+
+
+RESUMABLE = {
+    "sequence": sequence,
+    "sequence and members": lambda s, o, last_epoch=-1: s.SequentialLR(
+        o, [s.ConstantLR(o, last_epoch=last_epoch), s.StepLR(o, 2, last_epoch=last_epoch)], [4], last_epoch
+    ),
+    "nested sequence": lambda s, o, **k: s.SequentialLR(o, [sequence(s, o), s.CyclicLR(o, 0.1, 1, 2)], [8], **k),
+    "chain": lambda s, o, **k: s.ChainedScheduler([s.ConstantLR(o, 0.1, 7, **k), s.StepLR(o, 4, **k)]),
+    "chain with a function": lambda s, o, **k: s.ChainedScheduler(
+        [s.LambdaLR(o, Halving(), **k), s.ExponentialLR(o, 0.9, **k)]
+    ),
+    "chain in a sequence": lambda s, o, **k: s.SequentialLR(o, [s.LinearLR(o), COMBINED["chain"](s, o)], [3], **k),
+}
+
+
+@pytest.mark.parametrize("make", [*cases(PLAIN), *[pytest.param(make, id=name) for name, make in RESUMABLE.items()]])
+def test_last_epoch_goes_on_as_an_unbroken_run(make):
+    unbroken = follow(build(torch, make), range(16))
+    for cut in range(1, 13):
+        first, optimizer = build(torch, make), optimizer_of(torch)
+        follow(first, range(cut))
+        optimizer.load_state_dict(first.optimizer.state_dict())
+        close(follow(make(lr_scheduler, optimizer, last_epoch=cut - 1), range(cut, 16)), unbroken[cut:], 1e-12)
+
+
+@pytest.mark.parametrize("make", cases(PLAIN))
+def test_a_step_is_reached_without_those_before_it(make):
+    unbroken = follow(build(torch, make), range(16))
+    jumping = build(torch, make)
+    jumping.optimizer.step()
+    for epoch in (9, 10, 4, 15):
+        jumping.step(epoch)
+        close(settings(jumping), unbroken[epoch], 1e-12)
+        optimizer = optimizer_of(torch)
+        for group in optimizer.param_groups:
+            group["initial_lr"] = group["lr"]
+        close(settings(make(lr_scheduler, optimizer, last_epoch=epoch - 1)), unbroken[epoch], 1e-12)
+
+
+def test_resuming_keeps_a_rate_that_was_set_by_hand_and_takes_a_drop_that_is_due():
+    for saved, want in [(0.07, 0.07), (0.01, 0.001), (0.001, 0.001)]:
+        optimizer = torch.optim.SGD([{"params": torch.zeros(1), "initial_lr": 0.1}], lr=saved)
+        close(lr_scheduler.StepLR(optimizer, 3, last_epoch=5).get_last_lr(), [want])
 
 
 def test_a_tensor_rate_is_updated_in_place():

@@ -28,7 +28,7 @@ class CosineAnnealingLR(LRScheduler):
 
     def get_lr(self) -> list[Any]:
         if self._is_initial:
-            return self._values()
+            return self._resumed(self._rates_at) if self.last_epoch > 0 and self.T_max else self._values()
         self._require(self.T_max > 0, "T_max", "positive", self.T_max)
         if self._step_count == 1:
             return self._get_closed_form_lr()
@@ -38,11 +38,16 @@ class CosineAnnealingLR(LRScheduler):
         return [self.eta_min + (rate - self.eta_min) * (now / before) for rate in self._values()]
 
     def _get_closed_form_lr(self) -> list[Any]:
-        return [self.eta_min + (base - self.eta_min) * _cosine(self.last_epoch / self.T_max) for base in self.base_lrs]
+        return self._rates_at(self.last_epoch)
+
+    def _rates_at(self, epoch: int) -> list[Any]:
+        return [self.eta_min + (base - self.eta_min) * _cosine(epoch / self.T_max) for base in self.base_lrs]
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
     """Repeats a cosine decay. The first takes ``T_0`` steps, and each is ``T_mult`` times as long as the last."""
+
+    _compounds = False
 
     def __init__(
         self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0, last_epoch: int = -1
@@ -78,7 +83,9 @@ class CosineAnnealingWarmRestarts(LRScheduler):
 class _WithMomentum(LRScheduler):
     """Momentum, or Adam's first beta, moves against the rate."""
 
-    def _start_momentum(self, cycle: bool, low: _PerGroup, high: _PerGroup, is_new: bool) -> None:
+    _compounds = False
+
+    def _start_momentum(self, cycle: bool, low: _PerGroup, high: _PerGroup) -> None:
         self.cycle_momentum = cycle
         if not cycle:
             return
@@ -86,7 +93,7 @@ class _WithMomentum(LRScheduler):
             raise ValueError(f"{type(self).__name__}: this optimizer has no momentum; pass cycle_momentum=False")
         self.use_beta1 = "betas" in self.optimizer.defaults
         bounds = zip(self._per_group("base_momentum", low), self._per_group("max_momentum", high))
-        for group, (least, most) in zip(self.optimizer.param_groups, bounds if is_new else ()):
+        for group, (least, most) in zip(self.optimizer.param_groups, bounds):
             group.update(base_momentum=least, max_momentum=most)
 
     def _set_momentum(self, values: Iterable[float]) -> None:
@@ -125,14 +132,16 @@ class CyclicLR(_WithMomentum):
         self.total_size = float(step_size_up + (step_size_up if step_size_down is None else step_size_down))
         self.step_ratio = step_size_up / self.total_size
         floors, self.max_lrs = self._per_group("base_lr", base_lr), self._per_group("max_lr", max_lr)
-        self._start_momentum(cycle_momentum, base_momentum, max_momentum, last_epoch == -1)
+        self._start_momentum(cycle_momentum, base_momentum, max_momentum)
         if cycle_momentum:
             self.base_momentums = self._per_group("base_momentum", base_momentum)
             self.max_momentums = self._per_group("max_momentum", max_momentum)
         if last_epoch == -1:
             self._set_rates(floors)
         super().__init__(optimizer, last_epoch)
-        self.base_lrs = floors
+        if self.base_lrs != floors:  # the optimizer has another schedule's initial rates
+            self.base_lrs = floors
+            self._set_rates(self.get_lr())
 
     def scale_fn(self, x: float) -> float:
         """The height of the peak in a cycle, or at a step, as a part of the full height."""
@@ -198,8 +207,8 @@ class OneCycleLR(_WithMomentum):
             for a, b in itertools.pairwise(corners)
         ]
         peaks = self._per_group("max_lr", max_lr)
-        self._start_momentum(cycle_momentum, base_momentum, max_momentum, last_epoch == -1)
-        for group, peak in zip(optimizer.param_groups, peaks if last_epoch == -1 else ()):
+        self._start_momentum(cycle_momentum, base_momentum, max_momentum)
+        for group, peak in zip(optimizer.param_groups, peaks):
             group.update(initial_lr=peak / div_factor, max_lr=peak, min_lr=peak / div_factor / final_div_factor)
         super().__init__(optimizer, last_epoch)
 

@@ -25,14 +25,19 @@ class _Decay(LRScheduler):
         if epoch == 0:
             return self._factor(0)
         before = self._factor(epoch - 1)
-        return self._factor(epoch) / before if before and not self._is_initial else 1.0
+        return self._factor(epoch) / before if before else 1.0
 
     def get_lr(self) -> list[Any]:
+        if self._is_initial and self.last_epoch > 0:
+            return self._resumed(self._rates_at)
         change = self._change(self.last_epoch)
         return [rate * change for rate in self._values()]
 
     def _get_closed_form_lr(self) -> list[Any]:
-        return [rate * self._factor(self.last_epoch) for rate in self.base_lrs]
+        return self._rates_at(self.last_epoch)
+
+    def _rates_at(self, epoch: int) -> list[Any]:
+        return [rate * self._factor(epoch) for rate in self.base_lrs]
 
 
 class StepLR(_Decay):
@@ -164,6 +169,8 @@ class _ByFunction(LRScheduler):
 class LambdaLR(_ByFunction):
     """Sets the rate to the initial one times ``lr_lambda(step)``. Each group may have its own function."""
 
+    _compounds = False
+
     def get_lr(self) -> list[Any]:
         return self._times(self.base_lrs)
 
@@ -172,7 +179,17 @@ class MultiplicativeLR(_ByFunction):
     """Multiplies the rate by ``lr_lambda(step)`` at every step. Each group may have its own function."""
 
     def get_lr(self) -> list[Any]:
-        return self._values() if self._is_initial else self._times(self._values())
+        if not self._is_initial:
+            return self._times(self._values())
+        return self._resumed(self._rates_at) if self.last_epoch > 0 else self._values()
+
+    def _rates_at(self, epoch: int) -> list[Any]:
+        steps = range(1, int(epoch) + 1)
+        return [rate * math.prod(map(function, steps)) for rate, function in zip(self.base_lrs, self.lr_lambdas)]
+
+    def _jump(self, epoch: int) -> None:
+        is_next, self.last_epoch = epoch == self.last_epoch + 1, epoch
+        self._set_rates(self.get_lr() if is_next else self._rates_at(epoch))
 
 
 class ReduceLROnPlateau(LRScheduler):

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import bisect
 import inspect
+import math
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from ndtensor import Tensor
@@ -32,6 +33,7 @@ class LRScheduler:
     """
 
     _unsaved: ClassVar[tuple[str, ...]] = ("optimizer",)
+    _compounds: ClassVar[bool] = True  # whether a step starts from the current rate, rather than from the initial one
     _is_initial = False
     _step_count: int
     _last_lr: list[Any]
@@ -85,8 +87,24 @@ class LRScheduler:
             self._is_initial = False
 
     def _rewind(self) -> None:
-        """Take back the step that the constructor made."""
-        self.last_epoch -= 1
+        """Take back the step that the constructor made, unless an inner sequence has done so."""
+        self.last_epoch = max(self.last_epoch - 1, -1)
+
+    def _reset(self) -> None:
+        """Go back to before the first step."""
+        self.last_epoch = -1
+
+    def _resumed(self, closed_form: Callable[[int], list[Any]]) -> list[Any]:
+        """The rates with which a compounding schedule resumes.
+
+        A loaded optimizer holds them already, with other schedulers' factors. It does not if it was saved just before
+        the scheduler's step, or if it is new and was only given an ``initial_lr``.
+        """
+        rates, due = self._values(), closed_form(self.last_epoch)
+        for stale in (self.base_lrs, list(map(max, closed_form(self.last_epoch - 1), due))):
+            if all(math.isclose(rate, each) for rate, each in zip(rates, stale)):
+                return due
+        return rates
 
     def _jump(self, epoch: int) -> None:
         self.last_epoch = epoch
@@ -144,6 +162,19 @@ class _Combination(LRScheduler):
         for each in self._schedulers:
             each._rewind()
 
+    def _reset(self) -> None:
+        for each in self._schedulers:
+            each._reset()
+
+    def _replay(self, epoch: int) -> None:
+        """Run the schedule from its start, since making its members has overwritten the optimizer's rates."""
+        self.optimizer._has_stepped = True
+        self._set_rates(self._values("initial_lr"))
+        self._reset()
+        self._begin()
+        for _ in range(epoch):
+            self.step()
+
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"_schedulers": [each.state_dict() for each in self._schedulers]}
 
@@ -158,6 +189,8 @@ class _Combination(LRScheduler):
 class SequentialLR(_Combination):
     """Runs schedulers one after another. Each milestone is the step at which the next one starts."""
 
+    _compounds = False
+
     def __init__(
         self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int], last_epoch: int = -1
     ) -> None:
@@ -165,9 +198,16 @@ class SequentialLR(_Combination):
         self._require(len(milestones) == len(schedulers) - 1, "milestones", "one fewer than schedulers", milestones)
         self._require(sorted(milestones) == list(milestones), "milestones", "in rising order", milestones)
         self._milestones, self.last_epoch = list(milestones), last_epoch + 1
+        if last_epoch >= 0:
+            self._replay(last_epoch + 1)
+            return
         self._set_rates(self._values("initial_lr"))
         self._rewind()
         self._begin()
+
+    def _reset(self) -> None:
+        super()._reset()
+        self.last_epoch = 0
 
     def _begin(self) -> None:
         self._schedulers[bisect.bisect(self._milestones, 0)]._begin()
@@ -194,6 +234,9 @@ class ChainedScheduler(_Combination):
     def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
         super().__init__(optimizer, schedulers)
         self._last_lr = self._values()
+        epoch, *others = {getattr(each, "last_epoch", 0) for each in self._schedulers}
+        if epoch > 0 and not others and not all(each._compounds for each in self._schedulers):
+            self._replay(epoch)
 
     def _begin(self) -> None:
         for each in self._schedulers:
