@@ -1,10 +1,13 @@
 """A loader's worker processes: results, errors, deaths and lifetime."""
 
+import _thread
 import gc
 import multiprocessing
+import operator
 import os
 import pickle
 import random
+import signal
 import subprocess
 import sys
 import threading
@@ -15,6 +18,7 @@ import pytest
 
 import ndtensor as xp
 import ndtensor.torch as torch
+from ndtensor._ops import streams
 from ndtensor.torch.utils import data
 from tests.support import run_python
 
@@ -248,3 +252,49 @@ def test_a_spawned_worker_shares_multiprocessings_values():
     assert flat(loader) == [1, 2]
     shared[1] = 7
     assert flat(loader) == [1, 7]
+
+
+@pytest.mark.parametrize("moment", ["just before", "while waiting"])
+def test_ctrl_c_is_raised_when_an_iterator_is_dropped(moment):
+    holder = [iter(data.DataLoader([0, 0.3], None, collate_fn=time.sleep, num_workers=1))]
+    next(holder[0])
+    workers = [child.pid for child in multiprocessing.active_children()]
+    with pytest.raises(KeyboardInterrupt):
+        if moment == "just before":
+            crew = [holder.pop()._epoch.crew]
+            list(map(operator.call, [_thread.interrupt_main, crew.clear]))  # no bytecode runs between the two
+        else:
+            holder[0]._epoch.crew._processes.append(Interrupting())
+            holder.clear()
+        time.sleep(0)
+    assert workers and not multiprocessing.active_children()
+
+
+class Interrupting:
+    """In place of a worker: Ctrl-C comes while it is waited for."""
+
+    def join(self, timeout):
+        signal.raise_signal(signal.SIGINT)
+
+    def is_alive(self):
+        return False
+
+
+@pytest.mark.skipif("fork" not in METHODS, reason="needs fork")
+def test_a_child_draws_although_another_thread_was_drawing_at_the_fork():
+    held, done = threading.Event(), threading.Event()
+
+    def hold():
+        with streams._counting:
+            held.set()
+            done.wait()
+
+    thread, fork = threading.Thread(target=hold), multiprocessing.get_context("fork")
+    thread.start()
+    held.wait()
+    child = fork.Process(target=torch.rand, args=(2,), daemon=True)
+    child.start()
+    done.set()
+    child.join(30)
+    thread.join()
+    assert child.exitcode == 0

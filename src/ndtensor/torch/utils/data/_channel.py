@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import io
-import os
 import pickle
 import socket
 import struct
@@ -21,26 +20,28 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ndtensor.backend._locks import after_fork
+
 Frames: TypeAlias = list[Any]
 _NAMELESS = (pickle.PicklingError, AttributeError)  # what pickle raises for a lambda or a local class
-_loader_ends: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+_loader_ends: set[weakref.ref[socket.socket]] = set()
 
 
 def _close_inherited() -> None:
     """A worker learns of its loader's death only if no other process holds the loader's end."""
-    for end in list(_loader_ends):
-        end.close()
+    for reference in _loader_ends.copy():
+        if (end := reference()) is not None:
+            end.close()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close_inherited)
+after_fork(_close_inherited)
 
 
 def connected_pair() -> tuple[socket.socket, socket.socket]:
     """The loader's end and the worker's."""
     ours, theirs = socket.socketpair()
     ours.settimeout(None)
-    _loader_ends.add(ours)
+    _loader_ends.add(weakref.ref(ours, _loader_ends.discard))  # a WeakSet's callback would swallow Ctrl-C
     return ours, theirs
 
 

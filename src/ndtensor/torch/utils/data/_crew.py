@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import multiprocessing
-import os
 import queue
 import signal
 import socket
 import threading
 import time
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from ndtensor._methods.defaults import get_default_dtype
 from ndtensor.torch.utils.data import _channel
+from ndtensor.torch.utils.data._finalizer import Finalizer
 from ndtensor.torch.utils.data._reader import Exhausted, Reader
 from ndtensor.torch.utils.data._worker import GRACE_SECONDS, Failure, serve
 
@@ -34,14 +34,13 @@ def _relay(worker: int, end: socket.socket, arrivals: _Arrivals) -> None:
         end.close()
 
 
-def _dismiss(owner: int, ends: list[socket.socket], processes: list[Any]) -> None:
-    if os.getpid() != owner:  # a forked child has a copy of the crew, but no say over it
-        return
+def _dismiss(ends: list[socket.socket], processes: list[Any]) -> None:
     for end in ends:
         with contextlib.suppress(OSError):
             end.shutdown(socket.SHUT_RDWR)
     deadline = time.monotonic() + 2 * GRACE_SECONDS
-    for process in processes:
+    while processes:  # freed here, since their own weakref callbacks would swallow a Ctrl-C that is sent again
+        process = processes.pop()
         process.join(max(deadline - time.monotonic(), 0))
         if process.is_alive():
             process.kill()
@@ -58,7 +57,7 @@ class Crew:
         self._ends: list[socket.socket] = []
         self._processes: list[Any] = []
         self._arrivals = _Arrivals()
-        self.close = weakref.finalize(self, _dismiss, os.getpid(), self._ends, self._processes)
+        self.close = Finalizer(self, functools.partial(_dismiss, self._ends, self._processes))
         parcels = [_channel.Parcel((reader, initialise, get_default_dtype())) for _ in range(count)]
         try:
             for id, parcel in enumerate(parcels):
@@ -107,8 +106,8 @@ class Crew:
                 return worker, number, outcome
 
     def _report_death(self, worker: int) -> NoReturn:
-        self.close()
         process = self._processes[worker]
+        self.close()
         cause = f"with exit code {process.exitcode}"
         if process.exitcode < 0:
             cause = f"on signal {-process.exitcode} ({signal.strsignal(-process.exitcode)})"
