@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import struct
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, ParamSpec, Self
 
 import numpy as np
 
 from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.checks import Shape
-from ndtensor._core.convert import as_tensor, from_host
+from ndtensor._core.convert import as_operand, as_tensor, from_host
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DType
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops import sampling
-from ndtensor._ops.data_types import finfo, iinfo
+from ndtensor._ops.data_types import finfo
+from ndtensor._ops.intervals import last_exact_integer, rounded_within
 from ndtensor._ops.searching import searchsorted, where
 from ndtensor._ops.sorting import argsort
 from ndtensor._ops.statistical import cumulative_sum
-from ndtensor._ops.streams import require
+from ndtensor._ops.streams import require, shifted
 from ndtensor._ops.views import reshape
+
+P = ParamSpec("P")
 
 _STATE = struct.Struct("<8sQQ")  # the format's name and version, the seed, and the number of draws
 _STATE_FORMAT = b"ndtrng01"
@@ -121,17 +126,40 @@ def _like(x: Tensor) -> dict[str, Any]:
     return {"size": x.shape, "dtype": x.dtype, "device": x.device}
 
 
+def _widened(name: str, x: Tensor) -> DType:
+    """The dtype in which draws for ``x`` are scaled and shifted, so that a half type is rounded only once."""
+    if not x._kind.floating:
+        raise TypeError(f"{name}: needs a floating-point dtype, got {x.dtype}; for integers use random_")
+    return dtypes.float32 if dtypes.is_half(x.dtype) else x.dtype
+
+
+def _number(name: str, bound: Any) -> Any:
+    """A bound as a Python number, or as a float64 tensor, in which its distance from another is exact enough."""
+    value = as_operand(bound, name)
+    return value.to(dtypes.float64) if isinstance(value, Tensor) else value
+
+
 def uniform_(x: Tensor, /, a: float = 0.0, to: float = 1.0, *, generator: Generator | None = None) -> Tensor:
-    """Fill with draws from ``a`` up to ``to``."""
-    require("uniform_", -math.inf < a <= to < math.inf, f"needs finite bounds in order, got {a} and {to}")
-    start = complex(a, a) if x._kind.is_complex else a
-    return x.copy_(draw_uniform(generator, x.shape, x.dtype, x.device) * (to - a) + start)
+    """Fill with draws from ``a`` up to but not including ``to``."""
+    low, high = (_number("uniform_", bound) for bound in (a, to))
+    require("uniform_", -math.inf < low <= high < math.inf, f"needs finite bounds in order, got {a} and {to}")
+    working = dtypes.real_of(_widened("uniform_", x))
+
+    def part() -> Tensor:
+        draws = source(generator).random(x.shape, dtype=working, device=x.device)
+        if high / 2 - low / 2 < 2.0**1022:
+            draws = shifted(draws, high - low, low)
+        else:  # the width may overflow
+            draws = shifted(draws, high / 2 - low / 2, low / 2) * 2
+        return rounded_within("uniform_", draws, low, high, dtypes.real_of(x.dtype))
+
+    return x.copy_(part() + 1j * part() if x._kind.is_complex else part())
 
 
 def normal_(x: Tensor, /, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill with normal draws."""
     require("normal_", std >= 0, f"std must be at least 0, got {std}")
-    return x.copy_(draw_normal(generator, x.shape, x.dtype, x.device) * std + mean)
+    return x.copy_(shifted(draw_normal(generator, x.shape, _widened("normal_", x), x.device), std, mean))
 
 
 def log_normal_(x: Tensor, /, mean: float = 1.0, std: float = 2.0, *, generator: Generator | None = None) -> Tensor:
@@ -140,15 +168,17 @@ def log_normal_(x: Tensor, /, mean: float = 1.0, std: float = 2.0, *, generator:
 
 
 def exponential_(x: Tensor, /, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
-    """Fill with exponential draws of rate ``lambd``."""
+    """Fill with exponential draws of rate ``lambd``. None is 0, so each has a logarithm."""
     require("exponential_", lambd > 0, f"lambd must be positive, got {lambd}")
-    return x.copy_(source(generator).exponential(1 / lambd, **_like(x)))
+    draws, limits = source(generator).exponential(1 / lambd, **_like(x)), finfo(x)
+    return x.copy_(draws.clip(min=limits.smallest_normal * limits.eps) if lambd < math.inf else draws)
 
 
 def cauchy_(x: Tensor, /, median: float = 0.0, sigma: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill with Cauchy draws."""
     require("cauchy_", sigma > 0, f"sigma must be positive, got {sigma}")
-    return x.copy_(source(generator).standard_cauchy(**_like(x)) * sigma + median)
+    draws = source(generator).standard_cauchy(x.shape, dtype=_widened("cauchy_", x), device=x.device)
+    return x.copy_(shifted(draws, sigma, median))
 
 
 def geometric_(x: Tensor, /, p: float, *, generator: Generator | None = None) -> Tensor:
@@ -156,21 +186,46 @@ def geometric_(x: Tensor, /, p: float, *, generator: Generator | None = None) ->
     return x.copy_(source(generator).geometric(p, **_like(x)))
 
 
+def _last_integer(x: Tensor) -> int:
+    return min(last_exact_integer(x.dtype), 2**63 - 1)
+
+
+def _open_ended(fill: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """Tell ``random_(low, None)``, which has no upper bound, from ``random_(to)``."""
+
+    @functools.wraps(fill)
+    def method(x: Tensor, /, *bounds: Any, **options: Any) -> Tensor:
+        if len(bounds) == 2 and bounds[1] is None:
+            bounds = bounds[0], _last_integer(x) + 1
+        elif options.get("to", 0) is None:
+            options["to"] = _last_integer(x) + 1
+        return fill(x, *bounds, **options)  # type: ignore[arg-type]
+
+    return method  # type: ignore[return-value]
+
+
+@_open_ended
 def random_(x: Tensor, /, a: int | None = None, to: int | None = None, *, generator: Generator | None = None) -> Tensor:
-    """Fill with integers: ``random_(low, to)``, ``random_(to)``, or from 0 to the last that the dtype holds exactly."""
-    if x._kind.floating:
-        top = round(2 / finfo(x).eps)
-    else:
-        top = 1 if x.dtype == dtypes.bool_ else min(iinfo(x).max, 2**63 - 1)
-    low, high = (0, top + 1 if a is None else a) if to is None else (a or 0, to)
+    """Fill with integers: ``random_(low, to)`` or ``random_(to)``.
+
+    ``random_()`` and ``random_(low, None)`` go up to the last integer that the dtype holds exactly.
+    """
+    low, high = (0, _last_integer(x) + 1 if a is None else a) if to is None else (a or 0, to)
     return x.copy_(source(generator).integers(low, high, **_like(x)))
 
 
 def _coins(name: str, x: Tensor, p: float | Tensor, generator: Generator | None) -> Tensor:
     chance = p.detach() if isinstance(p, Tensor) else p
     require(name, (chance >= 0) & (chance <= 1), "each probability must be from 0 to 1")
-    dtype = dtypes.float64 if x.dtype == dtypes.float64 else dtypes.float32
-    return draw_uniform(generator, x.shape, dtype, x.device) < chance
+    if x.dtype == dtypes.float64:
+        return draw_uniform(generator, x.shape, x.dtype, x.device) < chance
+    # Float32 draws are multiples of 2**-24, so alone they would give any smaller probability that one. They share an
+    # offset within that step, which matters only to a draw that ties with its probability.
+    offset = source(generator)._stream.fraction()
+    draws = draw_uniform(generator, x.shape, dtypes.float32, x.device)
+    if isinstance(chance, Tensor):
+        return draws - chance < -offset / 2**24
+    return draws < math.ceil(float(chance) * 2**24 - offset) / 2**24
 
 
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
@@ -200,10 +255,14 @@ def multinomial(
     draws = source(generator)
     if not replacement or wanted == 1:  # the items race, each at the rate of its weight
         require(name, wanted <= weights.shape[-1], f"cannot take {wanted} of {weights.shape[-1]} without replacement")
+        if wanted > 1:
+            require(name, possible.sum(-1) >= wanted, f"without replacement, each row needs {wanted} weights above 0")
         times = where(
             possible, draws.exponential(**_like(weights)).log() - weights.where(possible, 1.0).log(), math.inf
         )
         return times.argmin(-1, True) if wanted == 1 else argsort(times)[..., :wanted].clone()
+    if as_tensor(input, name).dtype == dtypes.float64:  # their sum may overflow
+        weights = weights / where(weights.amax(-1, True) > 2.0**900, weights.new_tensor(2.0**100), 1.0)
     totals = cumulative_sum(reshape(weights, (-1, weights.shape[-1])), axis=-1)
     spots = draws.random((len(totals), wanted), dtype=dtypes.float64, device=weights.device)
     out = spots.new_empty(spots.shape, dtype=dtypes.int64)

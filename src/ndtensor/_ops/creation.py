@@ -21,6 +21,9 @@ from ndtensor._core.tensor import Tensor, wrap
 from ndtensor._ops.searching import where
 from ndtensor._ops.views import broadcast_to, expanded, reshaped
 
+_HUGE = 2.0**1023
+"""A range this wide is made at a quarter of its size, since its width may overflow."""
+
 
 def create(name: str, place: Place, dtype: DType, *args: Any, **options: Any) -> Tensor:
     try:
@@ -241,6 +244,8 @@ def arange(
             raise OverflowError(f"arange: {whole[-1]} does not fit in {wanted}; pass a wider dtype")
         end = whole.start + len(whole) * whole.step  # NumPy divides in float64, and can come up one short
         out = create("arange", place, wanted, whole.start, end, whole.step)
+    elif abs(numbers[1] - numbers[0]) >= _HUGE:
+        out = (create("arange", place, dtypes.float64, *[number / 4 for number in numbers]) * 4).to(wanted)
     else:  # NumPy would step in the narrow dtype, and drift
         out = create("arange", place, dtypes.float64, *numbers).to(wanted)
     if numbers is not bounds:
@@ -272,7 +277,10 @@ def linspace(
         for number in (numbers[0], last)[:num]:
             if not limits.min <= float(number) < limits.max + 1:
                 raise OverflowError(f"linspace: {number} does not fit in {wanted}; pass a wider dtype")
-    out = create("linspace", place, wanted, *numbers, num, endpoint=endpoint)
+    if wanted.kind not in "biu" and abs(numbers[1] / 4 - numbers[0] / 4) >= _HUGE / 4:
+        out = create("linspace", place, wanted, *[number / 4 for number in numbers], num, endpoint=endpoint) * 4
+    else:
+        out = create("linspace", place, wanted, *numbers, num, endpoint=endpoint)
     if numbers is not bounds:
         part = create("linspace", place, dtypes.float64, 0, 1, num, endpoint=endpoint)
         out = _with_slope(out, (bounds[0], 1 - part), (bounds[1], part))

@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
 
+import numpy as np
+
 from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Shape
 from ndtensor._core.convert import Operand, as_operand, as_tensor, asarray
@@ -16,6 +18,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops.data_types import finfo, iinfo
 from ndtensor._ops.decompositions import cholesky
 from ndtensor._ops.indexing import take
+from ndtensor._ops.intervals import last_exact_integer, rounded_within
 from ndtensor._ops.manipulation import concat, stack
 from ndtensor._ops.searching import searchsorted, where
 from ndtensor._ops.sorting import argsort
@@ -32,6 +35,7 @@ from ndtensor._ops.streams import (
     Request,
     Stream,
     require,
+    shifted,
 )
 
 Size = Shape | None
@@ -90,13 +94,13 @@ class Generator:
         return out.clip(max=1 - finfo(out).eps / 2) if dtypes.is_half(out.dtype) else out
 
     def uniform(self, low: Operand = 0.0, high: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
-        """Uniform from ``low`` to ``high``, which only rounding can give."""
+        """Uniform from ``low`` up to but not including ``high``."""
         call = self._ask("uniform", size, to, low=(low, FINITE), high=(high, FINITE))
         start, stop = call.values
         require("uniform", start <= stop, "low must not be above high")
         fits = stop / 2 - start / 2 <= finfo(call.working).max / 2
         require("uniform", fits, f"high - low is too large for {call.working}")
-        return call.done(call.draw("random"), stop - start, start)
+        return rounded_within("uniform", shifted(call.draw("random"), stop - start, start), start, stop, call.dtype)
 
     def standard_normal(self, size: Size = None, **to: Unpack[_Where]) -> Tensor:
         """Normal with mean 0 and variance 1."""
@@ -201,7 +205,10 @@ class Generator:
         stop = stop + 1 if endpoint else stop
         require("integers", start < stop, "low must be below high, or equal to it with endpoint=True")
         if dtypes.category(call.dtype) == dtypes.REAL:
-            return call.counts("integers", start, stop)
+            found = call.draw("integers", start, stop, dtype=dtypes.int64)
+            if type(start) is type(stop) is int and max(-start, stop - 1) <= last_exact_integer(call.dtype):
+                return cast(found, call.dtype)
+            return rounded_within("integers", cast(found, dtypes.float64), start, stop - 1, call.dtype, closed=True)
         least, most = (0, 1) if call.dtype == dtypes.bool_ else (iinfo(call.dtype).min, iinfo(call.dtype).max)
         top = min(most, 2**63 - 1) if isinstance(stop, Tensor) else most
         require("integers", (start >= least) & (stop - 1 <= top), f"the bounds do not fit in {call.dtype}")
@@ -246,7 +253,19 @@ class Generator:
 
     def geometric(self, p: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
         """The trials up to and including the first success."""
-        return self._counts("geometric", size, to, p=(p, CHANCE))
+        call = self._ask("geometric", size, to, True, p=(p, CHANCE))
+        chance = call.values[0]
+        chance = cast(chance.detach(), dtypes.float64) if isinstance(chance, Tensor) else chance
+        is_rare = chance < 2**-56  # then a draw may pass the end of int64, where the kernels stop counting
+        if not (is_rare.any() if isinstance(is_rare, Tensor) else is_rare):
+            return call.counts("geometric", chance)
+        with np.errstate(divide="ignore"):
+            rate = -(-asarray(chance, dtype=dtypes.float64, device=call.place.device)).log1p()
+        trials = (call.draw("standard_exponential", dtype=dtypes.float64) / rate).floor() + 1
+        if dtypes.category(call.dtype) == dtypes.REAL:
+            return cast(trials, call.dtype)
+        require("geometric", trials < 2.0**63, f"a draw does not fit in {call.dtype}; use a floating-point dtype")
+        return call.fitted(cast(trials, dtypes.int64))
 
     def poisson(self, lam: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
         """Poisson with mean ``lam``."""
@@ -286,8 +305,10 @@ class Generator:
         else:
             chosen = call.draw(*(("integers", 0, count or 1) if replace else ("sample", count)), dtype=dtypes.int64)
         if is_count and to.get("dtype") is not None:
-            last = asarray(max(count - 1, 0), device="cpu")
-            require(name, last.to(to["dtype"]).to(last.dtype) == last, f"{count - 1} does not fit in that dtype")
+            dtype = dtypes.as_dtype(to["dtype"], name)
+            require(
+                name, count - 1 <= last_exact_integer(dtype), f"0 to {count - 1} does not fit in that dtype, {dtype}"
+            )
         return asarray(chosen if is_count else take(items.to(chosen.device), chosen, axis=axis), dtype=to.get("dtype"))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -21,8 +20,11 @@ from ndtensor._core.tensor import Tensor, wrap
 from ndtensor._core.transfers import transfer
 from ndtensor._ops.views import broadcast_to, reshape
 from ndtensor.backend import Seed
+from ndtensor.backend._locks import new_lock
 
-_counting = threading.RLock()
+_counting = new_lock()
+_ORDINARY_SCALES = 1e-36, 1e36
+"""Beyond these, float32 may lose a scale or its product with a draw, although the result fits."""
 
 
 class Stream:
@@ -40,6 +42,10 @@ class Stream:
             count = self.count
             self.count += 1
         return (*self.root, *divmod(count, 1 << 32))
+
+    def fraction(self) -> float:
+        """A number between 0 and 1 that depends on the next key, and leaves that key to be taken."""
+        return (hash((*self.root, self.count)) % 2**23 + 0.5) / 2**23
 
 
 class Range(NamedTuple):
@@ -61,6 +67,17 @@ CHANCE = Range("above 0 and at most 1", lambda x: (x > 0) & (x <= 1))
 def require(name: str, condition: Any, problem: str) -> None:
     if not (condition.all() if isinstance(condition, Tensor) else condition):
         raise ValueError(f"{name}: {problem}")
+
+
+def shifted(values: Tensor, scale: Any, loc: Any) -> Tensor:
+    """``loc + scale * values``."""
+    if isinstance(scale, Tensor):
+        values = values * scale
+    elif scale != 1:
+        if not _ORDINARY_SCALES[0] < scale < _ORDINARY_SCALES[1] and scale:
+            values = cast(values, dtypes.complex128 if values._kind.is_complex else dtypes.float64)
+        values = values * scale
+    return values + loc if isinstance(loc, Tensor) or loc != 0 else values
 
 
 class Request:
@@ -128,11 +145,7 @@ class Request:
 
     def done(self, values: Tensor, scale: Any = 1.0, loc: Any = 0.0) -> Tensor:
         """``loc + scale * values`` in the requested dtype. Gradients reach both."""
-        if isinstance(scale, Tensor) or scale != 1:
-            values = values * scale
-        if isinstance(loc, Tensor) or loc != 0:
-            values = values + loc
-        return cast(values, self.dtype)
+        return cast(shifted(values, scale, loc), self.dtype)
 
     def counts(self, kernel: str, *parameters: Any) -> Tensor:
         """Draws of a discrete distribution, which must fit the requested dtype."""

@@ -255,12 +255,26 @@ def arange(
     return make("arange", values, natural, options)
 
 
+def _check_ends(name: str, ends: Callable[[], Tensor], dtype: DType) -> None:
+    """Refuse a range that would wrap round in an integer dtype."""
+    if dtypes.category(dtype) == INTEGER:
+        limits = np.iinfo(dtype)
+        for value in ends().tolist():
+            if not limits.min - 1 < value < limits.max + 1:
+                raise OverflowError(f"{name}: {value} does not fit in {dtype}; pass a wider dtype")
+
+
 def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:
     """``steps`` evenly spaced values from ``start`` to ``end``."""
 
     def spaced(dtype: DType, device: Any) -> Tensor:
-        wide = dtypes.float64 if dtypes.category(dtype) < REAL else dtype  # PyTorch rounds towards zero, NumPy down
-        return creation.linspace(start, end, steps, dtype=wide, device=device).to(dtype)
+        if dtypes.category(dtype) >= REAL:
+            return creation.linspace(start, end, steps, dtype=dtype, device=device)
+        values = creation.linspace(start, end, steps, dtype=dtypes.float64, device=device)
+        _check_ends(
+            "linspace", lambda: creation.linspace(start, end, min(steps, 2), dtype=dtypes.float64, device="cpu"), dtype
+        )
+        return values.to(dtype)  # PyTorch rounds towards zero, NumPy down
 
     return make("linspace", spaced, _dtype_between("linspace", REAL, start, end), options)
 
@@ -270,7 +284,13 @@ def logspace(start: Operand, end: Operand, steps: int, base: float = 10.0, **opt
 
     def powers(dtype: DType, device: Any) -> Tensor:
         wide = dtypes.complex128 if dtypes.category(dtype) == COMPLEX else dtypes.float64
-        return (base ** creation.linspace(start, end, steps, dtype=wide, device=device)).to(dtype)
+        values: Tensor = base ** creation.linspace(start, end, steps, dtype=wide, device=device)
+        _check_ends(
+            "logspace",
+            lambda: base ** creation.linspace(start, end, min(steps, 2), dtype=dtypes.float64, device="cpu"),
+            dtype,
+        )
+        return values.to(dtype)
 
     return make("logspace", powers, _dtype_between("logspace", REAL, start, end), options)
 

@@ -10,6 +10,8 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._methods import sampling
 from ndtensor._methods.sampling import Generator, draw_normal, draw_uniform
 from ndtensor._ops.creation import eye
+from ndtensor._ops.data_types import finfo
+from ndtensor._ops.intervals import rounded_within
 from ndtensor._ops.sorting import argsort
 from ndtensor.linalg import qr
 
@@ -42,7 +44,7 @@ def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
 
 @no_grad
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
-    """Uniform draws from ``a`` to ``b``."""
+    """Uniform draws from ``a`` up to but not including ``b``."""
     return sampling.uniform_(tensor, a, b, generator=generator)
 
 
@@ -64,7 +66,7 @@ def _standard_between(shape: tuple[int, ...], low: float, high: float, generator
         chance = draw_uniform(generator, count, dtypes.float64, "cpu")
         if (high - low) * rate < 2:
             draws = draw_uniform(generator, count, dtypes.float64, "cpu") * (high - low) + low
-            good = chance < ((nearest**2 - draws**2) / 2).exp()
+            good = chance < ((nearest - draws) * (nearest + draws) / 2).exp()
         elif low > 0:
             draws = source.exponential(1 / rate, count, dtype=dtypes.float64, device="cpu") + low
             good = (chance < (-((draws - rate) ** 2) / 2).exp()) & (draws <= high)
@@ -88,8 +90,14 @@ def trunc_normal_(
     """Normal draws that lie from ``a`` to ``b``."""
     if not (a < b and 0 < std < math.inf and math.isfinite(mean)):
         raise ValueError(f"trunc_normal_: needs a < b, a finite mean and std > 0; got {a=}, {b=}, {mean=}, {std=}")
-    draws = _standard_between(tensor.shape, (a - mean) / std, (b - mean) / std, generator)
-    return tensor.copy_((draws * std + mean).clip(a, b))
+    # So far out, all draws are at the nearer bound, and their squares still fit.
+    low, high = (min(max(float(bound - mean) / float(std), -1e150), 1e150) for bound in (a, b))
+    draws = _standard_between(tensor.shape, low, high, generator) * std + mean
+    if not tensor.is_floating_point():
+        return tensor.copy_(draws.clip(a, b))
+    most = finfo(tensor).max
+    first, last = max(float(a), -most), min(float(b), most)
+    return tensor.copy_(rounded_within("trunc_normal_", draws, first, last, tensor.dtype, closed=True))
 
 
 @no_grad
