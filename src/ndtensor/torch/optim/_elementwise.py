@@ -165,7 +165,7 @@ class ElementwiseOptimizer(Optimizer):
             with xp.enable_grad():
                 loss = closure()
         with xp.no_grad(), np.errstate(all="ignore"):
-            overflowed = uninterrupted(self._take, self._prepare())
+            overflowed = uninterrupted(self._update, self._prepare())
         if overflowed and np.geterr()["over"] != "ignore":
             warnings.warn(
                 f"{type(self).__name__}: a parameter or its state overflowed in this step; "
@@ -202,7 +202,7 @@ class ElementwiseOptimizer(Optimizer):
                 steps.append((parameter, gradient, held, {"formula": formula, **numbers, **shared}, state))
         return steps
 
-    def _take(self, steps: list[_Step]) -> bool:
+    def _update(self, steps: list[_Step]) -> bool:
         """Write the steps, and tell whether NumPy saw an overflow, which must not stop them halfway."""
         overflows: list[object] = []
         with np.errstate(over="call", call=lambda *flags: overflows.append(flags)):
