@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import contextlib
 import functools
 import os
 import sys
@@ -105,8 +104,9 @@ class Scheduler:
         on_terminal = option("ndtensor.progress", True) and sys.stderr is not None and sys.stderr.isatty()
         bar = _Bar(label, self._started) if on_terminal else None
         try:
-            with one_blas_thread if len(graph.tasks) > 1 else contextlib.nullcontext():
-                return self._on_cluster(graph, bar, leave) if self.client else self._here(graph, bar)
+            if self.client:
+                return one_blas_thread.run(self._on_cluster, graph, bar, leave)
+            return one_blas_thread.run(self._here, graph, bar) if len(graph.tasks) > 1 else self._here(graph, bar)
         finally:
             if bar is not None:
                 bar.wipe()

@@ -179,10 +179,10 @@ class NumPyBackend(Backend):
         return self._cached_kernel("sum", array.dtype)(line, axis=(line.ndim - 1,), keepdims=False)
 
     def update(self, name: str, array: Array, *operands: Array) -> None:
-        if array.size < 4 * _shortcuts.WORTHWHILE:
+        if array.size < _memory.DIRECT:
             array[...] = self._cached_kernel(name, array.dtype)(array, *operands)
         elif not _memory.update_directly(self._cached_step(name, array.dtype), array, operands):
-            _tiles.copy_into(array, self._cached_kernel(name, array.dtype)(array, *operands))
+            _memory.assign(array, self._cached_kernel(name, array.dtype)(array, *operands))
 
     @functools.cached_property
     def _cached_kernel(self) -> Kernel:
@@ -231,11 +231,6 @@ class NumPyBackend(Backend):
 
         _pool.run(fill, range(0, size, SEGMENT))
         return out
-
-    def set_num_threads(self, count: int) -> None:
-        import threadpoolctl
-
-        threadpoolctl.threadpool_limits(count, user_api="blas")
 
     def empty_cache(self) -> None:
         _buffers.clear()

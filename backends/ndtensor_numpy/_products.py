@@ -29,8 +29,7 @@ def matmul(x1: Array, x2: Array) -> Array:
     if work < _WAKES_BLAS or x1.dtype.kind not in "fc":
         return np.asarray(x1 @ x2)
     if work < _SHARED_WORK and x1.size + x2.size < _SHARED_WORK // 8:
-        with one_blas_thread:
-            return np.asarray(x1 @ x2)
+        return np.asarray(one_blas_thread.run(operator.matmul, x1, x2))
     if min(x1.ndim, x2.ndim) < 2 or (x1.ndim == x2.ndim == 2 and np.may_share_memory(x1, x2)):
         return np.asarray(x1 @ x2)  # NumPy halves the work of x.T @ x
     batch = np.broadcast_shapes(x1.shape[:-2], x2.shape[:-2]) if x1.ndim + x2.ndim > 4 else ()
@@ -47,6 +46,5 @@ def matmul(x1: Array, x2: Array) -> Array:
     for part in _pool.shares(length, threads, length * _HEAD_START // work, 1 if is_stack else 4):
         key = ..., part, *rest
         calls.append(partial(np.matmul, x1 if axis == -1 else x1[key], x2 if axis == -2 else x2[key], out[key]))
-    with one_blas_thread:
-        _pool.run(operator.call, calls)
+    one_blas_thread.run(_pool.run, operator.call, calls)
     return out

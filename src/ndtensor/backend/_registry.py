@@ -6,20 +6,34 @@ import contextlib
 import functools
 import operator
 import os
-import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
+from ndtensor.backend._blas import set_blas_threads
 from ndtensor.backend._contract import Backend
+from ndtensor.backend._cores import default_num_threads
+from ndtensor.backend._locks import new_lock
 
 _loaded: dict[str, Backend] = {}
-_loading = threading.RLock()
+_loading = new_lock()
+_LONGEST_LOAD_SECONDS = 5
+
+
+def _finish_loading() -> None:
+    """A child that is forked in the middle of another thread's import would wait for that import for ever."""
+    if _loading.acquire(timeout=_LONGEST_LOAD_SECONDS):
+        _loading.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_finish_loading)
 
 
 @functools.cache
 def _entry_points() -> dict[str, Any]:
-    from importlib.metadata import entry_points  # slow to import
+    with _loading:
+        from importlib.metadata import entry_points  # slow to import
 
     points = sorted(entry_points(group="ndtensor.backends"), key=lambda point: (point.name != "cpu", point.name))
     return {point.name: point for point in points}
@@ -44,13 +58,7 @@ def get_backend(name: str) -> Backend:
     return _loaded[name]
 
 
-def _default_num_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores, int(asked)) if asked.isdecimal() and int(asked) > 0 else cores
-
-
-_num_threads = _default_num_threads()
+_num_threads = default_num_threads()
 _alone: ContextVar[bool] = ContextVar("ndtensor.one_thread", default=False)
 
 
@@ -77,7 +85,7 @@ def set_num_threads(count: int, /) -> None:
     if count < 1:
         raise ValueError(f"set_num_threads: the count must be at least 1, got {count}")
     _num_threads = operator.index(count)
-    get_backend("cpu")
+    set_blas_threads(_num_threads)
     for backend in list(_loaded.values()):
         backend.set_num_threads(_num_threads)
 
