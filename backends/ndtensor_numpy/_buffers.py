@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import math
+import operator
 import weakref
+from collections import deque
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,43 +20,51 @@ CAPACITY = 1 << 29
 _GRAIN = 1 << 16
 _ALIGNMENT = 64
 
-# A buffer comes back in a weakref callback, which can run on any thread between any two bytecodes.
-# So there is no lock, and every change is one dict operation. The oldest idle buffer comes first.
-_idle: dict[int, memoryview] = {}
-_lent: dict[int, tuple[weakref.ref[Any], memoryview]] = {}
 
+class _Buffer:
+    __slots__ = ("memory", "watcher")
+
+    watcher: weakref.ref[Any]  # on the array that has borrowed it
+
+    def __init__(self, size: int) -> None:
+        raw = np.empty(size + _ALIGNMENT, np.uint8)
+        start = -raw.ctypes.data % _ALIGNMENT
+        self.memory = raw[start : start + size].data
+
+
+# A buffer comes back in a weakref callback, which can run on any thread at any time, so there is no lock.
+_lent: set[_Buffer] = set()
+_idle: deque[_Buffer | None] = deque(maxlen=CAPACITY // SMALLEST)
+"""Each buffer is followed by padding, to take one place for each MiB. So the oldest fall out when the cache is full."""
 
 # glibc hands freed memory back to the system unless it has seen a larger block freed, and ours never are.
 # Without this one, which is never touched, every result of a few hundred KiB would fault its pages in again.
 np.empty(16 << 20, np.uint8)
 
 
-def _take_back(owner: weakref.ref[Any]) -> None:
-    buffer = _lent.pop(id(owner))[1]
-    _idle[id(buffer)] = buffer
-    held = _idle.copy()
-    excess = sum(map(len, held.values())) - CAPACITY
-    for key, oldest in held.items():
-        if excess <= 0:
-            break
-        excess -= len(oldest)
-        _idle.pop(key, None)
+def _padding(size: int) -> list[None]:
+    return [None] * ((size - 1) // SMALLEST)
 
 
-def _find(size: int) -> memoryview:
-    for key, buffer in reversed(_idle.copy().items()):
-        if len(buffer) == size and _idle.pop(key, None) is not None:
+def _returning(buffer: _Buffer) -> Callable[[object], object]:
+    """The callback, made of built-in functions alone. In Python code there, Ctrl-C would be printed and dropped."""
+    steps = partial(_lent.discard, buffer), partial(_idle.extend, [buffer, *_padding(len(buffer.memory))])
+    return partial(next, filter(None, map(operator.call, steps)))
+
+
+def _find(size: int) -> _Buffer:
+    for buffer in filter(None, reversed(list(_idle))):
+        if len(buffer.memory) == size:
+            try:
+                for place in (buffer, *_padding(size)):
+                    _idle.remove(place)
+            except ValueError:  # another thread has come first
+                continue
             return buffer
     with contextlib.suppress(MemoryError):
-        return _allocate(size)
+        return _Buffer(size)
     clear()
-    return _allocate(size)
-
-
-def _allocate(size: int) -> memoryview:
-    raw = np.empty(size + _ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % _ALIGNMENT
-    return raw[start : start + size].data
+    return _Buffer(size)
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -63,9 +75,9 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         return np.empty(shape, dtype)
     buffer = _find(-(-size // _GRAIN) * _GRAIN)
     # NumPy makes `owner` the base of every view derived from it, so it dies only with the last of them.
-    owner = np.frombuffer(buffer, dtype, count)
-    watcher = weakref.ref(owner, _take_back)
-    _lent[id(watcher)] = watcher, buffer
+    owner = np.frombuffer(buffer.memory, dtype, count)
+    buffer.watcher = weakref.ref(owner, _returning(buffer))
+    _lent.add(buffer)
     return owner.reshape(shape)
 
 

@@ -203,10 +203,11 @@ def test_a_buffer_is_reused_only_when_nothing_refers_to_it():
     assert (x + 3).data_ptr() == address
 
 
-def test_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(_buffers, "CAPACITY", 20 << 20)
-    for megabytes in range(2, 12):
-        xp.empty(megabytes << 20, dtype=xp.uint8)
-    assert 0 < sum(map(len, _buffers._idle.values())) <= 20 << 20
+def test_the_cache_is_bounded():
+    rng, held, fullest = np.random.default_rng(0), {}, 0
+    for _ in range(300):
+        held[rng.integers(6)] = xp.empty(int(rng.choice([2, 3, 17, 150, 301, 700])) << 19, dtype=xp.uint8)
+        fullest = max(fullest, sum(len(buffer.memory) for buffer in _buffers._idle if buffer))
+    assert 400 << 20 < fullest <= 512 << 20
     xp.empty_cache()
     assert not _buffers._idle
