@@ -74,7 +74,7 @@ def _add_at(target: Native, key: tuple[Any, ...], values: Native) -> None:
     else:
         total = target.astype(SINGLE if is_half(target.dtype) else np.int32)
         cupy.add.at(total, key, values.astype(total.dtype))
-        cupy.copyto(target, total, casting="unsafe")
+        target[key] = total[key].astype(target.dtype)  # another thread may be writing the other elements
 
 
 def scatter_add(backend: WindowBackend, array: Window, key: Key, value: Any) -> None:

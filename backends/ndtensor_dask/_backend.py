@@ -176,11 +176,14 @@ class DaskBackend(WindowBackend):
     def _put(self, array: Window, key: Key, value: Array, accumulate: bool) -> None:
         grid = read(value) if type(value) is Window else _grid.constant(value, (), array.dtype)
         if Window in map(type, key):
-            Selection(self, array, key).write(grid, accumulate)
+            selection = Selection(self, array, key)
+            with array.buffer.lock:
+                selection.write(grid, accumulate)
             return
         part = self.index(array, key)
         grid = broadcast(grid, part.shape)
-        _views.assign(part, _elementwise("add", part.dtype, read(part), grid) if accumulate else grid)
+        with array.buffer.lock:
+            _views.assign(part, _elementwise("add", part.dtype, read(part), grid) if accumulate else grid)
 
     def write(self, array: Window, key: Key, value: Array) -> None:
         self._put(array, key, value, accumulate=False)

@@ -33,6 +33,13 @@ def _results(scheduler: Scheduler, trace: Trace, outputs: list[Node], label: str
     return dict(zip(outputs, scheduler.run(_plan.graph_of(trace, outputs), label, leave)))
 
 
+def _settle(trace: Trace, results: dict[Node, Any]) -> None:
+    results = {node: trace.owned(value) for node, value in results.items()}
+    trace.check_loans()
+    for node, value in results.items():
+        node.settle(value)
+
+
 def _run(scheduler: Scheduler, trace: Trace, wanted: Sequence[Node], label: str, leave: bool) -> dict[Node, Any]:
     first = {
         node: None for node in wanted if node in trace.steps or type(trace.values[node]) is not np.ndarray or leave
@@ -44,9 +51,7 @@ def _run(scheduler: Scheduler, trace: Trace, wanted: Sequence[Node], label: str,
     except Exception as error:
         error.add_note("This came from a chunk of a lazy tensor, so the op at fault was called earlier.")
         raise
-    for node in kept:
-        if not _plan.is_remote(found[node]):
-            node.settle(trace.owned(found[node]))
+    _settle(trace, {node: found[node] for node in kept if not _plan.is_remote(found[node])})
     return {node: found[node] if node in found else trace.values[node] for node in wanted}
 
 
@@ -55,8 +60,7 @@ def _compute(trace: Trace, scheduler: Scheduler, targets: Sequence[Node], leave:
     for number, nodes in enumerate(stages, 1):
         results = _run(scheduler, Trace(nodes, early), nodes, f"pass {number} of {len(stages) + 1}", False)
         if sum([node.nbytes for node in nodes]) <= _settings.chunk_size():
-            for node, value in results.items():
-                node.settle(trace.owned(value))
+            _settle(trace, results)
         else:
             early.update(results)
     label = f"pass {len(stages) + 1} of {len(stages) + 1}" if stages else "computing"
@@ -64,18 +68,26 @@ def _compute(trace: Trace, scheduler: Scheduler, targets: Sequence[Node], leave:
     return [found[node] for node in targets]
 
 
-def compute(targets: Sequence[Node]) -> list[Any]:
-    """The values of nodes, which must not be written to."""
-    trace = Trace(targets, {})
+def _values(trace: Trace, targets: Sequence[Node]) -> list[Any]:
     if not trace.steps and trace.is_local():
         return [trace.values[node] for node in targets]
     return _compute(trace, Scheduler(trace.values.values()), targets)
+
+
+@_plan.retrying
+def compute(targets: Sequence[Node]) -> list[Any]:
+    """The values of nodes, which must not be written to."""
+    trace = Trace(targets, {})
+    found = list(map(trace.owned, _values(trace, targets)))
+    trace.check_loans()
+    return found
 
 
 def _store(out: Block, block: Block) -> None:
     out[...] = block
 
 
+@_plan.retrying
 def to_host(grids: Sequence[Grid]) -> list[Block]:
     """Each grid in a new NumPy array, all in one computation."""
     arrays: list[Block] = [np.empty(grid.shape, grid.dtype) for grid in grids]
@@ -88,16 +100,21 @@ def to_host(grids: Sequence[Grid]) -> list[Block]:
     if any(large for _, _, large in jobs) and Scheduler(Trace(nodes, {}).values.values()).shares_memory:
         store = Op("store", _store)  # so that the blocks need not all wait for the last
         nodes = [store(part, node) if large else node for node, part, large in jobs]
-    for (_, part, _), value in zip(jobs, compute(nodes)):
+    trace = Trace(nodes, {})
+    for (_, part, _), value in zip(jobs, _values(trace, nodes)):
         if value is not None:
             part[...] = value
+    trace.check_loans()
     return arrays
 
 
+@_plan.retrying
 def persist(grid: Grid) -> Grid:
     """The same blocks, computed. On a cluster they stay on the workers."""
     nodes = list(grid.nodes.values())
     trace = Trace(nodes, {})
     scheduler = Scheduler(trace.values.values())
     results = iter(_compute(trace, scheduler, nodes, leave=scheduler.client is not None))
-    return build(grid.chunks, grid.dtype, lambda *_: known(trace.owned(next(results))), grid.shape)
+    kept = build(grid.chunks, grid.dtype, lambda *_: known(trace.owned(next(results))), grid.shape)
+    trace.check_loans()
+    return kept

@@ -59,6 +59,7 @@ def from_dask(array: Any) -> Grid:
     return grid
 
 
+@_plan.retrying
 def to_dask(grid: Grid) -> Any:
     import dask.array
 
@@ -68,6 +69,7 @@ def to_dask(grid: Grid) -> Any:
     nodes, name = list(grid.nodes.values()), f"ndtensor-{uuid.uuid4().hex}"
     trace = _plan.Trace(nodes, {})
     trace.values = {node: trace.owned(value) for node, value in trace.values.items()}
+    trace.check_loans()
     graph, keys, _ = _plan.graph_of(trace, nodes)
     graph.update({(name, *index): (np.array, key) for index, key in zip(grid.nodes, keys)})
     return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * grid.ndim, grid.dtype))

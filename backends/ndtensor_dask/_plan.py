@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import uuid
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
 from ndtensor.backend import one_thread
 from ndtensor_dask import _order, _settings
-from ndtensor_dask._nodes import Borrowed, Foreign, Node, Op
+from ndtensor_dask._nodes import Block, Borrowed, Foreign, Node, Op
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 _FEW = 4
 """This many blocks may wait in memory for a result."""
@@ -27,13 +31,29 @@ class Step(NamedTuple):
     inputs: list[Node]
 
 
+class _Recalled(Exception):
+    """Another thread has written to host memory that a computation was reading."""
+
+
+def retrying(function: Callable[P, R]) -> Callable[P, R]:
+    """Start again after ``check_loans`` has failed, which it can once for each lender."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **options: P.kwargs) -> R:
+        while True:
+            with contextlib.suppress(_Recalled):
+                return function(*args, **options)
+
+    return call
+
+
 class Trace:
     """The steps that some nodes need, inputs first, and the values that those steps start from."""
 
     def __init__(self, targets: Iterable[Node], known: Mapping[Node, Any]) -> None:
         self.steps: dict[Node, Step] = {}
         self.values: dict[Node, Any] = {}
-        self.on_loan = False  # if so, a result may be a view of memory that will change
+        self.loans: dict[Callable[[], Block], Block] = {}  # a result may be a view of these, which will change
         steps, values = self.steps, self.values
         stack: list[tuple[Node, Step | None]] = [(node, None) for node in reversed(list(targets))]
         while stack:
@@ -45,16 +65,25 @@ class Trace:
                 if task is None or node in known:
                     value = known.get(node, node.value)
                     if type(value) is Borrowed:
-                        value, self.on_loan = value.read()[value.key], True
+                        value = self._borrow(value)
                     values[node] = value
                 else:
                     inputs = [x for x in task[1] if type(x) is Node]
                     stack.append((node, Step(*task, inputs)))
                     stack += [(x, None) for x in reversed(inputs)]
 
+    def _borrow(self, part: Borrowed) -> Block:
+        array: Block = self.loans.setdefault(part.read, part.read())
+        return array[part.key]
+
     def owned(self, result: Any) -> Any:
         """A result in a form that can be kept."""
-        return result.copy() if self.on_loan and type(result) is np.ndarray else result
+        return result.copy() if self.loans and type(result) is np.ndarray else result
+
+    def check_loans(self) -> None:
+        """Call this after the last read of the values or the results. The lender moves to a copy before any write."""
+        if any(read() is not array for read, array in self.loans.items()):
+            raise _Recalled
 
     def is_local(self) -> bool:
         """Whether every value that it starts from is in this process."""

@@ -43,9 +43,10 @@ def _store(buffer: Buffer, grid: Grid) -> None:
 def share(window: Window) -> Block:
     """The window as a NumPy array. The storage moves into that memory, so writes to it are no longer lazy."""
     buffer = window.buffer
-    if type(buffer.value) is Grid:
-        _settings.check_gather(buffer.nbytes())
-        buffer.value = _compute.to_host([buffer.value])[0]
+    with buffer.lock:
+        if type(buffer.value) is Grid:
+            _settings.check_gather(buffer.nbytes())
+            buffer.value = _compute.to_host([buffer.value])[0]
     offset = window.offset if window.size else 0
     view: Block = np.ndarray(window.shape, window.dtype, buffer.value.reshape(-1).view("u1"), offset, window.strides)
     view.flags.writeable = window.writable

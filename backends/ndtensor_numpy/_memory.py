@@ -9,11 +9,14 @@ import numpy as np
 from numpy import ndarray
 
 from ndtensor.backend import Array, Kernel, Key
-from ndtensor_numpy import _rows, _shortcuts, _tiles
+from ndtensor_numpy import _pool, _rows, _shortcuts, _tiles
 from ndtensor_numpy._half import is_half, widen
 
 SHARED_BYTES = 1 << 23
 """Work that runs at the speed of memory, such as a fill or a maximum, repays waking a thread only from this size."""
+
+DIRECT = 4 * _shortcuts.WORTHWHILE
+"""Below this many elements, a temporary costs less than finding out whether it is needed."""
 
 
 def address(array: Array) -> int:
@@ -91,6 +94,16 @@ def _apart(x: Array, target: Array) -> Array:
     return x.copy() if type(x) is ndarray and np.may_share_memory(x, target) else x
 
 
+def assign(target: Array, value: Array) -> None:
+    """``target[...] = value`` for arrays that share no memory. Tiles that were left out are made up for in one call."""
+    try:
+        _tiles.copy_into(target, value)
+    except BaseException as error:
+        target[...] = value
+        if not isinstance(error, Exception):
+            raise
+
+
 def write(array: Array, key: Key, value: Array) -> None:
     value = _apart(value, array) if type(value) is ndarray else np.asarray(value, array.dtype)
     if ndarray in map(type, key):
@@ -100,24 +113,37 @@ def write(array: Array, key: Key, value: Array) -> None:
     elif array.size < _tiles.LARGE:
         array[key] = value
     else:
-        _tiles.copy_into(array[key], value)
+        assign(array[key], value)
 
 
 def scatter_add(array: Array, key: Key, value: Array) -> None:
+    """A ufunc reports a floating-point event only after it has written, so where that may raise it writes to a copy."""
+    value = np.asarray(value, np.float32 if is_half(array.dtype) else array.dtype)
     if ndarray not in map(type, key):
         part = array[key]
-        if part.size < _tiles.LARGE or not update_directly(np.add, part, (value,)):
-            np.add(part, np.asarray(value, part.dtype), out=part)
+        if part.size < DIRECT:
+            part[...] = np.asarray(part + value, part.dtype)
+        elif value.dtype != part.dtype or not update_directly(np.add, part, (value,)):
+            assign(part, np.asarray(part + value, part.dtype))
     elif not any(type(part) is ndarray and part.dtype.kind != "b" for part in key):
-        array[key] += np.asarray(value, array.dtype)
+        write(array, key, np.asarray(array[key] + value, array.dtype))
     elif is_half(array.dtype):
         total = widen(array)
-        np.add.at(total, key, widen(value))
-        array[...] = total
-    elif _rows.are_rows(array.shape, key, value := np.asarray(value, array.dtype)):
-        _rows.add_rows(array, key[0], value)
-    else:
+        np.add.at(total, key, value)
+        array[key] = total[key].astype(array.dtype)
+    elif _rows.are_rows(array.shape, key, value):
+        targets, rows = _rows.added_rows(array, key[0], value)
+        array[targets] = rows
+    elif not _may_raise():
         np.add.at(array, key, value)
+    else:
+        key = tuple([_apart(part, array) for part in key])
+        old = array[key]
+        try:
+            np.add.at(array, key, value)
+        except BaseException:
+            array[key] = old
+            raise
 
 
 def _may_raise() -> bool:
@@ -132,17 +158,22 @@ def _may_raise() -> bool:
 
 def update_directly(function: Kernel, array: Array, operands: tuple[Array, ...]) -> bool:
     """Run a ufunc with ``array`` as its first operand and its output, if that cannot fail midway."""
-    is_plain = isinstance(function, np.ufunc) and function is not np.power
-    if function not in _shortcuts.IN_PLACE and (not is_plain or _may_raise()):
+    is_bound = function in _shortcuts.IN_PLACE
+    if not is_bound and (not isinstance(function, np.ufunc) or function is np.power or _may_raise()):
         return False
     operands = tuple([np.asarray(x if x is array else _apart(x, array), array.dtype) for x in operands])
     if array.size < 2 * _tiles.LARGE:
         function(array, *operands, out=array)
         return True
-    if array.flags.c_contiguous:
-        _tiles.fill(function, array, (array, *operands))
-        return True
-    order = _tiles.memory_order(array)
-    spread = [np.broadcast_to(x, array.shape).transpose(order) if x.ndim else x for x in operands]
-    _tiles.fill(function, array.transpose(order), [array.transpose(order), *spread])
+    if not array.flags.c_contiguous:
+        order = _tiles.memory_order(array)
+        operands = tuple([np.broadcast_to(x, array.shape).transpose(order) if x.ndim else x for x in operands])
+        array = array.transpose(order)
+    try:
+        _tiles.fill(function, array, (array, *operands), runner=_pool.run if is_bound else _pool.run_to_end)
+    except BaseException as error:
+        if is_bound:  # it is Python code, but twice is the same as once
+            function(array, *operands, out=array)
+        if not (is_bound and isinstance(error, Exception)):
+            raise
     return True

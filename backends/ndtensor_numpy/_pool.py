@@ -13,7 +13,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ndtensor.backend import get_num_threads
 
@@ -21,23 +21,25 @@ T = TypeVar("T")
 
 
 class _Job:
-    __slots__ = ("error", "items", "task")
+    __slots__ = ("error", "results", "stops")
 
-    def __init__(self, task: Callable[[Any], object], items: Iterator[Any]) -> None:
-        self.task: Callable[[Any], object] | None = task
-        self.items = items
+    def __init__(self, results: Iterator[object], stops: bool) -> None:
+        self.results: Iterator[object] | None = results  # each step runs one task
+        self.stops = stops
         self.error: BaseException | None = None
 
     def work(self) -> None:
-        task = self.task
-        if task is None:
-            return
         try:
-            for item in self.items:
-                task(item)
+            for _ in self.results or ():
+                if self.stops and self.error is not None:
+                    break
         except BaseException as error:
-            self.error = self.error or error
-            deque(self.items, maxlen=0)
+            self.fail(error)
+
+    def fail(self, error: BaseException) -> None:
+        """Keep the first error, but Ctrl-C above all."""
+        if self.error is None or not isinstance(error, Exception):
+            self.error = error
 
 
 _Invitations = SimpleQueue[tuple[_Job, "threading.RLock", contextvars.Context]]
@@ -89,20 +91,37 @@ def shares(length: int, count: int, head_start: int, grain: int) -> Sequence[sli
 
 def run(task: Callable[[T], object], items: Sequence[T]) -> None:
     """Call ``task`` on every item. On an error or Ctrl-C, stop early; no task is running on return."""
-    job = _Job(task, iter(items))
-    seats = [threading.RLock() for _ in range(_hire(min(get_num_threads(), len(items)) - 1))]
+    _share(_Job(map(task, items), stops=True), len(items))
+
+
+def run_to_end(task: Callable[[T], object], items: Sequence[T]) -> None:
+    """``run`` for work that must not be left half done: Ctrl-C waits until each item has had exactly one call.
+
+    The task must run no Python code, where Ctrl-C could come between taking an item and working on it.
+    """
+    results = map(task, items)
+    try:
+        _share(_Job(results, stops=False), len(items))
+    finally:
+        deque(results, maxlen=0)
+
+
+def _share(job: _Job, count: int) -> None:
+    seats = [threading.RLock() for _ in range(_hire(min(get_num_threads(), count) - 1))]
     try:
         for seat in seats:
             _invitations.put((job, seat, contextvars.copy_context()))  # np.errstate is a context variable
         job.work()
-    finally:
-        job.task = None  # a worker that comes late does nothing, and pins no array
-        while seats:
-            try:
-                seats[-1].acquire()  # Ctrl-C may come just after this, so it must be safe to repeat
-                seats.pop()
-            except KeyboardInterrupt as interrupt:
-                job.error = interrupt
+    except BaseException as error:
+        job.fail(error)
+    while True:
+        try:
+            job.results = None  # a worker that comes late does nothing, and pins no array
+            for seat in seats:
+                seat.acquire()  # it is reentrant, so this is safe to repeat
+            break
+        except BaseException as interrupt:
+            job.fail(interrupt)
     if job.error is not None:
         try:
             raise job.error

@@ -58,15 +58,15 @@ def _totals(indices: Array, value: Array, shape: tuple[int, ...]) -> tuple[Array
     return ordered[starts], totals
 
 
-def add_rows(array: Array, indices: Array, value: Array) -> None:
+def added_rows(array: Array, indices: Array, value: Array) -> tuple[Array, Array]:
+    """The distinct indices, and what their rows of ``array`` become when ``value`` is added."""
     targets, totals = _totals(indices, value, array.shape)
 
     def add(key: Key) -> None:
-        part = totals[key]
-        part += array.take(targets[key], 0) if array.flags.c_contiguous else array[targets[key]]
-        array[targets[key]] = part
+        totals[key] += array.take(targets[key], 0) if array.flags.c_contiguous else array[targets[key]]
 
     _pool.run(add, _tiles.tiles(targets.shape, totals[0].size))
+    return targets, totals[:-1]
 
 
 def row_sums(value: Array, indices: Array, count: int) -> Array:

@@ -21,6 +21,8 @@ from numpy import ndarray
 from ndtensor.backend import Array, Kernel, Key, get_num_threads
 from ndtensor_numpy import _buffers, _pool
 
+Runner = Callable[[Callable[[Any], object], Sequence[Any]], None]
+
 LARGE = 1 << 18
 """Below this many elements, waking a thread costs more than it saves."""
 
@@ -79,13 +81,13 @@ def _flattened(shape: tuple[int, ...], operands: Sequence[Array]) -> list[Any] |
     return flat
 
 
-def _fill_flat(function: Kernel, out: Array, operands: Sequence[Array], weight: int) -> None:
+def _flat_calls(function: Kernel, out: Array, operands: Sequence[Array], weight: int) -> list[Kernel]:
     """One call for each thread, laid out first, so that the threads hardly meet at the interpreter."""
-    calls = []
+    calls: list[Kernel] = []
     for part in shared(out.size, weight, _PAGE):
         own = [x[part] if type(x) is ndarray and x.ndim else x for x in operands]
         calls.append(functools.partial(function, *own, out=out[part]))
-    _pool.run(operator.call, calls)
+    return calls
 
 
 def _is_by_rows(function: Kernel, out: Array, operands: Sequence[Array]) -> bool:
@@ -95,13 +97,12 @@ def _is_by_rows(function: Kernel, out: Array, operands: Sequence[Array]) -> bool
     return all(type(x) is not ndarray or x.flags.c_contiguous for x in operands)
 
 
-def _fill_rows(function: Kernel, out: Array, operands: Sequence[Array]) -> None:
+def _row_calls(function: Kernel, out: Array, operands: Sequence[Array]) -> list[Kernel]:
     is_cut = [getattr(x, "ndim", 0) == out.ndim and len(x) > 1 for x in operands]
-    calls = [
+    return [
         functools.partial(function, *[x[part] if cuts else x for x, cuts in zip(operands, is_cut)], out=out[part])
         for part in shared(len(out), out.size // len(out), 1)
     ]
-    _with_short_buffer(operator.call, calls)
 
 
 def in_parts(function: Callable[..., object], arrays: Sequence[Array]) -> None:
@@ -114,33 +115,38 @@ def in_parts(function: Callable[..., object], arrays: Sequence[Array]) -> None:
     _pool.run(lambda part: function(*[x[part] for x in flat]), _pool.shares(size, count, _PAGE, _PAGE))
 
 
-def fill(function: Kernel, out: Array, operands: Sequence[Array], weight: int = 1) -> None:
+def fill(function: Kernel, out: Array, operands: Sequence[Array], weight: int = 1, runner: Runner = _pool.run) -> None:
     """Run ``function(*operands, out=out)`` tile by tile."""
     shape = out.shape
     if out.size * weight <= _BRIEF and (flat := _flattened(shape, (out, *operands))):
-        _fill_flat(function, flat[0], flat[1:], weight)
+        runner(operator.call, _flat_calls(function, flat[0], flat[1:], weight))
         return
     if out.size <= _BRIEF and _is_by_rows(function, out, operands):
-        _fill_rows(function, out, operands)
+        _with_short_buffer(runner, operator.call, _row_calls(function, out, operands))
         return
     spread = [np.broadcast_to(x, shape) if getattr(x, "shape", ()) not in (shape, ()) else x for x in operands]
     whole = [(x, bool(getattr(x, "ndim", 0))) for x in spread]
+    calls = [
+        functools.partial(function, *[x[key] if is_cut else x for x, is_cut in whole], out=out[key])
+        for key in tiles(shape, weight)
+    ]
+    run(operator.call, calls, [x for x, is_cut in whole if is_cut], runner)
 
-    def work(key: Key) -> None:
-        function(*[x[key] if is_cut else x for x, is_cut in whole], out=out[key])
 
-    run(work, tiles(shape, weight), [x for x, is_cut in whole if is_cut])
-
-
-def run(task: Callable[[Any], object], items: Sequence[Any], operands: Sequence[Array]) -> None:
+def run(
+    task: Callable[[Any], object], items: Sequence[Any], operands: Sequence[Array], runner: Runner = _pool.run
+) -> None:
     """``_pool.run`` for ufuncs. NumPy copies a broadcast operand into its buffer unless a row is longer than that."""
-    (_with_short_buffer if any(0 in x.strides for x in operands) else _pool.run)(task, items)
+    if any(0 in x.strides for x in operands):
+        _with_short_buffer(runner, task, items)
+    else:
+        runner(task, items)
 
 
-def _with_short_buffer(task: Callable[[Any], object], items: Sequence[Any]) -> None:
+def _with_short_buffer(runner: Runner, task: Callable[[Any], object], items: Sequence[Any]) -> None:
     context = contextvars.copy_context()  # the size is a context variable, so not even Ctrl-C can leave it changed
     context.run(np.setbufsize, _SHORT_BUFFER)
-    context.run(_pool.run, task, items)
+    context.run(runner, task, items)
 
 
 def apply(function: Kernel, dtype: np.dtype[Any], *operands: Array, weight: int = 1) -> Array:
@@ -149,7 +155,7 @@ def apply(function: Kernel, dtype: np.dtype[Any], *operands: Array, weight: int 
     if type(first) is ndarray and LARGE <= first.size * weight <= _BRIEF:
         if flat := _flattened(first.shape, operands):
             out = _buffers.empty(first.shape, dtype)
-            _fill_flat(function, out.ravel(), flat, weight)
+            _pool.run(operator.call, _flat_calls(function, out.ravel(), flat, weight))
             return out
     shape = np.broadcast(*operands).shape if len(operands) > 1 else operands[0].shape
     if math.prod(shape) * weight < LARGE:

@@ -14,6 +14,7 @@ from typing import Any
 from ndtensor._core.devices import Kind
 from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.fusing import fused_backward
+from ndtensor._core.in_use import in_use
 from ndtensor._core.op import SAME_REACH, Call, Op, Rule, unchanged
 from ndtensor._core.tensor import Tensor, wrap
 
@@ -64,11 +65,13 @@ class ElementwiseCall(Call):
             (fused_backward if is_large and self.op.holds else Call.backward)(self, flow, run)
             return
         needed, flows, free, as_array = run.needed, run.flows, not run.retain, kind.backend.wrap
+        thread = run.thread
         reached, tainted = flow.reached, False  # outside `reached`, `g` may hold NaN until it leaves the lane
         while True:
             saved, following, at = node.saved, None, -1
             if saved is None:
                 raise node.freed()
+            in_use[thread] = saved
             if free and node.op.holds:
                 node.saved = None
             for edge in node.edges:

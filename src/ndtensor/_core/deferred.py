@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import threading
 import weakref
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
@@ -17,9 +16,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ndtensor._core.devices import Kind
+from ndtensor._core.in_use import using
 from ndtensor._core.storage import Storage, save
 from ndtensor._core.tensor import ElementCount, Tensor, new
 from ndtensor.backend import Array, Formula, Output, Step
+from ndtensor.backend._locks import new_lock
 
 if TYPE_CHECKING:
     from ndtensor._core.fusing import Scope
@@ -51,7 +52,7 @@ class Group:
         self.trusted = set(trusted)  # memory that NumPy shares, but leaves alone until the group has finished
         self.made: list[weakref.ref[Tensor]] = []
         self.wanted: list[weakref.ref[Tensor]] = []  # these join any pass over their shape
-        self.lock = threading.RLock()  # the function may hand its tensors to other threads
+        self.lock = new_lock()  # the function may hand its tensors to other threads
         self._since_sweep = 0
 
     def add(self, x: Tensor) -> None:
@@ -235,7 +236,7 @@ def _compute(x: Tensor, value: Value) -> None:
             id(other): (other, own) for other in _waiting(value.group.made) if (own := value_of(other)) in among
         }
     with np.errstate(**errors or {}):
-        results = _run(steps, [own for _, own in targets.values()])
+        results = using([step.operands for step in steps], _run, steps, [own for _, own in targets.values()])
     for step in steps:
         step.errors = _QUIET  # it has given its warnings
     for (target, own), data in zip(targets.values(), results):

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextvars import ContextVar
 from heapq import heappop, heappush
+from threading import get_ident
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from ndtensor._core import grad_mode
 from ndtensor._core.deferred import Group
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.graph import Hooks, Joint, Leaf, Node, edge_of
+from ndtensor._core.in_use import in_use
 from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.tensor import Tensor, blank, wrap
 
@@ -85,7 +87,7 @@ class Pass:
 
     __slots__ = (
         "advice", "collected", "compute", "create", "flows", "found", "group", "heap", "needed", "parked", "parts",
-        "results", "retain", "targets",
+        "results", "retain", "targets", "thread",
     )  # fmt: skip
 
     def __init__(
@@ -95,6 +97,7 @@ class Pass:
         self.results = results  # lazy ones are computed along with the gradients, and so are at hand afterwards
         self.parked: list[tuple[Node, Flow]] = []
         self.advice = nan_advice.get()
+        self.thread = get_ident()
         self.needed: set[Node] | None = None
         self.group: Group | None = None  # the gradients that fused ops have deferred
         self.heap: list[int] = []
@@ -166,6 +169,7 @@ class Pass:
             else:
                 flow = self.flows.pop(order)
                 self._visit_watched(flow.node, flow)
+        in_use.pop(self.thread, None)
         heap += deferred
         masks = [flow.reached if edge.edges else None for edge, flow in parked]
         extra = [x.detach() for x in self.results if x._data.size == 1]
@@ -209,7 +213,7 @@ class Pass:
 
     def _walk(self) -> None:
         heap, flows, targets, advice = self.heap, self.flows, self.targets, self.advice
-        parked = self.parked
+        parked, thread = self.parked, self.thread
         while heap or parked:
             if parked:
                 self._walk_round_parked()
@@ -217,12 +221,15 @@ class Pass:
             flow = flows.pop(heappop(heap))
             node = flow.node
             if node.hooks is None and advice is None and (targets is None or node not in targets):
+                in_use[thread] = node.saved
                 node.backward(flow, self)
             else:
                 self._visit_watched(node, flow)
+        in_use.pop(thread, None)
 
     def _visit_watched(self, node: Node, flow: Flow) -> None:
         hooks = node.hooks
+        in_use.pop(self.thread, None)
         if hooks is not None and not isinstance(node, Joint):
             self._apply_hooks(hooks, flow)
         if self.targets is not None and node in self.targets:
@@ -232,6 +239,7 @@ class Pass:
             self.found[node] = _snapshot(flow)
         if hooks is not None and hooks.before is not None:
             hooks.before()
+        in_use[self.thread] = node.saved
         node.backward(flow, self)
         if origin := (hooks and hooks.origin) or self.advice:
             self._check_for_nan(node, origin)
@@ -256,7 +264,10 @@ class Pass:
                     flow.own()
                 accumulate([(leaf, flow.own()) for leaf, flow in self.collected])
         finally:
-            grad_mode.enabled.set(outer_mode)
+            try:
+                in_use.pop(self.thread, None)
+            finally:
+                grad_mode.enabled.set(outer_mode)
 
 
 def _snapshot(flow: Flow) -> Flow:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -13,6 +12,7 @@ from ndtensor._core.devices import Kind
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.tensor import Tensor
 from ndtensor.backend import Kernel
+from ndtensor.backend._locks import new_lock
 
 if TYPE_CHECKING:
     from ndtensor._core.engine import Flow, Pass
@@ -85,7 +85,7 @@ class Leaf(Node):
         super().__init__(like, (), {})
         self.frozen = False  # the tensor has stopped requiring grad, though older graphs still lead here
         self.grad: Tensor | None = None
-        self.lock = threading.RLock()  # from Python 3.14, Ctrl-C on the way into `with` can leave it held
+        self.lock = new_lock()
 
     def name(self) -> str:
         return "leaf"

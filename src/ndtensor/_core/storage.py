@@ -1,35 +1,44 @@
 """The memory that views share, and the copy-on-write that lets saved values survive mutation.
 
-A graph saves a value as a second tensor over the same memory, and the storage remembers that tensor weakly.
-Before a write, each one that is still alive is pointed at a copy.
+A graph saves a value as a second tensor over the same memory, and the storage remembers that *reader* weakly.
+Before a write, each one that is still alive is pointed at a copy. A reader is forgotten only after that, so a write
+that fails on the way, or one from another thread, still finds it.
 """
 
 from __future__ import annotations
 
 import math
+import threading
 from typing import TYPE_CHECKING
 from weakref import ref
 
+from ndtensor._core import aliases
 from ndtensor._core.aliases import Readers, readers_of
 from ndtensor._core.geometry import Geometry
+from ndtensor._core.in_use import wait_for_reads
 from ndtensor._core.tensor import Tensor, new, wrap
 from ndtensor.backend import Array, Backend
+from ndtensor.backend._locks import new_lock
 
 if TYPE_CHECKING:
     from ndtensor._core.graph import Node
 
 
 class Storage:
-    __slots__ = ("anchor", "exposed", "latest", "readers")
+    __slots__ = ("anchor", "exposed", "latest", "lock", "overlapping", "readers")
 
     anchor: Array  # the first array on this memory, which defines its extent
     exposed: bool  # whether code outside ndtensor knows this memory, so that other storages may wrap it
     latest: ref[Tensor] | None  # most storages have one reader at a time, and need no set
-    readers: Readers | None
+    readers: Readers | None  # the earlier ones
+    lock: threading.RLock  # set on first use
+    overlapping: Readers  # if exposed, the readers of every storage on this memory; set on first use
 
 
 _unplaced = Readers()
 """Readers of exposed memory. Finding their addresses is slow, so it waits for the next write to any such memory."""
+
+_making_locks = new_lock()
 
 
 def new_storage(anchor: Array, exposed: bool = False) -> Storage:
@@ -49,6 +58,15 @@ def storage_of(x: Tensor) -> Storage:
         fresh.latest = fresh.readers = None
         storage = x._storage = x._storage or fresh  # another thread may have come first
     return storage
+
+
+def lock_of(storage: Storage) -> threading.RLock:
+    """Held while its readers get their copies, and during a write that is recorded."""
+    if not hasattr(storage, "lock"):
+        with _making_locks:
+            if not hasattr(storage, "lock"):
+                storage.lock = new_lock()
+    return storage.lock
 
 
 def alias(x: Tensor) -> Tensor:
@@ -76,54 +94,88 @@ def save(x: Tensor, history: Node | None) -> Tensor:
     kept._kind = x._kind
     kept._storage = storage
     kept._history = history
-    mine = ref(kept)
-    displaced, storage.latest = storage.latest, mine  # one statement, so that no thread's reader is lost
-    if storage.exposed:
-        _unplaced.add(mine)
-    elif displaced is not None and displaced() is not None:
-        _readers(storage, x._kind.backend).add(displaced)
+    mine, displaced = ref(kept), storage.latest
+    if displaced is not None and displaced() is not None:
+        add_reader(storage, displaced)
+    if storage.latest is displaced:  # no call lies between this test and the store, so no other thread does either
+        storage.latest = mine
+        if not storage.exposed:
+            return kept
+    add_reader(storage, mine)
     return kept
 
 
-def _readers(storage: Storage, backend: Backend) -> Readers:
-    if storage.readers is None:
-        if storage.exposed:
-            anchor = storage.anchor
-            start = backend.address(anchor) - backend.offset(anchor, anchor)
-            readers = readers_of(start, start + backend.extent(anchor))
-        else:
-            readers = Readers()
-        storage.readers = storage.readers or readers
-    return storage.readers
+def add_reader(storage: Storage, reader: ref[Tensor]) -> None:
+    if not storage.exposed:
+        if storage.readers is None:
+            fresh = Readers()
+            storage.readers = storage.readers or fresh
+        storage.readers.add(reader)
+    if storage.exposed:  # by now, perhaps
+        _unplaced.add(reader)
+
+
+def _own_readers(storage: Storage) -> list[ref[Tensor]]:
+    latest = storage.latest  # first, because a reader joins the set before it leaves this place
+    found = [] if storage.readers is None else storage.readers.alive()
+    if latest is not None and latest() is not None:
+        found.append(latest)
+    return found
+
+
+def _overlapping(storage: Storage, backend: Backend) -> Readers:
+    if not hasattr(storage, "overlapping"):
+        anchor = storage.anchor
+        start = backend.address(anchor) - backend.offset(anchor, anchor)
+        storage.overlapping = readers_of(start, start + backend.extent(anchor))
+    return storage.overlapping.current()
 
 
 def _home_of(kept: Tensor) -> Readers | None:
     storage = kept._storage
-    return None if storage is None else _readers(storage, kept._kind.backend)
-
-
-def _take_readers(storage: Storage, backend: Backend) -> list[Tensor]:
-    latest, storage.latest = storage.latest, None
-    if storage.exposed:
-        _unplaced.distribute(_home_of)
-        return _readers(storage, backend).drain()
-    found = [] if storage.readers is None else storage.readers.drain()
-    if latest is not None and (kept := latest()) is not None:
-        found.append(kept)
-    return found
+    return None if storage is None else _overlapping(storage, kept._kind.backend)
 
 
 def before_write(x: Tensor) -> None:
     """Give every saved value that reads the storage of ``x`` a copy of its own."""
     storage = x._storage
-    if storage is None or (storage.latest is None and storage.readers is None and not storage.exposed):
+    if storage is None:
         return
+    if storage.exposed:
+        with aliases.lock:
+            while _protect(storage, x._kind.backend):
+                pass
+    elif ((latest := storage.latest) is not None and latest() is not None) or (
+        storage.readers is not None and _own_readers(storage)
+    ):
+        with lock_of(storage):
+            while _protect(storage, x._kind.backend):
+                pass
+
+
+def _protect(storage: Storage, backend: Backend) -> bool:
+    """Move the present readers to copies. True if another thread was using them, and so may have saved more."""
+    references, shared = _own_readers(storage), None
+    if storage.exposed:
+        _unplaced.distribute(_home_of)
+        references += (shared := _overlapping(storage, backend)).alive()
+    if not references:
+        return False
+    readers = {id(kept): kept for reference in references if (kept := reference()) is not None}
     by_storage: dict[Storage, list[Tensor]] = {}
-    for kept in _take_readers(storage, x._kind.backend):
-        if kept._storage is not None:
-            by_storage.setdefault(kept._storage, []).append(kept)
-    for source, readers in by_storage.items():
-        _move_to_copies(source, readers, x._kind.backend)
+    for kept in readers.values():
+        if (source := kept._storage) is not None:
+            by_storage.setdefault(source, []).append(kept)
+    for source, group in by_storage.items():
+        _move_to_copies(source, group, backend)
+    has_waited = wait_for_reads(readers.keys())
+    for known in (storage.readers, shared):
+        if known is not None:
+            known.forget(references)
+    for reference in references:
+        if storage.latest is reference:
+            storage.latest = None
+    return has_waited
 
 
 def _move_to_copies(source: Storage, readers: list[Tensor], backend: Backend) -> None:
@@ -157,8 +209,6 @@ def expose(x: Tensor) -> None:
     storage, backend = storage_of(x), x._kind.backend
     if backend.is_writable(x._data):
         before_write(x)
-    if not storage.exposed:
-        readers = _take_readers(storage, backend)
-        storage.exposed, storage.readers = True, None
-        for kept in readers:
-            _readers(storage, backend).add(ref(kept))
+    storage.exposed = True
+    for reader in _own_readers(storage):
+        _unplaced.add(reader)

@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ndtensor._core import devices
-from ndtensor._core.aliases import Readers
 from ndtensor._core.devices import Place
 from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.graph import Node, announce, edge_of
-from ndtensor._core.storage import save, storage_of
+from ndtensor._core.storage import add_reader, save, storage_of
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor.backend import Array, Backend, Event
 
@@ -83,8 +82,7 @@ def _hold_writes(x: Tensor, event: Event) -> None:
     _uploads.difference_update([upload for upload in list(_uploads) if upload.event.done])
     upload: Any = _Upload(x._data, event)
     _uploads.add(upload)
-    storage.readers = storage.readers or Readers()
-    storage.readers.add(weakref.ref(upload))
+    add_reader(storage, weakref.ref(upload))
 
 
 def transfer(x: Tensor, place: Place, non_blocking: bool = False) -> Tensor:

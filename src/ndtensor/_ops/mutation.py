@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec
 
@@ -15,7 +16,7 @@ from ndtensor._core.op import KERNEL_ERRORS
 from ndtensor._core.storage import before_write
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.indexing import assignable
-from ndtensor._ops.regions import ALL, check_writable, rebase, write
+from ndtensor._ops.regions import ALL, check_writable, commit, rebase, write
 
 P = ParamSpec("P")
 
@@ -61,8 +62,7 @@ def _replace(name: str, x: Tensor, result: Tensor) -> None:
         return
     before_write(x)
     backend = x._kind.backend
-    backend.write(x._data, ALL, result._data)
-    rebase(x, node)
+    commit(functools.partial(backend.write, x._data, ALL, result._data), x, node)
     announce(node, x, Recipe(backend.copy, (result,)))
 
 

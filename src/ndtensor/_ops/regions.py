@@ -6,6 +6,7 @@ out. Both work in place, so each costs its region and not the whole tensor.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable
@@ -21,7 +22,7 @@ from ndtensor._core.geometry import Geometry
 from ndtensor._core.grad_mode import enable_grad, enabled
 from ndtensor._core.graph import Alias, Leaf, Node, Recipe, announce, edge_of, is_recorded, observers
 from ndtensor._core.op import KERNEL_ERRORS, Call, Op, whole
-from ndtensor._core.storage import before_write, geometry_of, save, storage_of
+from ndtensor._core.storage import before_write, geometry_of, lock_of, save, storage_of
 from ndtensor._core.tensor import Tensor, blank, new, wrap
 from ndtensor.backend import Array, Kernel, Key
 
@@ -361,27 +362,58 @@ def check_writable(name: str, x: Tensor, *sources: Any) -> Tensor | None:
 
 def rebase(base: Tensor, node: Node | None) -> None:
     """Give a tensor the history of its new value."""
-    old, base._history = edge_of(base), node
-    _keep_retaining(old, node)
+    if (old := edge_of(base)) is not node:
+        _keep_retaining(old, node)
+    base._history = node
+
+
+def commit(store: Callable[[], None], base: Tensor, node: Node, undo: Callable[[], None] | None = None) -> None:
+    """Change the values and the history of a tensor together.
+
+    After Ctrl-C there is no telling whether ``store`` has run, so it runs again: after ``undo``, if twice is not once.
+    """
+    try:
+        store()
+        rebase(base, node)
+    except (KeyboardInterrupt, SystemExit):
+        with contextlib.suppress(Exception):  # then it has failed, and changed nothing, both times
+            if undo is not None:
+                undo()
+            store()
+            rebase(base, node)
+        raise
 
 
 def write(x: Tensor, key: Key, fancy: bool, value: Any, name: str = "setitem", accumulate: bool = False) -> None:
     """``x[key] = value``, or ``+=``, for a parsed key and a scalar or a tensor of the same kind."""
-    base, node = check_writable(name, x, value), None
-    is_tensor = isinstance(value, Tensor)
-    if base is not None:
-        region = Region(_kept(key), fancy, *(() if base is x else (geometry_of(x), geometry_of(base))))
-        edges = edge_of(base), edge_of(value) if is_tensor else None
-        node = _Write(base, edges, {"region": region, "accumulate": accumulate})
-    before_write(x)
-    backend = x._kind.backend
+    base, backend = check_writable(name, x, value), x._kind.backend
+    store = backend.scatter_add if accumulate else backend.write
     try:
-        store = backend.scatter_add if accumulate else backend.write
-        store(x._data, _raw(key) if fancy else key, value._data if is_tensor else value)
+        if base is None:
+            before_write(x)
+            store(x._data, _raw(key) if fancy else key, value._data if isinstance(value, Tensor) else value)
+        else:
+            _write_recorded(store, x, base, Region(_kept(key) if fancy else key, fancy), value, accumulate)
     except KERNEL_ERRORS as error:
         raise Op(name).explain(error, (x, value)) from None
-    if base is not None and node is not None:
-        rebase(base, node)
-        announce(node, base)
-        if base is not x and hasattr(x, "_leaf"):
-            edge_of(x)  # a view that retains its gradient cannot wait for its next use
+
+
+def _write_recorded(store: Kernel, x: Tensor, base: Tensor, region: Region, value: Any, accumulate: bool) -> None:
+    storage, backend, source = storage_of(x), x._kind.backend, None
+    if base is not x:
+        region = Region(region.key, region.fancy, geometry_of(x), geometry_of(base))
+    if isinstance(value, Tensor):
+        source = edge_of(value)
+        if value._storage is storage or storage.exposed:  # so that the write cannot change it, and can be repeated
+            value = save(value, None)
+    with lock_of(storage):  # each thread's node must follow the last one's
+        before_write(x)
+        key, undo = _raw(region.key) if region.fancy else region.key, None
+        if accumulate:
+            old = backend.gather(x._data, key) if region.fancy else backend.copy(backend.index(x._data, key))
+            undo = functools.partial(backend.write, x._data, key, old)
+        node = _Write(base, (edge_of(base), source), {"region": region, "accumulate": accumulate})
+        commit(functools.partial(store, x._data, key, getattr(value, "_data", value)), base, node, undo)
+    announce(node, base)
+    if base is not x and hasattr(x, "_leaf"):
+        edge_of(x)  # a view that retains its gradient cannot wait for its next use

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from ndtensor._core.graph import Node, Recipe, observers
+from ndtensor._core.in_use import using
 from ndtensor._core.storage import save
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor.backend import Backend, Kernel
@@ -46,6 +47,9 @@ class _Replay:
                         self.last_use.setdefault(x.step, at)
 
     def __call__(self) -> None:
+        using([step.operands for step in self.steps.values()], self._run)
+
+    def _run(self) -> None:
         values: dict[int, Any] = {}
         for at, (kernel, operands, backend) in reversed(self.steps.items()):
             arrays = [values[x.step] if isinstance(x, _Earlier) else getattr(x, "_data", x) for x in operands]

@@ -11,6 +11,7 @@ from ndtensor._core import checks
 from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.grad_mode import enabled, no_grad
 from ndtensor._core.graph import Joint, Node, announce, edge_of
+from ndtensor._core.in_use import in_use
 from ndtensor._core.op import with_history
 from ndtensor._core.storage import alias, save, storage_of
 from ndtensor._core.tensor import Tensor
@@ -99,6 +100,7 @@ class _Applied(Joint):
             for flow, (zero, shape) in zip(flows, self.saved["results"])
         ]
         exports: list[str] = []
+        in_use.pop(run.thread, None)
         token = exported.set(exports)
         try:
             returned = self.function.backward(ctx, *gradients)
@@ -125,8 +127,8 @@ class _Applied(Joint):
             return None
         restored = with_history(kept, edge_of(kept) if output is None else self.output(output, kept))
         # Read-only, because the memory may still be the caller's.
-        restored._data = kept._kind.backend.read_only(kept._data)
-        return restored
+        restored._data = kept._kind.backend.read_only(restored._data)
+        return save(restored, edge_of(restored))
 
     def _checked(self, at: int, edge: Node, part: object) -> Tensor:
         name = f"{self.name()}.backward: the gradient of argument {at}"

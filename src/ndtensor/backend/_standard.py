@@ -223,11 +223,13 @@ class StandardBackend(WindowBackend):
     def write(self, array: Window, key: Key, value: Any) -> None:
         if len(key) == 1 and key[0] is ... and array.is_whole() and isinstance(value, Window):
             array.buffer.value[...] = self.unwrap(self.fitted(value, array.shape))
-        else:
+            return
+        with array.buffer.lock:
             self._store(array, key, value, accumulate=False)
 
     def scatter_add(self, array: Window, key: Key, value: Any) -> None:
-        self._store(array, key, value, accumulate=True)
+        with array.buffer.lock:
+            self._store(array, key, value, accumulate=True)
 
 
 def _device_of(operands: tuple[Any, ...]) -> Any:

@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import functools
 import math
-import threading
 from typing import Any
 
 import numpy as np
 
 from ndtensor.backend._contract import Backend, Kernel, Key
+from ndtensor.backend._locks import new_lock
 
 _Ints = tuple[int, ...]
-_addressing = threading.RLock()
+_addressing = new_lock()
 _next_address = 1 << 64  # above all real memory
 
 
 class Buffer:
-    """A storage: a replaceable N-D ``value`` of the library's, whose elements count as laid out in C order."""
+    """A storage: a replaceable N-D ``value`` of the library's, whose elements count as laid out in C order.
 
-    __slots__ = ("_address", "dtype", "shape", "value")
+    Hold ``lock`` from reading ``value`` to replacing it, or threads that write separate parts lose each other's writes.
+    """
+
+    __slots__ = ("_address", "dtype", "lock", "shape", "value")
 
     def __init__(self, value: Any, shape: _Ints, dtype: np.dtype[Any]) -> None:
         self.value, self.shape, self.dtype = value, shape, dtype
-        self._address = 0
+        self.lock, self._address = new_lock(), 0
 
     def nbytes(self) -> int:
         """The size of the storage."""
