@@ -15,6 +15,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops import arithmetic, searching
 from ndtensor._ops.mutation import in_place
 from ndtensor._ops.products import matmul
+from ndtensor._ops.sparse_products import is_sparse_matrix
 
 _A = TypeVar("_A")
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -125,7 +126,7 @@ def reverse(x: Tensor, /) -> Tensor:
 
 
 def matmul_operator(x: Tensor, other: Any, /) -> Tensor:
-    return matmul(x, other) if is_operand(other) else NotImplemented
+    return matmul(x, other) if is_operand(other) or is_sparse_matrix(other) else NotImplemented
 
 
 def reflected_matmul(x: Tensor, other: Any, /) -> Tensor:

@@ -18,6 +18,7 @@ from ndtensor._ops import statistical
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.manipulation import stack
 from ndtensor._ops.searching import where
+from ndtensor._ops.sparse_products import is_sparse_matrix, sparse_matmul
 from ndtensor._ops.views import diagonal, moveaxis, permute, reshape, reshaped, squeeze, unstack
 
 
@@ -68,7 +69,12 @@ _VECDOT = Op(
 
 
 def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
-    """The matrix product. Leading axes broadcast, and a 1-D operand is a vector."""
+    """The matrix product. Leading axes broadcast, and a 1-D operand is a vector. One may be SciPy's sparse matrix."""
+    if type(x1) is not type(x2):
+        if is_sparse_matrix(x2):
+            return sparse_matmul(as_tensor(x1, "matmul"), x2)
+        if is_sparse_matrix(x1):
+            return sparse_matmul(x1, as_tensor(x2, "matmul"))
     a, b = _pair("matmul", x1, x2)
     left, right = a._data.shape, b._data.shape
     if not (left and right) or left[-1] != right[-2 if len(right) > 1 else 0]:
