@@ -114,6 +114,7 @@ def test_random_with_an_open_end_starts_at_its_bound():
         (lambda: T.randint(10**6, (2,), dtype=T.half), "do not fit in float16"),
         (lambda: T.randint(4097, 4100, (2,), dtype=T.half), "no float16 lies between"),
         (lambda: T.randint(300, (2,), dtype=T.uint8), "do not fit in uint8"),
+        (lambda: T.rand(2, dtype=T.float32, out=T.empty(2, dtype=T.half)), "narrower"),
         (lambda: T.randperm(4097, dtype=T.half), "does not fit"),
         (lambda: T.randperm(257, dtype=T.uint8), "does not fit"),
         (lambda: T.multinomial(T.tensor([[1.0, 1, 1], [1, 0, 0]]), 2), "2 weights above 0"),

@@ -146,6 +146,13 @@ def test_an_overflow_is_reported_when_the_step_is_whole(size):
         optimizer.step()
 
 
+def test_a_division_by_an_underflowed_square_is_reported(device):
+    x = torch.zeros(2, device=device)
+    x.grad = torch.full_like(x, 1e-25)
+    with pytest.warns(RuntimeWarning):
+        optim.Adam([x], eps=0).step()
+
+
 def read_only(y, optimizer):
     y.data = torch.zeros(1).expand(2)
 

@@ -134,9 +134,9 @@ def _widened(name: str, x: Tensor) -> DType:
 
 
 def _number(name: str, bound: Any) -> Any:
-    """A bound as a Python number, or as a float64 tensor, in which its distance from another is exact enough."""
+    """A bound as a Python number, or as a tensor in which its distance from another cannot wrap round."""
     value = as_operand(bound, name)
-    return value.to(dtypes.float64) if isinstance(value, Tensor) else value
+    return value.to(dtypes.float64) if isinstance(value, Tensor) and value.dtype != dtypes.float32 else value
 
 
 def uniform_(x: Tensor, /, a: float = 0.0, to: float = 1.0, *, generator: Generator | None = None) -> Tensor:
@@ -147,7 +147,7 @@ def uniform_(x: Tensor, /, a: float = 0.0, to: float = 1.0, *, generator: Genera
 
     def part() -> Tensor:
         draws = source(generator).random(x.shape, dtype=working, device=x.device)
-        if high / 2 - low / 2 < 2.0**1022:
+        if high / 2 - low / 2 < 1e38:
             draws = shifted(draws, high - low, low)
         else:  # the width may overflow
             draws = shifted(draws, high / 2 - low / 2, low / 2) * 2

@@ -60,6 +60,8 @@ def make(name: str, maker: Maker, natural: DType, options: Options) -> Tensor:
     if isinstance(out, Tensor):
         natural, device = out.dtype, out.device if device is None else device
     made = maker(natural if dtype is None else dtypes.as_dtype(dtype, name), device)
+    if isinstance(out, Tensor) and dtype is not None and result_type(made.dtype, out.dtype) != out.dtype:
+        raise TypeError(f"{name}: dtype is {made.dtype}, but out has the narrower {out.dtype}; leave dtype out")
     if options.get("pin_memory"):
         made = made.pin_memory()
     if out is not None:

@@ -102,7 +102,10 @@ class _WithMomentum(LRScheduler):
 
 
 class CyclicLR(_WithMomentum):
-    """Moves the rate up and down between ``base_lr`` and ``max_lr``. ``mode`` or ``scale_fn`` shrinks the peaks."""
+    """Moves the rate up and down between ``base_lr`` and ``max_lr``. ``mode`` or ``scale_fn`` shrinks the peaks.
+
+    A ``scale_fn``, with its ``scale_mode``, takes the place of ``mode`` and ``gamma``.
+    """
 
     _unsaved = ("optimizer", "_scale_fn_custom")
 
@@ -167,7 +170,10 @@ class CyclicLR(_WithMomentum):
 
 
 class OneCycleLR(_WithMomentum):
-    """Raises the rate to ``max_lr`` over the first ``pct_start`` of the steps, then lowers it far below its start."""
+    """Raises the rate to ``max_lr`` over the first ``pct_start`` of the steps, then lowers it far below its start.
+
+    The cycle takes ``total_steps`` steps, or if that is not given, ``epochs * steps_per_epoch``.
+    """
 
     def __init__(
         self,

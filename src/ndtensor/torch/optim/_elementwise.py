@@ -6,7 +6,7 @@ import math
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -26,7 +26,8 @@ State: TypeAlias = dict[str, Any]
 Number: TypeAlias = float | Tensor
 Plan: TypeAlias = tuple[Callable[..., None], list[Tensor], dict[str, Any]]
 """A formula, the buffers that it updates, and its numbers."""
-_Step: TypeAlias = tuple[Tensor, Tensor, list[Tensor], dict[str, Any], State]
+_Report: TypeAlias = Literal["ignore", "warn"]
+_Step: TypeAlias = tuple[Tensor, Tensor, Plan, State]
 
 _NOT_NEGATIVE = ("lr", "eps", "weight_decay", "momentum", "alpha", "lr_decay", "momentum_decay")
 _UPPER_BOUNDS = dict.fromkeys((*_NOT_NEGATIVE, "initial_accumulator_value"), math.inf) | {"rho": 1.0}
@@ -51,10 +52,9 @@ def counter(value: float) -> Tensor:
 
 def count_step(state: State) -> float:
     """Add one to a parameter's count of steps, and give the count."""
-    old = state.get("step")
-    count: float = 1.0 if old is None else old.item() + 1
-    dtype = xp.float64 if count >= 2**24 else xp.float32 if old is None else old.dtype  # float32 would stop counting
-    state["step"] = xp.asarray(count, dtype=dtype, device="cpu")
+    old = state["step"] if "step" in state else counter(0.0)
+    count: float = old.item() + 1
+    state["step"] = (old.double() if count > 2**24 else old) + 1  # float32 would stop counting
     return count
 
 
@@ -71,23 +71,25 @@ def buffers(state: State, parameter: Tensor, *names: str) -> list[Tensor]:
     return [state[name] for name in names]
 
 
-def _apply(parameter: Tensor, gradient: Tensor, held: list[Tensor], numbers: dict[str, Any]) -> None:
+def _apply(parameter: Tensor, gradient: Tensor, plan: Plan) -> None:
     """Run an update formula. The parts of a complex number count as two parameters; a half type is rounded once."""
+    formula, held, numbers = plan
     if parameter._kind.is_complex:
-        _formulas.step(*[x.real for x in (parameter, gradient, *held)], **numbers)
-        _formulas.step(*[x.imag for x in (parameter, gradient, *held)], **numbers)
+        formula(*[x.real for x in (parameter, gradient, *held)], **numbers)
+        formula(*[x.imag for x in (parameter, gradient, *held)], **numbers)
     elif parameter._data.dtype.itemsize == 2:
         wide = parameter.float()
-        update_fused(_formulas.step, wide, gradient.float(), *held, **numbers)
+        update_fused(formula, wide, gradient.float(), *held, **numbers)
         parameter.copy_(wide)
     else:
-        update_fused(_formulas.step, parameter, gradient, *held, **numbers)
+        update_fused(formula, parameter, gradient, *held, **numbers)
 
 
-def _apply_lazily(parameter: Tensor, gradient: Tensor, held: list[Tensor], numbers: dict[str, Any]) -> None:
+def _apply_lazily(parameter: Tensor, gradient: Tensor, plan: Plan) -> None:
     """Compute the results, whose graphs would otherwise grow with every step, and write only if all succeed."""
+    formula, held, numbers = plan
     copies = [x.clone() for x in (parameter, *held)]
-    _apply(copies[0], gradient, copies[1:], numbers)
+    _apply(copies[0], gradient, (formula, copies[1:], numbers))
     for x, result in zip((parameter, *held), [each.persist() for each in copies]):
         x.copy_(result)
 
@@ -164,12 +166,13 @@ class ElementwiseOptimizer(Optimizer):
         if closure is not None:
             with xp.enable_grad():
                 loss = closure()
+        report: _Report = "ignore" if np.geterr()["over"] == "ignore" else "warn"
         with xp.no_grad(), np.errstate(all="ignore"):
-            overflowed = uninterrupted(self._update, self._prepare())
-        if overflowed and np.geterr()["over"] != "ignore":
+            overflowed = uninterrupted(self._update, self._prepare(), report)
+        if overflowed and report == "warn":
             warnings.warn(
                 f"{type(self).__name__}: a parameter or its state overflowed in this step; "
-                "clip the gradients, lower the rate or use a wider dtype",
+                "clip the gradients, lower the rate, raise eps or use a wider dtype",
                 RuntimeWarning,
                 stacklevel=3,
             )
@@ -178,7 +181,7 @@ class ElementwiseOptimizer(Optimizer):
     def _prepare(self) -> list[_Step]:
         """All of a step that can be done without a write, so that an error in it changes nothing."""
         name, steps = f"{type(self).__name__}.step", []
-        drafts: dict[int, State] = {}
+        drafts: dict[Tensor, State] = {}  # a group may hold a parameter twice
         for group in self.param_groups:
             options: Options = _LATER_OPTIONS | {key: _plain(value) for key, value in group.items() if key in _OPTIONS}
             if options["differentiable"] or not isinstance(options["lr"], int | float):
@@ -195,23 +198,25 @@ class ElementwiseOptimizer(Optimizer):
                     gradient = gradient.to(parameter.device, working_dtype(parameter))
                 if parameter._kind.backend.lazy:
                     gradient = gradient.persist()
-                earlier = drafts.get(id(parameter)) or self.state.get(parameter)  # a group may hold it twice
-                state = drafts[id(parameter)] = self._followed(name, parameter, earlier) if earlier else {}
-                formula, held, numbers = self._plan(parameter, state, options)
+                earlier = drafts[parameter] if parameter in drafts else self.state.get(parameter)
+                state = drafts[parameter] = self._followed(name, parameter, earlier) if earlier else {}
+                formula, held, numbers = plan = self._plan(parameter, state, options)
+                if decay or options["maximize"]:
+                    plan = _formulas.step, held, {"formula": formula, **numbers, **shared}
                 before_write(parameter)
-                steps.append((parameter, gradient, held, {"formula": formula, **numbers, **shared}, state))
+                steps.append((parameter, gradient, plan, state))
         return steps
 
-    def _update(self, steps: list[_Step]) -> bool:
+    def _update(self, steps: list[_Step], report: _Report) -> bool:
         """Write the steps, and tell whether NumPy saw an overflow, which must not stop them halfway."""
         overflows: list[object] = []
-        with np.errstate(over="call", call=lambda *flags: overflows.append(flags)):
-            for parameter, gradient, held, numbers, state in steps:
+        with np.errstate(over="call", divide="call", call=lambda *flags: overflows.append(flags)):
+            for parameter, gradient, plan, state in steps:
                 if parameter._kind.backend.lazy:
-                    with np.errstate(over="ignore"):  # a graph keeps the mode, but not the function to call
-                        _apply_lazily(parameter, gradient, held, numbers)
+                    with np.errstate(over=report, divide=report):  # a graph keeps the mode, but no function to call
+                        _apply_lazily(parameter, gradient, plan)
                 else:
-                    _apply(parameter, gradient, held, numbers)
+                    _apply(parameter, gradient, plan)
                 if state:
                     self.state[parameter].update(state)
         return bool(overflows)
