@@ -8,7 +8,7 @@ import numpy as np
 from numpy import asarray, ndarray
 
 from ndtensor.backend import Array, Kernel
-from ndtensor_numpy import _buffers, _shortcuts, _special_cases, _tiles
+from ndtensor_numpy import _buffers, _rescaling, _shortcuts, _special_cases, _tiles
 from ndtensor_numpy._half import is_half, widen
 from ndtensor_numpy._tiles import LARGE
 
@@ -16,7 +16,8 @@ _SCALARS_KEPT = 64
 _SLOW_WEIGHT = 4
 _SLOW = frozenset(
     {f"{a}{name}{h}" for name in ("sin", "cos", "tan") for a in ("", "a") for h in ("", "h")}
-    | {"atan2", "exp", "expit", "expm1", "hypot", "log", "log10", "log1p", "log2", "logaddexp", "remainder"}
+    | {"atan2", "exp", "expit", "expm1", "hypot", "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2"}
+    | {"remainder"}
 )
 """These take long enough for threads to pay on fewer elements."""
 
@@ -34,8 +35,14 @@ _REPAIRED: dict[tuple[str, str], Kernel] = {
     ("maximum", "f"): _shortcuts.maximum,
     ("minimum", "f"): _shortcuts.minimum,
     ("expm1", "c"): _special_cases.complex_expm1,
-    ("sign", "c"): _special_cases.complex_sign,
+    ("logaddexp", "f"): _rescaling.logaddexp,
+    ("logaddexp2", "f"): _rescaling.logaddexp2,
+    ("divide", "c"): _rescaling.complex_divide,
+    ("reciprocal", "c"): _rescaling.complex_reciprocal,
+    ("log1p", "c"): _rescaling.complex_log1p,
+    ("sign", "c"): _rescaling.complex_sign,
     ("tanh", "c"): _special_cases.complex_tanh,
+    ("cosh", "f"): _shortcuts.cosh,
     ("expit", "f"): _shortcuts.expit,
     ("round", "f"): np.rint,
     ("round", "c"): np.rint,

@@ -54,6 +54,20 @@ def expit(x: Array, out: Array = None) -> Array:
     return np.divide(1, np.add(out, 1, out=out), out=out)
 
 
+def cosh(x: Array, out: Array = None) -> Array:
+    """From one ``exp``, unless that leaves the dtype's range. The slope of ``tanh`` needs it."""
+    if x.size < WORTHWHILE:
+        return np.cosh(x, out)
+    out = np.abs(x, out=out)
+    try:
+        with np.errstate(all="raise"):
+            np.exp(out, out=out)
+            np.add(out, np.reciprocal(out), out=out)
+    except FloatingPointError:
+        return np.cosh(x, out)
+    return np.multiply(out, 0.5, out=out)
+
+
 @functools.cache
 def _erf_table() -> Array:
     """The value and the slope at each multiple of 2**-11 from -4 to 4, side by side as one complex number."""

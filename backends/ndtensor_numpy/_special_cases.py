@@ -48,9 +48,3 @@ def complex_tanh(x: Array, out: Array = None) -> Array:
         axis = (x.real == 0) & ~np.isfinite(x.imag)
         out.real[axis] = x.real[axis]
     return out
-
-
-def complex_sign(x: Array, out: Array = None) -> Array:
-    out = np.asarray(np.sign(x, out=out))
-    out[np.isnan(x)] = complex(np.nan, np.nan)
-    return out

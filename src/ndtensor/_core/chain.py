@@ -19,7 +19,7 @@ from ndtensor._core.op import SAME_REACH, Call, Op, Rule, unchanged
 from ndtensor._core.tensor import Tensor, wrap
 
 KERNEL_NAMES: dict[int, str] = {}
-"""The kernel behind each function of one operand that a rule may call, by the function's id."""
+"""The kernel behind each elementwise function that a rule may call, by the function's id."""
 
 _WORTH_FUSING = 1 << 22
 _Lowered = tuple[Callable[..., Any] | None, tuple[str, ...]]
@@ -46,9 +46,8 @@ class Lowered(dict[Kind, list[_Lowered] | None]):
         self.rules = op.rules
 
     def __missing__(self, kind: Kind) -> list[_Lowered] | None:
-        found = [lowered for rule in self.rules if (lowered := _lower(rule, kind))]
-        usable = len(found) == len(self.rules) and kind.direct_size > 0
-        return self.setdefault(kind, found if usable else None)
+        found = [lowered for rule in self.rules if kind.direct_size and (lowered := _lower(rule, kind))]
+        return self.setdefault(kind, found if len(found) == len(self.rules) else None)
 
 
 class ElementwiseCall(Call):

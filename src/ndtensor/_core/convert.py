@@ -233,12 +233,17 @@ def beside(operands: Sequence[Any], x: Any, name: str) -> Any:
         return as_operand(x, name)
 
 
-def as_operands(name: str, operands: Sequence[Any], domain: Domain = ANY) -> list[Any]:
-    """Tensors and Python scalars, one at least a tensor, in one dtype and place."""
+def gathered(name: str, operands: Sequence[Any]) -> list[Any]:
+    """Tensors and Python scalars, one at least a tensor."""
     found = [as_operand(beside(operands, x, name), name) for x in operands]
     if not any(isinstance(x, Tensor) for x in found):
         found[0] = as_tensor(found[0], name)
-    return unify(name, found, domain)
+    return found
+
+
+def as_operands(name: str, operands: Sequence[Any], domain: Domain = ANY) -> list[Any]:
+    """Tensors and Python scalars, one at least a tensor, in one dtype and place."""
+    return unify(name, gathered(name, operands), domain)
 
 
 def as_tensors(name: str, operands: Sequence[Any], domain: Domain = ANY) -> list[Tensor]:

@@ -60,17 +60,25 @@ class Rule:
     ``reach`` maps the result's mask to one that broadcasts to that gradient; without it the mask is dropped.
     ``picks``, for a selecting op, gives the elements of the operand that the result took, or ``False`` for none.
     A rule that ``cancels`` uses ``reached`` itself to leave zeros outside its reach.
+    ``quick`` is a cheaper form of ``gradient`` for real numbers, in a backward pass that is not itself recorded.
     """
 
-    __slots__ = ("cancels", "formula", "gradient", "names", "picks", "reach", "scales")
+    __slots__ = ("cancels", "formula", "gradient", "names", "picks", "quick", "reach", "scales")
 
     def __init__(
-        self, gradient: Formula, *, reach: Formula | None = None, picks: Formula | None = None, cancels: bool = False
+        self,
+        gradient: Formula,
+        *,
+        reach: Formula | None = None,
+        picks: Formula | None = None,
+        cancels: bool = False,
+        quick: Formula | None = None,
     ) -> None:
-        self.formula, self.gradient, self.cancels = gradient, _bind(gradient), cancels
+        self.formula, self.cancels = quick or gradient, cancels
+        self.gradient, self.quick = _bind(gradient), _bind(self.formula)
         self.reach = SAME_REACH if reach is unchanged else reach and _bind(reach)
         self.picks = picks and functools.partial(_pick, picks, _names(picks, 0))
-        self.names = {*_names(gradient), *_names(reach), *_names(picks, 0)}
+        self.names = {*_names(gradient), *_names(quick), *_names(reach), *_names(picks, 0)}
         self.scales = not self.names.isdisjoint({"x", "x1", "x2", "x3", "y"})  # otherwise a zero stays a zero
 
 
@@ -271,7 +279,7 @@ class Call(Node):
                     f"backward: {op.name} has no derivative with respect to one of its operands; "
                     "detach() that operand, or give the rule in an autograd.Function"
                 )
-            part = rule.gradient(g, saved)
+            part = rule.gradient(g, saved) if conjugate or run.create else rule.quick(g, saved)
             if conjugate:
                 part = part.conj()
             mask = None

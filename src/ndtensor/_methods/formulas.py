@@ -8,10 +8,11 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from ndtensor._core.convert import Operand, as_operand
-from ndtensor._core.dtypes import Scalar
+from ndtensor._core.convert import Operand
+from ndtensor._core.dtypes import DType, Scalar, float32
 from ndtensor._core.elementwise import is_operand
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import narrowed, wide_operands
 from ndtensor._ops import arithmetic, searching
 from ndtensor._ops.mutation import in_place
 from ndtensor._ops.products import matmul
@@ -89,30 +90,40 @@ def factor_first(name: str, given: tuple[Any, ...], count: int, factor: Scalar) 
     return given
 
 
-def _scaled(name: str, other: Any, old: tuple[Any, ...], alpha: Scalar) -> Any:
+def _scaled(name: str, x: Tensor, other: Any, old: tuple[Any, ...], alpha: Scalar) -> tuple[Any, DType]:
+    """``alpha * other``, not yet rounded to a half type, and the dtype for ``narrowed``."""
     if old:
         alpha, other = factor_first(name, (other, *old), 1, alpha)
-    return other if type(alpha) is int and alpha == 1 else as_operand(other, name) * alpha
+    if type(alpha) is int and alpha == 1:
+        return other, float32
+    (_, other, factor), dtype = wide_operands(name, (x, other, alpha))
+    return other * factor, dtype
 
 
 def add(x: Tensor, /, other: Operand, *old: Tensor, alpha: Scalar = 1) -> Tensor:
     """``x + alpha * other``. Old code may give ``alpha`` first, by position."""
-    return arithmetic.add(x, _scaled("add", other, old, alpha))
+    if type(alpha) is int and alpha == 1 and not old:
+        return arithmetic.add(x, other)
+    term, dtype = _scaled("add", x, other, old, alpha)
+    return narrowed(arithmetic.add(x, term), dtype)
 
 
 def add_(x: Tensor, /, other: Operand, *old: Tensor, alpha: Scalar = 1) -> Tensor:
     """``x += alpha * other``. Returns the tensor itself."""
-    return _add_in_place(x, _scaled("add_", other, old, alpha))
+    return _add_in_place(x, _scaled("add_", x, other, old, alpha)[0])
 
 
 def sub(x: Tensor, /, other: Operand, *old: Tensor, alpha: Scalar = 1) -> Tensor:
     """``x - alpha * other``. Old code may give ``alpha`` first, by position."""
-    return arithmetic.subtract(x, _scaled("sub", other, old, alpha))
+    if type(alpha) is int and alpha == 1 and not old:
+        return arithmetic.subtract(x, other)
+    term, dtype = _scaled("sub", x, other, old, alpha)
+    return narrowed(arithmetic.subtract(x, term), dtype)
 
 
 def sub_(x: Tensor, /, other: Operand, *old: Tensor, alpha: Scalar = 1) -> Tensor:
     """``x -= alpha * other``. Returns the tensor itself."""
-    return _subtract_in_place(x, _scaled("sub_", other, old, alpha))
+    return _subtract_in_place(x, _scaled("sub_", x, other, old, alpha)[0])
 
 
 def where(x: Tensor, /, condition: Tensor, other: Operand) -> Tensor:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any, Literal
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors
 from ndtensor._core.dtypes import Scalar
-from ndtensor._core.operands import INTEGERS
+from ndtensor._core.operands import FLOATING, INTEGERS, REAL_FLOATING
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import narrowed, wide_operands, wide_tensors
 from ndtensor._methods.formulas import factor_first
 from ndtensor._ops import activations, arithmetic, logic, missing_values, pointwise, transcendental
 from ndtensor._ops.mutation import in_place
@@ -28,8 +28,8 @@ def div(x: Tensor, /, other: Operand, *, rounding_mode: Rounding = None) -> Tens
     checks.choice("div", "rounding_mode", rounding_mode, (None, "trunc", "floor"))
     if rounding_mode == "floor":
         return arithmetic.floor_divide(x, other)
-    a, b = as_tensors("div", (x, other))
-    return arithmetic.trunc(a / b) if a._kind.floating else (a - pointwise.fmod(a, b)) // b
+    (a, b), dtype = wide_tensors("div", (x, other))
+    return narrowed(arithmetic.trunc(a / b), dtype) if a._kind.floating else (a - pointwise.fmod(a, b)) // b
 
 
 _rounded_in_place = in_place(div)
@@ -76,7 +76,8 @@ def clamp_max(x: Tensor, /, max: Operand) -> Tensor:
 
 def rsqrt(x: Tensor, /) -> Tensor:
     """``1 / sqrt(x)``."""
-    return arithmetic.reciprocal(arithmetic.sqrt(x))
+    (x,), dtype = wide_operands("rsqrt", (x,), FLOATING)
+    return narrowed(arithmetic.reciprocal(arithmetic.sqrt(x)), dtype)
 
 
 def frac(x: Tensor, /) -> Tensor:
@@ -86,39 +87,46 @@ def frac(x: Tensor, /) -> Tensor:
 
 def ldexp(x: Tensor, /, other: Operand) -> Tensor:
     """``x * 2 ** other``."""
-    a, b = as_tensors("ldexp", (x, other))
-    return a * pointwise.exp2(b)
+    return pointwise.ldexp(x, other)
 
 
 def logaddexp2(x: Tensor, /, other: Operand) -> Tensor:
     """``log2(2 ** x + 2 ** other)``, without overflow."""
-    a, b = as_tensors("logaddexp2", (x, other))
-    return transcendental.logaddexp(a * math.log(2), b * math.log(2)) / math.log(2)
+    return transcendental.logaddexp2(x, other)
 
 
 def lerp(x: Tensor, /, end: Tensor, weight: Operand) -> Tensor:
     """The point a share ``weight`` of the way from ``x`` to ``end``. It is exact at both."""
-    share, gap = as_operand(weight, "lerp"), end - x
+    (x, end, share), dtype = wide_operands("lerp", (x, end, weight))
+    is_early = abs(share) < 0.5
     if isinstance(share, Tensor):
-        return where(share.abs() < 0.5, x + gap * share, end - gap * (1 - share))
-    out: Tensor = x + gap * share if abs(share) < 0.5 else end - gap * (1 - share)
-    return out
+        nearer, step = where(is_early, x, end), where(is_early, share, share - 1)
+    else:
+        nearer, step = (x, share) if is_early else (end, share - 1)
+    # `end - x` may overflow between two ends that fit
+    if not x._kind.floating:
+        change = (end - x) * step
+    elif isinstance(step, Tensor) or abs(step) > 0.5:
+        change = (end * 0.5 - x * 0.5) * (step * 2)
+    else:
+        change = end * step - x * step
+    return narrowed(nearer + change, dtype)
 
 
 def addcmul(x: Tensor, /, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Scalar = 1) -> Tensor:
     """``x + value * tensor1 * tensor2``. Old code may give ``value`` first, by position."""
     if old:
         value, tensor1, tensor2 = factor_first("addcmul", (tensor1, tensor2, *old), 2, value)
-    out: Tensor = x + (tensor1 if type(value) is int and value == 1 else tensor1 * value) * tensor2
-    return out
+    (x, a, b, factor), dtype = wide_operands("addcmul", (x, tensor1, tensor2, value))
+    return narrowed(x + (a if type(factor) is int and factor == 1 else a * factor) * b, dtype)
 
 
 def addcdiv(x: Tensor, /, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Scalar = 1) -> Tensor:
     """``x + value * tensor1 / tensor2``. Old code may give ``value`` first, by position."""
     if old:
         value, tensor1, tensor2 = factor_first("addcdiv", (tensor1, tensor2, *old), 2, value)
-    out: Tensor = x + (tensor1 if value == 1 else tensor1 * value) / tensor2
-    return out
+    (x, a, b, factor), dtype = wide_operands("addcdiv", (x, tensor1, tensor2, value), FLOATING)
+    return narrowed(x + (a if type(factor) is int and factor == 1 else a * factor) / b, dtype)
 
 
 def nan_to_num(
@@ -130,8 +138,8 @@ def nan_to_num(
 
 def heaviside(x: Tensor, /, values: Operand) -> Tensor:
     """0 where ``x`` is negative, 1 where it is positive, and ``values`` where it is zero."""
-    a, b = as_tensors("heaviside", (x, values))
-    return pointwise.heaviside(a, b) if a._kind.floating else where(a == 0, b, a > 0)
+    (a, b), dtype = wide_tensors("heaviside", (x, values))
+    return narrowed(pointwise.heaviside(a, b), dtype) if a._kind.floating else where(a == 0, b, a > 0)
 
 
 def isreal(x: Tensor, /) -> Tensor:
@@ -180,7 +188,10 @@ def log_softmax(x: Tensor, /, dim: int, dtype: dtypes.DTypeLike | None = None) -
 
 def logit(x: Tensor, /, eps: float | None = None) -> Tensor:
     """The inverse of ``sigmoid``. With ``eps``, ``x`` is first kept that far from 0 and 1."""
-    return elementary.logit(x if eps is None else arithmetic.clip(x, eps, 1 - eps))
+    if eps is None:
+        return elementary.logit(x)
+    (x,), dtype = wide_operands("logit", (x,), REAL_FLOATING)
+    return narrowed(elementary.logit(arithmetic.clip(x, eps, 1 - eps)), dtype)
 
 
 def polygamma(x: Tensor, /, n: int) -> Tensor:

@@ -14,10 +14,11 @@ from ndtensor._core.elementwise import elementwise, selects
 from ndtensor._core.op import unchanged
 from ndtensor._core.operands import ANY, COPY, FLOATING, NUMERIC, ORDERED, REAL_FLOATING, REAL_NUMERIC, cast
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened, would_round
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.searching import where
 
-_FLAT = selects(unchanged, lambda: False)
+FLAT = selects(unchanged, lambda: False)
 """The rule of a step function. Nothing that comes before it affects the slope."""
 
 
@@ -42,12 +43,12 @@ def multiply(x1: Operand, x2: Operand, /) -> Tensor:
     """``x1 * x2``."""
 
 
-@elementwise(FLOATING, lambda g, x2: g / x2, lambda g, x2, y: -g * (y / x2), holomorphic=True)
+@elementwise(FLOATING, lambda g, x2: g / x2, lambda g, x2, y: -g * y / x2, holomorphic=True)
 def divide(x1: Operand, x2: Operand, /) -> Tensor:
     """``x1 / x2``. Integers give the default floating-point dtype."""
 
 
-@elementwise(REAL_NUMERIC, _FLAT, _FLAT)
+@elementwise(REAL_NUMERIC, FLAT, FLAT)
 def floor_divide(x1: Operand, x2: Operand, /) -> Tensor:
     """``x1 // x2``."""
 
@@ -63,6 +64,8 @@ def _pow_by_base(g: Tensor, x1: Tensor, x2: Any) -> Tensor:
         return g * x2 * pow(where((x2 == 0) & ((x1 == 0) | (x1 != x1)), 1.0, x1), x2 - 1)
     if x2 == 0:
         return where(g.new_zeros((), dtype=dtypes.bool_), g, 0.0)
+    if x2.real < 0 and not x1._kind.is_complex:  # x1 ** (x2 - 1) leaves the dtype's range long before the result does
+        return divide(g * pow(x1, x2) * x2, x1)
     return g if x2 == 1 else g * x2 * (x1 if x2 == 2 else pow(x1, x2 - 1))
 
 
@@ -123,7 +126,7 @@ def conj(x: Tensor, /) -> Tensor:
     """The complex conjugate."""
 
 
-@elementwise(NUMERIC, _FLAT, kernel="sign")
+@elementwise(NUMERIC, FLAT, kernel="sign")
 def _real_sign(x: Tensor, /) -> Tensor: ...
 
 
@@ -137,12 +140,12 @@ def sign(x: Tensor, /) -> Tensor:
     return _complex_sign(x) if x._kind.is_complex else _real_sign(x)
 
 
-@elementwise(REAL_FLOATING, lambda g, x1, y: g * sign(x1) * sign(y), _FLAT)
+@elementwise(REAL_FLOATING, lambda g, x1, y: g * sign(x1) * sign(y), FLAT)
 def copysign(x1: Operand, x2: Operand, /) -> Tensor:
     """The magnitude of ``x1`` with the sign of ``x2``."""
 
 
-@elementwise(REAL_FLOATING, unchanged, _FLAT)
+@elementwise(REAL_FLOATING, unchanged, FLAT, widens=False)
 def nextafter(x1: Operand, x2: Operand, /) -> Tensor:
     """The next representable number after ``x1`` in the direction of ``x2``."""
 
@@ -158,22 +161,22 @@ def hypot(x1: Operand, x2: Operand, /) -> Tensor:
     """``sqrt(x1**2 + x2**2)``, without overflow."""
 
 
-@elementwise(ORDERED, _FLAT)
+@elementwise(ORDERED, FLAT)
 def ceil(x: Tensor, /) -> Tensor:
     """Round up."""
 
 
-@elementwise(ORDERED, _FLAT)
+@elementwise(ORDERED, FLAT)
 def floor(x: Tensor, /) -> Tensor:
     """Round down."""
 
 
-@elementwise(ORDERED, _FLAT)
+@elementwise(ORDERED, FLAT)
 def trunc(x: Tensor, /) -> Tensor:
     """Round toward zero."""
 
 
-@elementwise(ANY, _FLAT)
+@elementwise(ANY, FLAT)
 def round(x: Tensor, /) -> Tensor:
     """Round to the nearest integer, and halves to the even one."""
 
@@ -220,7 +223,6 @@ _CLIP = Composite(
 
 def _bound(x: Tensor, limit: Any, harmless: float) -> Any:
     """A bound that does not widen ``x``, or ``None`` if it cannot bind."""
-    limit = None if limit is None else as_operand(limit, "clip")
     if isinstance(limit, Tensor):
         return cast(limit, x.dtype) if limit._kind.category == x._kind.category == dtypes.REAL else limit
     if x._kind.category == dtypes.INTEGER and type(limit) is int:
@@ -235,7 +237,10 @@ def clip(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -
     out = x = as_tensor(x, "clip", ORDERED)
     if type(min) is type(max) is float and min <= max and x._kind.floating and not open_scopes:
         return _CLIP(x, low=min, high=max)
-    for limit, apply in ((_bound(x, min, -math.inf), _clip_min), (_bound(x, max, math.inf), _clip_max)):
+    low, high = bounds = [None if limit is None else as_operand(limit, "clip") for limit in (min, max)]
+    if would_round(bounds, x.dtype):
+        out = widened(x)
+    for limit, apply in ((_bound(out, low, -math.inf), _clip_min), (_bound(out, high, math.inf), _clip_max)):
         if limit is not None:
             out = apply(out, limit)
     if out is x:

@@ -5,18 +5,30 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from ndtensor._core import checks, dtypes
-from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors, beside
+from ndtensor._core.convert import Operand, as_operand, as_tensor, beside, gathered
 from ndtensor._core.elementwise import elementwise
 from ndtensor._core.op import Rule, unchanged
-from ndtensor._core.operands import COPY, FLOATING, ORDERED, REAL_FLOATING, REAL_NUMERIC, cast
+from ndtensor._core.operands import (
+    ANY,
+    COPY,
+    FLOATING,
+    ORDERED,
+    REAL_FLOATING,
+    REAL_NUMERIC,
+    Domain,
+    cast,
+    common_dtype,
+)
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import as_compared, narrowed, wide_tensors, widened
 from ndtensor._ops import arithmetic
-from ndtensor._ops.arithmetic import maximum, minimum
+from ndtensor._ops.arithmetic import FLAT, maximum, minimum
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.searching import where
 from ndtensor._ops.special.declare import series
-from ndtensor._ops.statistical import widened
 from ndtensor._ops.transcendental import atan2, cos, sin
 
 
@@ -35,6 +47,32 @@ def exp2(x: Tensor, /) -> Tensor:
     return 2**x if x._kind.is_complex else _exp2(x)
 
 
+def _ldexp(x: Tensor, exponent: Tensor) -> Tensor:
+    """Three powers that fit the dtype span its whole range. The one that may round comes last."""
+    most = -np.finfo(exponent.dtype).minexp
+    last = exponent.clip(-most, most)
+    rest = exponent - last
+    middle = rest.clip(-most, most)
+    return x * _exp2((rest - middle).clip(-most, most)) * _exp2(middle) * _exp2(last)
+
+
+_LDEXP: Composite = Composite(
+    "ldexp",
+    _ldexp,
+    Rule(lambda g, x2: _LDEXP(g, x2), reach=unchanged),
+    Rule(lambda g, y: g * y.conj() * math.log(2), reach=unchanged),
+)
+
+
+def ldexp(x1: Operand, x2: Operand, /) -> Tensor:
+    """``x1 * 2 ** x2``, even if the power alone does not fit the dtype."""
+    (x, exponent), dtype = wide_tensors("ldexp", (x1, x2), FLOATING)
+    checks.broadcast("ldexp", x.shape, exponent.shape)
+    if x._kind.is_complex:
+        x, exponent = x * exp2(exponent.imag * 1j), exponent.real
+    return narrowed(_LDEXP(x, exponent), dtype)
+
+
 @elementwise(REAL_NUMERIC, lambda g: g, lambda g, x1, x2, y: -g * ((x1 - y) / x2).round())
 def fmod(x1: Operand, x2: Operand, /) -> Tensor:
     """The remainder with the sign of ``x1``."""
@@ -42,36 +80,42 @@ def fmod(x1: Operand, x2: Operand, /) -> Tensor:
 
 def fmax(x1: Operand, x2: Operand, /) -> Tensor:
     """The larger element, or the one that is not NaN."""
-    a, b = as_tensors("fmax", (x1, x2), ORDERED)
-    return where(b.isnan(), a, where(a.isnan(), b, maximum(a, b)))
+    (a, b), dtype = wide_tensors("fmax", (x1, x2), ORDERED)
+    return narrowed(where(b.isnan(), a, where(a.isnan(), b, maximum(a, b))), dtype)
 
 
 def fmin(x1: Operand, x2: Operand, /) -> Tensor:
     """The smaller element, or the one that is not NaN."""
-    a, b = as_tensors("fmin", (x1, x2), ORDERED)
-    return where(b.isnan(), a, where(a.isnan(), b, minimum(a, b)))
+    (a, b), dtype = wide_tensors("fmin", (x1, x2), ORDERED)
+    return narrowed(where(b.isnan(), a, where(a.isnan(), b, minimum(a, b))), dtype)
 
 
 def heaviside(x1: Operand, x2: Operand, /) -> Tensor:
     """0 where ``x1`` is negative, 1 where it is positive, and ``x2`` where it is zero."""
-    x, middle = as_tensors("heaviside", (x1, x2), REAL_FLOATING)
-    return where(x == 0, middle, (x.sign() + 1) / 2)
+    (x, middle), dtype = wide_tensors("heaviside", (x1, x2), REAL_FLOATING)
+    return narrowed(where(x == 0, middle, (x.sign() + 1) / 2), dtype)
+
+
+def _within_a_period(x: Tensor) -> Tensor:
+    """``pi * x`` less whole turns. They are taken off before the product, which would round or overflow."""
+    return (x - arithmetic.round(x.detach().real * 0.5) * 2) * math.pi
 
 
 def _sinc(x: Tensor) -> Tensor:
-    is_flat = x.abs() < _TINY if x._kind.is_complex else x == 0  # complex division by a subnormal number overflows
-    turn = where(is_flat, _TINY, x * math.pi)
-    return sin(turn) / turn
+    x = where(x.abs() < _TINY, _TINY, x)  # a subnormal number has too few digits
+    return sin(_within_a_period(x)) / math.pi / x
 
 
 def _sinc_rule(g: Tensor, x: Tensor) -> Tensor:
-    turn = x * math.pi
-    small = turn.detach().abs() < 0.25  # the quotient and its derivatives cancel there, and the series' do not
-    near, far = where(small, turn, 0.0), where(small, 1.0, turn)
-    return g * math.pi * where(small, near * series(near * near, _SINC_SLOPE), (cos(far) - sin(far) / far) / far)
+    small = x.detach().abs() < 0.08  # the quotient and its derivatives cancel there, and the series' do not
+    near, far = where(small, x, 0.0) * math.pi, where(small, 1.0, x)
+    turn = _within_a_period(far)
+    return g * where(
+        small, near * math.pi * series(near * near, _SINC_SLOPE), (cos(turn) - sin(turn) / math.pi / far) / far
+    )
 
 
-_TINY = 1e-20
+_TINY = 2.0**-64
 _SINC_SLOPE = [(-1) ** k * 2 * k / math.factorial(2 * k + 1) for k in range(1, 8)]
 _SINC = Composite("sinc", _sinc, Rule(_sinc_rule, reach=unchanged), holomorphic=True)
 
@@ -95,7 +139,25 @@ def rad2deg(x: Tensor, /) -> Tensor:
 def angle(x: Tensor, /, deg: bool = False) -> Tensor:
     """The argument of a complex number, in radians or in degrees."""
     x = as_tensor(x, "angle", FLOATING)
-    return rad2deg(angle(x)) if deg else atan2(x.imag, x.real)
+    return cast(rad2deg(angle(widened(x))), dtypes.real_of(x.dtype)) if deg else atan2(x.imag, x.real)
+
+
+def _around(x: Tensor, decimals: int) -> Tensor:
+    if x._kind.is_complex:
+        out = COPY(x)
+        out.real, out.imag = _around(x.real, decimals), _around(x.imag, decimals)
+        return out
+    limits = np.finfo(x.dtype)
+    most = int(math.log10(limits.max))
+    first, second = 10.0 ** min(abs(decimals), most), 10.0 ** min(max(abs(decimals) - most, 0), most)
+    if decimals <= 0:
+        return (x / first).round() * first if second == 1 else (x / first / second).round() * first * second
+    whole = x.abs() > 4 / float(limits.eps) / first / second  # these have no digit to lose, and scaling may overflow
+    scaled = where(whole, 0.0, x) * first
+    return where(whole, x, (scaled.round() if second == 1 else (scaled * second).round() / second) / first)
+
+
+_AROUND = Composite("around", _around, FLAT)
 
 
 def around(x: Tensor, /, decimals: int = 0) -> Tensor:
@@ -103,8 +165,7 @@ def around(x: Tensor, /, decimals: int = 0) -> Tensor:
     x, decimals = as_tensor(x, "around"), checks.integer("around", "decimals", decimals)
     if not x._kind.floating:
         return COPY(x) if decimals >= 0 else cast(around(cast(x, dtypes.float64), decimals), x.dtype)
-    scale, wide = 10.0 ** abs(decimals), widened(x)
-    return cast(arithmetic.round(wide * scale) / scale if decimals > 0 else (wide / scale).round() * scale, x.dtype)
+    return cast(_AROUND(widened(x), decimals=decimals), x.dtype)
 
 
 def isposinf(x: Tensor, /) -> Tensor:
@@ -117,15 +178,24 @@ def isneginf(x: Tensor, /) -> Tensor:
     return as_tensor(x, "isneginf", REAL_FLOATING) == -math.inf
 
 
+def _compared(name: str, x1: Operand, x2: Operand, domain: Domain) -> list[Tensor]:
+    found = gathered(name, (x1, x2))
+    dtype = common_dtype(name, found)
+    return wide_tensors(name, [as_compared(x, dtype) for x in found], domain)[0]
+
+
 def close_elements(name: str, x1: Operand, x2: Operand, rtol: Operand, atol: Operand, equal_nan: bool) -> Tensor:
-    a, b = (widened(x.detach()) for x in as_tensors(name, (x1, x2), FLOATING))
+    a, b = (x.detach() for x in _compared(name, x1, x2, FLOATING))
     rtol, atol = [as_operand(beside((a,), x, name), name) for x in (rtol, atol)]
     checks.broadcast(name, *[x.shape for x in (a, b, rtol, atol) if isinstance(x, Tensor)])
     finite, same = a.isfinite() & b.isfinite(), a == b
     if equal_nan:
         same = same | (a.isnan() & b.isnan())
     a, b = where(finite, a, 0.0), where(finite, b, 0.0)
-    within: Tensor = (a - b).abs() <= b.abs() * rtol + atol
+    large = (b.real.abs() > 1) | (b.imag.abs() > 1) | ((a * 0.25).abs() > 1) if b._kind.is_complex else b.abs() > 1
+    unit = where(large, b.real.new_full((), 0.25), 1.0)  # so that neither the difference nor a modulus overflows
+    a, b = a * unit, b * unit
+    within: Tensor = (a - b).abs() <= b.abs() * rtol + unit * atol
     return same | (finite & within)
 
 
@@ -144,5 +214,5 @@ def allclose(x1: Operand, x2: Operand, /, rtol: Operand = 1e-5, atol: Operand = 
 
 def array_equal(x1: Operand, x2: Operand, /, equal_nan: bool = False) -> bool:
     """Whether the shapes and all the elements are equal. With ``equal_nan``, two NaNs count as equal."""
-    a, b = as_tensors("array_equal", (x1, x2))
+    a, b = _compared("array_equal", x1, x2, ANY)
     return a.shape == b.shape and bool(((a == b) | (a.isnan() & b.isnan()) if equal_nan else a == b).all())

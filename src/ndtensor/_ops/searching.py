@@ -6,15 +6,16 @@ from typing import Any, Literal
 
 from ndtensor._core import checks
 from ndtensor._core.checks import Axes
-from ndtensor._core.convert import Operand, as_operands, as_tensor, as_tensors
+from ndtensor._core.convert import Operand, as_tensor, as_tensors, gathered
 from ndtensor._core.deferred import open_scopes, scope
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.elementwise import selects
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import KERNEL_ERRORS, Op, unchanged
-from ndtensor._core.operands import ORDERED, cast, common_place
+from ndtensor._core.operands import ORDERED, cast, common_dtype, common_place, unify
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor._core.transfers import transfer
+from ndtensor._core.widening import as_float32, would_round
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.indexing import take
 from ndtensor._ops.views import reshape
@@ -31,7 +32,10 @@ def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor:
     one, other = (x2, x1) if type(x1) is float else (x1, x2)
     kind: Any = getattr(one, "_kind", None)
     if kind is None or not (kind.floating if type(other) is float else getattr(other, "_kind", None) is kind):
-        x1, x2 = as_operands("where", (x1, x2))
+        found = gathered("where", (x1, x2))
+        if would_round(found, dtype := common_dtype("where", found)):  # only an element that is picked may overflow
+            return cast(where(condition, *as_float32(found)), dtype)
+        x1, x2 = unify("where", found)
         kind = (x1 if isinstance(x1, Tensor) else x2)._kind
     if condition._kind.place is not kind.place:
         condition, x1, x2 = _together((condition, x1, x2))

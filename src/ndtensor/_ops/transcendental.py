@@ -6,10 +6,12 @@ import math
 from typing import Any
 
 from ndtensor._core.convert import Operand
-from ndtensor._core.elementwise import elementwise
+from ndtensor._core.elementwise import elementwise, with_quick_form
+from ndtensor._core.op import Rule, unchanged
 from ndtensor._core.operands import FLOATING, REAL_FLOATING
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.arithmetic import cosine, hypot, over, sqrt
+from ndtensor._ops.composite import Composite
 from ndtensor._ops.searching import where
 
 
@@ -33,12 +35,12 @@ def log1p(x: Tensor, /) -> Tensor:
     """``log(1 + x)``, accurate near zero."""
 
 
-@elementwise(FLOATING, lambda g, x: g / (x * math.log(2)), holomorphic=True)
+@elementwise(FLOATING, lambda g, x: g / math.log(2) / x, holomorphic=True)
 def log2(x: Tensor, /) -> Tensor:
     """The logarithm to base 2."""
 
 
-@elementwise(FLOATING, lambda g, x: g / (x * math.log(10)), holomorphic=True)
+@elementwise(FLOATING, lambda g, x: g / math.log(10) / x, holomorphic=True)
 def log10(x: Tensor, /) -> Tensor:
     """The logarithm to base 10."""
 
@@ -48,16 +50,23 @@ def expit(x: Tensor, /) -> Tensor:
     """The logistic function, ``1 / (1 + exp(-x))``."""
 
 
-def _share(g: Tensor, own: Tensor, other: Any) -> Tensor:
+def _share(g: Tensor, own: Tensor, other: Any, log_base: float | None = None) -> Tensor:
     gap = own - other
     if isinstance(other, Tensor) or math.isinf(other):
         gap = where((own == other) & own.isinf(), 0.0, gap)  # equal infinities tie
-    return g * expit(gap)
+    return g * expit(gap if log_base is None else gap * log_base)
 
 
 @elementwise(REAL_FLOATING, lambda g, x1, x2: _share(g, x1, x2), lambda g, x1, x2: _share(g, x2, x1))
 def logaddexp(x1: Operand, x2: Operand, /) -> Tensor:
     """``log(exp(x1) + exp(x2))``, without overflow."""
+
+
+@elementwise(
+    REAL_FLOATING, lambda g, x1, x2: _share(g, x1, x2, math.log(2)), lambda g, x1, x2: _share(g, x2, x1, math.log(2))
+)
+def logaddexp2(x1: Operand, x2: Operand, /) -> Tensor:
+    """``log2(2 ** x1 + 2 ** x2)``, without overflow."""
 
 
 @elementwise(FLOATING, lambda g, x: g * cos(x), holomorphic=True)
@@ -70,7 +79,24 @@ def cos(x: Tensor, /) -> Tensor:
     """The cosine."""
 
 
-@elementwise(FLOATING, lambda g, y: g * (1 + y * y), holomorphic=True)
+def _sech_squared(x: Tensor) -> Tensor:
+    """The slope of ``tanh``. From the rounded result, ``1 - y * y`` would be 0 in the tails."""
+    if not x._kind.is_complex:
+        return (1 / cosh(x)) ** 2
+    far = x.real.abs() > 20  # complex division by an infinity gives NaN
+    return where(far, 2 * exp(where(x.real < 0, x, -x)), 1 / cosh(where(far, 0.0, x))) ** 2
+
+
+_SECH_SQUARED = Composite(
+    "sech_squared", _sech_squared, Rule(lambda g, x, y: g * y * tanh(x) * -2, reach=unchanged), holomorphic=True
+)
+
+
+def _tan_rule(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return g * (_SECH_SQUARED(x * 1j) if x._kind.is_complex else 1 + y * y)
+
+
+@elementwise(FLOATING, with_quick_form(_tan_rule, lambda g, y: g * (1 + y * y)), holomorphic=True)
 def tan(x: Tensor, /) -> Tensor:
     """The tangent."""
 
@@ -90,7 +116,16 @@ def acos(x: Tensor, /) -> Tensor:
     """The inverse cosine."""
 
 
-@elementwise(FLOATING, lambda g, x: g / (1 + x * x), holomorphic=True)
+def _real_atan_rule(g: Tensor, x: Tensor) -> Tensor:
+    length = hypot(x, 1.0)
+    return g / length / length
+
+
+def _atan_rule(g: Tensor, x: Tensor) -> Tensor:
+    return g / (x + 1j) / (x - 1j) if x._kind.is_complex else _real_atan_rule(g, x)
+
+
+@elementwise(FLOATING, with_quick_form(_atan_rule, _real_atan_rule), holomorphic=True)
 def atan(x: Tensor, /) -> Tensor:
     """The inverse tangent."""
 
@@ -116,7 +151,12 @@ def cosh(x: Tensor, /) -> Tensor:
     """The hyperbolic cosine."""
 
 
-@elementwise(FLOATING, lambda g, y: g * (1 - y * y), holomorphic=True)
+def _quick_tanh_rule(g: Tensor, x: Tensor) -> Tensor:
+    root = cosh(x)  # where this overflows the slope is 0, but its own slope would be NaN
+    return g / root / root
+
+
+@elementwise(FLOATING, with_quick_form(lambda g, x: g * _SECH_SQUARED(x), _quick_tanh_rule), holomorphic=True)
 def tanh(x: Tensor, /) -> Tensor:
     """The hyperbolic tangent."""
 
@@ -131,6 +171,6 @@ def acosh(x: Tensor, /) -> Tensor:
     """The inverse hyperbolic cosine."""
 
 
-@elementwise(FLOATING, lambda g, x: g / ((1 - x) * (1 + x)), holomorphic=True)
+@elementwise(FLOATING, lambda g, x: g / (1 - x) / (1 + x), holomorphic=True)
 def atanh(x: Tensor, /) -> Tensor:
     """The inverse hyperbolic tangent."""

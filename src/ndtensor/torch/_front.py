@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from inspect import Parameter
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -17,6 +17,7 @@ from ndtensor._core.convert import Operand, as_operand, as_tensor
 from ndtensor._core.dtypes import BOOL, COMPLEX, REAL, SCALAR_CATEGORY, DType
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import as_float32, narrowed, would_round
 from ndtensor._methods.defaults import default_for, get_default_dtype
 from ndtensor._methods.formulas import respelled
 from ndtensor._ops.regions import check_writable
@@ -117,8 +118,10 @@ def unary(function: F, floats: bool = False) -> F:
         if not isinstance(input, Tensor):
             raise _not_a_tensor(front.__name__, input)
         if floats and not input._kind.floating and options.get("dtype") is None:
-            input = cast(input, get_default_dtype())
-        result = function(input, *args, **respelled(options)) if options else function(input, *args)
+            (input,), dtype = wide_promoted(front.__name__, input, floats=True)
+            result = narrowed(function(input, *args, **respelled(options)), dtype)
+        else:
+            result = function(input, *args, **respelled(options)) if options else function(input, *args)
         return result if out is None else store(front.__name__, result, out)
 
     return described(front, function, "input")  # type: ignore[no-any-return]
@@ -141,23 +144,40 @@ def common_dtype(name: str, *operands: Any) -> DType:
     return first
 
 
-def promoted(name: str, *operands: Any, floats: bool = False) -> list[Any]:
-    """Operands in the dtype that PyTorch computes in. One at least becomes a tensor."""
+def _promotion(name: str, operands: Sequence[Any], floats: bool) -> tuple[list[Any], DType]:
     found = [as_operand(x, name) for x in operands]
     dtype = common_dtype(name, *found)
     if floats and dtypes.category(dtype) < REAL:
         dtype = get_default_dtype()
     if not any(isinstance(x, Tensor) for x in found):
         found[0] = as_tensor(found[0], name)
-    return [cast(x, dtype) if isinstance(x, Tensor) else x for x in found]
+    return found, dtype
+
+
+def _cast_all(operands: Sequence[Any], dtype: DType) -> list[Any]:
+    return [cast(x, dtype) if isinstance(x, Tensor) else x for x in operands]
+
+
+def promoted(name: str, *operands: Any, floats: bool = False) -> list[Any]:
+    """Operands in the dtype of PyTorch's result. One at least becomes a tensor."""
+    return _cast_all(*_promotion(name, operands, floats))
+
+
+def wide_promoted(name: str, *operands: Any, floats: bool = False) -> tuple[list[Any], DType]:
+    """``promoted``, but in float32 if an operand would be rounded to a half type; and the dtype for ``narrowed``."""
+    found, dtype = _promotion(name, operands, floats)
+    return as_float32(found) if would_round(found, dtype) else _cast_all(found, dtype), dtype
 
 
 def binary(
-    function: Callable[Concatenate[Any, P], R], floats: bool = False, second: str = "other"
+    function: Callable[Concatenate[Any, P], R], floats: bool = False, second: str = "other", widens: bool = True
 ) -> Callable[Concatenate[Operand, P], R]:
-    """The front of an elementwise function of two operands, the second of which is called ``second``."""
+    """The front of an elementwise function of two operands, the second of which is called ``second``.
+
+    ``widens`` is as in ``elementwise``.
+    """
     least = REAL if floats else BOOL
-    call: Callable[..., R] = function
+    call: Callable[..., Any] = function
 
     def front(input: Any, other: Any = None, *args: Any, out: Any = None, **options: Any) -> Any:
         if other is None and (other := options.pop(second, None)) is None:
@@ -172,8 +192,10 @@ def binary(
                 else SCALAR_CATEGORY.get(type(other), 4) <= kind.category
             )
         ):
-            input, other = promoted(front.__name__, input, other, floats=floats)
-        result = call(input, other, *args, **options) if args or options else call(input, other)
+            operands, dtype = wide_promoted(front.__name__, input, other, floats=floats)
+            result = narrowed(call(*(operands if widens else _cast_all(operands, dtype)), *args, **options), dtype)
+        else:
+            result = call(input, other, *args, **options) if args or options else call(input, other)
         return result if out is None else store(front.__name__, result, out)
 
     return described(front, function, "input", second)  # type: ignore[no-any-return]

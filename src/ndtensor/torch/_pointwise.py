@@ -8,10 +8,11 @@ from ndtensor._core import dtypes
 from ndtensor._core.convert import Operand
 from ndtensor._core.dtypes import Scalar
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import narrowed
 from ndtensor._methods import pointwise
 from ndtensor._methods.pointwise import Rounding
 from ndtensor._ops import searching, sets, views
-from ndtensor.torch._front import binary, floating, plain, promoted, unary, with_out
+from ndtensor.torch._front import binary, floating, plain, unary, wide_promoted, with_out
 
 __all__ = [
     "abs", "abs_", "absolute", "acos", "acosh", "add", "addcdiv", "addcmul", "allclose", "angle", "arccos", "arccosh",
@@ -113,7 +114,7 @@ hypot = binary(Tensor.hypot, floats=True)
 ldexp = binary(Tensor.ldexp, floats=True)
 logaddexp = binary(Tensor.logaddexp, floats=True)
 logaddexp2 = binary(Tensor.logaddexp2, floats=True)
-nextafter = binary(Tensor.nextafter, floats=True)
+nextafter = binary(Tensor.nextafter, floats=True, widens=False)
 true_divide = binary(Tensor.true_divide, floats=True)
 digamma = unary(Tensor.digamma, floats=True)
 i0 = unary(Tensor.i0, floats=True)
@@ -201,7 +202,8 @@ def clamp(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) 
     if min is None and max is None:
         raise TypeError("clamp: needs min or max")
     if not x._kind.floating or isinstance(min, Tensor) or isinstance(max, Tensor):
-        x = promoted("clamp", x, *(bound for bound in (min, max) if bound is not None))[0]
+        (x, *_), dtype = wide_promoted("clamp", x, *(bound for bound in (min, max) if bound is not None))
+        return narrowed(x.clamp(min, max), dtype)
     return x.clamp(min, max)
 
 
@@ -226,7 +228,8 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
     if not (isinstance(input, Tensor) and isinstance(other, Tensor) and input._kind is other._kind):
-        input, other = promoted("where", input, other)
+        branches, dtype = wide_promoted("where", input, other)
+        return narrowed(searching.where(condition, *branches), dtype)
     return searching.where(condition, input, other)
 
 

@@ -8,12 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ndtensor._core import dtypes
-from ndtensor._core.convert import as_tensors
 from ndtensor._core.elementwise import F, elementwise
 from ndtensor._core.op import Formula, Op, Rule, unchanged
 from ndtensor._core.operands import REAL_FLOATING, Domain, cast
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.statistical import widened
+from ndtensor._core.widening import narrowed, wide_tensors
 
 _PLAIN = (dtypes.float64, dtypes.float32)
 
@@ -35,8 +34,8 @@ def special(*rules: Formula | Rule | None, domain: Domain = REAL_FLOATING) -> Ca
             kind: Any = getattr(operands[0], "_kind", None)
             if kind and kind.dtype in _PLAIN and {getattr(x, "_kind", None) for x in operands} == {kind}:
                 return op(*operands)
-            tensors = as_tensors(name, operands, domain)
-            return cast(op(*map(widened, tensors)), tensors[0].dtype)
+            tensors, dtype = wide_tensors(name, operands, domain)
+            return narrowed(op(*tensors), dtype)
 
         return typing.cast(F, call)
 

@@ -141,10 +141,21 @@ def betaincc(a: Operand, b: Operand, x: Operand, /) -> Tensor:
     """``1 - betainc(a, b, x)``, accurate in the tail."""
 
 
+def _beta_quantile_slope(a: Tensor, b: Tensor, p: Tensor, x: Tensor, operand: int) -> Tensor:
+    """A quantile that rounds to 1 has lost its distance from 1, which the mirrored distribution keeps."""
+    mirrored, a, b = (x > 0.5) & (p > 0.5), doubled(a), doubled(b)
+    own, other = where(mirrored, b, a), where(mirrored, a, b)
+    near = betaincinv(own, other, where(mirrored, 1 - p, p))
+    density, odds = beta_density(own, other, near), where(mirrored, -logit(near), logit(near))
+    if operand == 2:
+        return 1 / density
+    return _shift(-beta_by_shape(b, a, -odds) if operand else beta_by_shape(a, b, odds), density)
+
+
 @special(
-    lambda g, x1, x2, y: g * _shift(_by_a(x1, x2, y), beta_density(x1, x2, y)),
-    lambda g, x1, x2, y: g * _shift(_by_b(x1, x2, y), beta_density(x1, x2, y)),
-    lambda g, x1, x2, y: g / beta_density(x1, x2, y),
+    lambda g, x1, x2, x3, y: g * _beta_quantile_slope(x1, x2, x3, y, 0),
+    lambda g, x1, x2, x3, y: g * _beta_quantile_slope(x1, x2, x3, y, 1),
+    lambda g, x1, x2, x3, y: g * _beta_quantile_slope(x1, x2, x3, y, 2),
 )
 def betaincinv(a: Operand, b: Operand, p: Operand, /) -> Tensor:
     """The inverse of ``betainc`` in ``x``."""

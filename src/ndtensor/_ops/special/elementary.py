@@ -8,14 +8,14 @@ from collections.abc import Callable
 
 from ndtensor._core import checks
 from ndtensor._core.checks import Axes
-from ndtensor._core.convert import Operand, as_tensor, as_tensors
-from ndtensor._core.operands import FLOATING, REAL_FLOATING, cast
+from ndtensor._core.convert import Operand, as_tensor
+from ndtensor._core.operands import FLOATING, REAL_FLOATING
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import narrowed, wide_tensors
 from ndtensor._ops import activations
 from ndtensor._ops.arithmetic import cosine, hypot, over
 from ndtensor._ops.searching import where
 from ndtensor._ops.special.declare import doubled, series, special
-from ndtensor._ops.statistical import widened
 from ndtensor._ops.transcendental import exp, expit, log, log1p, sin
 from ndtensor._ops.views import moveaxis, reshape
 
@@ -35,7 +35,7 @@ def _exprel_slope(x: Tensor) -> Tensor:
     return where(small, series(where(small, x, 0.0), _EXPREL_SLOPE), wide)
 
 
-@special(lambda g, x: g * _exprel_slope(widened(x)))
+@special(lambda g, x: g * _exprel_slope(x))
 def exprel(x: Tensor, /) -> Tensor:
     """``(exp(x) - 1) / x``, and 1 at 0."""
 
@@ -77,8 +77,8 @@ def cotdg(x: Tensor, /) -> Tensor:
 
 def radian(d: Operand, m: Operand, s: Operand, /) -> Tensor:
     """Degrees, minutes and seconds as radians."""
-    degrees, minutes, seconds = as_tensors("radian", (d, m, s), REAL_FLOATING)
-    return cast(((widened(degrees) * 60 + minutes) * 60 + seconds) * (_DEGREE / 3600), degrees.dtype)
+    (degrees, minutes, seconds), dtype = wide_tensors("radian", (d, m, s), REAL_FLOATING)
+    return narrowed(degrees * _DEGREE + minutes * (_DEGREE / 60) + seconds * (_DEGREE / 3600), dtype)
 
 
 def _log_of_one(factor: Tensor, x: Tensor, one: float) -> Tensor:
@@ -109,12 +109,23 @@ def entr(x: Tensor, /) -> Tensor:
     """``-x * log(x)``; 0 at 0, and minus infinity below."""
 
 
-@special(lambda g, x1, x2: g * (1 + log(x1 / x2)), lambda g, x1, x2: -g * x1 / _log_of_one(x1, x2, 1.0))
+def _log_ratio(x: Tensor, y: Tensor) -> Tensor:
+    """``log(x / y)``, where the quotient may overflow, underflow or round to 1."""
+    excess = (x - y) / y
+    return where(excess.abs() < 0.5, log1p(excess), log(x) - log(y))
+
+
+def _kl_div_by_second(g: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
+    y = _log_of_one(x1, x2, 1.0)
+    return g * where(y.isinf(), 1.0, (y - x1) / y)
+
+
+@special(lambda g, x1, x2: g * (1 + _log_ratio(x1, x2)), lambda g, x1, x2: -g * x1 / _log_of_one(x1, x2, 1.0))
 def rel_entr(x: Operand, y: Operand, /) -> Tensor:
     """``x * log(x / y)``, the terms of the relative entropy."""
 
 
-@special(lambda g, x1, x2: g * log(x1 / x2), lambda g, x1, x2: g * (1 - x1 / _log_of_one(x1, x2, 1.0)))
+@special(lambda g, x1, x2: g * _log_ratio(x1, x2), _kl_div_by_second)
 def kl_div(x: Operand, y: Operand, /) -> Tensor:
     """``x * log(x / y) - x + y``."""
 
@@ -130,7 +141,12 @@ def _pseudo_huber_by_delta(g: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
     return g * excess * over(excess, length)
 
 
-@special(_pseudo_huber_by_delta, lambda g, x1, x2: g * x1 * cosine(x2, hypot(x1, x2)))
+def _pseudo_huber_by_residual(g: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
+    length = hypot(x1, x2)  # the cosine of the shorter leg may underflow
+    return g * where(x2.abs() < x1, x2 * cosine(x1, length), x1 * cosine(x2, length))
+
+
+@special(_pseudo_huber_by_delta, _pseudo_huber_by_residual)
 def pseudo_huber(delta: Operand, r: Operand, /) -> Tensor:
     """``delta**2 * (sqrt(1 + (r / delta)**2) - 1)``."""
 
@@ -147,7 +163,7 @@ def boxcox(x: Operand, lmbda: Operand, /) -> Tensor:
     """``(x**lmbda - 1) / lmbda``, and ``log(x)`` where ``lmbda`` is 0."""
 
 
-@special(lambda g, x1, x2: g * (1 + x1) ** (x2 - 1), lambda g, x1, x2: g * _by_power(log1p(x1), x2))
+@special(lambda g, x1, x2: g * exp(xlog1py(x2 - 1, x1)), lambda g, x1, x2: g * _by_power(log1p(x1), x2))
 def boxcox1p(x: Operand, lmbda: Operand, /) -> Tensor:
     """``boxcox(1 + x, lmbda)``, accurate near zero."""
 
@@ -157,10 +173,12 @@ def inv_boxcox(y: Operand, lmbda: Operand, /) -> Tensor:
     """The inverse of ``boxcox``."""
 
 
-@special(
-    lambda g, x2, y: g * (1 + y) ** (1 - x2),
-    lambda g, x2, y: -g * (1 + y) ** (1 - x2) * _by_power(log1p(y), x2),
-)
+def _inv_boxcox1p_by_power(g: Tensor, x1: Tensor, x2: Tensor, y: Tensor) -> Tensor:
+    shifted = inv_boxcox(x1, x2)  # 1 + y, which would cancel in the left tail
+    return -g * shifted ** (1 - x2) * _by_power(where(y < -0.5, log(shifted), log1p(y)), x2)
+
+
+@special(lambda g, x1, x2: g * inv_boxcox(x1, x2) ** (1 - x2), _inv_boxcox1p_by_power)
 def inv_boxcox1p(y: Operand, lmbda: Operand, /) -> Tensor:
     """The inverse of ``boxcox1p``."""
 

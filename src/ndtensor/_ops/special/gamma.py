@@ -11,9 +11,9 @@ from ndtensor._core.elementwise import selects
 from ndtensor._core.op import Op, unchanged
 from ndtensor._core.operands import FLOATING, REAL_FLOATING, cast
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened
 from ndtensor._ops.searching import where
 from ndtensor._ops.special.declare import doubled, series, special
-from ndtensor._ops.statistical import widened
 from ndtensor._ops.transcendental import cos, exp, log1p, sin
 
 _BERNOULLI = (1, 1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)

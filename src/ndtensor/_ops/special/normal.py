@@ -9,7 +9,6 @@ from ndtensor._core.operands import FLOATING
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.searching import where
 from ndtensor._ops.special.declare import doubled, special
-from ndtensor._ops.statistical import widened
 from ndtensor._ops.transcendental import exp
 
 _SLOPE = 2 / math.sqrt(math.pi)
@@ -17,7 +16,6 @@ _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
 def _bell(x: Tensor, scale: float = 1.0) -> Tensor:
-    x = widened(x)
     return exp(x * x * -scale)
 
 
@@ -62,7 +60,7 @@ def ndtr(x: Tensor, /) -> Tensor:
 
 def _log_ndtr_rule(g: Tensor, x: Tensor) -> Tensor:
     left = x.real < 0
-    low, high = where(left, widened(x), 0.0), where(left, 0.0, widened(x))
+    low, high = where(left, x, 0.0), where(left, 0.0, x)
     return g * where(left, 2 / erfcx(low * -math.sqrt(0.5)), _bell(high, 0.5) / ndtr(high)) / _ROOT_TWO_PI
 
 

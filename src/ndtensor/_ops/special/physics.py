@@ -151,7 +151,7 @@ def exp1(x: Tensor, /) -> Tensor:
     """The exponential integral E1."""
 
 
-@special(lambda g, x: g * exp(x) / x, domain=FLOATING)
+@special(lambda g, x: g * exp(doubled(x)) / x, domain=FLOATING)
 def expi(x: Tensor, /) -> Tensor:
     """The exponential integral Ei."""
 
