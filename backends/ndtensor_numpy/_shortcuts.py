@@ -55,17 +55,15 @@ def expit(x: Array, out: Array = None) -> Array:
 
 
 def cosh(x: Array, out: Array = None) -> Array:
-    """From one ``exp``, unless that leaves the dtype's range. The slope of ``tanh`` needs it."""
-    if x.size < WORTHWHILE:
+    """In float32, from one ``exp`` wherever that does not overflow. The slope of ``tanh`` needs it."""
+    if x.size < WORTHWHILE or x.itemsize > 4:
         return np.cosh(x, out)
     out = np.abs(x, out=out)
-    try:
-        with np.errstate(all="raise"):
-            np.exp(out, out=out)
-            np.add(out, np.reciprocal(out), out=out)
-    except FloatingPointError:
-        return np.cosh(x, out)
-    return np.multiply(out, 0.5, out=out)
+    with np.errstate(over="ignore", under="ignore"):
+        np.exp(out, out=out)
+        out += np.reciprocal(out)
+    out *= 0.5
+    return np.cosh(x, out, where=overflowed) if (overflowed := out == np.inf).any() else out
 
 
 @functools.cache

@@ -36,6 +36,14 @@ def test_powers_and_bounds_at_zero(dtype):
         np.testing.assert_array_equal(getattr(xp, name)(x, 0).numpy(), getattr(np, name)(data, 0), strict=True)
 
 
+def test_cosh_in_float32_is_within_three_units_in_the_last_place():
+    data = np.concatenate([DATA, np.linspace(-90, 90, 50_001), np.geomspace(1e-9, 1, 5_000)]).astype(np.float32)
+    with np.errstate(over="ignore"):
+        got, want = xp.cosh(xp.asarray(data)).numpy(), np.cosh(data.astype(float)).astype(np.float32)
+    np.testing.assert_allclose(got, want, 3 * np.finfo(np.float32).eps, strict=True)
+    assert np.nanmin(got) == 1
+
+
 def test_erf_in_float32_is_within_three_units_in_the_last_place():
     data = np.concatenate([DATA, np.linspace(-4.1, 4.1, 500_001), np.geomspace(1e-37, 1e-2, 50_000)]).astype(np.float32)
     got, want = xp.special.erf(xp.asarray(data)).numpy(), special.erf(data.astype(float))

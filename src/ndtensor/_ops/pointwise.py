@@ -192,10 +192,11 @@ def close_elements(name: str, x1: Operand, x2: Operand, rtol: Operand, atol: Ope
     if equal_nan:
         same = same | (a.isnan() & b.isnan())
     a, b = where(finite, a, 0.0), where(finite, b, 0.0)
-    large = (b.real.abs() > 1) | (b.imag.abs() > 1) | ((a * 0.25).abs() > 1) if b._kind.is_complex else b.abs() > 1
-    unit = where(large, b.real.new_full((), 0.25), 1.0)  # so that neither the difference nor a modulus overflows
-    a, b = a * unit, b * unit
-    within: Tensor = (a - b).abs() <= b.abs() * rtol + unit * atol
+    if b._kind.is_complex or isinstance(rtol, Tensor) or rtol > 0.5:  # both sides might overflow, and so tie
+        unit = where((b * 0.25).abs() > 1, b.real.new_full((), 0.25), 1.0)
+        a, b, atol = a * unit, b * unit, unit * atol
+    with np.errstate(over="ignore"):
+        within: Tensor = (a - b).abs() <= b.abs() * rtol + atol
     return same | (finite & within)
 
 
