@@ -109,12 +109,35 @@ def _shared(x: Any) -> Tensor:
     return asarray(np.from_dlpack(x), device="cpu")
 
 
+def _asked_for_host(x: Any, device: DeviceLike | None, copy: bool | None) -> Tensor | None:
+    """Host memory from a producer on another device, which no backend here need know. ``None`` if it is not asked."""
+    if device is None or not hasattr(x, "__dlpack_device__") or x.__dlpack_device__()[0] == _DLPACK_CPU[0]:
+        return None
+    if not ((place := devices.place(device)).is_cpu or place.backend.lazy):
+        return None
+    try:
+        return asarray(np.from_dlpack(x, device="cpu", copy=copy), device="cpu")
+    except (BufferError, TypeError, ValueError, RuntimeError) as error:  # as from a producer that predates dl_device
+        try:
+            return asarray(_shared(x), copy=copy or None)
+        except (BufferError, RuntimeError):
+            raise BufferError(f"its producer gives no host memory ({error})") from None
+
+
 def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Tensor:
-    """A tensor on the memory of any array that supports DLPack, or a copy if ``copy`` is true."""
+    """A tensor on the memory of any array that supports DLPack, or a copy if ``copy`` is true.
+
+    With ``device="cpu"``, a producer on another device is asked for host memory.
+    """
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(f"from_dlpack: a {type(x).__name__} has no __dlpack__ method; use asarray")
     try:
-        source = x[...] if isinstance(x, Tensor) else _shared(x)
+        if isinstance(x, Tensor):
+            source = x[...]
+        elif (asked := _asked_for_host(x, device, copy)) is not None:
+            source, copy = asked, None if copy else copy  # any copy has been made
+        else:
+            source = _shared(x)
     except (BufferError, RuntimeError) as error:
         raise BufferError(
             f"from_dlpack: cannot take this {type(x).__name__} of {getattr(x, 'dtype', 'its dtype')}: {error}"
