@@ -9,6 +9,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import ndtensor as xp
+from ndtensor._cli import main
 from ndtensor.serialization import SparseTensor
 
 DATA = Path(__file__).parents[1] / "data"
@@ -61,6 +62,11 @@ def saved(obj, **options):
 
 def loaded(data, *arguments, **options):
     return xp.load(io.BytesIO(data), *arguments, **options)
+
+
+def run(capsys, *arguments):
+    """The command's status, output and errors."""
+    return main(list(map(str, arguments))), *capsys.readouterr()
 
 
 def records(data):

@@ -10,13 +10,8 @@ import h5py
 import pytest
 
 import ndtensor as xp
-from ndtensor._cli import main
 from ndtensor.serialization import _source
-from tests.serialization.samples import DATA, FROM_PYTORCH, SUFFIXES, bits, records, same, training_state, zipped
-
-
-def run(capsys, *arguments):
-    return main(list(map(str, arguments))), *capsys.readouterr()
+from tests.serialization.samples import DATA, FROM_PYTORCH, SUFFIXES, bits, records, run, same, training_state, zipped
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -110,7 +105,7 @@ def test_convert_needs_no_trust_for_what_it_leaves_out(target, capsys, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("name", "old", "new"), [("a.safetensors", b'"U16"', b'"F8_"'), ("a.pt", b"\nuint16\n", b"\nfloat8_e5m2\n")]
+    ("name", "old", "new"), [("a.safetensors", b'"U16"', b'"F8_"'), ("a.pt", b"\nuint16\n", b"\ncomplex32\n")]
 )
 def test_an_unsupported_tensor_is_listed_and_never_dropped(name, old, new, capsys, tmp_path):
     xp.save({"odd": xp.ones(2, dtype=xp.uint16), "w": xp.ones(2)}, source := tmp_path / name)

@@ -267,7 +267,7 @@ def test_checksums_of_zero_count_as_not_recorded():
         (pickle.dumps({"a": 1}), "plain pickle"),
         (zipped({"notes.txt": b""}), "neither a checkpoint"),
         (b"\x1b[2Jhello", r"starts with '\\x1b\[2Jhello'"),
-        (checkpoint(b"ctorch\nfloat8_e5m2\n"), "float8_e5m2, which ndtensor does not support"),
+        (checkpoint(b"ctorch\ncomplex32\n"), "complex32, which ndtensor does not support"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

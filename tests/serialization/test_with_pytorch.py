@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ndtensor as xp
+from ndtensor._cli import main
 from ndtensor.serialization import LoadError
 from tests.serialization.samples import DTYPES, bits, loaded, objects, same, saved, tensors_in, training_state
 from tests.support import close
@@ -89,7 +90,7 @@ def test_sparse_both_ways(torch):
 def test_what_is_not_supported_is_named(torch):
     for x, cause in [
         (torch.ones(2, device="meta"), "meta"),
-        (torch.ones(2).to(torch.float8_e5m2), "float8_e5m2"),
+        (torch.ones(2).to(torch.complex32), "complex32"),
         (torch.quantize_per_tensor(torch.ones(2), 0.1, 0, torch.qint8), "qtensor"),
         (torch.eye(2).to_sparse_csc(), "sparse_csc"),
     ]:
@@ -103,3 +104,43 @@ def test_parameters_both_ways(torch):
     theirs = torch.load(io.BytesIO(saved([nn.Parameter(xp.ones(2)), nn.Buffer(xp.ones(2))])))
     assert [(type(x), x.requires_grad) for x in theirs] == [(torch.nn.Parameter, True), (torch.Tensor, False)]
     assert type(loaded(by_pytorch(torch, theirs))[0]) is nn.Parameter
+
+
+@pytest.mark.parametrize("device", ["cpu", "dask"])
+@pytest.mark.parametrize("name", ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"])
+def test_float8_is_widened_exactly(name, device, torch, tmp_path):
+    import safetensors.torch
+
+    every = torch.arange(256).to(torch.uint8).view(getattr(torch, f"float8_{name}")).view(16, 16)
+    theirs = {"every": every, "view": every.T[3::2, 1:], "one": every[7, 1], "none": every[:0]}
+    theirs |= {"parameter": torch.nn.Parameter(every, False), "bits": every.view(torch.uint8)}
+    torch.save(theirs | {"dtype": every.dtype}, tmp_path / "a.pt")
+    safetensors.torch.save_file({key: x.contiguous().clone() for key, x in theirs.items()}, tmp_path / "a.safetensors")
+    for path, options in [("a.safetensors", {}), ("a.pt", {"weights_only": False}), ("a.pt", {"mmap": True})]:
+        got = xp.load(tmp_path / path, device, **options)
+        for key, x in theirs.items():
+            assert (got[key].device, got[key].shape) == (device, x.shape)
+            np.testing.assert_array_equal(got[key].numpy(), x.to(torch.float64).numpy())
+    got["every"][1, 3] = 2
+    assert (got["view"][0, 0].item(), got["dtype"]) == (2, f"float8_{name}")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("zipped", [True, False], ids=["zip", "legacy"])
+def test_an_odd_tensor_does_not_block_the_command(zipped, torch, tmp_path, capsys):
+    odd = {
+        "quantized": torch.quantize_per_tensor(torch.ones(3), 0.1, 0, torch.qint32),
+        "csc": torch.eye(2).to_sparse_csc(),
+        "meta": torch.ones(2, device="meta"),
+        "half": torch.ones(2).to(torch.complex32),
+        "sparse half": torch.sparse_coo_tensor([[0]], torch.ones(1).to(torch.complex32), (2,)),
+        "nested": torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]),
+    }
+    source, target = str(tmp_path / "a.pt"), str(tmp_path / "b.npy")
+    torch.save(odd | {"w": torch.arange(3)}, source, _use_new_zipfile_serialization=zipped)
+    assert main(["inspect", source]) == 0 and "1 tensor," in capsys.readouterr().out
+    for trust in ([], ["--trust"]):
+        assert main(["convert", source, target, "--key", "w", *trust]) == 0 and np.load(target).tolist() == [0, 1, 2]
+    for key in odd:
+        assert main(["convert", source, target, "--key", key, "--tensors-only"]) == 1
+        assert "does not support" in capsys.readouterr().err

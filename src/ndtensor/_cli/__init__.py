@@ -10,8 +10,9 @@ from collections.abc import Sequence
 
 import ndtensor
 from ndtensor._cli import convert, info, inspect
+from ndtensor._cli.contents import in_flags
+from ndtensor._cli.reading import tell
 from ndtensor.serialization import LoadError
-from ndtensor.serialization._errors import printable
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -33,8 +34,11 @@ def _parser() -> argparse.ArgumentParser:
     moving.add_argument("--key", action="append", default=[], help="take only this entry; repeat it to go deeper")
     moving.add_argument("--tensors-only", action="store_true", help="keep only the tensors, under dotted names")
     moving.add_argument("--trust", action="store_true", help="let the file run code, as weights_only=False does")
+    moving.add_argument("--decode", action="store_true", help="apply the scale, offset and fill value of packed data")
     moving.set_defaults(
-        run=lambda given: convert.run(given.source, given.target, given.key, given.tensors_only, given.trust)
+        run=lambda given: convert.run(
+            given.source, given.target, given.key, given.tensors_only, given.trust, given.decode
+        )
     )
 
     command("info", "show the devices, threads and versions").set_defaults(run=lambda given: info.run())
@@ -54,9 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except (LoadError, OSError, ValueError, TypeError, ImportError, MemoryError) as error:
         message = str(error).removeprefix("load: ").removeprefix("save: ") or type(error).__name__
-        print(
-            f"ndtensor: {printable(message.replace('weights_only=False', '--trust to convert'), 1000)}", file=sys.stderr
-        )
+        tell(in_flags(message))
         return 1
     except KeyboardInterrupt:
         return 130

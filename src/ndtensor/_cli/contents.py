@@ -10,7 +10,8 @@ from typing import Any
 
 from ndtensor import Tensor
 from ndtensor.serialization import SparseTensor
-from ndtensor.serialization._unpickler import MAX_DEPTH, StandIn
+from ndtensor.serialization._stand_ins import StandIn
+from ndtensor.serialization._unpickler import MAX_DEPTH
 
 Path = tuple[Any, ...]
 _SIMPLE = (bool, int, float, complex, str, bytes, type(None))
@@ -67,7 +68,7 @@ def dotted(path: Path) -> str:
 def brief(value: Any) -> str:
     """A short description, whose cost does not grow with what the value holds."""
     if isinstance(value, StandIn):
-        return f"<{value.name}>"
+        return f"<{value.name}>" if value.cause is None else f"<{value.name}: {in_flags(value.cause)}>"
     if isinstance(value, int) and value.bit_length() > 256:
         return f"<an integer of {value.bit_length()} bits>"
     if isinstance(value, str | bytes | bytearray):
@@ -83,6 +84,11 @@ def brief(value: Any) -> str:
         return str(value)
     except ValueError:  # it holds an integer that is too long to print
         return f"<{type(value).__name__}>"
+
+
+def in_flags(message: str) -> str:
+    """A message with the command's flags in place of the keywords of ``load``."""
+    return message.replace("weights_only=False", "--trust to convert").replace("decode=True", "--decode")
 
 
 def dense_parts(value: Any) -> tuple[Tensor, ...]:

@@ -11,20 +11,26 @@ import numpy as np
 
 from ndtensor import Tensor
 from ndtensor._cli.contents import brief, dense_parts, dotted, in_units, walk
+from ndtensor._cli.reading import Reading, tell
 from ndtensor.serialization import SparseTensor
-from ndtensor.serialization._api import Request, read
 from ndtensor.serialization._errors import printable
-from ndtensor.serialization._locations import Locator
 
 _WIDEST_KEY = 80
 
 
-def _entry(key: str, value: Any) -> dict[str, Any]:
+def _note(x: Tensor, reading: Reading) -> str:
+    if (stored := reading.array_of(x)) is None:
+        return ""
+    return f"packed by {', '.join(reading.packings[stored].attributes)}" if stored in reading.packings else stored.note
+
+
+def _entry(key: str, value: Any, reading: Reading) -> dict[str, Any]:
     if not isinstance(value, Tensor | SparseTensor | np.ndarray):
         return {"key": key, "value": brief(value)}
     kind = "numpy" if isinstance(value, np.ndarray) else value.layout.name
     size = value.nbytes if isinstance(value, np.ndarray) else sum(part.nbytes for part in dense_parts(value))
-    return {"key": key, "shape": value.shape, "dtype": str(value.dtype), "bytes": size, "kind": kind}
+    found = {"key": key, "shape": value.shape, "dtype": str(value.dtype), "bytes": size, "kind": kind}
+    return found | {"note": note} if isinstance(value, Tensor) and (note := _note(value, reading)) else found
 
 
 def _table(entries: list[dict[str, Any]]) -> list[str]:
@@ -33,7 +39,7 @@ def _table(entries: list[dict[str, Any]]) -> list[str]:
         row = [entry["key"] or "(the object)", entry.get("value", "")]
         if "shape" in entry:
             dtype = entry["dtype"] if entry["kind"] == "strided" else f"{entry['dtype']} {entry['kind']}"
-            row[1:] = str(entry["shape"]), dtype, in_units(entry["bytes"])
+            row[1:] = str(entry["shape"]), dtype, f"{in_units(entry['bytes'])}  {entry.get('note', '')}".rstrip()
         rows.append([printable(cell) for cell in row])
     widths = [max(len(row[at]) for row in rows if not at or len(row) > 2) for at in range(3)]
     widths[0] = min(widths[0], _WIDEST_KEY)
@@ -41,9 +47,11 @@ def _table(entries: list[dict[str, Any]]) -> list[str]:
 
 
 def run(path: str, as_json: bool) -> None:
-    """A class that is not allowed is shown by name, with the tensors in its instances. None of it runs."""
-    kind, obj = read(path, Request(Locator("dask"), stand_ins=True, pickle_options={"encoding": "utf-8"}))
-    entries = [_entry(dotted(keys), value) for keys, value in walk(obj)]
+    """An entry that cannot be loaded is shown by its class or its cause, with the tensors in it. None of it runs."""
+    reading = Reading(path, stand_ins=True, only_lists=True)
+    kind, entries = reading.format, [_entry(dotted(keys), value, reading) for keys, value in walk(reading.obj)]
+    for remark in reading.remarks:
+        tell(remark)
     if as_json:
         print(json.dumps({"format": kind, "entries": entries}, indent=1))
         return

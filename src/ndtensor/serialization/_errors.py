@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 
@@ -21,6 +21,15 @@ def corrupt(cause: str) -> LoadError:
 
 def truncated(cause: str) -> LoadError:
     return LoadError(f"the file is truncated: {cause}; copy or download it again")
+
+
+def changed(path: str, advice: str = "") -> LoadError:
+    message = f"{path!r} has been changed, replaced or removed since this tensor was loaded; load it again"
+    return LoadError(f"{message}. {advice}" if advice else message)
+
+
+def changed_during_load() -> LoadError:
+    return LoadError("it was replaced or written to while it was being read; load it again")
 
 
 def require(condition: object, cause: str) -> None:
@@ -44,6 +53,8 @@ def parsing(what: str) -> Iterator[None]:
     except (LoadError, MemoryError, ImportError):
         raise
     except Exception as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # C code that goes on after a failed callback wraps it
+            raise error.__cause__ from None
         if (isinstance(error, OSError) and error.errno) or vars(error).get("_is_users_own"):
             raise
         raise corrupt(f"{what} cannot be read ({type(error).__name__}: {printable(str(error))})") from error
@@ -57,6 +68,19 @@ def users_own() -> Iterator[None]:
     except Exception as error:
         vars(error)["_is_users_own"] = True
         raise
+
+
+@contextlib.contextmanager
+def one_version(has_changed: Callable[[], bool]) -> Iterator[None]:
+    """Around a load. If a writer has been at work, neither the result nor an error says anything about the file."""
+    try:
+        yield
+    except Exception as error:
+        if has_changed():
+            raise changed_during_load() from error
+        raise
+    if has_changed():
+        raise changed_during_load()
 
 
 def extra(module: str, name: str) -> Any:

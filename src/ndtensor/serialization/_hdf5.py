@@ -1,26 +1,34 @@
-"""HDF5, through h5py. Dicts are groups."""
+"""HDF5 and netCDF4, through h5py. Dicts are groups.
+
+Ctrl-C waits for each call of h5py, which would lose one that came inside its callbacks.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import math
+import os
 import shutil
 import tempfile
-from collections.abc import Callable
-from typing import IO, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import IO, Any
 
 import numpy as np
 
 from ndtensor._core import dtypes
-from ndtensor._core.convert import from_host
-from ndtensor._core.devices import Place, cpu
 from ndtensor._core.dtypes import DType
+from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.tensor import Tensor
 from ndtensor.serialization._api import Request
-from ndtensor.serialization._errors import LoadError, extra, parsing, printable, truncated
+from ndtensor.serialization._decoding import packing_of
+from ndtensor.serialization._errors import LoadError, changed_during_load, extra, parsing, printable, truncated
+from ndtensor.serialization._origins import Origin
 from ndtensor.serialization._pieces import boxes
-from ndtensor.serialization._source import Box, Extent, Host, Layout, Origin, RawArray, Source, lazy_tensor
+from ndtensor.serialization._source import Extent, Layout, RawArray, Source
+from ndtensor.serialization._stand_ins import entry
+from ndtensor.serialization._stored import Box, Host, Later, Stored
 from ndtensor.serialization._trees import (
     MAX_DEPTH,
     OUTLINE,
@@ -34,23 +42,38 @@ from ndtensor.serialization._trees import (
     is_text,
 )
 
+_FILTERS = {
+    4: "szip", 307: "bzip2", 32001: "blosc", 32004: "lz4", 32008: "bitshuffle", 32013: "zfp", 32015: "zstd",
+    32026: "blosc2",
+}  # fmt: skip
+
+
+@contextlib.contextmanager
+def _closing(root: Any) -> Iterator[Any]:
+    try:
+        yield root
+    finally:
+        uninterrupted(root.close)
+
 
 def _fill(group: Any, contents: dict[str, Any]) -> None:
     for name, value in contents.items():
         if isinstance(value, dict):
-            _fill(group.create_group(name, track_order=True), value)
+            _fill(uninterrupted(group.create_group, name, track_order=True), value)
         elif isinstance(value, Tensor):
             x, attributes = as_stored(value)
-            dataset = group.create_dataset(name, x.shape, x.dtype)
-            dataset.attrs.update(attributes)
+            dataset = uninterrupted(group.create_dataset, name, x.shape, x.dtype)
+            if attributes:
+                uninterrupted(dataset.attrs.update, attributes)
             for box, host in boxes(x):
-                dataset[box] = host
+                uninterrupted(dataset.__setitem__, box, host)
                 del host
+            uninterrupted(dataset.id.close)
         elif isinstance(value, np.ndarray):
             text = np.array([str(each) for each in value.flat], object).reshape(value.shape)
-            group.create_dataset(name, data=text, dtype=extra("h5py", "hdf5").string_dtype())
+            uninterrupted(group.create_dataset, name, data=text, dtype=extra("h5py", "hdf5").string_dtype())
         else:
-            group[name] = value
+            uninterrupted(group.__setitem__, name, value)
 
 
 def prepare(obj: Any) -> Callable[[IO[bytes]], None]:
@@ -58,11 +81,11 @@ def prepare(obj: Any) -> Callable[[IO[bytes]], None]:
 
     def write_directly(file: IO[bytes]) -> None:
         try:
-            with h5py.File(file, "w", track_order=True) as root:
-                root.attrs[OUTLINE] = flat.outline
+            with _closing(uninterrupted(h5py.File, file, "w", track_order=True)) as root:
+                uninterrupted(lambda: root.attrs.__setitem__(OUTLINE, flat.outline))
                 _fill(root, flat.contents)
         except SystemError as error:  # h5py goes on writing after a failure, and Python may object to that first
-            if isinstance(error.__cause__, OSError):
+            if isinstance(error.__cause__, OSError | KeyboardInterrupt):
                 raise error.__cause__ from None
             raise
 
@@ -83,56 +106,70 @@ def _mode(file: IO[bytes]) -> str:
     return str(getattr(file, "mode", ""))
 
 
+@contextlib.contextmanager
+def _reading(dataset: Any) -> Iterator[None]:
+    try:
+        with parsing(what := f"the dataset '{printable(str(dataset.name))}'"):
+            yield
+    except LoadError:
+        settings, is_known = dataset.id.get_create_plist(), extra("h5py", "hdf5").h5z.filter_avail
+        for code, _, _, label in map(settings.get_filter, range(settings.get_nfilters())):
+            if not is_known(code):
+                name = _FILTERS.get(code) or printable(label.decode("latin1"), 40)
+                known_as = f" ({name})" if name else ""
+                raise LoadError(
+                    f"{what} needs the HDF5 filter {code}{known_as}; `import hdf5plugin` adds most"
+                ) from None
+        raise
+
+
 def _read_box(dataset: Any, dtype: DType, box: Box) -> Host:
     out = np.empty([part.stop - part.start for part in box], dtype)
     if out.size:
-        try:
-            with parsing(what := f"the dataset '{printable(str(dataset.name))}'"):
-                dataset.read_direct(out, box or None)
-        except LoadError:
-            settings, is_known = dataset.id.get_create_plist(), extra("h5py", "hdf5").h5z.filter_avail
-            for code in (settings.get_filter(at)[0] for at in range(settings.get_nfilters())):
-                if not is_known(code):
-                    raise LoadError(f"{what} needs the HDF5 filter {code}; `import hdf5plugin` adds most") from None
-            raise
+        with _reading(dataset):
+            dataset.read_direct(out, box or None)
     return out
 
 
 def _read_later(origin: Origin, name: str, dtype: DType, box: Box) -> Host:
-    with origin.reopened() as file, extra("h5py", "hdf5").File(file, "r") as root:
-        return _read_box(root[name], dtype, box)
+    def read() -> Host:
+        with origin.open() as file, extra("h5py", "hdf5").File(file, "r") as root:
+            return _read_box(root[name], dtype, box)
+
+    return origin.guard(lambda: uninterrupted(read))
 
 
-class _Dataset(NamedTuple):
-    """One that is not a plain run of bytes."""
+class _Dataset(Stored):
+    """One that is not a plain run of bytes. ``is_own`` is whether all its data is in this file."""
 
-    source: Source
-    dataset: Any
-    dtype: DType
-    is_own: bool  # whether all its data is in this file
+    def __init__(self, source: Source, dataset: Any, dtype: DType, is_own: bool) -> None:
+        self._source, self._dataset, self._dtype, self._is_own = source, dataset, dtype, is_own
+        self._name, self._shape, self._chunks = dataset.name, dataset.shape, dataset.chunks
+        source.budget.allow(math.prod(self._chunks or (0,)) * dtype.itemsize)
 
-    def on(self, place: Place, /) -> Tensor:
-        dataset, source = self.dataset, self.source
-        source.budget.allow(math.prod(dataset.chunks or (0,)) * self.dtype.itemsize)
-        if place.backend.lazy and source.path and not source.start and self.is_own:
-            read = functools.partial(_read_later, source.origin, dataset.name, self.dtype)
-            return lazy_tensor(place, read, dataset.shape, self.dtype, dataset.chunks)
-        source.budget.spend(math.prod(dataset.shape) * self.dtype.itemsize)
-        return from_host(_read_box(dataset, self.dtype, tuple(slice(0, n) for n in dataset.shape)), place)
+    def host(self) -> Host:
+        self._source.budget.spend(math.prod(self._shape) * self._dtype.itemsize)
+        return uninterrupted(_read_box, self._dataset, self._dtype, tuple(slice(0, n) for n in self._shape))
 
-    def now(self) -> Tensor:
-        return self.on(cpu())
+    def later(self) -> Later | None:
+        if not self._is_own or (origin := self._source.origin()) is None:
+            return None
+        read = functools.partial(_read_later, origin, self._name, self._dtype)
+        return Later(read, self._shape, self._dtype, self._chunks)
+
+
+_NO_DATA = object()
 
 
 class _Reader:
-    def __init__(self, source: Source, trusted: bool, root: Any) -> None:
-        self._source, self._trusted, self._root = source, trusted, root
+    def __init__(self, source: Source, request: Request, root: Any) -> None:
+        self._source, self._request, self._root = source, request, root
         self._h5py = extra("h5py", "hdf5")
         self._seen: dict[Any, Any] = {}
         self.attributes: list[str] = list(root.attrs)
 
     def _outside(self, name: str) -> None:
-        if not self._trusted or self._source.path is None:
+        if not self._request.trusted or self._source.path is None:
             raise LoadError(
                 f"'{printable(str(name))}' refers to another file; if you trust it, load by path with "
                 "weights_only=False"
@@ -146,39 +183,64 @@ class _Reader:
         links = {name: group.id.links.get_info(name.encode() if type(name) is str else name).type for name in group}
         contents.update(dict.fromkeys(links))  # in the file's order, though soft links are followed last
         for name, link in sorted(links.items(), key=lambda item: item[1] == h5py.h5l.TYPE_SOFT):
-            if link not in (h5py.h5l.TYPE_HARD, h5py.h5l.TYPE_SOFT):
-                self._outside(name)
-            member = group.get(name) if link == h5py.h5l.TYPE_SOFT else group[name]  # a soft link may dangle
-            if isinstance(member, h5py.Group | h5py.Dataset):
-                if member.id not in self._seen:
-                    self.attributes += member.attrs
-                    is_group = isinstance(member, h5py.Group)
-                    self._seen[member.id] = self.group(member, depth + 1) if is_group else self._dataset(member)
-                contents[name] = self._seen[member.id]
-            else:
+            contents[name] = entry(self._request.stand_ins, self._member, group, name, link, depth)
+            if contents[name] is _NO_DATA:
                 del contents[name]
         return contents
 
+    def _member(self, group: Any, name: str, link: int, depth: int) -> Any:
+        h5py = self._h5py
+        if link not in (h5py.h5l.TYPE_HARD, h5py.h5l.TYPE_SOFT):
+            self._outside(name)
+        if link == h5py.h5l.TYPE_EXTERNAL and group.get(name) is None:
+            other = printable(str(group.get(name, getlink=True).filename))
+            raise LoadError(f"'{printable(str(name))}' is a link into '{other}', which is missing or lacks it")
+        member = group.get(name) if link == h5py.h5l.TYPE_SOFT else group[name]  # a soft link may dangle
+        if not isinstance(member, h5py.Group | h5py.Dataset):
+            return _NO_DATA
+        if member.id not in self._seen:
+            self.attributes += member.attrs
+            is_group = isinstance(member, h5py.Group)
+            self._seen[member.id] = self.group(member, depth + 1) if is_group else self._dataset(member)
+        return self._seen[member.id]
+
+    def _report_files(self, dataset: Any) -> None:
+        names = [each.file_name for each in dataset.virtual_sources()] if dataset.is_virtual else []
+        self._request.opened(holder := dataset.file.filename)
+        for name in {*names, *(name for name, _, _ in dataset.external or ())} - {"."}:
+            self._request.opened(name)
+            self._request.opened(os.path.join(os.path.dirname(holder), name))
+
+    def _values(self, dataset: Any) -> Any:
+        self._source.budget.spend(dataset.size * max(dataset.dtype.itemsize, 64 * dataset.dtype.hasobject))
+        has_strings = self._h5py.check_string_dtype(dataset.dtype) is not None
+        with _reading(dataset):
+            return (dataset.asstr("utf-8", "surrogateescape") if has_strings else dataset)[()]
+
     def _dataset(self, dataset: Any) -> Any:
-        source, stored = self._source, dataset.dtype
+        try:
+            source, stored = self._source, dataset.dtype
+        except (TypeError, ValueError) as error:
+            what = f"the dataset '{printable(str(dataset.name))}'"
+            raise LoadError(f"{what} has an HDF5 type that h5py does not read ({printable(str(error))})") from None
         is_own = not (dataset.is_virtual or dataset.external) and dataset.id.fileno == self._root.id.fileno
         if not is_own:
             self._outside(dataset.name)
+            self._report_files(dataset)
         if dataset.shape is None:
             return None
         if not is_tensor_dtype(stored):
-            source.budget.spend(dataset.size * max(stored.itemsize, 64 * stored.hasobject))
-            has_strings = self._h5py.check_string_dtype(stored) is not None
-            return (dataset.asstr("utf-8", "surrogateescape") if has_strings else dataset)[()]
+            return entry(self._request.stand_ins, self._values, dataset, is_tensor=False)
         true_dtype = dataset.attrs.get(TRUE_DTYPE) if stored.name == "uint16" else None
         dtype, size = dtypes.as_dtype(stored.name, "load"), dataset.size * stored.itemsize
+        packing = packing_of(str(dataset.name).removeprefix("/"), dataset.attrs, dtype)
         if is_own and not (source.start or self._root.userblock_size) and dataset.id.get_storage_size() == size:
             start = dataset.id.get_offset()
             if start is not None and dataset.id.get_type() == self._h5py.h5t.py_create(stored, logical=True):
                 source.check(start, size)
                 layout = Layout(Extent(dataset.name, start, size), dtype, dataset.shape, not stored.isnative)
-                return Leaf(RawArray(source, layout), true_dtype=true_dtype)
-        return Leaf(_Dataset(source, dataset, dtype, is_own), true_dtype=true_dtype)
+                return Leaf(RawArray(source, layout), true_dtype=true_dtype, packing=packing)
+        return Leaf(_Dataset(source, dataset, dtype, is_own), true_dtype=true_dtype, packing=packing)
 
 
 def load(source: Source, request: Request) -> Any:
@@ -188,12 +250,19 @@ def load(source: Source, request: Request) -> Any:
         file = source.path  # links to other files are relative to it
     try:
         with parsing("its HDF5 structure"):
-            root = h5py.File(file, "r")
+            root = uninterrupted(h5py.File, file, "r")
     except LoadError as error:
         raise (truncated("it is shorter than its header says") if "truncated" in str(error) else error) from None
-    with root:
-        with parsing("its HDF5 structure"):
-            reader = _Reader(source, request.trusted, root)
-            contents, outline = reader.group(root, 0), root.attrs.get(OUTLINE)
+
+    def survey() -> tuple[dict[str, Any], Any]:
+        reader = _Reader(source, request, root)
+        contents = reader.group(root, 0)
         request.skipped(reader.attributes)
-        return assemble(contents, outline, request.locator, grouped=True)
+        return contents, root.attrs.get(OUTLINE)
+
+    with _closing(root):
+        if isinstance(file, str) and not source.is_at_its_path():
+            raise changed_during_load()
+        with parsing("its HDF5 structure"):
+            contents, outline = uninterrupted(survey)
+        return assemble(contents, outline, request, grouped=True)

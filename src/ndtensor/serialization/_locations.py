@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ndtensor._core import devices, dtypes
-from ndtensor._core.devices import DeviceLike, Place
+from ndtensor._core.devices import DeviceLike
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.memory import TypedStorage, UntypedStorage, flat_alias, untyped_storage
 from ndtensor.backend import backend_names, get_backend
 from ndtensor.serialization._errors import LoadError, printable
+from ndtensor.serialization._stored import Stored
 
 MapLocation: TypeAlias = DeviceLike | Mapping[Any, DeviceLike] | Callable[[UntypedStorage, str], Any] | None
 
@@ -52,16 +53,6 @@ def tag_of(x: Tensor) -> str:
                     raise TypeError(f"save: a registered tagger must give a string or None, got {tag!r}")
                 return tag
     return "cpu" if on_host else str(place.device)
-
-
-class Stored(Protocol):
-    """An array in a file."""
-
-    def on(self, place: Place, /) -> Tensor:
-        """It as a new tensor."""
-
-    def now(self) -> Tensor:
-        """It on the CPU, with its values read."""
 
 
 class Locator:

@@ -19,6 +19,7 @@ from ndtensor.serialization._errors import LoadError, corrupt, parsing, printabl
 from ndtensor.serialization._pieces import in_c_order
 from ndtensor.serialization._rebuild import geometry
 from ndtensor.serialization._source import Extent, Layout, RawArray, Source
+from ndtensor.serialization._stand_ins import StandIn, entry
 from ndtensor.serialization._trees import OUTLINE, Flattened, Leaf, Style, as_stored, assemble, is_tensor_dtype, is_text
 from ndtensor.serialization._zip import LONGEST_COMMENT, Archive, ArchiveWriter
 
@@ -83,6 +84,9 @@ def _parse_header(head: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any], in
             width = 2 if version == (1, 0) else 4
             if len(head) < min(8 + width + int.from_bytes(head[8 : 8 + width], "little"), _LONGEST_HEADER):
                 raise truncated("it ends in an array's header")
+            if len(head) == _LONGEST_HEADER < 8 + width + int.from_bytes(head[8 : 8 + width], "little"):
+                if head[8 + width :].startswith(b"{'descr': [("):
+                    raise LoadError("it holds records with more fields than NumPy reads by default; use numpy.load")
             parse = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
             shape, fortran, dtype = parse(stream)
     except MemoryError:  # how Python's parser reports deep nesting
@@ -91,15 +95,18 @@ def _parse_header(head: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any], in
     return shape, fortran, dtype, stream.tell()
 
 
-def _member(source: Source, extent: Extent, trusted: bool, exact: bool) -> tuple[Any, int]:
+def _member(source: Source, extent: Extent, request: Request, exact: bool) -> tuple[Any, int]:
     """A leaf, or a NumPy array if no tensor has its dtype; and the bytes that it takes."""
     if extent.packed is None:
         head = source.read(extent.start, min(extent.size, _LONGEST_HEADER))
     else:
         head = next(source.inflated(extent), b"")[:_LONGEST_HEADER]
     shape, fortran, dtype, start = _parse_header(head)
-    if dtype.hasobject and not trusted:
-        raise LoadError("it holds a NumPy array of dtype object; if you trust the file, pass weights_only=False")
+    if dtype.hasobject and not request.trusted:
+        cause = "it holds a NumPy array of dtype object; if you trust the file, pass weights_only=False"
+        if not request.stand_ins:
+            raise LoadError(cause)
+        return StandIn(f"NumPy array of dtype object {shape}", cause=cause), extent.size
     if not dtype.hasobject:
         size = start + math.prod(shape) * dtype.itemsize
         require(size == extent.size or not exact, f"the size of '{printable(extent.name)}' does not match its shape")
@@ -109,19 +116,32 @@ def _member(source: Source, extent: Extent, trusted: bool, exact: bool) -> tuple
     if is_tensor_dtype(dtype):
         layout = Layout(extent, dtypes.as_dtype(dtype.name, "load"), shape[:: -1 if fortran else 1], not dtype.isnative)
         return Leaf(RawArray(source, layout), fortran), extent.size
-    source.budget.spend(extent.size)
-    with parsing("an array"):
-        return npy.read_array(io.BytesIO(source.contents(extent)), allow_pickle=trusted), extent.size
+
+    def values() -> Any:
+        source.budget.spend(extent.size)
+        stream = io.BytesIO(source.contents(extent))
+        with parsing("an array"):
+            return npy.read_array(stream, allow_pickle=request.trusted)
+
+    return entry(request.stand_ins, values, is_tensor=False), extent.size
 
 
 def load_npy(source: Source, request: Request) -> Any:
-    found, size = _member(source, Extent("array", source.start, source.end - source.start), request.trusted, False)
+    found, size = _member(source, Extent("array", source.start, source.end - source.start), request, False)
     source.end = source.start + size  # another array may follow
-    return found.tensor(request.locator) if isinstance(found, Leaf) else found
+    return found.tensor(request) if isinstance(found, Leaf) else found
 
 
 def is_npz(archive: Archive) -> bool:
-    return all(name.endswith(".npy") or name == _OUTLINE_RECORD for name in archive.entries)
+    names = archive.entries.keys() - {_OUTLINE_RECORD}
+    return not names or any(name.endswith(".npy") for name in names)
+
+
+def _record(archive: Archive, name: str, request: Request) -> Any:
+    """As in ``numpy.load``, a record that is no array gives its bytes."""
+    if name.endswith(".npy"):
+        return _member(archive.source, archive.extent(name), request, True)[0]
+    return archive.read(name, request.trusted)
 
 
 def load_npz(archive: Archive, request: Request) -> Any:
@@ -133,7 +153,8 @@ def load_npz(archive: Archive, request: Request) -> Any:
     for name in archive.entries:
         if name == _OUTLINE_RECORD:
             outline = archive.read(name, request.trusted)
-        else:
-            found, _ = _member(archive.source, archive.extent(name), request.trusted, True)
-            contents[name.removesuffix(".npy")] = found
-    return assemble(contents, outline, request.locator, grouped=False)
+        elif not name.startswith("__MACOSX/"):
+            is_array = name.endswith(".npy")
+            key = name if name.removesuffix(".npy") in archive.entries else name.removesuffix(".npy")
+            contents[key] = entry(request.stand_ins, _record, archive, name, request, is_tensor=is_array)
+    return assemble(contents, outline, request, grouped=False)

@@ -13,7 +13,8 @@ import numpy as np
 
 from ndtensor._core.tensor import Tensor
 from ndtensor.backend import get_num_threads
-from ndtensor.serialization._source import Box, Host, swap_bytes
+from ndtensor.serialization._source import swap_bytes
+from ndtensor.serialization._stored import Box, Host
 
 PIECE = 8 << 20
 

@@ -19,8 +19,10 @@ from ndtensor._methods.memory import TypedStorage, UntypedStorage, flat_alias
 from ndtensor._ops.arithmetic import conj, negative
 from ndtensor.backend import backend_names
 from ndtensor.serialization import _names
+from ndtensor.serialization._decoding import FLOAT8
 from ndtensor.serialization._errors import LoadError, corrupt, printable, require
 from ndtensor.serialization._sparse import SparseTensor
+from ndtensor.serialization._stand_ins import StandIn
 from ndtensor.serialization._values import set_attributes
 
 
@@ -29,12 +31,13 @@ class StorageClass(NamedTuple):
 
 
 class Constants(dict[str, Any]):
-    """The storage classes and dtypes. bfloat16 is resolved only for a file that names it."""
+    """The storage classes and dtypes. bfloat16 is resolved only for a file that names it, and a float8 is its name."""
 
     def __init__(self, functions: dict[str, Any]) -> None:
         super().__init__(functions)
         self.update({f"torch.{kind}": StorageClass(name) for name, kind in _names.STORAGE_CLASSES.items()})
         self.update({f"torch.cuda.{kind}": StorageClass(name) for name, kind in _names.STORAGE_CLASSES.items()})
+        self.update({f"torch.{name}": name for name in FLOAT8})
         self["torch.storage.UntypedStorage"] = StorageClass(None)
         self.update({f"torch.{name}": None if name == "bfloat16" else np.dtype(name) for name in _names.DTYPE_NAMES})
 
@@ -50,7 +53,13 @@ def are_counts(values: Any) -> bool:
     return isinstance(values, tuple | list) and len(values) <= 64 and all(map(is_count, values))
 
 
+def is_float8(dtype: Any) -> bool:
+    return type(dtype) is str and dtype in FLOAT8
+
+
 def geometry(dtype: Any, offset: Any, size: Any, stride: Any) -> Geometry:
+    """That of the stored elements, which for float8 are bytes."""
+    dtype = dtypes.uint8 if is_float8(dtype) else dtype
     require(isinstance(dtype, np.dtype), "a dtype is unknown")
     dtype = dtypes.as_dtype(dtype, "load")
     counts = is_count(offset) and are_counts(size) and are_counts(stride) and len(size) == len(stride)
@@ -101,11 +110,11 @@ def _parameter(x: Any, requires_grad: Any, hooks: Any, state: Any = None) -> Any
 
 
 class Rebuilder:
-    """The functions of one load."""
+    """The functions of one load. ``widened`` gives the values of a tensor's whole storage, read as a float8."""
 
-    def __init__(self, settle: Callable[[], None]) -> None:
+    def __init__(self, settle: Callable[[], None], widened: Callable[[Tensor, str], Tensor]) -> None:
         _names.meet_torch()
-        self._settle = settle
+        self._settle, self._widened = settle, widened
         self._signed: dict[tuple[Storage, DType, bool, bool], Tensor] = {}
         self._checked = 0
 
@@ -151,6 +160,11 @@ class Rebuilder:
             view = view._replace(strides=tuple(min(step, 1 << 40) for step in view.strides), offset=0)
         require(view.span()[1] <= flat.nbytes, "a tensor reaches outside its storage")
         view = view._replace(offset=view.offset + flat._kind.backend.offset(flat._data, storage_of(flat).anchor))
+        if is_float8(dtype):
+            flat = self._widened(flat, dtype)
+            unit = flat.dtype.itemsize
+            steps = tuple(step * unit if n > 1 else unit for n, step in zip(view.shape, view.strides))
+            view = Geometry(flat.dtype, view.shape, steps, view.offset * unit)
         if marks is not None:
             require(type(marks) is dict and marks.keys() <= {"conj", "neg"}, "a tensor has unknown metadata")
             flat = self._with_signs(flat, view.dtype, marks.get("conj") is True, marks.get("neg") is True)
@@ -194,6 +208,9 @@ class Rebuilder:
         return _with_attributes(_flagged(out, x.requires_grad), state)
 
     def _sparse(self, layout: Any, data: Any) -> SparseTensor:
+        for part in data if type(data) is tuple else ():
+            if type(part) is StandIn:
+                raise part.as_tensor().error()
         require(type(data) is tuple and isinstance(layout, devices.layout), "a sparse tensor has bad arguments")
         count = 2 if layout.name == "sparse_coo" else 3
         require(len(data) > count and are_counts(data[count]), "a sparse tensor has a bad size")

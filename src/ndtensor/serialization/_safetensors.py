@@ -13,19 +13,25 @@ from typing import Any
 
 from ndtensor._core import dtypes
 from ndtensor.serialization._api import Request
-from ndtensor.serialization._errors import LoadError, parsing, printable, require
+from ndtensor.serialization._decoding import widened
+from ndtensor.serialization._errors import LoadError, corrupt, parsing, printable, require
 from ndtensor.serialization._pieces import in_c_order
 from ndtensor.serialization._rebuild import are_counts, geometry
+from ndtensor.serialization._signatures import several_saves, starts_a_save
 from ndtensor.serialization._source import Extent, Layout, RawArray, Source
+from ndtensor.serialization._stand_ins import UNSUPPORTED_TENSOR, StandIn
 from ndtensor.serialization._trees import OUTLINE, Flattened, Leaf, Style, assemble
-from ndtensor.serialization._unpickler import UNSUPPORTED_TENSOR, StandIn
 
 _CODES = {
     "float64": "F64", "float32": "F32", "float16": "F16", "bfloat16": "BF16", "complex64": "C64", "int64": "I64",
     "int32": "I32", "int16": "I16", "int8": "I8", "uint64": "U64", "uint32": "U32", "uint16": "U16", "uint8": "U8",
     "bool": "BOOL",
 }  # fmt: skip
-_NAMES = {code: name for name, code in _CODES.items()}
+_FLOAT8 = {
+    "F8_E4M3": "float8_e4m3fn", "F8_E4M3FNUZ": "float8_e4m3fnuz", "F8_E5M2": "float8_e5m2",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz", "F8_E8M0": "float8_e8m0fnu",
+}  # fmt: skip
+_NAMES = {code: name for name, code in _CODES.items()} | dict.fromkeys(_FLOAT8, "uint8")
 _METADATA = "__metadata__"
 LONGEST_HEADER = 100_000_000  # the format's own limit
 
@@ -77,7 +83,8 @@ def _member(source: Source, name: str, entry: Any, start: int, stand_ins: bool) 
     view = geometry(dtypes.as_dtype(_NAMES[entry["dtype"]], "load"), 0, shape, [0] * len(shape))
     layout = Layout(extent, view.dtype, view.shape, sys.byteorder == "big")
     require(layout.nbytes == extent.size, f"the size of '{printable(name)}' does not match its shape")
-    return extent, Leaf(RawArray(source, layout))
+    stored = RawArray(source, layout)
+    return extent, Leaf(widened(stored, _FLOAT8[entry["dtype"]]) if entry["dtype"] in _FLOAT8 else stored)
 
 
 def load(source: Source, request: Request) -> Any:
@@ -93,7 +100,10 @@ def load(source: Source, request: Request) -> Any:
         require(start == position, "its tensors overlap or leave gaps")
         source.check(start, size)
         position += size
-    require(position == source.end or source.path is None, "it has bytes that belong to no tensor")
+    if position < source.end and source.location is not None:  # a file object is left where the next save starts
+        if starts_a_save(source.read(position, min(source.end - position, 32))):
+            raise several_saves()
+        raise corrupt("it has bytes that belong to no tensor")
     source.end = position
     contents = {name: member for name, (_, member) in members.items()}
-    return assemble(contents, outline, request.locator, grouped=False)
+    return assemble(contents, outline, request, grouped=False)

@@ -10,32 +10,38 @@ import math
 import mmap
 import os
 import sys
-import threading
-import time
 import zlib
 from collections.abc import Callable, Iterator
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from ndtensor._core.convert import from_host
-from ndtensor._core.devices import Place, cpu
+from ndtensor._core.devices import Place
 from ndtensor._core.dtypes import DType
 from ndtensor._core.geometry import c_strides
-from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.tensor import Tensor
 from ndtensor.backend import get_num_threads
-from ndtensor.serialization._errors import LoadError, corrupt, parsing, printable, require, truncated
+from ndtensor.backend._locks import new_lock
+from ndtensor.serialization._errors import (
+    LoadError,
+    changed_during_load,
+    corrupt,
+    parsing,
+    printable,
+    require,
+    truncated,
+)
+from ndtensor.serialization._origins import LocalOrigin, Origin, version_of
+from ndtensor.serialization._remote import Remote
+from ndtensor.serialization._stored import Box, Host, Later, Stored
 from ndtensor.serialization._threads import run_all
-
-Host: TypeAlias = np.ndarray[Any, Any]
-Box: TypeAlias = tuple[slice, ...]
 
 INFLATION_ALLOWANCE, INFLATION_RATIO = 512 << 20, 100
 _STEP = 1 << 19  # read and summed while it is still in the cache
 _SHARE = 16 << 20  # what one thread takes at a time
 _HUGE_PAGES_FROM = 4 << 20
 _POPULATE_WRITE = 23  # Linux's advice
-_CLOCK_TICK = 0.02
 
 
 class Extent(NamedTuple):
@@ -87,56 +93,16 @@ def _fault_in(memory: memoryview) -> None:
         _madvise()(address - address % mmap.PAGESIZE, len(memory) + address % mmap.PAGESIZE, _POPULATE_WRITE)
 
 
-def stamp_of(status: os.stat_result) -> tuple[int, ...]:
-    """What changes when a file is replaced or written to."""
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def changed_at(status: os.stat_result) -> int:
-    """On Windows, ``st_ctime`` is when the file was created."""
-    return status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
-
-
-def outwait(changed_ns: int) -> None:
-    """File times move in ticks, so a write in the same tick as the last one would go unseen."""
-    if 0 < (left := _CLOCK_TICK - (time.time_ns() - changed_ns) / 1e9) <= 2 * _CLOCK_TICK:
-        time.sleep(left)
-
-
-def changed(path: str) -> LoadError:
-    return LoadError(f"{path!r} has been changed, replaced or removed since this tensor was loaded; load it again")
-
-
-class Origin(NamedTuple):
-    """A file as it was when it was loaded."""
-
-    path: str
-    stamp: tuple[int, ...]
-
-    @contextlib.contextmanager
-    def reopened(self) -> Iterator[IO[bytes]]:
-        try:
-            file = open(self.path, "rb", buffering=0)  # noqa: SIM115
-        except FileNotFoundError:
-            raise changed(self.path) from None
-        with file:
-            self._check(file)
-            try:
-                yield file
-            finally:
-                self._check(file)
-
-    def _check(self, file: IO[bytes]) -> None:
-        if stamp_of(os.fstat(file.fileno())) != self.stamp:
-            raise changed(self.path)
-
-
 class Budget:
     """How many bytes a file may unpack into."""
 
     def __init__(self, size: int, trusted: bool) -> None:
         self._limit = math.inf if trusted else INFLATION_ALLOWANCE + INFLATION_RATIO * size
         self._spent = 0
+
+    def grow(self, size: int) -> None:
+        """The file is larger by this much than was known."""
+        self._limit += INFLATION_RATIO * size
 
     def spend(self, size: int) -> None:
         self._spent += size
@@ -154,26 +120,55 @@ class Budget:
 class Source:
     """An open file. Positions are those of the file object, and the content begins at ``start``."""
 
-    def __init__(self, file: IO[bytes], path: str | None = None, *, mapped: bool = False, trusted: bool = True) -> None:
-        self.file, self.path, self.mapped = file, path, mapped
+    def __init__(
+        self,
+        file: IO[bytes],
+        location: str | Remote | None = None,
+        *,
+        mapped: bool = False,
+        trusted: bool = True,
+        only_lists: bool = False,
+    ) -> None:
+        self.file, self.location, self.mapped, self._only_lists = file, location, mapped, only_lists
+        self.path = location if isinstance(location, str) else None
+        self._status = os.fstat(file.fileno()) if self.path else None
         self.start = file.tell()
         file.seek(0, os.SEEK_END)
         self.end = file.tell()
         self.budget = Budget(self.end - self.start, trusted)
-        self._status = os.fstat(file.fileno()) if path else None
-        self._positional = path is not None and hasattr(os, "preadv")
-        self._lock = threading.Lock()
+        self._positional = self.path is not None and hasattr(os, "preadv")
+        self._step = _SHARE if isinstance(location, Remote) else _STEP  # each request takes time
+        self._lock = new_lock()
         self._queue: list[tuple[Extent, memoryview]] = []
+        # Not cached properties: in Python 3.11 their lock is the class's, and a forked child may find it held.
+        self._origin: Origin | None = None
+        self._map: mmap.mmap | None = None
 
-    @functools.cached_property
-    def origin(self) -> Origin:
+    def origin(self) -> Origin | None:
+        """The file as it is now, if it can be opened again."""
+        if self._origin is None and isinstance(self.location, Remote):
+            self._origin = self.location.origin()
+        elif self._origin is None and self.path and self._status:
+            path, size = os.path.realpath(self.path), None if self._only_lists else self._status.st_size
+            with contextlib.suppress(FileNotFoundError):
+                found = LocalOrigin.of(path, {"": self._status}, size)
+                self._origin = found if self.is_at_its_path() else None
+            if self._origin is None:
+                raise changed_during_load()
+        return self._origin
+
+    def is_at_its_path(self) -> bool:
+        """Whether opening the path again would give this same file."""
         assert self.path is not None and self._status is not None
-        outwait(changed_at(self._status))
-        return Origin(os.path.realpath(self.path), stamp_of(self._status))
+        return os.path.exists(self.path) and os.path.samestat(os.stat(self.path), self._status)
 
-    @functools.cached_property
+    def was_written_to(self) -> bool:
+        return self._status is not None and version_of(os.fstat(self.file.fileno())) != version_of(self._status)
+
     def map(self) -> mmap.mmap:
-        return mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_COPY)
+        if self._map is None:
+            self._map = mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_COPY)
+        return self._map
 
     def read_into(self, position: int, out: memoryview) -> None:
         while len(out):
@@ -247,8 +242,8 @@ class Source:
 
     def _read_share(self, extent: Extent, out: memoryview, first: int) -> int:
         position, part, crc = extent.start + extent.size - len(out) + first, out[first : first + _SHARE], 0
-        for at in range(0, len(part), _STEP):
-            _fault_in(step := part[at : at + _STEP])
+        for at in range(0, len(part), self._step):
+            _fault_in(step := part[at : at + self._step])
             self.read_into(position + at, step)
             if extent.crc is not None:
                 crc = zlib.crc32(step, crc)
@@ -298,12 +293,6 @@ def swap_bytes(host: Host) -> None:
     host.reshape(-1).view(f"u{width}").byteswap(inplace=True)
 
 
-def lazy_tensor(
-    place: Place, read: Callable[[Box], Host], shape: tuple[int, ...], dtype: DType, grain: tuple[int, ...] | None
-) -> Tensor:
-    return wrap(place.backend.from_reader(read, shape, dtype, grain, place.index), place.of(dtype))
-
-
 class Layout(NamedTuple):
     """An array in C order that fills the end of an extent."""
 
@@ -339,41 +328,49 @@ class Layout(NamedTuple):
         return out
 
 
-def _read_later(origin: Origin, layout: Layout, box: Box) -> Host:
-    with origin.reopened() as file:
-        return layout.read_box(Source(file, origin.path), box)
+def _read_later(origin: Origin, location: str | Remote, layout: Layout, box: Box) -> Host:
+    def read() -> Host:
+        with origin.open() as file:
+            return layout.read_box(Source(file, location), box)
+
+    return origin.guard(read)
 
 
-class RawArray(NamedTuple):
+class RawArray(Stored):
     """An array whose bytes lie in a file as they do in memory. ``shape_for_chunks`` may know a better shape."""
 
-    source: Source
-    layout: Layout
-    shape_for_chunks: Callable[[], Layout] | None = None
+    def __init__(self, source: Source, layout: Layout, shape_for_chunks: Callable[[], Layout] | None = None) -> None:
+        self.source, self.layout, self._shape_for_chunks = source, layout, shape_for_chunks
 
     def on(self, place: Place, /) -> Tensor:
         """On the CPU, the values are there only after ``source.settle()``."""
-        if place.is_cpu:
-            return from_host(self._host(), place)
-        if not (place.backend.lazy and self.source.path):
-            return from_host(self.now()._data, place)
-        layout, grain = self.shape_for_chunks() if self.shape_for_chunks else self.layout, None
-        if layout.extent.packed is not None:
-            self.source.budget.allow(layout.nbytes)
-            grain = layout.shape
-        read = functools.partial(_read_later, self.source.origin, layout)
-        return lazy_tensor(place, read, layout.shape, layout.dtype, grain)
+        return from_host(self._promised(), place) if place.is_cpu else super().on(place)
 
-    def now(self) -> Tensor:
-        out = self.on(cpu())
+    def host(self) -> Host:
+        out = self._promised()
         self.source.settle()
         return out
 
-    def _host(self) -> Host:
+    def later(self) -> Later | None:
+        if (origin := self.source.origin()) is None or self.source.location is None:
+            return None
+        layout, grain = self._shape_for_chunks() if self._shape_for_chunks else self.layout, None
+        if layout.extent.packed is not None:
+            self.source.budget.allow(layout.nbytes)
+            grain = layout.shape
+        read = functools.partial(_read_later, origin, self.source.location, layout)
+        return Later(read, layout.shape, layout.dtype, grain)
+
+    def verify(self) -> None:
+        if (origin := self.source.origin()) is not None and self.layout.extent.crc is not None:
+            with origin.open() as file:
+                origin.guard(lambda: Source(file, self.source.location).verify(self.layout.extent))
+
+    def _promised(self) -> Host:
         source, layout = self.source, self.layout
         if source.mapped and layout.extent.packed is None and layout.nbytes and not layout.swapped:
             return (
-                np.frombuffer(source.map, np.uint8, layout.nbytes, layout.start)
+                np.frombuffer(source.map(), np.uint8, layout.nbytes, layout.start)
                 .view(layout.dtype)
                 .reshape(layout.shape)
             )

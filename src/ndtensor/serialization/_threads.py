@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -15,7 +16,7 @@ def helpers(count: int) -> Iterator[Start]:
 
     No thread can start while the interpreter exits, which is a natural time to save. A job then runs when awaited.
     """
-    pool = None
+    pool, handled = None, sys.exception()
     if count > 0:
         with contextlib.suppress(RuntimeError):
             from concurrent.futures import ThreadPoolExecutor
@@ -23,9 +24,13 @@ def helpers(count: int) -> Iterator[Start]:
             pool = ThreadPoolExecutor(count)
 
     def start(job: Callable[[], Any]) -> Callable[[], Any]:
-        with contextlib.suppress(RuntimeError):
+        try:
             if pool is not None:
                 return pool.submit(job).result
+        except RuntimeError as error:
+            # Ctrl-C inside `threading` can come out as the failure to release a lock.
+            if isinstance(error.__context__, KeyboardInterrupt) and error.__context__ is not handled:
+                raise error.__context__ from None
         return job
 
     with pool or contextlib.nullcontext():

@@ -11,19 +11,28 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ndtensor._core import dtypes
+from ndtensor._core.convert import from_host
 from ndtensor._core.dtypes import DType
 from ndtensor._core.geometry import Geometry
+from ndtensor._core.storage import Storage, storage_of
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.memory import TypedStorage, UntypedStorage, flat_alias
 from ndtensor.serialization._api import Request
+from ndtensor.serialization._decoding import widen, widened
 from ndtensor.serialization._errors import LoadError, corrupt, parsing, printable, require, truncated, users_own
 from ndtensor.serialization._rebuild import Constants, Rebuilder, StorageClass, geometry, is_count
 from ndtensor.serialization._source import Extent, Layout, RawArray, Source
-from ndtensor.serialization._unpickler import Context, Guarded, StandIn, load_trusted, refusal
+from ndtensor.serialization._stand_ins import StandIn, refusal
+from ndtensor.serialization._stored import Stored
+from ndtensor.serialization._unpickler import Context, Guarded, load_trusted
 from ndtensor.serialization._zip import Archive
 
 _LEGACY_MAGIC, _LEGACY_VERSION = 0x1950A86A20F9469CFC6C, 1001
 _NEWEST_VERSION = 10
+_QUANTIZED = {
+    "torch.QInt8Storage": "int8", "torch.QUInt8Storage": "uint8", "torch.QInt32Storage": "int32",
+    "torch.QUInt4x2Storage": "uint8", "torch.QUInt2x4Storage": "uint8",
+}  # fmt: skip
 
 
 class _Id(NamedTuple):
@@ -69,10 +78,16 @@ class _Survey:
         names = Constants({f"torch._utils._rebuild_tensor{version}": self._note for version in ("", "_v2", "_v3")})
         names["torch._tensor._rebuild_from_type_v2"] = self._note_wrapped
         with parsing("its pickle"):
-            Guarded(file, Context(names, self._note_id, _nothing, {"encoding": "latin1"}), inert=True).load()
+            Guarded(
+                file, Context(names, self._note_id, _nothing, {"encoding": "latin1"}), stand_ins=lenient, inert=True
+            ).load()
 
     def _note_id(self, pid: Any) -> Any:
-        if _is_class_id(pid) or (self._lenient and type(pid[1]) is StandIn):
+        if _is_class_id(pid):
+            return pid[1]
+        if self._lenient and type(pid[1]) is StandIn:
+            if pid[1].name in _QUANTIZED:  # in a legacy file, its size tells where the next storage starts
+                self._note_id((pid[0], StorageClass(_QUANTIZED[pid[1].name]), *pid[2:]))
             return pid[1]
         found = _parse_id(pid)
         self.ids.setdefault(found.key, found)
@@ -122,15 +137,35 @@ class _Checkpoint:
         self._source, self._request, self._extent, self._swapped = source, request, extent, swapped
         self._survey = functools.cache(survey)
         self._storages: dict[str, tuple[_Id, Tensor]] = {}
+        self._arrays: dict[Storage, Stored] = {}
+        self._float8: dict[tuple[Storage, str], Tensor] = {}
 
     def _restore(self, found: _Id) -> Tensor:
         extent = self._extent(found.key)
         require(extent.size == found.size, f"the record '{printable(extent.name)}' has the wrong size")
         dtype = self._survey().swapped_as(found.key, found.size) if self._swapped and not found.typed else found.dtype
         layout = Layout(extent, dtype, (found.size // dtype.itemsize,), self._swapped)
-        stored = RawArray(self._source, layout, lambda: self._survey().shaped(found.key, layout))
+        survey = self._survey  # not `self`, whose cycle would keep a mapped file until the collector runs
+        stored = RawArray(self._source, layout, lambda: survey().shaped(found.key, layout))
         with users_own():
-            return self._request.locator.restore(stored, found.tag)
+            whole = self._request.locator.restore(stored, found.tag)
+        if whole._kind.backend.lazy:
+            self._arrays[storage_of(whole)] = stored
+        self._request.made(whole, stored)
+        return whole
+
+    def _widened(self, x: Tensor, name: str) -> Tensor:
+        """Once for each storage, so that its views still share."""
+        storage, place = storage_of(x), x._kind.place
+        if (storage, name) not in self._float8:
+            if storage in self._arrays:
+                out = (stored := widened(self._arrays[storage], name)).on(place)
+                self._request.made(out, stored)
+            else:
+                self._source.settle()
+                out = from_host(widen(name, place.backend.to_host(flat_alias(x, dtypes.uint8)._data)), place)
+            self._float8[storage, name] = out
+        return self._float8[storage, name]
 
     def _persistent_load(self, pid: Any) -> Any:
         if _is_class_id(pid) or (self._request.stand_ins and type(pid[1]) is StandIn):
@@ -145,7 +180,9 @@ class _Checkpoint:
 
     def load(self, file: Any) -> Any:
         request, settle = self._request, self._source.settle
-        context = Context(Rebuilder(settle).names(), self._persistent_load, settle, request.pickle_options)
+        context = Context(
+            Rebuilder(settle, self._widened).names(), self._persistent_load, settle, request.pickle_options
+        )
         with parsing("its pickle"):
             if request.trusted:
                 found = load_trusted(file, context, request.pickle_module or pickle)
@@ -169,7 +206,9 @@ def load_zip(archive: Archive, folder: str, request: Request) -> Any:
     if int(version) > _NEWEST_VERSION:
         raise LoadError(f"it has version {int(version)} of the checkpoint format, which is too new")
     require(order in (b"little", b"big"), "its byte order is neither little nor big")
-    extents = {name: archive.extent(name) for name in archive.entries}  # a damaged name would pass for absent
+    # A damaged name would pass for absent. With stand-ins, that is left to the entry which needs the record.
+    checked = [name for name in archive.entries if not (request.stand_ins and name.startswith(f"{folder}data/"))]
+    extents = {name: archive.extent(name) for name in checked}
     data = archive.read(f"{folder}data.pkl", request.trusted)
     return _Checkpoint(
         archive.source,
@@ -216,7 +255,7 @@ def load_legacy(source: Source, request: Request) -> Any:
         require([plain(), plain()] == [_LEGACY_MAGIC, _LEGACY_VERSION], "its header is not that of a checkpoint")
         plain()
         start = cursor.tell()
-        survey, keys = _Survey(cursor, False), plain()
+        survey, keys = _Survey(cursor, request.stand_ins), plain()
     require(type(keys) is list and all(type(key) is str for key in keys), "its list of storages is malformed")
     require(sorted(keys) == sorted(survey.ids), "its list of storages does not match its tensors")
     extents, position = {}, cursor.tell()

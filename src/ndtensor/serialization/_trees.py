@@ -19,9 +19,12 @@ from ndtensor._core.convert import from_host
 from ndtensor._core.storage import alias
 from ndtensor._core.tensor import ElementCount, Tensor
 from ndtensor.serialization import _names
+from ndtensor.serialization._api import Request
+from ndtensor.serialization._decoding import Packing
 from ndtensor.serialization._errors import LoadError, parsing, require, users_own
-from ndtensor.serialization._locations import Locator, Stored
 from ndtensor.serialization._sparse import SparseTensor
+from ndtensor.serialization._stand_ins import StandIn, entry
+from ndtensor.serialization._stored import Stored
 
 OUTLINE = "ndtensor"
 COMPLETE = "ndtensor_complete"  # an attribute of a Zarr array of which every chunk was written
@@ -176,10 +179,17 @@ class Leaf(NamedTuple):
     stored: Stored
     transposed: bool = False
     true_dtype: object = None
+    packing: Packing | None = None
 
-    def tensor(self, locator: Locator | None) -> Tensor:
+    def tensor(self, request: Request, now: bool = False) -> Tensor:
+        stored = self.stored
+        if self.packing and request.decode:
+            stored = self.packing.decoded(stored)
+        elif self.packing:
+            request.left_packed(stored, self.packing)
         with users_own():
-            x = self.stored.now() if locator is None else locator.restore(self.stored, "cpu")
+            x = stored.now() if now else request.locator.restore(stored, "cpu")
+        request.made(x, stored)
         if isinstance(self.true_dtype, str) and self.true_dtype == "bfloat16" and x.dtype == dtypes.uint16:
             x = x.view(dtypes.bfloat16()).detach()
         return x.permute(tuple(reversed(range(x.ndim)))).detach() if self.transposed else x
@@ -190,15 +200,15 @@ class _Gone(Exception):
 
 
 class _Assembler:
-    def __init__(self, locator: Locator, grouped: bool) -> None:
-        self._locator, self._grouped = locator, grouped
+    def __init__(self, request: Request, grouped: bool) -> None:
+        self._request, self._grouped = request, grouped
         self._done: dict[int, Any] = {}
 
     def plain(self, found: Any) -> Any:
         """The contents as they are. A group that is linked twice is one dict."""
         if id(found) not in self._done:
             if isinstance(found, Leaf):
-                self._done[id(found)] = found.tensor(self._locator)
+                self._done[id(found)] = entry(self._request.stand_ins, found.tensor, self._request)
             elif type(found) is dict:
                 out: dict[str, Any] = self._done.setdefault(id(found), {})
                 out.update({name: self.plain(each) for name, each in found.items()})
@@ -207,7 +217,15 @@ class _Assembler:
     def _array(self, node: dict[str, Any], found: Any) -> Any:
         if not isinstance(found, Leaf):
             return self.plain(found)
-        x = found.tensor(None) if "as" in node else alias(self.plain(found))
+        request = self._request
+        x = (
+            entry(request.stand_ins, found.tensor, request, True, is_tensor=False)
+            if "as" in node
+            else self.plain(found)
+        )
+        if isinstance(x, StandIn):
+            return x
+        x = alias(x)
         if node.get("bfloat16") and x.dtype == dtypes.uint16:
             x = x.view(dtypes.bfloat16()).detach()
         if "as" not in node:
@@ -235,6 +253,8 @@ class _Assembler:
             (kind,) = node.keys() & {"list", "tuple", "sparse"}
             parts = [self._child(each, unused, depth + 1) for each in node[kind]]
             if kind == "sparse":
+                if unread := [part for part in parts if isinstance(part, StandIn)]:
+                    return unread[0]
                 return SparseTensor(
                     devices.layout[node["layout"]], parts, node["shape"], is_coalesced=node["coalesced"]
                 )
@@ -261,9 +281,9 @@ class _Assembler:
         return out
 
 
-def assemble(contents: dict[str, Any], outline: str | bytes | None, locator: Locator, grouped: bool) -> Any:
+def assemble(contents: dict[str, Any], outline: str | bytes | None, request: Request, grouped: bool) -> Any:
     """The object that was saved, or the file's own contents if it has no outline that fits."""
-    assembler = _Assembler(locator, grouped)
+    assembler = _Assembler(request, grouped)
     if outline is not None:
         with parsing("its outline"):
             parsed = json.loads(outline)

@@ -5,19 +5,20 @@ from __future__ import annotations
 import _compat_pickle
 import collections
 import datetime
+import functools
 import pickle
 import struct
 import types
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, NamedTuple, NoReturn
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from ndtensor.serialization import _names, _values
 from ndtensor.serialization._errors import LoadError, corrupt, printable, require, users_own
+from ndtensor.serialization._stand_ins import StandIn, entry, refusal
 
 MAX_DEPTH = 1000
-UNSUPPORTED_TENSOR = "unsupported tensor"
 _FREE_WORK, _WORK_PER_BYTE = 1 << 22, 32
 _ATOMS = frozenset({int, float, bool, str, bytes, type(None)})
 _COMPOUND = (tuple, frozenset, complex, range, datetime.timedelta)
@@ -35,34 +36,10 @@ class Context(NamedTuple):
     options: Mapping[str, Any]
 
 
-class StandIn:
-    """Takes the place of an object whose class is not allowed, and does nothing."""
-
-    def __init__(self, name: str, *contents: Any) -> None:
-        self.name, self.contents = name, list(contents)
-
-    def __reduce__(self) -> NoReturn:
-        raise refusal(self.name)
-
-    @property
-    def is_tensor(self) -> bool:
-        """Whether it stands for a tensor of a kind that is not supported."""
-        return self.name.startswith((UNSUPPORTED_TENSOR, "torch._utils._rebuild"))
-
-
 def _full_name(module: str, name: str) -> str:
     module, name = _compat_pickle.NAME_MAPPING.get((module, name), (module, name))
     module = _compat_pickle.IMPORT_MAPPING.get(module, module)
     return f"{module}.{name}".replace("numpy.core.", "numpy._core.", module.startswith("numpy.core."))
-
-
-def refusal(name: str) -> LoadError:
-    if name.rpartition(".")[0] in ("torch", "torch._utils") or name.startswith(UNSUPPORTED_TENSOR):
-        return LoadError(f"it uses {printable(name)}, which ndtensor does not support")
-    return LoadError(
-        f"it needs {printable(name)}, which is not on the allow-list, and could run code. If you trust the file, pass "
-        "weights_only=False, or allow that name with ndtensor.serialization.add_safe_globals"
-    )
 
 
 class Guarded(pickle._Unpickler):
@@ -71,7 +48,8 @@ class Guarded(pickle._Unpickler):
     Shared references let a short pickle describe a vast structure, so hashing and copying are charged against its
     length. Depth is limited because Python hashes and frees some containers by recursion in C.
 
-    With ``stand_ins``, other names are not refused. With ``inert``, only the context's names are real.
+    With ``stand_ins``, other names and values that fail to load are not refused. With ``inert``, only the
+    context's names are real.
     """
 
     dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)
@@ -96,9 +74,11 @@ class Guarded(pickle._Unpickler):
         self._held: set[int] = set()
         self._hashes = collections.defaultdict[int, collections.Counter[int]](collections.Counter)
         self._work = 0
+        self._lenient = stand_ins
+        self._failed: dict[int, tuple[StandIn, Any]] = {}  # for an object that is in the memo already
 
     def persistent_load(self, pid: Any) -> Any:
-        return self._context.persistent_load(pid)
+        return entry(self._lenient, self._context.persistent_load, pid)
 
     def find_class(self, module: str, name: str) -> Any:
         self._charge(len(module) + len(name))
@@ -164,18 +144,21 @@ class Guarded(pickle._Unpickler):
         require(type(arguments) is tuple and type(keywords or {}) is dict, "a call in its pickle has bad arguments")
         self._charge(sum(1 + len(x) if type(x) in _SIZED else 1 for x in arguments))
         if type(function) is StandIn:
-            return self._holds(StandIn(function.name, *arguments), arguments)
+            return self._holds(function.holding(*arguments), arguments)
         if id(function) in self._rebuilders and not keywords:
             for x in arguments[6:7] + arguments[:1]:  # the dtype, and the storage or the inner tensor
                 if type(x) is StandIn:
-                    return StandIn(f"{UNSUPPORTED_TENSOR}: {x.name.removeprefix(f'{UNSUPPORTED_TENSOR}: ')}")
-            return self._holds(function(*arguments), arguments)
+                    return x.as_tensor()
+            return self._holds(entry(self._lenient, function, *arguments), arguments)
         if id(function) in _values.CALLS and not keywords:
             for x in arguments:
                 if type(x) is StandIn:  # such as a defaultdict of a class that is not allowed
-                    return self._holds(StandIn(x.name, *arguments), arguments)
-            return self._holds(self._call_listed(*_values.CALLS[id(function)], arguments), arguments)
+                    return self._holds(x.holding(*arguments), arguments)
+            made = entry(self._lenient, self._call_listed, *_values.CALLS[id(function)], arguments, is_tensor=False)
+            return self._holds(made.holding(*arguments) if type(made) is StandIn else made, arguments)
         if id(function) not in self._users:
+            if self._lenient and isinstance(function, type):  # one that may only be named, such as Tensor
+                return self._holds(StandIn(f"{function.__module__}.{function.__name__}", *arguments), arguments)
             raise corrupt(f"its pickle calls a {type(function).__name__} that may not be called")
         self._context.settle()
         with users_own():
@@ -226,7 +209,20 @@ class Guarded(pickle._Unpickler):
     def _build(self) -> None:
         target, state = self.stack[-2:]
         self._charge(sum(len(x) for x in (state, *(state if type(state) is tuple else ())) if type(x) in _SIZED))
+        if type(failure := entry(self._lenient, self._set_state, target, state, is_tensor=False)) is StandIn:
+            self._failed[id(target)] = (made := self._holds(failure.holding(state), [state])), target
+            self.stack[-2:] = [made]
+
+    def _recall(self, get: Callable[[Guarded], None]) -> None:
+        get(self)
+        if self._failed and id(self.stack[-1]) in self._failed:
+            self.stack[-1] = self._failed[id(self.stack[-1])][0]
+
+    def _set_state(self, target: Any, state: Any) -> None:
         if self._unfinished.pop(id(target), None) is not None:
+            for part in state if type(state) is tuple else ():
+                if type(part) is StandIn:  # such as the dtype of an array
+                    raise part.error()
             if isinstance(target, np.dtype):
                 require(id(target) not in self._held, "a NumPy dtype is used before it is finished")
                 _values.finish_dtype(target, state, lambda part: id(part) not in self._unfinished)
@@ -314,6 +310,8 @@ _REPLACED: dict[bytes, Callable[[Guarded], None]] = {
     pickle.BYTEARRAY8: Guarded._bytearray,
     pickle.READONLY_BUFFER: Guarded._readonly,
 }
+for _opcode in (pickle.GET, pickle.BINGET, pickle.LONG_BINGET):
+    _REPLACED[_opcode] = functools.partial(Guarded._recall, get=Guarded.dispatch[_opcode[0]])
 Guarded.dispatch.update({opcode[0]: action for opcode, action in _REPLACED.items()})
 
 

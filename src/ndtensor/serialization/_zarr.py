@@ -1,218 +1,194 @@
-"""Zarr stores in folders, through zarr. Dicts are groups."""
+"""Reading Zarr stores, through zarr. Groups are dicts."""
 
 from __future__ import annotations
 
-import errno
 import functools
 import itertools
 import json
 import math
-import os
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ndtensor._core import dtypes
-from ndtensor._core.convert import from_host
-from ndtensor._core.devices import Place, cpu
 from ndtensor._core.dtypes import DType
-from ndtensor._core.interrupts import uninterrupted
-from ndtensor._core.tensor import Tensor
 from ndtensor.serialization._api import Request
-from ndtensor.serialization._errors import LoadError, extra, parsing, printable
-from ndtensor.serialization._pieces import boxes, piece_shape
-from ndtensor.serialization._source import Box, Budget, Host, changed, changed_at, lazy_tensor, outwait, stamp_of
-from ndtensor.serialization._target import new_folder
+from ndtensor.serialization._decoding import Packing, packing_of
+from ndtensor.serialization._errors import (
+    LoadError,
+    changed_during_load,
+    extra,
+    one_version,
+    parsing,
+    printable,
+    require,
+)
+from ndtensor.serialization._origins import Origin
+from ndtensor.serialization._stand_ins import entry
+from ndtensor.serialization._stored import Box, Host, Later, Stored
 from ndtensor.serialization._trees import (
     COMPLETE,
     MAX_DEPTH,
     OUTLINE,
     TRUE_DTYPE,
-    Flattened,
     Leaf,
-    Style,
-    as_stored,
     assemble,
     is_tensor_dtype,
-    is_text,
 )
+from ndtensor.serialization._zarr_trees import MARKERS, Opener, Tree
 
-_MARKERS = ("zarr.json", ".zarray", ".zgroup")
-_BFLOAT16_NAN = 0x7FC0
-
-
-def is_store(path: str) -> bool:
-    return any(os.path.isfile(os.path.join(path, name)) for name in _MARKERS)
+_NO_NODE = object()
 
 
-def _complete(attributes: dict[str, Any]) -> dict[str, Any]:
-    """The options for an array in which a missing chunk is damage. To Zarr it is a chunk of the fill value."""
-    return {"config": {"write_empty_chunks": True}, "attributes": attributes | {COMPLETE: True}}
-
-
-def _unlikely_value(dtype: DType) -> Any:
-    """The fill value. Other programs read it for a lost chunk, and remove a chunk that they fill with it."""
-    if dtype.kind in "iu":
-        return dtype.type(np.iinfo(dtype).min or np.iinfo(dtype).max)
-    return False if dtype.kind == "b" else math.nan
-
-
-def _write_array(create: Any, x: Tensor, **attributes: str) -> None:
-    """Uncompressed, which suits weights and keeps it within the limit on inflation, and with a checksum per chunk."""
-    checksum = extra("zarr.codecs", "zarr").Crc32cCodec()
-    x, marks = as_stored(x)
-    options = {"compressors": checksum, **_complete(attributes | marks)}
-    lost = _BFLOAT16_NAN if marks else _unlikely_value(x.dtype)
-    array = uninterrupted(create, shape=x.shape, dtype=x.dtype, chunks=piece_shape(x), fill_value=lost, **options)
-    for box, host in boxes(x):
-        uninterrupted(array.__setitem__, box, host)
-        del host
-
-
-def _fill(group: Any, contents: dict[str, Any]) -> None:
-    for name, value in contents.items():
-        if isinstance(value, dict):
-            _fill(uninterrupted(group.create_group, name), value)
-        elif isinstance(value, np.ndarray):
-            chunks = tuple(max(length, 1) for length in value.shape)
-            text = value.astype("T", order="C")  # zarr writes strings in their memory's order
-            array = uninterrupted(
-                group.create_array, name, shape=value.shape, dtype=str, chunks=chunks, **_complete({})
-            )
-            uninterrupted(array.__setitem__, ..., text)
-        else:
-            _write_array(functools.partial(group.create_array, name), value)
-
-
-def save(obj: Any, path: str) -> None:
-    """Ctrl-C waits for each call of zarr, whose own thread would write on after the folder had been cleared away."""
-    zarr, flat = extra("zarr", "zarr"), Flattened(obj, Style("Zarr", holds_array=is_text))
-    if os.path.exists(path) and not (os.path.isdir(path) and (is_store(path) or not os.listdir(path))):
-        raise FileExistsError(errno.EEXIST, "save: this is not a Zarr store, so it is not replaced", path)
-    with new_folder(path) as folder:
-        store, attributes = zarr.storage.LocalStore(folder), {OUTLINE: flat.outline}
-        if isinstance(obj, Tensor):
-            _write_array(
-                functools.partial(zarr.create_array, store, zarr_format=3), flat.contents["tensor"], **attributes
-            )
-        else:
-            _fill(uninterrupted(zarr.create_group, store, zarr_format=3, attributes=attributes), flat.contents)
-
-
-def _statuses(folder: str) -> list[os.stat_result]:
-    names = [os.path.join(inner, name) for inner, _, files in os.walk(folder) for name in (".", *files)]
-    return [os.stat(name) for name in names if os.path.exists(name)]
-
-
-def _open(folder: str) -> Any:
+def _array(store: Any, metadata: Any) -> Any:
     zarr = extra("zarr", "zarr")
-    return zarr.open(zarr.storage.LocalStore(folder, read_only=True), mode="r")
+    return zarr.Array(zarr.AsyncArray(metadata, zarr.storage.StorePath(store)))
 
 
-def _read_box(array: Any, dtype: DType, box: Box) -> Host:
-    with parsing(f"the array '{printable(str(array.store_path))}'"):
+def _read_box(array: Any, name: str, dtype: DType, box: Box) -> Host:
+    with parsing(f"the array '{printable(name)}'"):
         return np.require(array[box], dtype, ["C", "W"])
 
 
-class _Snapshot(NamedTuple):
-    """An array's folder as it was. A chunk that is written or removed later is newer, or makes its folder newer."""
+def _read_later(
+    origin: Origin, opener: Opener, metadata: Any, steps: tuple[int, ...], name: str, dtype: DType, box: Box
+) -> Host:
+    def read() -> Host:
+        with opener() as store:
+            return _read_box(_array(store, metadata), name, dtype, box)
 
-    folder: str
-    stamp: tuple[int, ...]
-    newest: int
-
-    def check(self, keys: list[str]) -> None:
-        try:
-            same = stamp_of(os.stat(self.folder)) == self.stamp
-        except OSError:
-            same = False
-        parts = [key.split("/") for key in (*keys, *_MARKERS)]
-        paths = {os.path.join(self.folder, *each[: end + 1]) for each in parts for end in range(len(each))}
-        if not same or any(os.path.exists(path) and changed_at(os.stat(path)) > self.newest for path in paths):
-            raise changed(self.folder)
+    touched = itertools.product(*[range(part.start // n, -(-part.stop // n)) for part, n in zip(box, steps)])
+    return origin.guard(read, [*map(metadata.encode_chunk_key, touched), *MARKERS])
 
 
-def _read_later(snapshot: _Snapshot, dtype: DType, box: Box) -> Host:
-    keys: list[str] = []
-    try:
-        array = _open(snapshot.folder)
-        touched = [range(part.start // n, -(-part.stop // n)) for part, n in zip(box, array.shards or array.chunks)]
-        keys = list(map(array.metadata.encode_chunk_key, itertools.product(*touched)))
-        return _read_box(array, dtype, box)
-    finally:
-        snapshot.check(keys)
+def _file_count(array: Any) -> int:
+    return math.prod(-(-length // step) for length, step in zip(array.shape, array.shards or array.chunks))
 
 
-class _Array(NamedTuple):
-    array: Any
-    folder: str
-    budget: Budget
-
-    def on(self, place: Place, /) -> Tensor:
-        array, dtype = self.array, dtypes.as_dtype(self.array.dtype.name, "load")
-        self.budget.allow(math.prod(array.chunks) * dtype.itemsize)
-        if place.backend.lazy:
-            outwait(newest := max(map(changed_at, _statuses(self.folder))))
-            snapshot = _Snapshot(self.folder, stamp_of(os.stat(self.folder)), newest)
-            return lazy_tensor(place, functools.partial(_read_later, snapshot, dtype), array.shape, dtype, array.chunks)
-        _spend(self.budget, array)
-        return from_host(_read_box(array, dtype, tuple(slice(0, n) for n in array.shape)), place)
-
-    def now(self) -> Tensor:
-        return self.on(cpu())
+def _whole(tree: Tree, path: str, described: Any) -> Any:
+    """An array that is about to be read at once."""
+    array = _array(tree.store(path), described.metadata)
+    tree.budget.spend(max(math.prod(array.shape) * array.dtype.itemsize, array.nchunks * 4096))  # a chunk takes time
+    return array
 
 
-def _spend(budget: Budget, array: Any) -> None:
-    budget.spend(max(math.prod(array.shape) * array.dtype.itemsize, array.nchunks * 4096))  # each chunk takes time
+class _Array(Stored):
+    """``described`` has the array's metadata, and no files."""
+
+    def __init__(self, tree: Tree, path: str, described: Any) -> None:
+        self._tree, self._path, self._described = tree, path, described
+        self.dtype = dtypes.as_dtype(described.dtype.name, "load")
+        tree.budget.allow(math.prod(described.chunks) * self.dtype.itemsize)
+
+    def host(self) -> Host:
+        array = _whole(self._tree, self._path, self._described)
+        return _read_box(array, _name(self._path), self.dtype, tuple(slice(0, n) for n in array.shape))
+
+    def later(self) -> Later | None:
+        array = self._described
+        if (found := self._tree.reopener(self._path, _file_count(array))) is None:
+            return None
+        steps = array.shards or array.chunks
+        read = functools.partial(_read_later, *found, array.metadata, steps, _name(self._path), self.dtype)
+        return Later(read, array.shape, self.dtype, array.chunks)
 
 
-def _check_chunks(array: Any, folder: str) -> None:
-    names = (name for _, _, files in os.walk(folder) for name in files)
-    found = sum(re.fullmatch(r"c|(c\.)?[\d.]+", name) is not None for name in names)
-    wanted = math.prod(-(-length // step) for length, step in zip(array.shape, array.shards or array.chunks))
-    if found < wanted:
+def _name(path: str) -> str:
+    return path.removesuffix("/") or "/"
+
+
+def _check_chunks(array: Any, path: str, names: list[str] | None) -> None:
+    found = sum(re.fullmatch(r"c|(c\.)?[\d.]+", name.rpartition("/")[2]) is not None for name in names or ())
+    if names is not None and found < (wanted := _file_count(array)):
         raise LoadError(
-            f"the array '{printable(os.path.basename(folder))}' has {found} of its {wanted} chunks; to read the fill "
+            f"the array '{printable(_name(path))}' has {found} of its {wanted} chunks; to read the fill "
             f"value in place of the others, remove its attribute {COMPLETE!r}"
         )
 
 
-def _contents(node: Any, folder: str, budget: Budget, request: Request, depth: int = 0) -> Any:
-    request.skipped(node.attrs)
-    if depth > MAX_DEPTH:
-        raise LoadError(f"it is nested more than {MAX_DEPTH} deep, which is over the limit")
-    if not hasattr(node, "shape"):
-        found = {}
-        for name in sorted(os.listdir(folder)):
-            if is_store(inner := os.path.join(folder, name)):
-                if os.path.islink(inner) and not request.trusted:
-                    raise LoadError(f"'{printable(name)}' is a link; if you trust the store, pass weights_only=False")
-                found[name] = _contents(_open(inner), inner, budget, request, depth + 1)
-        return found
-    described = {
-        key: value for key, value in node.metadata.to_dict().items() if key in ("codecs", "filters", "compressor")
-    }
-    if not request.trusted and "pickle" in json.dumps(described, default=repr).lower():
+def _metadata(tree: Tree, path: str) -> dict[str, Any] | None:
+    """A node's metadata in either version, with its ``node_type`` and its ``attributes``."""
+    if (found := tree.document(f"{path}zarr.json")) is not None:
+        require(found["node_type"] in ("array", "group"), "a node is neither an array nor a group")
+        return {**found, "attributes": dict(found.get("attributes") or {})}
+    for kind in ("array", "group"):
+        if (found := tree.document(f"{path}.z{kind}")) is not None:
+            return {**found, "node_type": kind, "attributes": dict(tree.document(f"{path}.zattrs") or {})}
+    return None
+
+
+def _described(path: str, metadata: dict[str, Any]) -> Any:
+    """A codec or a dtype that zarr lacks is no fault of the store."""
+    zarr = extra("zarr", "zarr")
+    require({"zarr_format", "shape"} <= metadata.keys(), f"the metadata of '{printable(_name(path))}' is incomplete")
+    try:
+        array = _array(zarr.storage.MemoryStore(), metadata)
+        _file_count(array)  # raises unless the chunks form a regular grid
+        return array
+    except (ValueError, KeyError, TypeError, NotImplementedError) as error:
+        raise LoadError(
+            f"the array '{printable(_name(path))}' uses a codec, a dtype or a layout that zarr {zarr.__version__} does "
+            f"not read ({type(error).__name__}: {printable(str(error))}); install the package that adds it"
+        ) from error
+
+
+def _packing(path: str, metadata: dict[str, Any], array: Any, dtype: DType) -> Packing | None:
+    """In version 2, xarray and netCDF keep ``_FillValue`` as the array's own. Elsewhere that is mostly a default 0."""
+    attributes = metadata["attributes"]
+    if metadata["zarr_format"] == 2 and metadata.get("fill_value") is not None:
+        is_netcdf = "_ARRAY_DIMENSIONS" in attributes or any(
+            "_nczarr" in key.lower() for key in (*metadata, *attributes)
+        )
+        if is_netcdf or (array.fill_value and attributes.keys() & {"scale_factor", "add_offset"}):
+            attributes = {"_FillValue": array.fill_value} | attributes
+    return packing_of(_name(path), attributes, dtype)
+
+
+def _values(tree: Tree, path: str, array: Any) -> Any:
+    with parsing(f"the array '{printable(_name(path))}'"):
+        return _whole(tree, path, array)[...]
+
+
+def _leaf(tree: Tree, path: str, metadata: dict[str, Any], request: Request) -> Any:
+    codecs = [metadata.get(key) for key in ("codecs", "filters", "compressor")]
+    if not request.trusted and "pickle" in json.dumps(codecs).lower():
         raise LoadError("an array is stored with the pickle codec; if you trust the store, pass weights_only=False")
-    if node.attrs.get(COMPLETE):
-        _check_chunks(node, folder)
-    if is_tensor_dtype(node.dtype):
-        return Leaf(_Array(node, folder, budget), true_dtype=node.attrs.get(TRUE_DTYPE))
-    _spend(budget, node)
-    return node[...]
+    array, attributes = _described(path, metadata), metadata["attributes"]
+    if attributes.get(COMPLETE):
+        _check_chunks(array, path, tree.files(path))
+    elif metadata.get("dimension_names"):
+        request.skipped(["dimension_names"])
+    if not is_tensor_dtype(array.dtype):
+        return entry(request.stand_ins, _values, tree, path, array, is_tensor=False)
+    stored = _Array(tree, path, array)
+    return Leaf(stored, true_dtype=attributes.get(TRUE_DTYPE), packing=_packing(path, metadata, array, stored.dtype))
 
 
-def load(path: str, request: Request) -> Any:
+def _node(tree: Tree, path: str, request: Request) -> Any:
+    """``_NO_NODE`` for a folder that is no part of the store."""
+    if path.count("/") > MAX_DEPTH:
+        raise LoadError(f"it is nested more than {MAX_DEPTH} deep, which is over the limit")
+    tree.enter(path)
+    if (metadata := _metadata(tree, path)) is None:
+        return _NO_NODE
+    request.skipped(metadata["attributes"])
+    if metadata["node_type"] == "array":
+        return _leaf(tree, path, metadata, request)
+    found = {name: entry(request.stand_ins, _node, tree, f"{path}{name}/", request) for name in tree.children(path)}
+    return {name: node for name, node in found.items() if node is not _NO_NODE}
+
+
+def load(tree: Tree, request: Request) -> Any:
     if request.mapped:
         raise ValueError('load: a Zarr store cannot be mapped; in place of mmap=True, pass map_location="dask"')
-    folder = os.path.realpath(path)
     extra("zarr", "zarr")
-    budget = Budget(sum(status.st_size for status in _statuses(folder)), request.trusted)
-    with parsing("its Zarr metadata"):
-        root = _open(folder)
-        contents, outline = _contents(root, folder, budget, request), root.attrs.get(OUTLINE)
-    if type(contents) is dict:
-        return assemble(contents, outline, request.locator, grouped=True)
-    found = assemble({"tensor": contents}, outline, request.locator, grouped=True)
-    return found["tensor"] if isinstance(found, dict) else found
+    with one_version(tree.has_changed):
+        with parsing("its Zarr metadata"):
+            if (root := _metadata(tree, "")) is None:
+                raise changed_during_load()
+            contents, outline = _node(tree, "", request), root["attributes"].get(OUTLINE)
+        if type(contents) is dict:
+            return assemble(contents, outline, request, grouped=True)
+        found = assemble({"tensor": contents}, outline, request, grouped=True)
+        return found["tensor"] if isinstance(found, dict) else found

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import struct
 import zipfile
 import zlib
@@ -16,6 +17,7 @@ from typing import Any
 
 from ndtensor.backend import get_num_threads
 from ndtensor.serialization._errors import LoadError, parsing, printable, require, truncated
+from ndtensor.serialization._signatures import several_saves, starts_a_save
 from ndtensor.serialization._source import Extent, Source
 from ndtensor.serialization._threads import helpers
 
@@ -30,7 +32,19 @@ _FIRST_DAY = 0x21
 _ALIGNMENT = 64
 _BEST_DEFLATION = 1040
 _WORTH_A_THREAD = 1 << 19
+_SEARCHED = 16 << 20
+_METHODS = {1: "shrink", 6: "implode", 9: "deflate64", 12: "bzip2", 14: "lzma", 93: "zstd", 95: "xz", 98: "PPMd"}
 LONGEST_COMMENT = 0xFFFF
+
+
+def _is_followed(source: Source) -> bool:
+    """Whether a zip archive ends early in the file, and another save starts there."""
+    data = source.read(source.start, min(source.end - source.start, _SEARCHED))
+    for found in re.finditer(rb"(?s)PK\x05\x06.{16}(..)", data):
+        end = found.end() + int.from_bytes(found[1], "little")
+        if starts_a_save(data[end : end + 32]):
+            return True
+    return False
 
 
 class Archive:
@@ -42,7 +56,12 @@ class Archive:
         tail = source.read(source.end - size, size)
         at = tail.rfind(b"PK\5\6")
         if at < 0 or at + _END.size > size or at + _END.size + _END.unpack_from(tail, at)[-1] > size:
+            if _is_followed(source):
+                raise several_saves()
             raise truncated("the directory at the end of the zip archive is missing")
+        after = tail[at + _END.size + _END.unpack_from(tail, at)[-1] :]
+        if starts_a_save(after):
+            source.end, tail = source.end - len(after), tail.removesuffix(after)
         try:
             with parsing("the zip directory"), zipfile.ZipFile(source.file) as parsed:
                 entries, self.comment = parsed.infolist(), tail[at + _END.size :]
@@ -51,9 +70,13 @@ class Archive:
         stated = _END.unpack_from(tail, at)[4]
         require(stated in (len(entries) & 0xFFFF, 0xFFFF), "the zip directory has lost entries")
         self.entries = {entry.orig_filename: entry for entry in entries}
-        require(len(self.entries) == len(entries), "two zip records have one name")
+        self.has_repeats = len(self.entries) < len(entries)
         require(sum(entry.compress_size for entry in entries) <= source.end - source.start, "zip records overlap")
         first = min((entry.header_offset for entry in entries), default=source.start)
+        if first > source.start and starts_a_save(source.read(first, max(min(32, source.end - first), 0))):
+            before = source.read(start := max(first - _END.size - LONGEST_COMMENT, source.start), first - start)
+            if b"PK\5\6" in before:
+                raise several_saves()
         require(first == source.start, "the zip directory belongs to another archive")
         self._summed = any(entry.CRC for entry in entries)  # PyTorch can be told to write zeros
         for name in [name for name, entry in self.entries.items() if name.endswith("/") and not entry.file_size]:
@@ -63,13 +86,19 @@ class Archive:
         record = f"the record '{printable(name)}'"
         require(name in self.entries, f"{record} is missing")
         entry, source = self.entries[name], self.source
-        if entry.flag_bits & _ENCRYPTED or entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise LoadError(f"{record} is corrupt, encrypted, or compressed by another method than deflate")
         spelled = name.encode("utf-8" if entry.flag_bits & _UTF8 else "cp437")
         header = source.read(entry.header_offset, _LOCAL.size + len(spelled))
-        magic, *_, name_size, extra_size = _LOCAL.unpack_from(header)
+        magic, _, flags, method, *_, name_size, extra_size = _LOCAL.unpack_from(header)
         agrees = magic == b"PK\3\4" and name_size == len(spelled) and header.endswith(spelled)
-        require(agrees, f"the header of {record} disagrees with the directory")
+        is_plain = not entry.flag_bits & _ENCRYPTED and entry.compress_type in (
+            zipfile.ZIP_STORED,
+            zipfile.ZIP_DEFLATED,
+        )
+        confirmed = is_plain or (method == entry.compress_type and not (flags ^ entry.flag_bits) & _ENCRYPTED)
+        require(agrees and confirmed, f"the header of {record} disagrees with the directory")
+        if not is_plain:
+            how = "encrypted" if flags & _ENCRYPTED else f"compressed with {_METHODS.get(method, f'method {method}')}"
+            raise LoadError(f"{record} is {how}, which ndtensor does not read; zip it again, stored or with deflate")
         start, packed = entry.header_offset + len(header) + extra_size, entry.compress_type == zipfile.ZIP_DEFLATED
         source.check(start, entry.compress_size)
         possible = entry.file_size <= entry.compress_size * _BEST_DEFLATION
