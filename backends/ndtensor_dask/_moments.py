@@ -41,7 +41,7 @@ def _sums(axis: Ints, shrink: float, block: Block) -> _Parts:
     add = functools.partial(run_kernel, "sum", block.dtype, axis=axis, keepdims=False)
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         total = add(block)
-    with np.errstate(under="ignore"):
+    with np.errstate(over="ignore", under="ignore"):  # NumPy's complex product may report an overflow that is none
         return total, total * shrink if np.isfinite(total).all() else add(block * shrink)
 
 

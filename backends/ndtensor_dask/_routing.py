@@ -14,12 +14,12 @@ import numpy as np
 
 from ndtensor.backend import get_backend
 from ndtensor_dask import _chunks, _settings
-from ndtensor_dask._blockwise import aligned, combining, common_shape, trailing, tree
+from ndtensor_dask._blockwise import aligned, cast, combining, common_shape, trailing, tree
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._compute import compute
 from ndtensor_dask._grid import Grid, build, constant, positions
 from ndtensor_dask._layout import broadcast, regrid, solid
-from ndtensor_dask._nodes import Block, Node, Op
+from ndtensor_dask._nodes import Block, Node, Op, cpu, working
 
 _Route: TypeAlias = dict[Ints, tuple[Block | slice, tuple[Block, ...]]]
 """For each block pointed into: which of the flattened indices do so, and their positions in it."""
@@ -186,16 +186,21 @@ def scatter(x: Grid, indices: Sequence[Grid], value: Grid, accumulate: bool) -> 
     for at, targets in routing.candidates().items():
         for target in targets:
             sources.setdefault(target, []).append(at)
-    values, routes = regrid(value, routing.chunks + routing.rest).nodes, routing.routes()
+    wide = working(x.dtype) if accumulate else x.dtype  # a sum is rounded once, after its last part
+    values, routes = regrid(cast(value, wide), routing.chunks + routing.rest).nodes, routing.routes()
     extract = Op("put", functools.partial(_extract, len(routing.shape)))
     apply, blank = Op("put", functools.partial(_apply, accumulate), wide=True), Op("put", np.zeros)
+    widen, narrow = Op("put", cpu("astype", x.dtype, dtype=wide)), Op("put", cpu("astype", wide, dtype=x.dtype))
     add, nodes = combining(np.add), routing.source.nodes.copy()
     for index, node in nodes.items():
         target, rest, size = index[: len(indices)], index[len(indices) :], node.nbytes
         parts = [extract(values[at + rest], routes[at], target) for at in sources.get(target, ())]
+        if parts and wide != x.dtype:
+            node = widen(node)
+            node.nbytes = size
         if accumulate and len(sources) == 1 and len(parts) > _PARTS_AT_ONCE:  # partial sums can run side by side
             shape = tuple([lengths[n] for lengths, n in zip(routing.leading + routing.rest, index)])
-            sums = [apply(blank(shape, x.dtype), part) for part in parts]
+            sums = [apply(blank(shape, wide), part) for part in parts]
             for each in sums:
                 each.nbytes = size
             node = tree(add, [node, *sums])
@@ -203,5 +208,8 @@ def scatter(x: Grid, indices: Sequence[Grid], value: Grid, accumulate: bool) -> 
             for start in range(0, len(parts), _PARTS_AT_ONCE):
                 node = apply(node, *parts[start : start + _PARTS_AT_ONCE])
                 node.nbytes = size
+        if parts and wide != x.dtype:
+            node = narrow(node)
+            node.nbytes = size
         nodes[index] = node
     return Grid(x.shape, routing.source.chunks, x.dtype, nodes)

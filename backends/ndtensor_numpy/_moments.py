@@ -49,7 +49,7 @@ def _quiet_sum(x: Array, axis: Axes, keepdims: bool) -> Array:
 
 def _shrunk_mean(rows: Array) -> tuple[Array]:
     shrink = _rescaling.headroom(count := rows.shape[1])
-    with np.errstate(under="ignore"):
+    with np.errstate(over="ignore", under="ignore"):  # NumPy's complex product may report an overflow that is none
         return (np.sum(rows * shrink, axis=1, keepdims=True) / (count * shrink),)
 
 

@@ -11,9 +11,12 @@ from ndtensor._core.convert import as_tensor
 from ndtensor._core.dtypes import DTypeLike, Scalar
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.formulas import factor_first
+from ndtensor._methods.reductions import cast_floating
 from ndtensor._methods.shapes import adjoint
 from ndtensor._ops import creation, decompositions, norms, products, solving
 from ndtensor._ops.matrices import square_matrices
+from ndtensor._ops.precision import rounded_once
+from ndtensor._ops.reducing import if_in_range, unit_of
 from ndtensor._ops.results import QRResult
 
 _TAYLOR_TERMS = 18  # 1 / 19! is below the precision of float64
@@ -72,6 +75,7 @@ def _added(name: str, x: Tensor, product: Tensor, beta: Scalar, alpha: Scalar) -
     return out + (x if beta == 1 else x * beta)
 
 
+@rounded_once
 def addmm(x: Tensor, /, mat1: Any, mat2: Any, *old: Tensor, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
     """``beta * x + alpha * mm(mat1, mat2)``. Old code may give ``beta``, or it and ``alpha``, before the matrices."""
     if old:
@@ -80,21 +84,25 @@ def addmm(x: Tensor, /, mat1: Any, mat2: Any, *old: Tensor, beta: Scalar = 1, al
     return _added("addmm", x, _product("addmm", mat1, mat2, (2, 2)), beta, alpha)
 
 
+@rounded_once
 def addmv(x: Tensor, /, mat: Tensor, vec: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
     """``beta * x + alpha * mv(mat, vec)``."""
     return _added("addmv", x, _product("addmv", mat, vec, (2, 1)), beta, alpha)
 
 
+@rounded_once
 def addr(x: Tensor, /, vec1: Tensor, vec2: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
     """``beta * x + alpha * outer(vec1, vec2)``."""
     return _added("addr", x, products.outer(vec1, vec2), beta, alpha)
 
 
+@rounded_once
 def baddbmm(x: Tensor, /, batch1: Tensor, batch2: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
     """``beta * x + alpha * bmm(batch1, batch2)``."""
     return _added("baddbmm", x, _product("baddbmm", batch1, batch2, (3, 3)), beta, alpha)
 
 
+@rounded_once
 def addbmm(x: Tensor, /, batch1: Tensor, batch2: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
     """``beta * x + alpha * bmm(batch1, batch2).sum(0)``."""
     each = _product("addbmm", batch1, batch2, (3, 3))
@@ -155,6 +163,7 @@ def cholesky(x: Tensor, /, upper: bool = False) -> Tensor:
     return decompositions.cholesky(x, upper=upper)
 
 
+@rounded_once
 def cholesky_solve(x: Tensor, /, input2: Tensor, upper: bool = False) -> Tensor:
     """The solution for right-hand sides ``x``, given a matrix's Cholesky factor."""
     lower = adjoint(creation.triu(input2)) if upper else creation.tril(input2)
@@ -184,8 +193,11 @@ def vector_norm(
     x: Tensor, ord: float = 2, dim: Axes | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The ``ord``-norm over axes, or over all."""
-    axes = None if dim is None or not x.ndim else checks.integers("vector_norm", "dim", dim) or None
-    return norms.vector_norm(x if dtype is None else x.to(dtype=dtype), axis=axes, keepdims=keepdim, ord=ord)
+    axes = None if dim is None else checks.integers("vector_norm", "dim", dim) or None
+    if axes and not x.ndim:  # PyTorch lets it have an axis 0
+        checks.axes_of("vector_norm", axes, 1)
+        axes = None
+    return norms.vector_norm(cast_floating("vector_norm", x, dtype), axis=axes, keepdims=keepdim, ord=ord)
 
 
 def matrix_norm(
@@ -195,7 +207,7 @@ def matrix_norm(
     axes = checks.axes_of("matrix_norm", dim, A.ndim)
     if len(axes) != 2:
         raise ValueError(f"matrix_norm: needs two axes, got {dim} for shape {A.shape}")
-    out = norms.matrix_norm(A.to(dtype=dtype).movedim(axes, (-2, -1)), keepdims=keepdim, ord=ord)  # type: ignore[arg-type]
+    out = norms.matrix_norm(cast_floating("matrix_norm", A, dtype).movedim(axes, (-2, -1)), keepdims=keepdim, ord=ord)  # type: ignore[arg-type]
     return out.movedim((-2, -1), axes) if keepdim else out
 
 
@@ -213,16 +225,29 @@ def norm(
     return vector_norm(x, 2 if p in ("fro", None) else float(p), dim, keepdim, dtype=dtype)
 
 
+@rounded_once
 def dist(x: Tensor, /, other: Tensor, p: float = 2) -> Tensor:
     """The ``p``-norm of the difference."""
-    return vector_norm(x - as_tensor(other, "dist"), p)
+    other = as_tensor(other, "dist")
+    if p < 0:  # a difference that overflows need not be the smallest
+        return vector_norm(x / 2 - other / 2, p) * 2
+    return vector_norm(x - other, p)
 
 
+@rounded_once
 def renorm(x: Tensor, /, p: float, dim: int, maxnorm: float) -> Tensor:
     """A copy in which each slice along an axis is scaled down to a ``p``-norm of at most ``maxnorm``."""
     checks.at_least_dims("renorm", x.shape, 2)
     if not (p > 0 and maxnorm >= 0):
         raise ValueError(f"renorm: p must be positive and maxnorm at least 0, got {p} and {maxnorm}")
     axis = checks.axis_of("renorm", dim, x.ndim)
-    lengths = vector_norm(x, p, [at for at in range(x.ndim) if at != axis], True)
-    return x * (maxnorm / (lengths + 1e-7)).where(lengths > maxnorm, 1.0)
+    others = [at for at in range(x.ndim) if at != axis]
+    unit: Tensor | float = 1.0
+    scaled = x
+    lengths = if_in_range([x], lambda: vector_norm(x, p, others, True))
+    if lengths is None:
+        unit = unit_of(x, others).clip(min=1)
+        lengths = vector_norm(scaled := x / unit, p, others, True)
+    is_long = lengths > maxnorm / unit
+    # The factor by itself might underflow, and its slope does so much sooner.
+    return (scaled / (lengths + 1e-7 / unit) * maxnorm).where(is_long, x)

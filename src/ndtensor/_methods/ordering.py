@@ -6,17 +6,24 @@ import math
 from collections.abc import Callable
 from typing import Any, Literal
 
+import numpy as np
+
 from ndtensor._core import checks, dtypes
 from ndtensor._core.convert import Operand, as_tensor
+from ndtensor._core.graph import is_recorded
+from ndtensor._core.op import moves, unchanged
+from ndtensor._core.operands import REAL_FLOATING
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.reductions import ValuesAndIndices
 from ndtensor._methods.scattering import lanes_of
 from ndtensor._methods.slicing import part
 from ndtensor._ops import quantiles, searching, sets, sorting
+from ndtensor._ops.composite import Composite
 from ndtensor._ops.creation import arange
 from ndtensor._ops.indexing import take, take_along_axis
 from ndtensor._ops.manipulation import concat, stack
-from ndtensor._ops.statistical import cumulative_sum, diff
+from ndtensor._ops.precision import rounded_once
+from ndtensor._ops.statistical import cumulative_sum, diff, discounted_sums
 
 _LEAST_RATIO, _LEAST_TO_PRUNE = 32, 8192  # below these, topk sorts whole lanes
 
@@ -193,10 +200,30 @@ def cummin(x: Tensor, /, dim: int) -> ValuesAndIndices:
     return _running("cummin", x, dim, Tensor.minimum)
 
 
+_WITH_SLOPES = Composite("logcumsumexp", lambda source, value: value.clone(), moves(unchanged), None)
+"""The value of its second operand, with the gradient of its first."""
+
+
+def _gap(x1: Tensor, x2: Tensor) -> Tensor:
+    """``x1 - x2``, where equal infinities are level."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return (x1 - x2).where(x1 != x2, 0.0)
+
+
+@rounded_once
 def logcumsumexp(x: Tensor, /, dim: int) -> Tensor:
     """``log(cumsum(exp(x)))``, without overflow."""
-    lanes = lanes_of(x)
-    return scanned(Tensor.logaddexp, lanes, checks.axis_of("logcumsumexp", dim, lanes.ndim)).view(x.shape)
+    lanes = lanes_of(as_tensor(x, "logcumsumexp", REAL_FLOATING))
+    axis = checks.axis_of("logcumsumexp", dim, lanes.ndim)
+    out = scanned(Tensor.logaddexp, lanes.detach(), axis)
+    if is_recorded(lanes):
+        # A slope is a share of the running total. The result is too coarse to give it, but is a good unit for it.
+        with np.errstate(all="ignore"):
+            terms = _WITH_SLOPES(lanes, _gap(lanes.detach(), out)).exp()
+            factor = _gap(out.roll(1, axis), out).exp()  # the first is not used
+            totals = discounted_sums(terms.flip(axis), factor.flip(axis), axis).flip(axis)
+        out = _WITH_SLOPES(totals.log(), out)
+    return out.view(x.shape)
 
 
 def mode(x: Tensor, /, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:

@@ -49,7 +49,7 @@ def accumulator(x: Tensor, dtype: DTypeLike | None, axis: Any = UNSET, keepdims:
     return int64 if own.kind == "u" and own.itemsize < 8 and dtype is None and axis is keepdims is UNSET else dtype
 
 
-def _cast(name: str, x: Tensor, dtype: DTypeLike | None) -> Tensor:
+def cast_floating(name: str, x: Tensor, dtype: DTypeLike | None) -> Tensor:
     out = x if dtype is None else x.to(dtype=dtype)
     if dtype is not None and not out._kind.floating:
         raise TypeError(f"{name}: dtype must be floating-point, got {out.dtype}")
@@ -106,7 +106,7 @@ def mean(
     out: None = None,
 ) -> Tensor:
     """The mean over axes, or over all."""
-    return statistical.mean(_cast("mean", x, dtype), **over("mean", x, dim, keepdim, axis, keepdims, out))
+    return statistical.mean(cast_floating("mean", x, dtype), **over("mean", x, dim, keepdim, axis, keepdims, out))
 
 
 def all(
@@ -251,7 +251,9 @@ def var(
     if isinstance(dim, bool) and unbiased is None:
         dim, unbiased = None, dim
     lost = _correction("var", axis is not UNSET or keepdims is not UNSET, unbiased, correction, ddof)
-    return statistical.var(_cast("var", x, dtype), correction=lost, **over("var", x, dim, keepdim, axis, keepdims, out))
+    return statistical.var(
+        cast_floating("var", x, dtype), correction=lost, **over("var", x, dim, keepdim, axis, keepdims, out)
+    )
 
 
 def std(
@@ -272,4 +274,6 @@ def std(
     if isinstance(dim, bool) and unbiased is None:
         dim, unbiased = None, dim
     lost = _correction("std", axis is not UNSET or keepdims is not UNSET, unbiased, correction, ddof)
-    return statistical.std(_cast("std", x, dtype), correction=lost, **over("std", x, dim, keepdim, axis, keepdims, out))
+    return statistical.std(
+        cast_floating("std", x, dtype), correction=lost, **over("std", x, dim, keepdim, axis, keepdims, out)
+    )

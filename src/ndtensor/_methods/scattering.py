@@ -17,10 +17,13 @@ from ndtensor._ops.creation import arange
 from ndtensor._ops.indexing import as_index, assignable
 from ndtensor._ops.manipulation import concat
 from ndtensor._ops.rearranging import argwhere
-from ndtensor._ops.regions import write
+from ndtensor._ops.reducing import unless_out_of_range
+from ndtensor._ops.regions import check_writable, write
 from ndtensor._ops.sorting import argsort
+from ndtensor._ops.statistical import widened
 from ndtensor._ops.tables import strict_indices
 from ndtensor._ops.views import broadcast_arrays
+from ndtensor.backend import _rescaling
 
 P = ParamSpec("P")
 _ALL = slice(None)
@@ -76,14 +79,26 @@ def _along(name: str, x: Tensor, dim: int, index: Tensor, from_end: bool = False
     return (*[_ALL] * axis, index)
 
 
+def _check_lazy_indices(name: str, x: Tensor, key: tuple[Any, ...]) -> None:
+    """A lazy sum finds a bad index only when it is computed, and by then the old values are gone."""
+    if x._kind.backend.lazy:
+        _put(name, x.new_empty(x.shape), key, 0)
+
+
 def _put(name: str, x: Tensor, key: tuple[Any, ...], value: Any, accumulate: bool = False) -> None:
+    if accumulate and dtypes.is_half(x.dtype) and getattr(value, "dtype", None) is not x.dtype:
+        check_writable(name, x, value)
+        _put(name, wide := widened(x), key, value, True)  # so that only the sums are rounded
+        x.copy_(wide)
+        return
     parsed, tensors = indexing._parse(key)
     source = assignable(name, x, value)
     if accumulate and not tensors:
         x[key].add_(source)
         return
-    if accumulate and not isinstance(source, Tensor):
-        source = x.new_full((), source)
+    if accumulate:
+        _check_lazy_indices(name, x, key)
+        source = source if isinstance(source, Tensor) else x.new_full((), source)
     write(x, indexing._placed(parsed, x._kind.place), bool(tensors), source, name, accumulate)
 
 
@@ -193,7 +208,7 @@ def index_copy_(x: Tensor, /, dim: int, index: Tensor, source: Tensor) -> Tensor
 
 def index_add_(x: Tensor, /, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """Add ``alpha`` times the slices of ``source`` at ``index`` along an axis."""
-    _put("index_add_", *_slices("index_add_", x, dim, index, source if alpha == 1 else source * alpha), True)
+    _put("index_add_", *_slices("index_add_", x, dim, index, source if alpha == 1 else widened(source) * alpha), True)
     return x
 
 
@@ -209,7 +224,7 @@ def _elements(name: str, x: Tensor, dim: int, index: Tensor, src: Any) -> tuple[
     lanes = lanes_of(x)
     key, shape = _spots(name, lanes, dim, index), index.shape or (1,)
     if not isinstance(src, Tensor):
-        return lanes, key, x.new_full((), _scalar(name, x, src)).expand(shape)
+        return lanes, key, widened(x.new_empty(())).new_full((), _scalar(name, x, src)).expand(shape)
     src = lanes_of(src)
     if src.shape != shape:
         if src.ndim != len(shape) or any(have < want for have, want in zip(src.shape, shape)):
@@ -259,13 +274,29 @@ def scatter_reduce_(
 
 
 def _totals(count: int, slots: Tensor, values: Tensor) -> Tensor:
-    return index_put_(values.new_zeros(count), (slots,), values, True)
+    out = values.new_zeros(count)
+    write(out, (slots,), True, values, accumulate=True)
+    return out
+
+
+def _means(count: int, slots: Tensor, values: Tensor, arrivals: Tensor) -> Tensor:
+    if not values._kind.floating:
+        return (_totals(count, slots, values) // arrivals).to(values.dtype)
+    shrink, arrivals = _rescaling.headroom(len(slots)), arrivals.to(dtypes.real_of(values.dtype))
+
+    def shrunk() -> Tensor:
+        with np.errstate(under="ignore"):
+            return _totals(count, slots, values * shrink) / (arrivals * shrink)
+
+    return unless_out_of_range(lambda: _totals(count, slots, values) / arrivals, shrunk)
 
 
 def _products(count: int, slots: Tensor, values: Tensor) -> Tensor:
     """Each round multiplies neighbours in a slot, which halves their number."""
     order = argsort(slots)
     slots, values = slots[order], values[order]
+    if values._kind.floating:  # a partial product may leave the range of a narrower dtype
+        values = values.to(dtypes.promote(values.dtype, dtypes.float64, "prod"))
     while True:
         rank = arange(len(slots), device=slots.device) - searching.searchsorted(slots, slots)
         (seconds,) = searching.nonzero(rank % 2)
@@ -290,18 +321,20 @@ def _extremes(count: int, slots: Tensor, values: Tensor, largest: bool) -> Tenso
 
 def _reduce_into(name: str, x: Tensor, key: tuple[Any, ...], src: Tensor, reduce: str, include_self: bool) -> None:
     checks.choice(name, "reduce", reduce, ("sum", "prod", "mean", "amax", "amin"))
-    count, old = x.numel(), x.flatten()
+    check_writable(name, x, src)
+    _check_lazy_indices(name, x, key)
+    count, old = x.numel(), widened(x).flatten()
     every = arange(count, device=x.device)
-    slots, values = indexing._gather(name, every.view(x.shape), key).flatten(), assignable(name, x, src).flatten()
+    slots, values = indexing._gather(name, every.view(x.shape), key).flatten(), assignable(name, old, src).flatten()
     if include_self:
         slots, values = concat([every, slots]), concat([old, values])
     arrivals = _totals(count, slots, slots.new_ones(slots.shape))
     if reduce in ("amax", "amin"):
         new = _extremes(count, slots, values, reduce == "amax")
+    elif reduce == "mean":
+        new = _means(count, slots, values, arrivals.clip(1))
     else:
         new = (_products if reduce == "prod" else _totals)(count, slots, values)
-    if reduce == "mean":
-        new = new / arrivals.clip(1) if x._kind.floating else (new // arrivals.clip(1)).to(x.dtype)
     x.copy_(new.where(arrivals > 0, old).view(x.shape))
 
 

@@ -11,12 +11,12 @@ from ndtensor._core.convert import Operand, as_tensor, cast_real
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.operands import COPY, FLOATING, ORDERED, cast
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops import statistical
-from ndtensor._ops.arithmetic import root
+from ndtensor._ops import moments, statistical
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.searching import argmax, count_nonzero, where
-from ndtensor._ops.statistical import squared_modulus, widened
+from ndtensor._ops.statistical import reduced_axes, widened
 from ndtensor._ops.summaries import cumprod, cumsum
+from ndtensor._ops.views import squeeze
 
 
 def _filled(name: str, x: Tensor, value: float, axis: Axes | None = None) -> Tensor:
@@ -56,10 +56,13 @@ def _floating(name: str, x: Tensor, dtype: DTypeLike | None) -> Tensor:
     return cast_real(name, as_tensor(x, name), wanted)
 
 
-def _average(x: Tensor, present: Tensor, axis: Axes | None, keepdims: bool, correction: float = 0) -> Tensor:
-    total = statistical.sum(where(present, x, 0.0), axis=axis, keepdims=keepdims)
-    count = cast(count_nonzero(present, axis=axis, keepdims=keepdims), dtypes.real_of(x.dtype)) - correction
-    return where(count > 0, total / where(count > 0, count, 1.0), math.nan)
+def _count(x: Tensor, present: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+    return cast(count_nonzero(present, axis=axes, keepdims=keepdims), dtypes.real_of(x.dtype))
+
+
+def _average(x: Tensor, present: Tensor, axes: tuple[int, ...], keepdims: bool, count: Tensor) -> Tensor:
+    """It is 0 for a lane of NaN alone."""
+    return moments.divided_sum(where(present, x, 0.0), axes, keepdims, count.clip(min=1))
 
 
 def nanmean(
@@ -67,15 +70,19 @@ def nanmean(
 ) -> Tensor:
     """The mean of the elements that are not NaN."""
     x = _floating("nanmean", x, dtype)
-    checks.axes_of("nanmean", axis, x.ndim)
-    return cast(_average(widened(x), ~x.isnan(), axis, keepdims), x.dtype)
+    axes, wide, present = reduced_axes("nanmean", x, axis), widened(x), ~x.isnan()
+    count = _count(wide, present, axes, bool(keepdims))
+    return cast(where(count > 0, _average(wide, present, axes, bool(keepdims), count), math.nan), x.dtype)
 
 
 def _variance(name: str, x: Tensor, axis: Axes | None, correction: float, ddof: float | None, keepdims: bool) -> Tensor:
-    checks.axes_of(name, axis, x.ndim)
-    x, present = widened(x), ~x.isnan()
-    deviations = where(present, x - _average(x, present, axis, True), 0.0)
-    return _average(squared_modulus(deviations), present, axis, keepdims, statistical.lost(name, correction, ddof))
+    """With the mean in place of each NaN, those elements add nothing to the sum of squares."""
+    axes, wide, present = reduced_axes(name, x, axis), widened(x), ~x.isnan()
+    count = _count(wide, present, axes, True)
+    centre, freedom = _average(wide, present, axes, True, count), count - statistical.lost(name, correction, ddof)
+    filled, divisor = where(present, wide, centre), where(freedom > 0, freedom, 1.0)
+    out = where(freedom > 0, moments.spread_about(filled, centre.detach(), axes, divisor, name == "nanstd"), math.nan)
+    return cast(out if keepdims else squeeze(out, axes), dtypes.real_of(x.dtype))
 
 
 def nanvar(
@@ -89,8 +96,7 @@ def nanvar(
     keepdims: bool = False,
 ) -> Tensor:
     """``var`` of the elements that are not NaN."""
-    x = _floating("nanvar", x, dtype)
-    return cast(_variance("nanvar", x, axis, correction, ddof, keepdims), dtypes.real_of(x.dtype))
+    return _variance("nanvar", _floating("nanvar", x, dtype), axis, correction, ddof, keepdims)
 
 
 def nanstd(
@@ -104,8 +110,7 @@ def nanstd(
     keepdims: bool = False,
 ) -> Tensor:
     """``std`` of the elements that are not NaN."""
-    x = _floating("nanstd", x, dtype)
-    return cast(root(_variance("nanstd", x, axis, correction, ddof, keepdims)), dtypes.real_of(x.dtype))
+    return _variance("nanstd", _floating("nanstd", x, dtype), axis, correction, ddof, keepdims)
 
 
 def _extreme(name: str, x: Tensor, axis: Axes | None, keepdims: bool) -> Tensor:

@@ -32,7 +32,7 @@ def _divided_sum(x: Tensor, axis: _Axes, keepdims: bool, shape: tuple[int, ...],
     shrink = _rescaling.headroom(count_of(shape, axis))
 
     def shrunk() -> Tensor:
-        with np.errstate(under="ignore"):
+        with np.errstate(over="ignore", under="ignore"):
             return summed(x * shrink, axis, keepdims) / (count * shrink)
 
     return unless_out_of_range(lambda: summed(x, axis, keepdims) / count, shrunk)
@@ -65,20 +65,28 @@ _SCALED_VARIANCE = Op("scaled_variance")
 
 
 def _variance(
-    x: Tensor, axis: _Axes, keepdims: bool, freedom: float, root: bool, near: Tensor | None, residuals: list[Tensor]
+    x: Tensor,
+    axis: _Axes,
+    keepdims: bool,
+    freedom: Tensor | float,
+    root: bool,
+    centre: Tensor | None,
+    residuals: list[Tensor],
 ) -> Tensor:
-    centre = mean(x, axis, True) if near is None else near
+    xp, centre = namespace(x), mean(x, axis, True) if centre is None else centre
     if hasattr(x._kind.backend, _SCALED_VARIANCE.name):
-        options = {"axis": axis, "keepdims": keepdims, "freedom": freedom, "root": root}
+        is_number = not isinstance(freedom, Tensor)  # or else the kernel's own result is of no use
+        options = {"axis": axis, "keepdims": keepdims, "freedom": freedom if is_number else math.inf, "root": root}
         out, scale, total, offset = results_of(_SCALED_VARIANCE, (x, centre), options)
+        if is_number:
+            residuals[:] = centre, scale, total, offset
+            return out
     else:
-        xp = namespace(x)
         scale, total, drift = _rescaling.central_sums(xp, x, centre, axis)
         total, offset = _rescaling.about_mean(xp, total, drift, count_of(x.shape, axis))
-        out = _rescaling.spread_from(xp, scale, total, freedom, root)
-        out = out if keepdims else squeeze(out, axis)
     residuals[:] = centre, scale, total, offset
-    return out
+    out = _rescaling.spread_from(xp, scale, total, freedom, root)
+    return out if keepdims else squeeze(out, axis)
 
 
 def _slopes(x: Tensor, scale: Tensor, centre: Tensor, offset: Tensor, gain: Tensor, root: bool) -> Tensor:
@@ -90,7 +98,7 @@ _fused_slopes = fuse(_slopes)
 
 
 def _variance_rule(
-    g: Tensor, x: Tensor, axis: _Axes, keepdims: bool, freedom: float, root: bool, residuals: list[Tensor]
+    g: Tensor, x: Tensor, axis: _Axes, keepdims: bool, freedom: Tensor | float, root: bool, residuals: list[Tensor]
 ) -> Tensor:
     centre, scale, total, offset = residuals
     g, centre = restored(g, axis, keepdims), centre / scale
@@ -108,12 +116,17 @@ _VARIANCE = {
 }
 
 
-def variance(
-    x: Tensor, axes: _Axes, keepdims: bool, correction: float, root: bool, near: Tensor | None = None
-) -> Tensor:
-    """The variance, or its ``root``. ``near`` is the mean, lined up with ``x``, if that is at hand."""
-    freedom = count_of(x.shape, axes) - correction
-    if not math.prod(x.shape):
+def variance(x: Tensor, axes: _Axes, keepdims: bool, correction: float, root: bool) -> Tensor:
+    """The variance, or its ``root``."""
+    freedom = count_of(shape := x.shape, axes) - correction
+    if 0 in shape:
         return summed(x.real, axes, keepdims) * math.nan
     freedom = freedom if freedom > 0 else math.nan
-    return _VARIANCE[root](x, axis=axes, keepdims=keepdims, freedom=freedom, root=root, near=near, residuals=[])
+    return _VARIANCE[root](x, axis=axes, keepdims=keepdims, freedom=freedom, root=root, centre=None, residuals=[])
+
+
+def spread_about(x: Tensor, centre: Tensor, axes: _Axes, freedom: Tensor, root: bool) -> Tensor:
+    """The same, given the mean and a divisor for each lane. Both are lined up with ``x``, as the result is."""
+    if 0 in x.shape:
+        return variance(x, axes, True, 0.0, root)
+    return _VARIANCE[root](x, axis=axes, keepdims=True, freedom=freedom, root=root, centre=centre, residuals=[])

@@ -76,6 +76,18 @@ def _norm(x: Tensor, axes: tuple[int, ...], keepdims: bool, ord: float) -> Tenso
     return total if ord >= 0 else total + math.inf  # there are no terms
 
 
+def shrunk_norm(x: Tensor, ord: float, shrink: float) -> Tensor:
+    """``shrink`` times the norm of all of ``x``, which itself may overflow. It is not recorded."""
+    x, axes = widened(x.detach()), tuple(range(x.ndim))
+    if not (x.size and 1 <= ord < math.inf):
+        return cast(_norm(x, axes, False, ord), dtypes.float64) * shrink
+    residuals: list[Tensor] = []
+    with np.errstate(over="ignore"):
+        _forward(x, axes, True, ord, residuals)
+    scale, total = (cast(each, dtypes.float64) for each in residuals)
+    return squeeze(_rescaling.norm_from(namespace(x), scale * shrink, total, ord))
+
+
 def vector_norm(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False, ord: float = 2) -> Tensor:
     """The ``ord``-norm over axes, or over all. ``ord=0`` counts the elements that are not zero.
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from ndtensor._core.checks import Axes
 from ndtensor._core.op import Op, moves
 from ndtensor._core.tensor import Tensor, wrap_result
 from ndtensor._ops.arithmetic import sqrt
 from ndtensor._ops.logic import isfinite
 from ndtensor._ops.searching import where
 from ndtensor._ops.views import expanded, reshaped
+from ndtensor.backend import _rescaling
 
 
 def restored(reduced: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
@@ -49,17 +51,39 @@ def namespace(x: Tensor) -> ModuleType:
     return x.__array_namespace__()
 
 
+def _quietly(plain: Callable[[], Tensor], is_sound: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        return (out := plain()), is_sound(out)
+
+
+def if_in_range(
+    operands: Sequence[Tensor], plain: Callable[[], Tensor], is_sound: Callable[[Tensor], Tensor] = isfinite
+) -> Tensor | None:
+    """The ``plain`` result, if none of it overflowed or underflowed. Only the CPU can say so at no cost."""
+    if not all(x._kind.place.is_cpu for x in operands):
+        return None
+    out, sound = _quietly(plain, is_sound)
+    return out if sound._data.all() else None
+
+
 def unless_out_of_range(
     plain: Callable[[], Tensor], rescaled: Callable[[], Tensor], is_sound: Callable[[Tensor], Tensor] = isfinite
 ) -> Tensor:
-    """The ``plain`` result, but the ``rescaled`` one where that overflowed or underflowed.
-
-    Only on the CPU does it cost nothing to ask whether any did, so elsewhere both are computed.
-    """
-    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-        out = plain()
-        sound = is_sound(out)
+    """The ``plain`` result where it is sound, for a ``rescaled`` formula that is not as exact everywhere."""
+    out, sound = _quietly(plain, is_sound)
     return out if sound._kind.place.is_cpu and sound._data.all() else where(sound, out, rescaled())
+
+
+def binade(size: Tensor) -> Tensor:
+    """A power of two near a size, which is a constant to autograd."""
+    unit: Tensor = _rescaling.binade(namespace(size), size.detach())
+    return unit
+
+
+def unit_of(x: Tensor, axis: Axes | None = None) -> Tensor:
+    """A power of two near the largest absolute value of each lane, lined up with ``x``."""
+    sizes = x.detach().abs()
+    return binade(sizes.max(axis=axis, keepdims=True) if sizes.size else sizes.sum(axis=axis, keepdims=True))
 
 
 def results_of(op: Op, operands: tuple[Tensor, ...], options: dict[str, Any]) -> list[Tensor]:

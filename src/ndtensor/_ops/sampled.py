@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any, Literal
 
 from ndtensor._core import checks, dtypes
@@ -19,11 +20,12 @@ from ndtensor._ops.creation import linspace, ones_like, zeros_like
 from ndtensor._ops.indexing import take
 from ndtensor._ops.manipulation import concat, stack
 from ndtensor._ops.padding import pad
+from ndtensor._ops.precision import rounded_once
 from ndtensor._ops.rearranging import atleast_1d
 from ndtensor._ops.searching import searchsorted, where
 from ndtensor._ops.sorting import argsort
 from ndtensor._ops.statistical import diff, widened
-from ndtensor._ops.views import flip, moveaxis, reshape
+from ndtensor._ops.views import flip, moveaxis
 
 _Mode = Literal["full", "same", "valid"]
 
@@ -51,6 +53,13 @@ def logspace(
     return track(out, "logspace") if requires_grad else out
 
 
+def _shrink(start: Tensor) -> Tensor:
+    """Halving keeps a distance from ``start`` finite. One from a small start is so anyway, and halving might round."""
+    sizes = (start.detach() * 0.25).abs()
+    return where(sizes > 1, 0.5, sizes.new_ones(()))
+
+
+@rounded_once
 def interp(
     x: Operand,
     /,
@@ -81,8 +90,11 @@ def interp(
     high = (low + 1).clip(max=len(knots) - 1)
     x0, x1, f0, f1 = take(knots, low), take(knots, high), take(values, low), take(values, high)
     inside, finite = (x0 <= at) & (at < x1), f0.isfinite() & f1.isfinite()
-    part = (where(inside, at, x0) - x0) / where(inside, x1 - x0, 1.0)
-    line = f0 + (where(finite, f1, 0.0) - where(finite, f0, 0.0)) * part
+    across, up = _shrink(x0), _shrink(f0)
+    start, base = x0 * across, where(finite, f0, 0.0) * up
+    # The part is stretched as the rise is shrunk, or else the slope in it would be the whole rise.
+    part = (where(inside, at, x0) * across - start) / where(inside, (x1 * across - start) * up, 1.0)
+    line = (base + (where(finite, f1, 0.0) * up - base) * up * part) / up
     out = where(finite, line, f0 + where(~finite & (part > 0), f1, 0.0))
     if left is not None:
         out = where(at < knots[0], left, out)
@@ -91,6 +103,17 @@ def interp(
     return where(at.isnan(), at, out)
 
 
+def trapezoids(y: Tensor, x: Tensor | None, dx: Operand, axis: int, add: Callable[[Tensor], Tensor]) -> Tensor:
+    """``add`` of the areas along an axis that is counted from the end. Samples are halved before they meet."""
+    lead, halves = (slice(None),) * (y.ndim + axis), y / 2
+    heights = halves[*lead, 1:] + halves[*lead, :-1]
+    if x is None:
+        return add(heights * dx)
+    x = x[:, *[None] * (-1 - axis)] if x.ndim == 1 else x
+    return add(heights * diff(x / 2, axis=axis)) * 2
+
+
+@rounded_once
 def trapezoid(y: Tensor, /, x: Operand | None = None, dx: Operand = 1.0, axis: int = -1) -> Tensor:
     """The integral along an axis by the trapezoidal rule, with samples at ``x``, or else ``dx`` apart."""
     y = as_tensor(y, "trapezoid", FLOATING)
@@ -99,11 +122,10 @@ def trapezoid(y: Tensor, /, x: Operand | None = None, dx: Operand = 1.0, axis: i
         if not (isinstance(dx, int | float) and dx == 1):
             raise ValueError("trapezoid: give x or dx, not both")
         x = as_tensor(x, "trapezoid", FLOATING)
-        dx = reshape(diff(x), (-1, *[1] * (-1 - axis))) if x.ndim == 1 else diff(x, axis=axis)
-    lead = (slice(None),) * (y.ndim + axis)
-    return ((y[*lead, 1:] + y[*lead, :-1]) / 2 * dx).sum(axis=axis)
+    return trapezoids(y, x, dx, axis, lambda areas: areas.sum(axis=axis))
 
 
+@rounded_once
 def _slopes(f: Tensor, spacing: Any, edge_order: int) -> Tensor:
     """The slopes along the last axis."""
     length = f.shape[-1]
@@ -212,6 +234,7 @@ def correlate(x1: Operand, x2: Operand, /, mode: _Mode = "valid") -> Tensor:
     return _sliding("correlate", x1, x2, mode)
 
 
+@rounded_once
 def polyval(p: Operand, x: Operand, /) -> Tensor:
     """The polynomial with coefficients ``p``, from the highest power down, at ``x``."""
     coefficients, at = as_tensors("polyval", (p, x), NUMERIC)
@@ -221,6 +244,7 @@ def polyval(p: Operand, x: Operand, /) -> Tensor:
     return functools.reduce(lambda total, each: total * at + each, coefficients[1:], zeros_like(at) + coefficients[0])
 
 
+@rounded_once
 def vander(x: Tensor, /, N: int | None = None, increasing: bool = False) -> Tensor:
     """The matrix whose ``N`` columns are powers of the vector ``x``: down to 0, or up from it if ``increasing``."""
     x = as_tensor(x, "vander", NUMERIC)

@@ -14,11 +14,14 @@ from ndtensor._core.operands import COPY, FLOATING, unify
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.matrices import adjoint, on_diagonal, per_matrix, square_matrices, whole_matrices
+from ndtensor._ops.precision import rounded_once
 from ndtensor._ops.products import columns, times_transpose
+from ndtensor._ops.reducing import namespace
 from ndtensor._ops.results import SlogdetResult
 from ndtensor._ops.searching import where
 from ndtensor._ops.statistical import widened
 from ndtensor._ops.views import reshape, squeeze
+from ndtensor.backend import _rescaling
 
 
 def solve_or_nan(a: Tensor, b: Tensor) -> Tensor:
@@ -29,6 +32,17 @@ def solve_or_nan(a: Tensor, b: Tensor) -> Tensor:
 
 def _plain_cofactors(x: Tensor) -> Tensor:
     return per_matrix(det(x)) * solve_or_nan(x, on_diagonal(x)).mT
+
+
+def _rescaled_cofactors(x: Tensor, s: Tensor) -> Tensor:
+    """The same for regular matrices with singular values ``s``, whose determinant may be out of range."""
+    if not x.size:
+        return _plain_cofactors(x)
+    xp = namespace(x)
+    exponent = per_matrix(_rescaling.logarithms(xp, s).mean(axis=-1).trunc())
+    found = _plain_cofactors(_rescaling.times_power_of_two(xp, x, -exponent))
+    out: Tensor = _rescaling.times_power_of_two(xp, found, exponent * (x.shape[-1] - 1))
+    return out
 
 
 def _cofactors_from_svd(x: Tensor, u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
@@ -47,7 +61,7 @@ def _cofactors(x: Tensor) -> Tensor:
     x = widened(x)
     if not enabled.get():  # det * inverse is accurate up to exact singularity, though its derivative is not
         plain = _plain_cofactors(x)
-        if bool((plain.isfinite().all(axis=(-2, -1)) & (det(x) != 0)).all()):
+        if bool((plain.isfinite().all(axis=(-2, -1)) & (det(x).abs() >= finfo(x).smallest_normal)).all()):
             return plain
     u, s, vh = _SVD.several(where(x.isfinite(), x.detach(), 0.0), full_matrices=False)
     if not enabled.get():
@@ -55,7 +69,7 @@ def _cofactors(x: Tensor) -> Tensor:
     null = s <= s[..., :1] * math.sqrt(finfo(s).eps)
     points = int(null.sum(axis=-1).max()) + 1 if s.size else 1
     if points == 1:
-        return _plain_cofactors(x)
+        return _rescaled_cofactors(x, s)
     radius = where(null, math.inf, s).min(axis=-1, keepdims=True)
     shift = (u * where(null, 2 * where(radius.isinf(), 1.0, radius), 0.0)[..., None, :]) @ vh
     total = sum(_plain_cofactors(x + cmath.rect(1, 2 * math.pi * k / points) * shift) for k in range(points))
@@ -121,6 +135,7 @@ def slogdet(x: Tensor, /) -> SlogdetResult:
     return SlogdetResult(*_SLOGDET.several(square_matrices("slogdet", x)))
 
 
+@rounded_once
 def matrix_power(x: Tensor, n: int, /) -> Tensor:
     """``x`` multiplied by itself ``n`` times, or its inverse if ``n`` is negative."""
     given, n = as_tensor(x, "matrix_power"), checks.integer("matrix_power", "n", n)

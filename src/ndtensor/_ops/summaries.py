@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors, beside
@@ -14,13 +16,17 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops import statistical
 from ndtensor._ops.arithmetic import sqrt
 from ndtensor._ops.creation import linspace, zeros
+from ndtensor._ops.data_types import finfo
 from ndtensor._ops.manipulation import concat
 from ndtensor._ops.matrices import adjoint
+from ndtensor._ops.precision import rounded_once
 from ndtensor._ops.rearranging import atleast_2d
+from ndtensor._ops.reducing import binade, if_in_range, unit_of, unless_out_of_range
 from ndtensor._ops.regions import write
 from ndtensor._ops.searching import searchsorted, where
 from ndtensor._ops.statistical import widened
 from ndtensor._ops.views import broadcast_to, diagonal, flip, moveaxis, reshape, squeeze
+from ndtensor.backend import _rescaling
 
 _COUNTABLE = Domain("integer", (dtypes.BOOL, dtypes.INTEGER))
 
@@ -51,6 +57,7 @@ def ptp(x: Tensor, /, axis: Axes | None = None, *, keepdims: bool = False) -> Te
     return statistical.max(x, axis=axis, keepdims=keepdims) - statistical.min(x, axis=axis, keepdims=keepdims)
 
 
+@rounded_once
 def average(
     x: Tensor, /, axis: Axes | None = None, weights: Operand | None = None, *, keepdims: bool = False
 ) -> Tensor:
@@ -65,10 +72,30 @@ def average(
         if w.shape != tuple(x.shape[at] for at in axes):
             raise ValueError(f"average: weights of shape {w.shape} fit neither shape {x.shape} nor its axes {axis}")
         w = moveaxis(reshape(w, (*w.shape, *[1] * (x.ndim - w.ndim))), range(w.ndim), axes)
-    total = statistical.sum(widened(w), axis=axes, keepdims=keepdims)
+    with np.errstate(over="ignore"):
+        total = statistical.sum(w, axis=axes, keepdims=True)
     if bool((total == 0).any()):
         raise ZeroDivisionError("average: the weights sum to zero, so they cannot be normalized")
-    return cast(statistical.sum(widened(x) * w, axis=axes, keepdims=keepdims) / total, x.dtype)
+    out = _weighted_mean(x, w, total, axes)
+    return out if keepdims else squeeze(out, axes)
+
+
+def _weighted_mean(x: Tensor, w: Tensor, total: Tensor, axes: tuple[int, ...]) -> Tensor:
+    def rescaled() -> Tensor:
+        """The shares add up to 2 or more, which keeps the slopes in them finite. The values make room for that."""
+        size = total.detach().abs()
+        shrink = where(size.isinf(), _rescaling.headroom(w.size) / 8, size.new_full((), 0.125))
+        with np.errstate(under="ignore"):
+            shares = w / binade(size / 2)
+            products = statistical.sum(x * shrink * shares, axis=axes, keepdims=True)
+            return products / shares.sum(axis=axes, keepdims=True) / shrink
+
+    def is_sound(out: Tensor) -> Tensor:
+        """Under weights that are not tiny, products underflow only where the result is tiny too."""
+        return out.isfinite() & total.isfinite() & ((total.abs() >= 1) | ((out * total).abs() > least))
+
+    least = finfo(x).smallest_normal / finfo(x).eps
+    return unless_out_of_range(lambda: statistical.sum(x * w, axis=axes, keepdims=True) / total, rescaled, is_sound)
 
 
 def _observation_weights(what: str, given: Any, x: Tensor) -> Tensor:
@@ -80,6 +107,24 @@ def _observation_weights(what: str, given: Any, x: Tensor) -> Tensor:
     if what == "fweights" and bool((w != w.round()).any()):
         raise TypeError("cov: fweights are counts, so they must be whole; use aweights for other weights")
     return w
+
+
+def _variables(name: str, m: Tensor, y: Tensor | None, rowvar: bool) -> tuple[Tensor, dtypes.DType]:
+    """A row for each variable, and the dtype of the result."""
+    given = as_tensors(name, (m,) if y is None else (m, y), FLOATING)
+    if any(each.ndim > 2 for each in given):
+        raise ValueError(f"{name}: needs at most 2 dimensions, got shapes {[each.shape for each in given]}")
+    rows = [atleast_2d(each) if rowvar or each.ndim < 2 else each.mT for each in given]
+    return widened(concat(rows) if y is not None else rows[0]), given[0].dtype
+
+
+def _mean_products(gaps: Tensor, lost: float) -> Tensor:
+    return gaps @ adjoint(gaps) * (1 / (gaps.shape[1] - lost) if gaps.shape[1] > lost else math.nan)
+
+
+def _gaps_in(unit: Tensor, x: Tensor, centre: Tensor) -> Tensor:
+    with np.errstate(under="ignore"):
+        return x / unit - centre / unit
 
 
 def cov(
@@ -97,36 +142,47 @@ def cov(
     The divisor is ``N - ddof``: by default ``N - 1``, or ``N`` with ``bias``. ``fweights`` count repeats of each
     observation, and ``aweights`` are their relative weights.
     """
-    given = as_tensors("cov", (m,) if y is None else (m, y), FLOATING)
-    if any(each.ndim > 2 for each in given):
-        raise ValueError(f"cov: needs at most 2 dimensions, got shapes {[each.shape for each in given]}")
-    rows = [atleast_2d(each) if rowvar or each.ndim < 2 else each.mT for each in given]
-    x = widened(concat(rows) if y is not None else rows[0])
+    x, dtype = _variables("cov", m, y, rowvar)
     lost: Any = (0 if bias else 1) if ddof is None else statistical.lost("cov", 0.0, ddof)
     counts = None if fweights is None else _observation_weights("fweights", fweights, x)
     shares = None if aweights is None else _observation_weights("aweights", aweights, x)
+    shares = None if shares is None else shares / unit_of(shares)
     w = counts if shares is None else shares if counts is None else counts * shares
-    x = x - average(x, 1, w, keepdims=True)
-    if w is None:
-        out = x @ adjoint(x) * (1 / (x.shape[1] - lost) if x.shape[1] > lost else math.nan)
-    else:
+    centre = average(x, 1, w, keepdims=True)
+
+    def products(gaps: Tensor) -> Tensor:
+        if w is None:
+            return _mean_products(gaps, lost)
         freedom = w.sum() - (lost if shares is None else lost * (w * shares).sum() / w.sum())
-        out = x @ adjoint(x * w) / where(freedom > 0, freedom, math.nan)
-    return cast(squeeze(out), given[0].dtype)
+        return gaps @ adjoint(gaps * w) / where(freedom > 0, freedom, math.nan)
+
+    out = if_in_range([x, centre], lambda: products(x - centre))
+    if out is None:  # only huge rows are scaled, and only partway, or their gradient would overflow in its turn
+        unit = (unit_of(x, 1) * 2.0 ** -(np.finfo(x.dtype).maxexp // 3)).clip(min=1)
+        out = products(_gaps_in(unit, x, centre)) * unit * unit.mT
+    return cast(squeeze(out), dtype)
 
 
 def corrcoef(x: Tensor, /, y: Tensor | None = None, rowvar: bool = True) -> Tensor:
     """Pearson's correlation coefficients of the variables, which are laid out as for ``cov``."""
-    given = as_tensors("corrcoef", (x,) if y is None else (x, y), FLOATING)
-    c = atleast_2d(cov(widened(given[0]), None if y is None else given[1], rowvar))
+    rows, dtype = _variables("corrcoef", x, y, rowvar)
+    centre, (least, most) = statistical.mean(rows, axis=1, keepdims=True), _rescaling.safe_range(rows.dtype)
+
+    def is_sound(c: Tensor) -> Tensor:
+        return ((variances := diagonal(c).real) > least) & (variances < most)
+
+    c = if_in_range([rows], lambda: _mean_products(rows - centre, 1), is_sound)
+    if c is None:
+        c = _mean_products(_gaps_in(unit_of(rows, 1), rows, centre), 1)
     spread = sqrt(diagonal(c).real)
     out = c / spread[:, None] / spread
     if not out._kind.is_complex:  # rounding may pass 1, and must not cut the gradient off there
         out = out + (out.detach().clip(-1, 1) - out.detach())
-    return cast(squeeze(out), given[0].dtype)
+    return cast(squeeze(out), dtype)
 
 
-def _tally(name: str, slots: Tensor, weights: Any, length: int) -> Tensor:
+def _tally(name: str, slots: Tensor, weights: Any, length: int) -> tuple[Tensor, dtypes.DType]:
+    """The total in each slot, in 64 bits, and the dtype that it is meant to have."""
     if weights is None:
         amounts = broadcast_to(slots.new_ones(()), slots.shape)
     elif (amounts := as_tensor(beside([slots], weights, name), name, FLOATING)).shape != slots.shape:
@@ -135,7 +191,7 @@ def _tally(name: str, slots: Tensor, weights: Any, length: int) -> Tensor:
     wide = amounts.dtype if weights is None else dtypes.promote(amounts.dtype, dtypes.float64, name)
     out = zeros(length, dtype=wide, device=device)
     write(out, (reshape(slots, -1).to(device),), True, reshape(amounts, -1).to(device, wide), name, accumulate=True)
-    return cast(out, amounts.dtype)
+    return out, amounts.dtype
 
 
 def bincount(x: Tensor, /, weights: Operand | None = None, minlength: int = 0) -> Tensor:
@@ -149,7 +205,7 @@ def bincount(x: Tensor, /, weights: Operand | None = None, minlength: int = 0) -
     if x.size and (least := int(x.min())) < 0:
         raise ValueError(f"bincount: the values cannot be negative, got {least}")
     length = max(int(x.max()) + 1 if x.size else 0, checks.count("bincount", "minlength", minlength))
-    return _tally("bincount", x, weights, length)
+    return cast(*_tally("bincount", x, weights, length))
 
 
 def _even_edges(x: Tensor, bins: int, span: Any) -> Tensor:
@@ -184,8 +240,14 @@ def histogram(
     elif range is not None or edges.ndim > 1 or not edges.size or bool((edges[1:] < edges[:-1]).any()):
         raise ValueError("histogram: edges must be 1-D and ascending, and be given without a range")
     slots = where(x == edges[-1], len(edges) - 1, searchsorted(edges, x, side="right"))
-    counts = _tally("histogram", slots, weights, len(edges) + 1)[1:-1].clone()
-    return (counts / statistical.diff(edges) / counts.sum() if density else counts), edges
+    counts, dtype = _tally("histogram", slots, weights, len(edges) + 1)
+    counts = counts[1:-1]
+    if not density:
+        return cast(counts.clone(), dtype), edges
+    shares = cast(counts, dtypes.float64) if weights is None else counts / unit_of(counts)
+    halves = statistical.diff(cast(edges, dtypes.float64) / 2)  # a whole width might overflow
+    wanted = FLOATING.admit("histogram", dtypes.promote(dtype, edges.dtype, "histogram"))
+    return cast(shares / shares.sum() / 2 / halves, wanted), edges
 
 
 def digitize(x: Tensor, /, bins: Operand, right: bool = False) -> Tensor:

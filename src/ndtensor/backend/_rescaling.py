@@ -95,7 +95,7 @@ def about_mean(xp: Any, total: Array, drift: Array, count: int) -> tuple[Array, 
     return xp.maximum(total - excess, 0.0), offset
 
 
-def spread_from(xp: Any, scale: Array, total: Array, freedom: float, root: bool) -> Array:
+def spread_from(xp: Any, scale: Array, total: Array, freedom: Array | float, root: bool) -> Array:
     """The variance, or its ``root``."""
     return xp.sqrt(total / freedom) * scale if root else total / freedom * scale * scale
 

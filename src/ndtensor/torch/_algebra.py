@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ndtensor._core import checks
+import numpy as np
+
+from ndtensor._core import checks, dtypes
 from ndtensor._core.operands import common_dtype
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.algebra import vector_norm
 from ndtensor._ops import einstein, elimination, products
 from ndtensor._ops.arithmetic import root
+from ndtensor._ops.data_types import finfo
+from ndtensor._ops.precision import rounded_once
+from ndtensor._ops.reducing import if_in_range, unit_of
+from ndtensor.backend import _rescaling
 from ndtensor.torch._front import plain, unary, with_out
 
 __all__ = [
@@ -83,6 +90,7 @@ _BY_PRODUCT = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", 
 _FEW_ROWS = 25
 
 
+@rounded_once
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _BY_PRODUCT[0]) -> Tensor:
     """The ``p``-norm distance from each row of ``x1`` to each row of ``x2``.
 
@@ -94,6 +102,27 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _BY_PRODUC
     few = max(x1.shape[-2], x2.shape[-2]) <= _FEW_ROWS
     if p != 2 or (few, False, True)[_BY_PRODUCT.index(compute_mode)]:
         return vector_norm(x1[..., None, :] - x2[..., None, :, :], p, -1).contiguous()
-    a, b = x1.double(), x2.double()
-    squares = a.square().sum(-1)[..., None] + b.square().sum(-1)[..., None, :] - 2 * (a @ b.mT)
-    return root(squares.clip(0)).to(common_dtype("cdist", (x1, x2, 0.0)))
+    dtype, a, b = common_dtype("cdist", (x1, x2, 0.0)), x1.double(), x2.double()
+    if dtype is dtypes.float64 and if_in_range([a, b], lambda: _fit(a) & _fit(b), lambda fit: fit) is None:
+        return _rescaled_distances(a, b)
+    return _distances(a.square().sum(-1)[..., None], b.square().sum(-1)[..., None, :], a @ b.mT).to(dtype)
+
+
+def _distances(left: Tensor, right: Tensor, products: Tensor) -> Tensor:
+    return root((left + right - 2 * products).clip(0))
+
+
+def _fit(rows: Tensor) -> Tensor:
+    """Whether the squared lengths of all rows are well within range."""
+    (least, most), lengths = _rescaling.safe_range(rows.dtype), vector_norm(rows.detach(), 2, -1)
+    return ((lengths == 0) | ((lengths > math.sqrt(least)) & (lengths < math.sqrt(most)))).all()
+
+
+@np.errstate(under="ignore")
+def _rescaled_distances(a: Tensor, b: Tensor) -> Tensor:
+    """Each row has a unit of its own, and each pair the larger of its two."""
+    first, second = (unit_of(rows.detach().abs().clip(min=finfo(rows).smallest_normal), -1) for rows in (a, b))
+    a, b, unit = a / first, b / second, first.maximum(second.mT)
+    first, second = first / unit, second.mT / unit
+    left, right = a.square().sum(-1)[..., None], b.square().sum(-1)[..., None, :]
+    return _distances(left * first * first, right * second * second, a @ b.mT * first * second) * unit

@@ -13,10 +13,14 @@ from ndtensor._core.checks import Axes
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods import algebra
+from ndtensor._methods.reductions import cast_floating
 from ndtensor._ops import contractions, creation, decompositions, elimination, products, solving
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.matrices import matrices, square_matrices
+from ndtensor._ops.precision import rounded_once
+from ndtensor._ops.reducing import unit_of
 from ndtensor._ops.results import EigResult, QRResult, SVDResult
+from ndtensor._ops.statistical import widened
 from ndtensor.torch import _algebra, _structure
 from ndtensor.torch._front import F, described, unary, with_out
 
@@ -129,6 +133,7 @@ def lu(A: Tensor, *, pivot: bool = True) -> Any:
 
 
 @with_out
+@rounded_once
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
     """``solve`` for matrices ``B``, given ``lu_factor(A)``. With ``adjoint``, for the adjoint of ``A``."""
     lower, upper = elimination.triangles(square_matrices("lu_solve", LU))
@@ -138,6 +143,7 @@ def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoin
 
 
 @_of_matrices
+@rounded_once
 def householder_product(A: Tensor, tau: Tensor) -> Tensor:
     """The first columns of a product of reflections, whose vectors lie below the diagonal of ``A``."""
     m, n = matrices("householder_product", A).shape[-2:]
@@ -177,7 +183,7 @@ def _cut_off(name: str, A: Tensor, atol: Any, rtol: Any, hermitian: bool) -> tup
         A = mirrored + (A - A.detach()) if A.requires_grad else mirrored
     if atol is None or not A.numel():
         return A, rtol
-    largest = decompositions.svdvals(A.detach())[..., 0]
+    largest = decompositions.svdvals(widened(A.detach()))[..., 0]
     limit = atol + largest * 0
     default = (largest * 0 + max(A.shape[-2:]) * finfo(A).eps).where(limit <= 0, 0.0)
     return A, (limit / largest.where(largest > 0, 1.0)).maximum(default if rtol is None else rtol)
@@ -211,12 +217,14 @@ def norm(
     dtype: DTypeLike | None = None,
 ) -> Tensor:
     """``vector_norm`` over one axis, or ``matrix_norm`` over two. By default, the 2-norm of all the elements."""
-    return contractions.norm(A.to(dtype=dtype), ord, dim, keepdim)
+    return contractions.norm(cast_floating("norm", A, dtype), ord, dim, keepdim)
 
 
 @_of_matrices
+@rounded_once
 def cond(A: Tensor, p: float | str | None = None) -> Tensor:
     """The condition number in a matrix norm, by default the 2-norm."""
+    A = matrices("cond", A) / unit_of(A, (-2, -1))  # the inverse of a tiny matrix would overflow
     if p is None or p in (2, -2):
         values = decompositions.svdvals(A)
         return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
@@ -249,6 +257,11 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """The product of two or more matrices, in a cheap order. The first and the last may be vectors."""
     if len(tensors) < 2 or any(x.ndim != 2 for x in tensors[1:-1]) or {tensors[0].ndim, tensors[-1].ndim} - {1, 2}:
         raise ValueError(f"multi_dot: needs two or more matrices, got shapes {[x.shape for x in tensors]}")
+    return _chained(*tensors)
+
+
+@rounded_once
+def _chained(*tensors: Tensor) -> Tensor:
     chain = [tensors[0] if tensors[0].ndim == 2 else tensors[0][None], *tensors[1:]]
     chain[-1] = chain[-1] if chain[-1].ndim == 2 else chain[-1][:, None]
     while len(chain) > 1:  # take out the longest shared axis first

@@ -11,9 +11,8 @@ from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods import ordering
 from ndtensor._methods.formulas import or_axis
-from ndtensor._methods.slicing import part
 from ndtensor._ops import sampled
-from ndtensor._ops.arithmetic import root
+from ndtensor._ops.precision import rounded_once
 from ndtensor.torch._front import floating, plain, store, unary, with_out
 from ndtensor.torch._pointwise import maximum, minimum
 
@@ -89,6 +88,10 @@ def min(x: Tensor, /, dim: int | Tensor | None = None, keepdim: bool = False, *,
     return _extreme(Tensor.min, minimum, x, dim, keepdim, other)
 
 
+def _with_mean(spread: Tensor, x: Tensor, dim: Axes | None, keepdim: bool) -> tuple[Tensor, Tensor]:
+    return spread, mean(x, None if isinstance(dim, bool) else dim, keepdim)
+
+
 @plain
 def var_mean(
     x: Tensor,
@@ -100,9 +103,7 @@ def var_mean(
     correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
     """``var`` and ``mean``."""
-    return var(x, dim, unbiased, keepdim, correction=correction), mean(
-        x, None if isinstance(dim, bool) else dim, keepdim
-    )
+    return _with_mean(var(x, dim, unbiased, keepdim, correction=correction), x, dim, keepdim)
 
 
 @plain
@@ -116,8 +117,7 @@ def std_mean(
     correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
     """``std`` and ``mean``."""
-    variance, centre = var_mean(x, dim, unbiased, keepdim, correction=correction)
-    return root(variance), centre
+    return _with_mean(std(x, dim, unbiased, keepdim, correction=correction), x, dim, keepdim)
 
 
 @or_axis
@@ -161,10 +161,8 @@ trapz = trapezoid
 def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
     """The running ``trapezoid``, from the second sample on."""
     name = "cumulative_trapezoid"
-    (points, widths), y, axis = _spacing(name, x, dx), floating(y, name), checks.axis_of(name, dim, y.ndim)
-    if points is not None:
-        widths = (points.view(-1, *[1] * (y.ndim - axis - 1)) if points.ndim == 1 else points).diff(dim=axis - y.ndim)
-    return ((part(y, axis, slice(1, None)) + part(y, axis, slice(-1))) * widths / 2).cumsum(axis - y.ndim)
+    (points, widths), y, axis = _spacing(name, x, dx), floating(y, name), checks.axis_of(name, dim, y.ndim) - y.ndim
+    return rounded_once(sampled.trapezoids)(y, points, widths, axis, lambda areas: areas.cumsum(axis))
 
 
 def gradient(input: Tensor, *, spacing: Any = None, dim: Axes | None = None, edge_order: int = 1) -> tuple[Tensor, ...]:
