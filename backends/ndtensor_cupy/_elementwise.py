@@ -72,6 +72,13 @@ def _complex_expm1(x: Native) -> Native:
     return cupy.where((abs(x) < 1) & (x != 0), near, plain)
 
 
+def _complex_log1p(x: Native) -> Native:
+    """Rounding ``1 + x`` would lose a small real part."""
+    out, a, b = cupy.log1p(x), x.real, x.imag
+    cupy.copyto(out.real, cupy.log1p(a * (a + 2) + b * b) / 2, where=abs(x) < 0.5)
+    return out
+
+
 def _complex_tanh(x: Native) -> Native:
     """The standard's zeros at infinite input."""
     out, zero = cupy.tanh(x), x.real.dtype.type(0)
@@ -96,6 +103,7 @@ _REPAIRED: dict[tuple[str, str], Kernel] = {
     ("pow", "f"): _float_power,
     ("pow", "c"): _float_power,
     ("expm1", "c"): _complex_expm1,
+    ("log1p", "c"): _complex_log1p,
     ("tanh", "c"): _complex_tanh,
     ("conj", "b"): _copy,
     **{(f"logical_{op}", "c"): functools.partial(_logical, f"logical_{op}") for op in ("and", "not", "or", "xor")},

@@ -84,6 +84,7 @@ def test_real_values_and_slopes_have_a_small_relative_error(name, device):
     check(function, oracle, xp.asarray(points, dtype=xp.float32, device=device, requires_grad=True), scale)
 
 
+@everywhere
 @pytest.mark.parametrize("name", COMPLEX)
 def test_complex_values_and_slopes_have_a_small_relative_error(name, device):
     function, oracle, points = COMPLEX[name]
