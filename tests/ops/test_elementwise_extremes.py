@@ -49,6 +49,8 @@ REAL = {
     "ldexp, exponent": (lambda n: xp.full_like(n, 2.0**-140).ldexp(n), lambda n: 2 ** (n - 140), [20, 150.5, 260], 1),
     "lerp": (lambda x: x.lerp(-x, 0.25), lambda x: x / 2, [3e38], 1),
     "lerp, weight": (lambda w: xp.full_like(w, -3e38).lerp(3e38, w), lambda w: 6e38 * w - 3e38, [0, 0.25, 1], 0.25),
+    "addcmul": (lambda x: x.addcmul(x, xp.full_like(x, 1e-20), value=1e20), lambda x: 2 * x, [1e30], 1),
+    "logit": (lambda x: x.logit(1e-10), lambda x: mp.log(1e10), [1], 1),
     "sinc": (xp.sinc, mp.sincpi, [1e-3, 1e6 + 0.25], 1),
     "log_expit": (special.log_expit, lambda x: mp.log(expit(x)), [40, -1e30], 1),
     "log_ndtr": (special.log_ndtr, lambda x: mp.log(mp.ncdf(x)), [-1e3, 8], 1),
@@ -139,6 +141,13 @@ def test_rounding_to_decimals_is_pythons(dtype, values, decimals, device):
     y = xp.around(x, decimals)
     np.testing.assert_allclose(host(y), [round(each, decimals) for each in x.tolist()], rtol=2 * np.finfo(dtype).eps)
     assert xp.autograd.grad(y, x, xp.ones_like(y))[0].tolist() == [0] * len(values)
+
+
+@everywhere
+def test_rounding_integers_keeps_every_digit(device):
+    values = [2**60 + 14, -(2**60) - 9, 25, 35, -25, -35, 26, -24]
+    for decimals in (-1, -2, -400):
+        assert xp.around(xp.asarray(values, device=device), decimals).tolist() == [round(n, decimals) for n in values]
 
 
 @everywhere

@@ -39,6 +39,7 @@ MIXED = {
     "less": (xp.less, np.less, [2048, 256, 1], [2049, 257, 80000]),
     "equal": (xp.equal, np.equal, [2048, 256, np.inf], [2049, 257, 80000]),
     "isclose": (xp.isclose, np.isclose, [2048, 256, np.inf], [2049, 257, 80000]),
+    "isin": (xp.isin, np.isin, [2048, 256, 3], [2049, 257, 3]),
     "clip": (lambda x, n: xp.clip(x, -n, n), lambda x, n: np.clip(x, -n, n), [60000, 9, -9], [80000, 2, 3]),
     "where": (lambda x, n: xp.where(x > 0, x, n), lambda x, n: np.where(x > 0, x, n), [1, 2, -9], [80000, 2, 3]),
     "xlogy": (xp.special.xlogy, scipy.special.xlogy, [1, 2, 0], [80000, 10**9, 80000]),
@@ -143,6 +144,11 @@ def test_a_compared_scalar_is_rounded_unless_it_is_out_of_range(device):
     assert (x < 1e-8).tolist() == [False, True, False]
     assert (x > 70000).tolist() == [False, False, True]
     assert xp.logical_and(x, 1e-8).tolist() == [True, False, True]
+
+
+def test_searchsorted_does_not_round_what_it_looks_for(device):
+    x = xp.asarray([2048, np.inf], dtype=xp.float16, device=device)
+    assert xp.searchsorted(x, xp.asarray([2049, 80000], device=device)).tolist() == [1, 1]
 
 
 def test_nextafter_steps_in_the_half_type(device):

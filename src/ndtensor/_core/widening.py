@@ -76,6 +76,15 @@ def as_compared(x: Any, dtype: DType) -> Any:
     return stored if 0 < abs(stored) < math.inf else x
 
 
+def compared_tensors(name: str, operands: Sequence[Any], domain: Domain = ANY) -> list[Tensor]:
+    """``wide_tensors`` for a comparison, whose scalars are ``as_compared``."""
+    found = gathered(name, operands)
+    dtype = domain.admit(name, common_dtype(name, found))
+    if dtypes.is_half(dtype):
+        found = as_float32([as_compared(x, dtype) for x in found])
+    return as_tensors(name, found, domain)
+
+
 def wide_rule(rule: Rule | None, function: Callable[..., Tensor], operands: Sequence[str]) -> Rule | None:
     """An elementwise rule for half types. It saves the ``operands`` in place of a result, which it computes again."""
     if rule is None or rule.picks is not None or not rule.scales:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -113,12 +114,19 @@ def lerp(x: Tensor, /, end: Tensor, weight: Operand) -> Tensor:
     return narrowed(nearer + change, dtype)
 
 
+def _scaled_term(combine: Callable[[Any, Any], Tensor], a: Any, b: Any, factor: Any) -> Tensor:
+    """``factor * combine(a, b)``. A factor that enlarges comes last, so that no step overflows before the term does."""
+    if isinstance(factor, Tensor) or abs(factor) > 1:
+        return arithmetic.multiply(combine(a, b), factor)
+    return combine(a if factor == 1 else a * factor, b)
+
+
 def addcmul(x: Tensor, /, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Scalar = 1) -> Tensor:
     """``x + value * tensor1 * tensor2``. Old code may give ``value`` first, by position."""
     if old:
         value, tensor1, tensor2 = factor_first("addcmul", (tensor1, tensor2, *old), 2, value)
     (x, a, b, factor), dtype = wide_operands("addcmul", (x, tensor1, tensor2, value))
-    return narrowed(x + (a if type(factor) is int and factor == 1 else a * factor) * b, dtype)
+    return narrowed(x + _scaled_term(arithmetic.multiply, a, b, factor), dtype)
 
 
 def addcdiv(x: Tensor, /, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Scalar = 1) -> Tensor:
@@ -126,7 +134,7 @@ def addcdiv(x: Tensor, /, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Sc
     if old:
         value, tensor1, tensor2 = factor_first("addcdiv", (tensor1, tensor2, *old), 2, value)
     (x, a, b, factor), dtype = wide_operands("addcdiv", (x, tensor1, tensor2, value), FLOATING)
-    return narrowed(x + (a if type(factor) is int and factor == 1 else a * factor) / b, dtype)
+    return narrowed(x + _scaled_term(arithmetic.divide, a, b, factor), dtype)
 
 
 def nan_to_num(
@@ -191,7 +199,10 @@ def logit(x: Tensor, /, eps: float | None = None) -> Tensor:
     if eps is None:
         return elementary.logit(x)
     (x,), dtype = wide_operands("logit", (x,), REAL_FLOATING)
-    return narrowed(elementary.logit(arithmetic.clip(x, eps, 1 - eps)), dtype)
+    out = elementary.logit(arithmetic.clip(x, eps, 1 - eps))
+    if eps > 0 and x.dtype.type(1 - eps) == 1:  # the upper bound was rounded away
+        out = arithmetic.clip(out, None, -math.log(eps))
+    return narrowed(out, dtype)
 
 
 def polygamma(x: Tensor, /, n: int) -> Tensor:

@@ -8,22 +8,12 @@ import math
 import numpy as np
 
 from ndtensor._core import checks, dtypes
-from ndtensor._core.convert import Operand, as_operand, as_tensor, beside, gathered
+from ndtensor._core.convert import Operand, as_operand, as_tensor, beside
 from ndtensor._core.elementwise import elementwise
 from ndtensor._core.op import Rule, unchanged
-from ndtensor._core.operands import (
-    ANY,
-    COPY,
-    FLOATING,
-    ORDERED,
-    REAL_FLOATING,
-    REAL_NUMERIC,
-    Domain,
-    cast,
-    common_dtype,
-)
+from ndtensor._core.operands import COPY, FLOATING, ORDERED, REAL_FLOATING, REAL_NUMERIC, cast
 from ndtensor._core.tensor import Tensor
-from ndtensor._core.widening import as_compared, narrowed, wide_tensors, widened
+from ndtensor._core.widening import compared_tensors, narrowed, wide_tensors, widened
 from ndtensor._ops import arithmetic
 from ndtensor._ops.arithmetic import FLAT, maximum, minimum
 from ndtensor._ops.composite import Composite
@@ -157,6 +147,14 @@ def _around(x: Tensor, decimals: int) -> Tensor:
     return where(whole, x, (scaled.round() if second == 1 else (scaled * second).round() / second) / first)
 
 
+def _nearest_multiple(x: Tensor, step: int) -> Tensor:
+    """In integers, since float64 does not hold every int64."""
+    if x.dtype is dtypes.bool_ or step > np.iinfo(x.dtype).max:
+        return x.new_zeros(x.shape)
+    count, rest = x // step, x % step
+    return (count + (rest + count % 2 > step // 2)) * step
+
+
 _AROUND = Composite("around", _around, FLAT)
 
 
@@ -164,7 +162,7 @@ def around(x: Tensor, /, decimals: int = 0) -> Tensor:
     """Round to a number of decimal places, which may be negative. Halves go to the even digit."""
     x, decimals = as_tensor(x, "around"), checks.integer("around", "decimals", decimals)
     if not x._kind.floating:
-        return COPY(x) if decimals >= 0 else cast(around(cast(x, dtypes.float64), decimals), x.dtype)
+        return COPY(x) if decimals >= 0 else _nearest_multiple(x, 10 ** min(-decimals, 20))
     return cast(_AROUND(widened(x), decimals=decimals), x.dtype)
 
 
@@ -178,14 +176,8 @@ def isneginf(x: Tensor, /) -> Tensor:
     return as_tensor(x, "isneginf", REAL_FLOATING) == -math.inf
 
 
-def _compared(name: str, x1: Operand, x2: Operand, domain: Domain) -> list[Tensor]:
-    found = gathered(name, (x1, x2))
-    dtype = common_dtype(name, found)
-    return wide_tensors(name, [as_compared(x, dtype) for x in found], domain)[0]
-
-
 def close_elements(name: str, x1: Operand, x2: Operand, rtol: Operand, atol: Operand, equal_nan: bool) -> Tensor:
-    a, b = (x.detach() for x in _compared(name, x1, x2, FLOATING))
+    a, b = (x.detach() for x in compared_tensors(name, (x1, x2), FLOATING))
     rtol, atol = [as_operand(beside((a,), x, name), name) for x in (rtol, atol)]
     checks.broadcast(name, *[x.shape for x in (a, b, rtol, atol) if isinstance(x, Tensor)])
     finite, same = a.isfinite() & b.isfinite(), a == b
@@ -215,5 +207,5 @@ def allclose(x1: Operand, x2: Operand, /, rtol: Operand = 1e-5, atol: Operand = 
 
 def array_equal(x1: Operand, x2: Operand, /, equal_nan: bool = False) -> bool:
     """Whether the shapes and all the elements are equal. With ``equal_nan``, two NaNs count as equal."""
-    a, b = _compared("array_equal", x1, x2, ANY)
+    a, b = compared_tensors("array_equal", (x1, x2))
     return a.shape == b.shape and bool(((a == b) | (a.isnan() & b.isnan()) if equal_nan else a == b).all())

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ndtensor._core import checks
 from ndtensor._core.checks import Axes
-from ndtensor._core.convert import Operand, as_tensor, as_tensors, gathered
+from ndtensor._core.convert import Operand, as_tensor, gathered
 from ndtensor._core.deferred import open_scopes, scope
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.elementwise import selects
@@ -15,7 +15,7 @@ from ndtensor._core.op import KERNEL_ERRORS, Op, unchanged
 from ndtensor._core.operands import ORDERED, cast, common_dtype, common_place, unify
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor._core.transfers import transfer
-from ndtensor._core.widening import as_float32, would_round
+from ndtensor._core.widening import as_float32, compared_tensors, would_round
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.indexing import take
 from ndtensor._ops.views import reshape
@@ -98,7 +98,7 @@ def searchsorted(
     With ``side="left"`` a value goes before those that equal it, and with ``"right"`` after them.
     """
     checks.choice("searchsorted", "side", side, ("left", "right"))
-    known, wanted = as_tensors("searchsorted", (x1, x2), ORDERED)
+    known, wanted = compared_tensors("searchsorted", (x1, x2), ORDERED)
     if known.ndim != 1:
         raise ValueError(f"searchsorted: the sorted tensor must be 1-D, got shape {known.shape}")
     if sorter is not None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ndtensor._core.convert import Operand, as_tensor, as_tensors
+from ndtensor._core.convert import Operand, as_tensor
 from ndtensor._core.graph import is_recorded
 from ndtensor._core.op import Op
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import compared_tensors
 from ndtensor._ops.indexing import take
 
 _ALL, _COUNTS, _INVERSE, _VALUES = (Op(f"unique_{what}") for what in ("all", "counts", "inverse", "values"))
@@ -58,4 +59,4 @@ def unique_values(x: Tensor, /) -> Tensor:
 
 def isin(x1: Operand, x2: Operand, /, *, invert: bool = False) -> Tensor:
     """Whether each element of ``x1`` is among those of ``x2``; or, with ``invert``, is not."""
-    return _ISIN(*as_tensors("isin", (x1, x2)), invert=invert)
+    return _ISIN(*compared_tensors("isin", (x1, x2)), invert=invert)
