@@ -42,7 +42,6 @@ _REPAIRED: dict[tuple[str, str], Kernel] = {
     ("log1p", "c"): _rescaling.complex_log1p,
     ("sign", "c"): _rescaling.complex_sign,
     ("tanh", "c"): _special_cases.complex_tanh,
-    ("cosh", "f"): _shortcuts.cosh,
     ("expit", "f"): _shortcuts.expit,
     ("round", "f"): np.rint,
     ("round", "c"): np.rint,

@@ -54,18 +54,6 @@ def expit(x: Array, out: Array = None) -> Array:
     return np.divide(1, np.add(out, 1, out=out), out=out)
 
 
-def cosh(x: Array, out: Array = None) -> Array:
-    """In float32, from one ``exp`` wherever that does not overflow. The slope of ``tanh`` needs it."""
-    if x.size < WORTHWHILE or x.itemsize > 4:
-        return np.cosh(x, out)
-    out = np.abs(x, out=out)
-    with np.errstate(over="ignore", under="ignore"):
-        np.exp(out, out=out)
-        out += np.reciprocal(out)
-    out *= 0.5
-    return np.cosh(x, out, where=overflowed) if (overflowed := out == np.inf).any() else out
-
-
 @functools.cache
 def _erf_table() -> Array:
     """The value and the slope at each multiple of 2**-11 from -4 to 4, side by side as one complex number."""

@@ -36,12 +36,17 @@ def test_powers_and_bounds_at_zero(dtype):
         np.testing.assert_array_equal(getattr(xp, name)(x, 0).numpy(), getattr(np, name)(data, 0), strict=True)
 
 
-def test_cosh_in_float32_is_within_three_units_in_the_last_place():
-    data = np.concatenate([DATA, np.linspace(-90, 90, 50_001), np.geomspace(1e-9, 1, 5_000)]).astype(np.float32)
-    with np.errstate(over="ignore"):
-        got, want = xp.cosh(xp.asarray(data)).numpy(), np.cosh(data.astype(float)).astype(np.float32)
-    np.testing.assert_allclose(got, want, 3 * np.finfo(np.float32).eps, strict=True)
-    assert np.nanmin(got) == 1
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("name", "slope"), [("tanh", lambda x: (1 / np.cosh(x)) ** 2), ("atan", lambda x: (1 / np.hypot(x, 1)) ** 2)]
+)
+def test_slopes_of_long_vectors_are_accurate_in_the_tails(name, slope, dtype):
+    data = np.concatenate([DATA, np.linspace(-90, 90, 50_001), np.geomspace(1e-30, 1e30, 5_000)]).astype(dtype)
+    x, limits = xp.asarray(data, requires_grad=True), np.finfo(dtype)
+    with np.errstate(all="ignore"):
+        (got,) = xp.autograd.grad(getattr(xp, name)(x), x, xp.full_like(x, 2.0**60))
+        want = slope(data.astype(np.longdouble)) * 2.0**60
+    np.testing.assert_allclose(got.numpy(), want, 8 * limits.eps, limits.smallest_normal)
 
 
 def test_erf_in_float32_is_within_three_units_in_the_last_place():

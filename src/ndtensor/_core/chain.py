@@ -32,7 +32,9 @@ def _lower(rule: Rule | None, kind: Kind) -> _Lowered | None:
     if rule.formula is unchanged:
         return None, ()
     code, scope = rule.formula.__code__, rule.formula.__globals__
-    names = {name: KERNEL_NAMES.get(id(scope.get(name))) for name in code.co_names}
+    names = {
+        name: KERNEL_NAMES.get(id(scope.get(name))) for name in code.co_names if name != "size"
+    }  # arrays have it too
     if code.co_freevars or not all(names.values()):
         return None
     kernels = {name: kind.kernels[kernel] for name, kernel in names.items() if kernel}

@@ -10,7 +10,7 @@ from ndtensor._core.elementwise import elementwise, with_quick_form
 from ndtensor._core.op import Rule, unchanged
 from ndtensor._core.operands import FLOATING, REAL_FLOATING
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.arithmetic import cosine, hypot, over, sqrt
+from ndtensor._ops.arithmetic import cosine, hypot, maximum, minimum, over, sqrt
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.searching import where
 
@@ -116,16 +116,21 @@ def acos(x: Tensor, /) -> Tensor:
     """The inverse cosine."""
 
 
-def _real_atan_rule(g: Tensor, x: Tensor) -> Tensor:
-    length = hypot(x, 1.0)
-    return g / length / length
+def _quick_atan_rule(g: Tensor, x: Tensor) -> Tensor:
+    if x.size < 512:
+        length = hypot(x, 1.0)
+        return g / length / length
+    term = x * maximum(minimum(x, 1.0), -1.0)  # x**2 / scale. These are more calls, but each has a vector loop
+    scale = maximum(term, 1.0)
+    return g / scale / (1 / scale + term)
 
 
 def _atan_rule(g: Tensor, x: Tensor) -> Tensor:
-    return g / (x + 1j) / (x - 1j) if x._kind.is_complex else _real_atan_rule(g, x)
+    first, second = (x + 1j, x - 1j) if x._kind.is_complex else (hypot(x, 1.0),) * 2
+    return g / first / second
 
 
-@elementwise(FLOATING, with_quick_form(_atan_rule, _real_atan_rule), holomorphic=True)
+@elementwise(FLOATING, with_quick_form(_atan_rule, _quick_atan_rule), holomorphic=True)
 def atan(x: Tensor, /) -> Tensor:
     """The inverse tangent."""
 
@@ -152,8 +157,13 @@ def cosh(x: Tensor, /) -> Tensor:
 
 
 def _quick_tanh_rule(g: Tensor, x: Tensor) -> Tensor:
-    root = cosh(x)  # where this overflows the slope is 0, but its own slope would be NaN
-    return g / root / root
+    """Where these overflow the slope is 0, but its own slope would be NaN."""
+    if x.size < 512:
+        root = cosh(x)
+        return g / root / root
+    growth = exp(x)  # more calls, but each has a vector loop
+    sech = 2 / (growth + 1 / growth)
+    return g * sech * sech
 
 
 @elementwise(FLOATING, with_quick_form(lambda g, x: g * _SECH_SQUARED(x), _quick_tanh_rule), holomorphic=True)
