@@ -1,5 +1,6 @@
 """What the table of ``nn`` cannot hold: random draws, errors, the tools, and promises beyond PyTorch's."""
 
+import itertools
 import math
 
 import numpy as np
@@ -214,6 +215,42 @@ def test_a_query_with_no_key_gets_zeros(device):
     assert not out.any() and not weights.any() and not torch.autograd.grad(out.sum(), x)[0].any()
 
 
+@pytest.mark.parametrize("fault", ["running_var", "num_batches_tracked", "result", "variance", 1, 2, 3])
+def test_batch_norm_that_raises_leaves_its_statistics_alone(fault, monkeypatch):
+    """A buffer is read-only, an overflow is an error, or Ctrl-C comes after one of the writes."""
+    layer, x = nn.BatchNorm1d(2).half(), torch.tensor([[1.0, 2], [1, 4], [7, 9]]).half()
+    writes, copy = itertools.count(1), torch.Tensor.copy_
+
+    def interrupted(target, value):
+        copy(target, value)
+        if next(writes) == fault:
+            raise KeyboardInterrupt
+
+    if fault == "result":
+        layer.weight.data.fill_(6e4)
+    elif fault == "variance":
+        x = x * 5000
+    elif isinstance(fault, str):
+        setattr(layer, fault, getattr(layer, fault).flatten()[0].expand(2))
+    before = [each.tolist() for each in layer.buffers()]
+    monkeypatch.setattr(torch.Tensor, "copy_", interrupted)
+    with pytest.raises((ValueError, RuntimeWarning, KeyboardInterrupt)):
+        layer(x)
+    assert [each.tolist() for each in layer.buffers()] == before
+
+
+def test_running_statistics_follow_huge_values(device):
+    layer, data = nn.BatchNorm1d(2, device=device), np.array([[1e19, 3e38], [6e19, 3e38]], "float32")
+    layer(torch.tensor(data, device=device))
+    close(layer.running_mean, 0.1 * data.astype(float).mean(0), 1e-6)
+    close(layer.running_var, 0.9 + 0.1 * data.astype(float).var(0, ddof=1), 1e-6)
+
+
+def test_two_masks_of_the_lowest_number_rule_out_a_key():
+    x, mask = torch.randn(2, 4), torch.tensor([0, float(torch.finfo(torch.float32).min)])
+    assert nn.MultiheadAttention(4, 2)(x, x, x, mask, attn_mask=mask.expand(2, 2))[1].tolist() == [[1, 0]] * 2
+
+
 def test_is_causal_needs_no_mask():
     layer, x = nn.TransformerEncoderLayer(4, 2, 4, 0.0), torch.randn(3, 2, 4)
     assert torch.equal(layer(x, is_causal=True), layer(x, nn.Transformer.generate_square_subsequent_mask(3)))
@@ -263,6 +300,8 @@ def ones(*shape):
         (lambda: F.softmax(ones(2, 3)), UserWarning, "dim=1"),
         (lambda: nn.MSELoss()(ones(2), ones(2), ones(1)), TypeError, "a call takes .input, target., got 3"),
         (lambda: nn.L1Loss()(ones(2), ones(2), reduce=False), TypeError, "options go to the constructor"),
+        (lambda: nn.GRU(2, 2, dropout=0.5), UserWarning, "no effect with num_layers=1"),
+        (lambda: nn.InstanceNorm1d(2)(ones(1, 3, 2)), UserWarning, "3 channels, but num_features is 2"),
         (lambda: nn.Dropout(1.5), ValueError, "probability"),
         (lambda: F.pad(ones(1, 3), (3, 0), "reflect"), ValueError, "too much"),
         (lambda: F.interpolate(ones(1, 1, 3), 2, 2.0), ValueError, "exactly one"),

@@ -10,15 +10,18 @@ from ndtensor._core import checks
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand, as_tensor
 from ndtensor._core.elementwise import elementwise, selects
+from ndtensor._core.fusing import fuse
+from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Op, Rule, unchanged
 from ndtensor._core.operands import REAL_FLOATING, REAL_NUMERIC, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops import statistical
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.mutation import in_place
+from ndtensor._ops.rescaling import known_within
 from ndtensor._ops.searching import where
 from ndtensor._ops.statistical import reduced_axes, widened
-from ndtensor._ops.transcendental import exp, expit, log
+from ndtensor._ops.transcendental import exp, expit, log, log1p
 from ndtensor._ops.views import squeeze
 
 
@@ -57,41 +60,85 @@ def whole_lanes(mask: Tensor, axis: Axes) -> Tensor:
 
 
 _EXPONENTIALS = Op("exponentials")
+_CLEAR_OF_ONE = 1 + 1 / 16
+"""The logarithm of a rounded total that is at least this large loses at most four bits."""
 
 
-def exponentials(x: Tensor, axis: tuple[int, ...]) -> tuple[Tensor, ...]:
+def _exponentials(x: Tensor, axis: tuple[int, ...]) -> tuple[Tensor, ...]:
     """``exp(x - peaks)``, which cannot overflow, the maxima of the lanes, and the sums of the first. Not recorded."""
     if hasattr(x._kind.backend, _EXPONENTIALS.name):
         return _EXPONENTIALS.several(x, axis=axis)
     peaks = statistical.max(x, axis=axis, keepdims=True)
-    powers = exp(x - peaks)
+    with np.errstate(over="ignore"):
+        powers = exp(x - peaks)
     return powers, peaks, total(powers, axis)
 
 
+@fuse
+def _total_below_one(powers: Tensor, axis: tuple[int, ...]) -> Tensor:
+    return total(powers - powers.floor(), axis)
+
+
+def _log_of(totals: Tensor, powers: Tensor, axis: tuple[int, ...]) -> Tensor:
+    """A total just above 1 has lost the digits of its small terms, so those are added again without the 1."""
+    if known_within(totals, _CLEAR_OF_ONE):
+        return log(totals)
+    return where((totals >= 1) & (totals < 2), log1p(_total_below_one(powers, axis)), log(totals))
+
+
 def _softmax(x: Tensor, axis: tuple[int, ...]) -> Tensor:
-    powers, _, totals = exponentials(x, axis)
+    powers, _, totals = _exponentials(x, axis)
     return powers.div_(totals)
 
 
 def _log_softmax(x: Tensor, axis: tuple[int, ...]) -> Tensor:
-    _, peaks, totals = exponentials(x, axis)
-    return (x - peaks).sub_(log(totals))
+    powers, peaks, totals = _exponentials(x, axis)
+    return (x - peaks).sub_(_log_of(totals, powers, axis))
 
 
-def _logsumexp(x: Tensor, axis: tuple[int, ...]) -> Tensor:
-    peak = statistical.max(x, axis=axis, keepdims=True)
-    peak = where(peak.isfinite(), peak, 0.0)
-    with np.errstate(divide="ignore", over="ignore"):  # a lane whose peak is infinite has that as its result
-        return log(total(exp(x - peak), axis)) + peak
+def _shifted(x: Tensor, axis: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
+    """``_exponentials`` for lanes whose peak may be infinite. It may be recorded."""
+    peaks = statistical.max(x.detach(), axis=axis, keepdims=True)
+    peaks = where(peaks.isfinite(), peaks, 0.0)
+    powers = exp(x - peaks)
+    return powers, peaks, total(powers, axis)
 
 
-def _log_softmax_rule(g: Tensor, y: Tensor, axis: tuple[int, ...]) -> Tensor:
-    return g - exp(y) * total(g, axis)
+def _logsumexp(x: Tensor, axis: tuple[int, ...], kept: list[Tensor]) -> Tensor:
+    with np.errstate(all="ignore"):  # a lane whose peak is infinite has that as its result
+        powers, *kept[:] = _shifted(x, axis)
+        peaks, totals = kept
+        return _log_of(totals, powers, axis) + peaks
 
 
-_SOFTMAX = Composite("softmax", _softmax, Rule(lambda g, y, axis: y * (g - total(g * y, axis)), reach=whole_lanes))
-_LOG_SOFTMAX = Composite("log_softmax", _log_softmax, Rule(_log_softmax_rule, reach=whole_lanes))
-_LOGSUMEXP = Composite("logsumexp", _logsumexp, Rule(lambda g, x, y: g * exp(x - y), reach=unchanged))
+def _logsumexp_rule(g: Tensor, x: Tensor, axis: tuple[int, ...], kept: list[Tensor]) -> Tensor:
+    """The softmax. ``exp(x - y)`` would take it from a result in which a large peak has swallowed the logarithm."""
+    powers, _, totals = _shifted(x, axis) if enabled.get() else (exp(x - kept[0]), *kept)
+    return powers * (g / totals)
+
+
+_SOFTMAX_VJP = Op("softmax_vjp")
+
+
+@fuse
+def _refined_vjp(g: Tensor, y: Tensor, axis: tuple[int, ...], is_log: bool) -> Tensor:
+    """The gradient of a lane adds up to zero. One step of refinement makes it so where a share near 1 cancels."""
+    shares = exp(y) if is_log else y
+    rough = g - shares * total(g, axis) if is_log else y * (g - total(g * y, axis))
+    return rough - shares * total(rough, axis)
+
+
+def _softmax_vjp(g: Tensor, y: Tensor, axis: tuple[int, ...], is_log: bool) -> Tensor:
+    if enabled.get() or not hasattr(y._kind.backend, _SOFTMAX_VJP.name):
+        return _refined_vjp(g, y, axis, is_log)
+    return _SOFTMAX_VJP(g, y, axis=axis, is_log=is_log)
+
+
+_SOFTMAX = Composite("softmax", _softmax, Rule(lambda g, y, axis: _softmax_vjp(g, y, axis, False), reach=whole_lanes))
+_LOG_SOFTMAX = Composite(
+    "log_softmax", _log_softmax, Rule(lambda g, y, axis: _softmax_vjp(g, y, axis, True), reach=whole_lanes)
+)
+_LOGSUMEXP = Composite("logsumexp", _logsumexp, Rule(_logsumexp_rule, reach=unchanged))
 
 
 def _normalized(op: Composite, x: Tensor, axis: int) -> Tensor:
@@ -119,5 +166,5 @@ def logsumexp(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False)
     axes = reduced_axes("logsumexp", x, axis)
     if not x._data.size:
         return statistical.sum(x, axis=axes, keepdims=keepdims) - math.inf
-    out = cast(_LOGSUMEXP(widened(x), axis=axes), x._kind.dtype)
+    out = cast(_LOGSUMEXP(widened(x), axis=axes, kept=[]), x._kind.dtype)
     return out if keepdims else squeeze(out, axes)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 
+from ndtensor._core.dtypes import is_half
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Rule, moves, unchanged
+from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.products import columns, matmul, times_transpose
+from ndtensor._ops.statistical import widened
 from ndtensor._ops.views import permute, reshape
 
 _SWAP = (1, 0)
@@ -22,8 +25,11 @@ def _swapped(x: Tensor) -> Tensor:
 
 
 def _affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    product = matmul(x, _swapped(weight))
-    return product if bias is None else product + bias
+    if bias is None:
+        return matmul(x, _swapped(weight))
+    if is_half(dtype := x._kind.dtype):  # the product is not rounded before the bias joins it
+        return cast(_affine(widened(x), widened(weight), widened(bias)), dtype)
+    return matmul(x, _swapped(weight)) + bias
 
 
 def _by_input(g: Tensor, x2: Tensor, reached: Tensor | None) -> Tensor:

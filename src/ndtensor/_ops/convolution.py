@@ -9,11 +9,12 @@ import itertools
 import math
 
 from ndtensor._core.op import Op, Rule
-from ndtensor._core.operands import NUMERIC, unify
+from ndtensor._core.operands import NUMERIC, cast, unify
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.products import matmul
 from ndtensor._ops.sliding import Ints, Pairs, Slides, all_taps, check_settings, lengths, slides_of
+from ndtensor._ops.statistical import widened
 from ndtensor._ops.views import permute, reshape
 from ndtensor.backend import Slide
 
@@ -32,17 +33,17 @@ def _per_channel(bias: Tensor, ndim: int) -> Tensor:
 
 
 def _by_matmul(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, slides: Slides, groups: int) -> Tensor:
-    columns = _columns(x, slides, groups)
-    product = matmul(reshape(weight, (groups, weight.shape[0] // groups, columns.shape[2])), columns)
+    columns = _columns(widened(x), slides, groups)
+    product = matmul(reshape(widened(weight), (groups, weight.shape[0] // groups, columns.shape[2])), columns)
     out = reshape(product, (x.shape[0], weight.shape[0], *lengths(slides)))
-    return out if bias is None else out + _per_channel(bias, out.ndim)
+    return cast(out if bias is None else out + _per_channel(bias, out.ndim), x.dtype)
 
 
 def _weight_by_matmul(x: Tensor, g: Tensor, *, slides: Slides, groups: int) -> Tensor:
-    columns = _columns(x, slides, groups)
-    rows = reshape(g, (g.shape[0], groups, g.shape[1] // groups, columns.shape[3]))
+    columns = _columns(widened(x), slides, groups)
+    rows = reshape(widened(g), (g.shape[0], groups, g.shape[1] // groups, columns.shape[3]))
     shape = (g.shape[1], x.shape[1] // groups, *[slide.window for slide in slides])
-    return reshape(matmul(rows, columns.mT).sum(axis=0), shape)
+    return cast(reshape(matmul(rows, columns.mT).sum(axis=0), shape), x.dtype)
 
 
 def _phases(slide: Slide, size: int) -> list[tuple[slice, slice, Slide]]:
@@ -141,5 +142,7 @@ def transposed_convolution(
         )
     if min(*sizes, *x.shape[2:]) < 1:
         raise ValueError(f"{name}: input of shape {x.shape} gives output of size {sizes}; use less padding")
-    out = _adjoint(x, weight, sizes, slides, groups)
-    return out + _per_channel(added[0], out.ndim) if added else out
+    if not added:
+        return _adjoint(x, weight, sizes, slides, groups)
+    out = _adjoint(widened(x), widened(weight), sizes, slides, groups)
+    return cast(out + _per_channel(added[0], out.ndim), x.dtype)

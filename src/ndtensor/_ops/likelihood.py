@@ -1,4 +1,4 @@
-"""The two cross-entropies, each as one node."""
+"""The cross-entropies, each as one node."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from ndtensor._core.dtypes import int64
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Op, Rule, unchanged
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.activations import exponentials, softmax
+from ndtensor._ops import statistical
+from ndtensor._ops.activations import softmax
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.creation import create
 from ndtensor._ops.regions import read, write
-from ndtensor._ops.statistical import mean
-from ndtensor._ops.transcendental import log, log1p
+from ndtensor._ops.searching import where
+from ndtensor._ops.transcendental import exp, expit, expm1, log, log1p
 
 _LOG_FLOOR = -100.0
 _LEAST_VARIANCE = 1e-12
@@ -28,9 +29,12 @@ def pick(scores: Tensor, classes: Tensor) -> Tensor:
     return read(scores, _key(classes), True)
 
 
-def _less_one_hot(x: Tensor, classes: Tensor, amounts: Tensor) -> Tensor:
-    write(x, _key(classes), True, -amounts, accumulate=True)
-    return x
+def _balance(powers: Tensor, classes: Tensor) -> Tensor:
+    """Put minus the sum of a row's other elements at its class, and give those sums. Nothing cancels."""
+    write(powers, key := _key(classes), True, 0)
+    others = statistical.sum(powers, axis=1)
+    write(powers, key, True, -others)
+    return others
 
 
 _TERMS = Op("cross_entropy_terms")
@@ -40,20 +44,23 @@ def _terms(scores: Tensor, classes: Tensor) -> tuple[Tensor, ...]:
     """The losses, and their slopes as a matrix and a column to divide it by."""
     if hasattr(scores._kind.backend, _TERMS.name):
         return _TERMS.several(scores, classes=classes._data)
-    powers, peaks, totals = exponentials(scores, (1,))
-    losses = log(totals[:, 0]) + (peaks[:, 0] - pick(scores, classes))
-    return losses, _less_one_hot(powers, classes, totals[:, 0]), totals
+    peaks = statistical.max(scores, axis=1, keepdims=True)
+    with np.errstate(over="ignore"):  # a difference that overflows has the power 0 all the same
+        powers = exp(scores - peaks)
+    gaps, others = pick(scores, classes) - peaks[:, 0], _balance(powers, classes)
+    return log1p(others + expm1(gaps)) - gaps, powers, (others + exp(gaps))[:, None]
 
 
 def _categorical(scores: Tensor, classes: Tensor, averaged: bool, kept: list[Tensor]) -> Tensor:
     losses, *kept[:] = _terms(scores, classes)
-    return mean(losses) if averaged else losses
+    return statistical.mean(losses) if averaged else losses
 
 
 def _categorical_rule(g: Tensor, x1: Tensor, x2: Tensor, averaged: bool, kept: list[Tensor]) -> Tensor:
     g = g / max(x1._data.shape[0], 1) if averaged else g[:, None]
     if enabled.get():
-        return _less_one_hot(softmax(x1, 1), x2, x1.new_ones(())) * g
+        _balance(slopes := softmax(x1, 1), x2)
+        return slopes * g
     slopes, totals = kept
     return slopes * (g / totals)
 
@@ -93,3 +100,42 @@ binary_cross_entropy = Composite(
     Rule(_by_target, reach=unchanged),
 )
 """Of probabilities and targets of one kind. The value and the slope stay finite at 0 and 1."""
+
+
+weighed = Composite(
+    "multiply",
+    lambda shares, values: shares * where((shares == 0) & values.isinf(), 0.0, values),
+    Rule(lambda g, x2: g * x2, reach=unchanged),
+    Rule(lambda g, x1: g * x1, reach=unchanged),
+)
+"""``shares * values``, where a share of zero cancels even an infinite value, such as the logarithm of zero."""
+
+
+def _log_expit(x: Tensor) -> Tensor:
+    return x.clip(max=0.0) - log1p(exp(-x.abs()))
+
+
+log_expit = Composite("logsigmoid", _log_expit, Rule(lambda g, x: g * expit(-x), reach=unchanged))
+"""``log(expit(x))``, accurate in both tails."""
+
+
+def _of_logits(x: Tensor, target: Tensor, pos_weight: Tensor | None) -> Tensor:
+    """The sum of two terms that are not negative, so that neither tail cancels."""
+    yes, no = target if pos_weight is None else target * pos_weight, 1 - target
+    sizes, shares = x.abs(), where(x > 0, no, yes)
+    bend = log1p(exp(-sizes))
+    return shares * where(shares == 0, 0.0, sizes) + (bend if pos_weight is None else bend * (yes + no))
+
+
+def _by_logit(g: Tensor, x1: Tensor, x2: Tensor, x3: Tensor | None) -> Tensor:
+    return g * ((1 - x2) * expit(x1) - (x2 if x3 is None else x2 * x3) * expit(-x1))
+
+
+logistic_cross_entropy = Composite(
+    "binary_cross_entropy_with_logits",
+    _of_logits,
+    Rule(_by_logit, reach=unchanged),
+    Rule(lambda g, x1, x3: g * (-x1 if x3 is None else log_expit(-x1) - x3 * log_expit(x1)), reach=unchanged),
+    Rule(lambda g, x1, x2: -g * weighed(x2, log_expit(x1)), reach=unchanged),
+)
+"""Of logits, targets, and the weight of the positive term or ``None``."""

@@ -18,6 +18,7 @@ from ndtensor._ops.indexing import take_along_axis
 from ndtensor._ops.regions import write
 from ndtensor._ops.searching import where
 from ndtensor._ops.sliding import Ints, Pairs, Slides, all_taps, lengths, slides_of
+from ndtensor._ops.statistical import widened
 from ndtensor._ops.views import reshape
 
 
@@ -42,10 +43,11 @@ def _first_maxima(x: Tensor, y: Tensor, *, slides: Slides) -> Tensor:
 
 
 def _scattered(values: Tensor, indices: Tensor, *, sizes: Ints) -> Tensor:
+    dtype, values = values.dtype, widened(values)
     out = values.new_zeros((*values.shape[:2], math.prod(sizes)))
     planes = [from_host(grid, out._kind.place) for grid in np.indices((*out.shape[:2], 1), sparse=True)[:2]]
     write(out, (*planes, _flat(indices)), True, _flat(values), accumulate=True)
-    return reshape(out, (*values.shape[:2], *sizes))
+    return reshape(out.to(dtype), (*values.shape[:2], *sizes))
 
 
 def _sums(x: Tensor, *, slides: Slides) -> Tensor:

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from ndtensor._core.fusing import fuse
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Rule, moves, unchanged
 from ndtensor._core.tensor import Tensor
+from ndtensor._ops import statistical
 from ndtensor._ops.activations import total, whole_lanes
 from ndtensor._ops.arithmetic import sqrt, square
 from ndtensor._ops.composite import Composite
+from ndtensor._ops.rescaling import as_unit, eps_in, known_moderate, known_within, lane_unit
+
+LARGEST_OFFSET = 256.0
+"""A mean of up to this many standard deviations is harmless. Rounding a larger one shifts the result visibly."""
 
 
 def _average(x: Tensor, axis: tuple[int, ...]) -> Tensor:
@@ -19,13 +26,31 @@ def _average(x: Tensor, axis: tuple[int, ...]) -> Tensor:
 
 
 class Moments:
-    """The mean and the biased variance that a call found, lined up with its input and outside the graph."""
+    """The mean and the biased variance that a call found, lined up with its input and outside the graph.
 
-    __slots__ = ("eps", "mean", "variance")
+    With a ``frame`` of ``(origin, unit)``, they and ``eps`` are those of ``(input - origin) / unit``.
+    """
 
-    eps: float
+    __slots__ = ("eps", "frame", "mean", "variance")
+
     mean: Tensor
     variance: Tensor
+
+    def __init__(self, eps: float | Tensor, frame: tuple[Tensor, Tensor] | None = None) -> None:
+        self.eps, self.frame = eps, frame
+
+    def of_input(self, weight: float, correction: float) -> tuple[Tensor, Tensor]:
+        """The input's own mean and its variance times ``correction``, both times ``weight``."""
+        mean, variance = self.mean, self.variance * (weight * correction)
+        if self.frame is None:
+            return mean * weight, variance
+        origin, unit = self.frame
+        return (mean * unit + origin) * weight, variance * unit * unit
+
+    def are_accurate(self) -> bool:
+        """Whether it is known that nothing overflowed, underflowed or cancelled."""
+        spread = self.variance + self.eps
+        return known_moderate(spread) and known_within(square(self.mean) / spread, 0.0, LARGEST_OFFSET**2)
 
     def measure(self, x: Tensor, axis: tuple[int, ...]) -> Tensor:
         """Fill this in, and give ``x`` less its mean."""
@@ -41,8 +66,7 @@ class Moments:
         """``x`` less its mean, and the gain. A higher derivative needs both as functions of ``x``."""
         if not enabled.get():
             return x - self.mean, self.gain()
-        recorded = Moments()
-        recorded.eps = self.eps
+        recorded = Moments(self.eps)
         return recorded.measure(x, axis), recorded.gain()
 
 
@@ -83,6 +107,25 @@ def standardize(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, axis: tuple[int, ...], eps: float
 ) -> tuple[Tensor, Moments]:
     """``(x - mean) / sqrt(variance + eps) * weight + bias``, for operands of one kind that broadcast to ``x``."""
-    moments = Moments()
-    moments.eps = eps
-    return _STANDARDIZE(x, weight, bias, axis=axis, moments=moments), moments
+    if x._kind.place.is_cpu or not x.size:
+        with np.errstate(all="ignore"):
+            out = _STANDARDIZE(x, weight, bias, axis=axis, moments=(moments := Moments(eps)))
+            if not x.size or moments.are_accurate():
+                return out, moments
+    low, high = (extreme(x.detach(), axis=axis, keepdims=True) for extreme in (statistical.min, statistical.max))
+    origin = low.clip(min=0.0) + high.clip(max=0.0)  # the point of the range nearest to 0, so no difference overflows
+    unit = as_unit((high - origin).maximum(origin - low), math.sqrt(abs(eps)))
+    moments = Moments(eps_in(unit, eps), (origin, unit))
+    return _STANDARDIZE((x - origin) / unit, weight, bias, axis=axis, moments=moments), moments
+
+
+def over_root_of_squares(x: Tensor, axis: tuple[int, ...], eps: float, count: int) -> Tensor:
+    """``x / sqrt(sum(x**2) / count + eps)``."""
+    if x._kind.place.is_cpu:
+        with np.errstate(all="ignore"):
+            spread = total(square(x), axis) / count + eps
+        if known_moderate(spread):
+            return x * (1.0 / sqrt(spread))
+    unit = lane_unit(x, axis, math.sqrt(abs(eps)))
+    x = x / unit
+    return x * (1.0 / sqrt(total(square(x), axis) / count + eps_in(unit, eps)))

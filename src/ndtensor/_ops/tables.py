@@ -10,6 +10,7 @@ from ndtensor._core.transfers import transfer
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.regions import read, write
 from ndtensor._ops.searching import where
+from ndtensor._ops.statistical import widened
 
 _TOO_LARGE = 2**62
 
@@ -31,7 +32,8 @@ _ROW_SUMS = Composite("row_sums", _row_sums, moves(lambda g, x2: read(g, (x2,), 
 
 
 def _into_rows(g: Tensor, x2: Tensor, x_shape: tuple[int, ...], padding: int | None, by_count: bool) -> Tensor:
-    out = _ROW_SUMS(g, x2, count=x_shape[0])
+    """The engine rounds the sums of a half type."""
+    out = _ROW_SUMS(widened(g), x2, count=x_shape[0])
     if padding is not None:
         write(out, (padding, ...), False, 0)
     if by_count and g._kind.floating:

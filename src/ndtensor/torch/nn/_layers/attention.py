@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ndtensor._core import checks, dtypes
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike
@@ -11,16 +13,20 @@ from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import triu
 from ndtensor._ops.manipulation import concat
-from ndtensor._ops.statistical import widened
 from ndtensor.torch.nn import functional as F
 from ndtensor.torch.nn import init
 from ndtensor.torch.nn._layers.layer import Layer, new_parameter
 from ndtensor.torch.nn._layers.linear import NonDynamicallyQuantizableLinear
-from ndtensor.torch.nn.functional._arguments import tensor
+from ndtensor.torch.nn.functional._arguments import tensor, with_wide_weights
 from ndtensor.torch.nn.functional._attention import additive, attention_weights
 
 _NAME = "MultiheadAttention"
 _PROJECTIONS = ("q_proj_weight", "k_proj_weight", "v_proj_weight")
+
+
+def _wide_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """``F.linear``, with the result of half weights left in float32."""
+    return F.linear(*with_wide_weights(_NAME, x, weight, bias)[1])
 
 
 class MultiheadAttention(Layer):
@@ -74,10 +80,12 @@ class MultiheadAttention(Layer):
         weight, bias = self.in_proj_weight, self.in_proj_bias
         thirds = [slice(at * self.embed_dim, (at + 1) * self.embed_dim) for at in range(3)]
         if same and weight is not None:
-            together = F.linear(inputs[0], weight, bias)
+            together = _wide_linear(inputs[0], weight, bias)
             return [together[..., part] for part in thirds]
         return [
-            F.linear(x, getattr(self, name) if weight is None else weight[part], None if bias is None else bias[part])
+            _wide_linear(
+                x, getattr(self, name) if weight is None else weight[part], None if bias is None else bias[part]
+            )
             for x, name, part in zip(inputs, _PROJECTIONS, thirds)
         ]
 
@@ -97,7 +105,8 @@ class MultiheadAttention(Layer):
                 raise ValueError(f"{_NAME}: key_padding_mask must have shape {(batch, keys)}, got {padding_mask.shape}")
             terms.append(padding_mask[:, None, None])
         added = [additive(_NAME, mask, q, true_attends=False) for mask in terms]
-        return sum(added[1:], added[0]) if added else None
+        with np.errstate(over="ignore"):  # two masks that hold the lowest number add up to minus infinity
+            return sum(added[1:], added[0]) if added else None
 
     def _batch_first(self, given: tuple[Tensor, Tensor, Tensor]) -> list[Tensor]:
         shapes = [tensor(_NAME, x).shape for x in given]
@@ -124,7 +133,7 @@ class MultiheadAttention(Layer):
     ) -> tuple[Tensor, Any]:
         """The result, and the attention weights or ``None``."""
         q, k, v = self._projected(self._batch_first((query, key, value)), query is key is value)
-        dtype, (batch, keys, _), single = q.dtype, k.shape, query.ndim == 2
+        (batch, keys, _), single = k.shape, query.ndim == 2
         ends = [] if self.bias_k is None else [(self.bias_k, self.bias_v)]
         ends += [(k.new_zeros(()), v.new_zeros(()))] if self.add_zero_attn else []
         if ends:
@@ -132,7 +141,7 @@ class MultiheadAttention(Layer):
                 concat([x, *(end.expand(batch, 1, x.shape[2]) for end in more)], axis=1)
                 for x, *more in zip((k, v), *ends)
             )
-        q, k, v = (widened(x).reshape(*x.shape[:2], self.num_heads, self.head_dim).transpose(1, 2) for x in (q, k, v))
+        q, k, v = (x.reshape(*x.shape[:2], self.num_heads, self.head_dim).transpose(1, 2) for x in (q, k, v))
         if is_causal and attn_mask is None:
             attn_mask = triu(q.new_ones((q.shape[2], keys), dtype=dtypes.bool_), k=1)
         bias = self._bias(
@@ -145,5 +154,5 @@ class MultiheadAttention(Layer):
         out = F.linear(mixed, self.out_proj.weight, self.out_proj.bias)
         if not need_weights:
             return out[0] if single else out, None
-        weights = cast(weights.mean(axis=1) if average_attn_weights else weights, dtype)
+        weights = cast(weights.mean(axis=1) if average_attn_weights else weights, out.dtype)
         return (out[0], weights[0]) if single else (out, weights)

@@ -8,10 +8,10 @@ from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike, int64
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import zeros
-from ndtensor.torch.nn import functional as F
 from ndtensor.torch.nn._layers.layer import new_parameter
 from ndtensor.torch.nn._layers.normalization import Scaled
 from ndtensor.torch.nn.functional._arguments import tensor
+from ndtensor.torch.nn.functional._normalization import channel_norm
 
 __all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
 
@@ -84,10 +84,10 @@ class _BatchNorm(_NormBase):
         seen = self.num_batches_tracked if training and self.track_running_stats else None
         if momentum is None:
             momentum = 0.0 if seen is None else 1 / (int(seen) + 1)
-        out = F.batch_norm(input, mean, variance, self.weight, self.bias, training or mean is None, momentum, self.eps)
-        if seen is not None:
-            seen.add_(1)
-        return out
+        measure = training or mean is None
+        return channel_norm(
+            "batch_norm", input, (mean, variance), self.weight, self.bias, measure, momentum, self.eps, seen
+        )
 
 
 class BatchNorm1d(_BatchNorm):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.tensor import Tensor
@@ -33,6 +35,11 @@ class _InstanceNorm(_NormBase):
             input[None] if input.ndim == self._ranks[0] else input,
             self.training or not self.track_running_stats,
         )
+        if x.shape[1] != self.num_features and self.weight is None and self.running_mean is None:
+            warnings.warn(
+                f"{type(self).__name__}: the input has {x.shape[1]} channels, but num_features is {self.num_features}",
+                stacklevel=3,
+            )
         held = self.running_mean, self.running_var, self.weight, self.bias
         return unbatched(F.instance_norm(x, *held, measure, self.momentum or 0.0, self.eps), input)
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from ndtensor._core import checks
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.activations import relu, sigmoid
 from ndtensor._ops.manipulation import concat, stack
@@ -17,7 +19,7 @@ from ndtensor._ops.transcendental import tanh
 from ndtensor.torch.nn import functional as F
 from ndtensor.torch.nn import init
 from ndtensor.torch.nn._layers.layer import Layer, new_parameter
-from ndtensor.torch.nn.functional._arguments import tensor, with_weights
+from ndtensor.torch.nn.functional._arguments import all_widened, tensor, with_wide_weights
 from ndtensor.torch.nn.functional._dropout import probability
 from ndtensor.torch.nn.utils._rnn import PackedSequence
 
@@ -72,16 +74,17 @@ class _Recurrent(Layer):
         name = type(self).__name__
         if (found := [tensor(name, each, "the state").shape for each in given]) != list(shapes):
             raise ValueError(f"{name}: expected a hidden state of shapes {list(shapes)}, got {found}")
-        return [with_weights(name, each, x)[0] for each in given]
+        return [with_wide_weights(name, each, x)[1][0] for each in given]
 
     def _checked(self, x: Tensor, ranks: tuple[int, ...], weight: Tensor) -> Tensor:
+        """The input in the dtype that is computed in. A state kept in a half type would stop growing."""
         name = type(self).__name__
         if tensor(name, x).ndim not in ranks or x.shape[-1] != self.input_size:
             raise ValueError(
                 f"{name}: expected input with {' or '.join(map(str, ranks))} axes, the last of length "
                 f"input_size={self.input_size}; got shape {x.shape}"
             )
-        checked: Tensor = with_weights(name, x, weight)[0]
+        checked: Tensor = with_wide_weights(name, x, weight)[1][0]
         return checked
 
 
@@ -110,6 +113,8 @@ class RNNBase(_Recurrent):
         self.num_layers = checks.count(name, "num_layers", num_layers, 1)
         self.batch_first, self.bidirectional = batch_first, bidirectional
         self.dropout = float(probability(name, dropout))
+        if self.dropout and num_layers == 1:
+            warnings.warn(f"{name}: dropout acts between layers, so it has no effect with num_layers=1", stacklevel=3)
         rows, width = _MODES[mode][0] * hidden_size, proj_size or hidden_size
         for layer, suffix in itertools.product(range(num_layers), self._directions()):
             shapes: dict[str, tuple[int, ...]] = {
@@ -143,7 +148,7 @@ class RNNBase(_Recurrent):
     def _sweep(self, rows: Tensor, counts: list[int], state: State, key: str) -> tuple[Tensor, State]:
         """One direction of one layer. Step ``t`` has ``counts[t]`` rows, and the other sequences stand still."""
         held: list[Any] = [getattr(self, role + key, None) for role in _ROLES]
-        input_weight, weight, input_bias, bias, projection = held
+        input_weight, weight, input_bias, bias, projection = all_widened(held)
         fed = F.linear(rows, input_weight, input_bias)
         step, backward = _MODES[self.mode][1], key.endswith("_reverse")
         steps, outputs = list(zip(itertools.accumulate(counts), counts)), []
@@ -165,7 +170,8 @@ class RNNBase(_Recurrent):
                 outputs.append(out)
                 last.append(state)
             rows = concat(outputs, axis=1) if self.bidirectional else outputs[0]
-        return rows, [stack(parts) for parts in zip(*last)]
+        dtype = self.weight_ih_l0.dtype
+        return cast(rows, dtype), [cast(stack(parts), dtype) for parts in zip(*last)]
 
     def _state_shapes(self, *batch: int) -> list[tuple[int, ...]]:
         widths = [self.proj_size or self.hidden_size, self.hidden_size] if self.mode == "LSTM" else [self.hidden_size]
@@ -273,9 +279,11 @@ class RNNCellBase(_Recurrent):
         state = [
             part.reshape(-1, self.hidden_size) for part in self._first_state(hx, [shape] * (1 + (mode == "LSTM")), x)
         ]
-        fed = F.linear(x if x.ndim == 2 else x[None], self.weight_ih, self.bias_ih)
-        found = _MODES[mode][1](fed, F.linear(state[0], self.weight_hh, self.bias_hh), state)
-        found = tuple(part if x.ndim == 2 else part[0] for part in found)
+        held = self.weight_ih, self.bias_ih, self.weight_hh, self.bias_hh
+        input_weight, input_bias, weight, bias = all_widened(held)
+        fed = F.linear(x if x.ndim == 2 else x[None], input_weight, input_bias)
+        found = _MODES[mode][1](fed, F.linear(state[0], weight, bias), state)
+        found = tuple(cast(part if x.ndim == 2 else part[0], self.weight_ih.dtype) for part in found)
         return found if mode == "LSTM" else found[0]
 
     def extra_repr(self) -> str:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from ndtensor._core import checks
 from ndtensor._core.dtypes import DTypeLike
@@ -15,15 +16,15 @@ from ndtensor._core.op import Rule, unchanged
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.sampling import draw_uniform, source
-from ndtensor._ops import activations, transcendental
+from ndtensor._ops import activations, gates, transcendental
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.creation import arange
+from ndtensor._ops.likelihood import log_expit
 from ndtensor._ops.searching import where
-from ndtensor._ops.special.normal import erf
 from ndtensor._ops.statistical import widened
-from ndtensor._ops.transcendental import exp, expit, expm1, log1p
+from ndtensor._ops.transcendental import expit, expm1
 from ndtensor.torch._front import floating
-from ndtensor.torch.nn.functional._arguments import delivered, per_channel, real, tensor, with_weights
+from ndtensor.torch.nn.functional._arguments import delivered, per_channel, real, tensor, with_wide_weights
 
 __all__ = [
     "celu", "celu_", "elu", "elu_", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid", "hardswish",
@@ -33,8 +34,6 @@ __all__ = [
 ]  # fmt: skip
 
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
-_CUBIC, _GELU_GAIN = 0.044715, math.sqrt(8 / math.pi)  # tanh's form of GELU, written with the logistic function
 
 
 @fuse
@@ -43,39 +42,14 @@ def _through(name: str, formula: Callable[..., Tensor], x: Tensor, inplace: bool
     return delivered(x, cast(formula(widened(real(name, x)), **options), x._kind.dtype), inplace)
 
 
-def _smooth(name: str, forward: Callable[..., Tensor], rule: Callable[..., Tensor]) -> Composite:
-    return Composite(name, forward, Rule(rule, reach=unchanged))
-
-
 def _leaky(x: Tensor, slope: float) -> Tensor:
-    return x.maximum(x * slope) if 0 < slope <= 1 else where(x > 0, x, x * slope)
+    if 0 < slope <= 1:
+        return x.maximum(x * slope)
+    return x.maximum(0.0) + x.minimum(0.0) * slope if slope else x.maximum(0.0)
 
 
-def _normal_below(x: Tensor) -> Tensor:
-    return erf(x * math.sqrt(0.5)) * 0.5 + 0.5
-
-
-def _gelu_gate(x: Tensor) -> Tensor:
-    return expit(x * (x * x * (_CUBIC * _GELU_GAIN) + _GELU_GAIN))
-
-
-def _gated_slope(x: Tensor, gate: Tensor, inner_slope: Tensor | None = None) -> Tensor:
-    """The slope of ``x * expit(inner(x))``, given the second factor."""
-    return gate * ((1 - gate) * (x if inner_slope is None else x * inner_slope) + 1)
-
-
-_LEAKY = _smooth("leaky_relu", _leaky, lambda g, x, slope: where(x > 0, g, g * slope))
-_SILU = _smooth("silu", lambda x: x * expit(x), lambda g, x: g * _gated_slope(x, expit(x)))
-_LOGSIGMOID = _smooth("logsigmoid", lambda x: x.clip(max=0.0) - log1p(exp(-x.abs())), lambda g, x: g * expit(-x))
-_NORMAL_BELOW = _smooth("gelu", _normal_below, lambda g, x: g * exp(x * x * -0.5 - _LOG_ROOT_TWO_PI))
-_GELUS: dict[str, Callable[[Tensor], Tensor]] = {
-    "none": lambda x: x * _NORMAL_BELOW(x),  # two nodes, so that backward need not repeat erf
-    "tanh": _smooth(
-        "gelu",
-        lambda x: x * _gelu_gate(x),
-        lambda g, x: g * _gated_slope(x, _gelu_gate(x), x * x * (3 * _CUBIC * _GELU_GAIN) + _GELU_GAIN),
-    ),
-}
+_LEAKY = Composite("leaky_relu", _leaky, Rule(lambda g, x, slope: where(x > 0, g, g * slope), reach=unchanged))
+_GELUS: dict[str, Callable[[Tensor], Tensor]] = {"none": gates.gelu, "tanh": gates.tanh_gelu}
 _HARDTANH = Composite(
     "hardtanh",
     lambda x, low, high: x.clip(low, high),
@@ -106,12 +80,17 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return _through("leaky_relu", _LEAKY, input, inplace, slope=float(negative_slope))
 
 
+def _sloped(x: Tensor, slopes: Tensor) -> Tensor:
+    with np.errstate(over="ignore", invalid="ignore"):  # in the product that a positive element does not use
+        return where(x > 0, x, x * slopes)
+
+
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """``leaky_relu`` with a learned slope, or one for each channel."""
-    x, weight = with_weights("prelu", input, weight)
+    dtype, (x, weight) = with_wide_weights("prelu", input, weight)
     if weight.ndim > 1 or weight.size not in (1, *x.shape[1:2]):
         raise ValueError(f"prelu: input of shape {x.shape} needs one slope or one for each channel, got {weight.shape}")
-    return where(x > 0, x, x * (weight.reshape(()) if weight.size == 1 else per_channel(weight, x.ndim)))
+    return cast(_sloped(x, weight.reshape(()) if weight.size == 1 else per_channel(weight, x.ndim)), dtype)
 
 
 def rrelu(
@@ -122,12 +101,17 @@ def rrelu(
         raise ValueError(f"rrelu: lower {lower} cannot be greater than upper {upper}")
     if not training:
         return delivered(input, leaky_relu(input, (lower + upper) / 2).contiguous(), inplace)
-    slopes = draw_uniform(None, real("rrelu", input).shape, input.dtype, input.device) * (upper - lower) + lower
-    return delivered(input, where(input > 0, input, input * slopes), inplace)
+    x = widened(real("rrelu", input))
+    slopes = draw_uniform(None, x.shape, x.dtype, x.device) * (upper - lower) + lower
+    return delivered(input, cast(_sloped(x, slopes), input.dtype), inplace)
 
 
 def _elu(x: Tensor, alpha: float, width: float = 1.0) -> Tensor:
-    return where(x > 0, x, expm1(x.clip(max=0.0) / width) * alpha)
+    below = x.clip(max=0.0)
+    if width != 1:
+        with np.errstate(over="ignore"):
+            below = below / width
+    return where(x > 0, x, expm1(below) * alpha)
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
@@ -155,22 +139,22 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """``x * sigmoid(x)``."""
-    return _through("silu", _SILU, input, inplace)
+    return _through("silu", gates.silu, input, inplace)
 
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """``x * tanh(softplus(x))``."""
-    return _through("mish", lambda x: x * transcendental.tanh(-_LOGSIGMOID(-x)), input, inplace)
+    return _through("mish", gates.mish, input, inplace)
 
 
 def logsigmoid(input: Tensor) -> Tensor:
     """``log(sigmoid(x))``, without underflow."""
-    return _through("logsigmoid", _LOGSIGMOID, input).contiguous()
+    return _through("logsigmoid", log_expit, input).contiguous()
 
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """``log(1 + exp(beta * x)) / beta``, and ``x`` itself where ``beta * x`` is above ``threshold``."""
-    return _through("softplus", lambda x: where(x * beta > threshold, x, _LOGSIGMOID(x * -beta) / -beta), input)
+    return _through("softplus", gates.softplus, input, beta=beta, threshold=threshold)
 
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
@@ -180,12 +164,12 @@ def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """``x * hardsigmoid(x)``."""
-    return _through("hardswish", lambda x: x * hardsigmoid(x), input, inplace)
+    return _through("hardswish", lambda x: x.clip(min=-3.0) * hardsigmoid(x), input, inplace)
 
 
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Zero within ``lambd`` of zero, and ``x`` elsewhere."""
-    return where(real("hardshrink", input).abs() <= lambd, 0.0, input)
+    return where(widened(real("hardshrink", input)).abs() <= lambd, 0.0, input)
 
 
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
@@ -197,18 +181,18 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 
 def tanhshrink(input: Tensor) -> Tensor:
     """``x - tanh(x)``."""
-    return _through("tanhshrink", lambda x: x - transcendental.tanh(x), floating(input, "tanhshrink"))
+    return _through("tanhshrink", gates.tanhshrink, floating(input, "tanhshrink"))
 
 
 def softsign(input: Tensor) -> Tensor:
     """``x / (1 + abs(x))``."""
-    return _through("softsign", lambda x: x / (x.abs() + 1), floating(input, "softsign"))
+    return _through("softsign", gates.softsign, floating(input, "softsign"))
 
 
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """``x`` above ``threshold`` and ``value`` elsewhere."""
     filler = float(value) if tensor("threshold", input)._kind.floating else int(value)
-    return delivered(input, where(input <= threshold, filler, input), inplace)
+    return delivered(input, where(widened(input) <= threshold, filler, input), inplace)
 
 
 def sigmoid(input: Tensor) -> Tensor:
@@ -228,7 +212,7 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
     if odd:
         raise ValueError(f"glu: dimension {dim} of shape {input.shape} must have an even length")
     lead = (slice(None),) * axis
-    return input[*lead, :half] * expit(input[*lead, half:])
+    return _through("glu", lambda x: x[*lead, :half] * expit(x[*lead, half:]), input)
 
 
 def _lanes(name: str, x: Tensor, dim: int | None, dtype: DTypeLike | None, stacklevel: int) -> tuple[Tensor, int]:

@@ -10,8 +10,10 @@ import numpy as np
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.convert import from_host
+from ndtensor._core.dtypes import DType
 from ndtensor._core.operands import common_place, conform
 from ndtensor._core.tensor import Tensor
+from ndtensor._ops.statistical import widened
 
 Sizes: TypeAlias = int | Sequence[int]
 P = ParamSpec("P")
@@ -31,23 +33,42 @@ def real(name: str, x: Any, what: str = "the input") -> Tensor:
     return x  # type: ignore[no-any-return]
 
 
-def with_weights(name: str, x: Tensor, *weights: Tensor | None) -> tuple[Any, ...]:
-    """The input and the weights in one place, and in the dtype of the first weight. ``None`` stays."""
+def working(dtype: DType) -> DType:
+    """The dtype that a result of ``dtype`` is computed in."""
+    return dtypes.float32 if dtypes.is_half(dtype) else dtype
+
+
+def with_weights(name: str, x: Tensor, *weights: Tensor | None) -> tuple[DType, Sequence[Any]]:
+    """The dtype of the result, which is the first weight's, and the input and the weights as one kind.
+
+    Operands of several dtypes are not rounded to a half type: they meet in float32. ``None`` stays.
+    """
     kind = tensor(name, x)._kind
     for weight in weights:
         if weight is not None and getattr(weight, "_kind", None) is not kind:
             break
     else:
-        return x, *weights
+        return kind.dtype, (x, *weights)
     given = [tensor(name, weight, "a weight") for weight in weights if weight is not None]
-    target = common_place(name, [x, *given]).of(given[0].dtype)
+    target = common_place(name, [x, *given]).of(dtype := given[0].dtype)
     for each in (x, *given):
         if each._kind.floating != target.floating or each._kind.category > target.category:
             raise TypeError(
-                f"{name}: the weights are {target.dtype}, but got a tensor of {each.dtype}; "
-                f"cast it with .to(torch.{target.dtype})"
+                f"{name}: the weights are {dtype}, but got a tensor of {each.dtype}; cast it with .to(torch.{dtype})"
             )
-    return tuple(None if each is None else conform(each, target) for each in (x, *weights))
+        if each.dtype != dtype:
+            target = target.place.of(working(dtype))
+    return dtype, [None if each is None else conform(each, target) for each in (x, *weights)]
+
+
+def all_widened(operands: Sequence[Tensor | None]) -> list[Any]:
+    return [None if each is None else widened(each) for each in operands]
+
+
+def with_wide_weights(name: str, x: Tensor, *weights: Tensor | None) -> tuple[DType, Sequence[Any]]:
+    """The same with half types as float32, for a formula of several steps."""
+    dtype, operands = with_weights(name, x, *weights)
+    return dtype, all_widened(operands)
 
 
 def per_axis(name: str, what: str, value: Any, count: int) -> tuple[int, ...]:

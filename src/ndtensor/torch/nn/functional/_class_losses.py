@@ -7,18 +7,18 @@ from typing import Any
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.fusing import fuse
-from ndtensor._core.operands import cast, common_place
+from ndtensor._core.operands import cast, common_place, unify
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.transfers import transfer
 from ndtensor._ops import activations, likelihood
 from ndtensor._ops.creation import arange
+from ndtensor._ops.rescaling import lane_unit
 from ndtensor._ops.searching import where
 from ndtensor._ops.statistical import widened
 from ndtensor._ops.tables import strict_indices
 from ndtensor._ops.views import moveaxis
-from ndtensor.torch.nn.functional._activations import logsigmoid
-from ndtensor.torch.nn.functional._arguments import per_channel, real, tensor
-from ndtensor.torch.nn.functional._reducing import Flag, like_input, reduced, reduction_of, weighted
+from ndtensor.torch.nn.functional._arguments import per_channel, real, tensor, working
+from ndtensor.torch.nn.functional._reducing import Flag, like_input, reduced, reduction_of, together, weighted
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "multi_margin_loss",
@@ -31,7 +31,7 @@ def _class_weights(name: str, input: Tensor, weight: Tensor | None) -> Tensor | 
     count = input.shape[min(input.ndim - 1, 1)]
     if weight is not None and tensor(name, weight, "the weight").shape != (count,):
         raise ValueError(f"{name}: needs one weight for each of {count} classes, got shape {weight.shape}")
-    return None if weight is None else widened(cast(weight, input.dtype))
+    return None if weight is None else cast(weight, working(input.dtype))
 
 
 def _rows(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -76,16 +76,23 @@ def _of_classes(
         raise _out_of_bounds(name, classes, scores.shape[1]) from None
     shares = counted
     if weight is not None:
+        weight = weight / lane_unit(weight, (0,)) if how == "mean" else weight  # a mean does not depend on their unit
         shares = weight[classes] if counted is None else where(counted, weight[classes], 0.0)
-        losses = losses * shares
+        losses = likelihood.weighed(*unify(name, (shares, losses)))
     if smoothing:
         logs = activations.log_softmax(scores, 1)
-        losses = losses * (1 - smoothing) - (logs if weight is None else logs * weight).mean(axis=1) * smoothing
+        logs = logs if weight is None else likelihood.weighed(*unify(name, (weight, logs)))
+        losses = losses * (1 - smoothing) - logs.mean(axis=1) * smoothing
     if counted is not None:
         losses = where(counted, losses, 0.0)
     if how == "none":
         return cast(losses.reshape(target.shape if input.ndim > 1 else ()), input.dtype)
-    return cast(reduced(losses, how, None if shares is None else shares.sum()), input._kind.dtype)
+    return cast(reduced(losses, how, shares), input._kind.dtype)
+
+
+@fuse
+def _against(shares: Tensor, logs: Tensor, axis: int) -> Tensor:
+    return -likelihood.weighed(shares, logs).sum(axis=axis).contiguous()
 
 
 def nll_loss(
@@ -121,12 +128,11 @@ def cross_entropy(
         return _of_classes(name, input, target, weight, ignore_index, how, label_smoothing)
     if ignore_index >= 0:
         raise ValueError(f"{name}: ignore_index needs class indices as the target, not probabilities")
-    axis = min(input.ndim - 1, 1)
-    shares = target * (1 - label_smoothing) + label_smoothing / input.shape[axis] if label_smoothing else target
-    terms = activations.log_softmax(input, axis) * shares
-    if weight is not None:
-        terms = terms * per_channel(cast(weight, terms.dtype), input.ndim)
-    return reduced(-terms.sum(axis=axis).contiguous(), how)
+    axis, (dtype, (x, shares)) = min(input.ndim - 1, 1), together(name, input, target)
+    shares = shares * (1 - label_smoothing) + label_smoothing / x.shape[axis] if label_smoothing else shares
+    shares = shares if weight is None else shares * per_channel(cast(weight, x.dtype), x.ndim)
+    shares, logs = unify(name, (shares, activations.log_softmax(x, axis)))
+    return cast(reduced(_against(shares, logs, axis), how), dtype)
 
 
 def binary_cross_entropy(
@@ -139,8 +145,7 @@ def binary_cross_entropy(
 ) -> Tensor:
     """The cross-entropy of probabilities. Each logarithm stops at -100, so that the loss is finite."""
     name = "binary_cross_entropy"
-    how, target = reduction_of(name, reduction, size_average, reduce), like_input(name, input, target)
-    operands = [widened(transfer(input, target._kind.place)), widened(target)]
+    how, operands = reduction_of(name, reduction, size_average, reduce), like_input(name, input, target)
     for at, (what, x) in enumerate(zip(("input", "target"), operands)):
         valid = (x >= 0) & (x <= 1)
         if x._kind.backend.lazy:  # a check would compute it
@@ -154,10 +159,10 @@ def binary_cross_entropy(
 
 @fuse
 def _of_logits(name: str, x: Tensor, y: Tensor, weight: Tensor | None, pos_weight: Tensor | None, how: str) -> Tensor:
-    logs = logsigmoid(x)
     if pos_weight is not None:
-        logs = logs * (weighted(name, y, pos_weight - 1) + 1)
-    return reduced(weighted(name, (1 - y) * x - logs, weight), how)
+        checks.fits(name, tensor(name, pos_weight, "pos_weight").shape, x.shape)
+        x, y, pos_weight = unify(name, (x, y, cast(pos_weight, x.dtype)))
+    return reduced(weighted(name, likelihood.logistic_cross_entropy(x, y, pos_weight), weight), how)
 
 
 def binary_cross_entropy_with_logits(
@@ -171,8 +176,13 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """``binary_cross_entropy(sigmoid(input))``, without underflow. ``pos_weight`` scales the positive term."""
     name = "binary_cross_entropy_with_logits"
-    how, y = reduction_of(name, reduction, size_average, reduce), widened(like_input(name, input, target))
-    return cast(_of_logits(name, widened(input), y, weight, pos_weight, how), input.dtype)
+    how, (x, y) = reduction_of(name, reduction, size_average, reduce), like_input(name, input, target)
+    return cast(_of_logits(name, x, y, weight, pos_weight, how), input.dtype)
+
+
+@fuse
+def _of_margins(x: Tensor, y: Tensor, how: str) -> Tensor:
+    return reduced(-likelihood.log_expit(x * y), how)
 
 
 def soft_margin_loss(
@@ -180,7 +190,8 @@ def soft_margin_loss(
 ) -> Tensor:
     """``log(1 + exp(-target * input))``, for targets of 1 and -1."""
     how = reduction_of("soft_margin_loss", reduction, size_average, reduce)
-    return reduced(-logsigmoid(input * like_input("soft_margin_loss", input, target)), how)
+    x, y = like_input("soft_margin_loss", input, target)
+    return cast(_of_margins(x, y, how), input.dtype)
 
 
 def multilabel_soft_margin_loss(
@@ -192,8 +203,9 @@ def multilabel_soft_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """The mean over the last axis of ``binary_cross_entropy_with_logits``."""
-    how = reduction_of("multilabel_soft_margin_loss", reduction, size_average, reduce)
-    return reduced(binary_cross_entropy_with_logits(input, target, weight, reduction="none").mean(axis=-1), how)
+    name = "multilabel_soft_margin_loss"
+    how, (x, y) = reduction_of(name, reduction, size_average, reduce), like_input(name, input, target)
+    return cast(reduced(_of_logits(name, x, y, weight, None, "none").mean(axis=-1), how), input.dtype)
 
 
 def multi_margin_loss(
@@ -216,6 +228,6 @@ def multi_margin_loss(
     except IndexError:
         raise _out_of_bounds(name, classes, scores.shape[1]) from None
     is_own = arange(scores.shape[1], device=scores.device) == classes[:, None]
-    losses = where(is_own, 0.0, activations.relu(scores + (margin - own[:, None])) ** p).mean(axis=1)
+    losses = where(is_own, 0.0, activations.relu(scores - own[:, None] + margin) ** p).mean(axis=1)
     losses = losses if weight is None else losses * weight[classes]
     return cast(reduced(losses.reshape(target.shape), how), input.dtype)

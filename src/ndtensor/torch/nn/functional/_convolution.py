@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
+from typing import Any
 
 from ndtensor._core import checks
+from ndtensor._core.dtypes import DType
+from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.convolution import convolution, transposed_convolution
 from ndtensor._ops.manipulation import stack
 from ndtensor._ops.padding import pad
+from ndtensor._ops.statistical import widened
 from ndtensor.torch.nn.functional._arguments import Sizes, batched, for_axes, per_axis, tensor, unbatched, with_weights
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "fold", "unfold"]
@@ -33,7 +38,7 @@ def margins(name: str, padding: Sizes | str, window: Ints, stride: Ints, dilatio
     return tuple((reach // 2, reach - reach // 2) for reach in reaches)
 
 
-def _operands(name: str, axes: int, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
+def _operands(name: str, axes: int, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[DType, Sequence[Any]]:
     if tensor(name, weight, "the weight")._data.ndim != axes + 2:
         raise ValueError(f"{name}: the weight must have {axes + 2} axes, got shape {weight.shape}")
     return with_weights(name, batched(name, x, axes), weight, bias)
@@ -51,10 +56,10 @@ def _conv(
     groups: int = 1,
 ) -> Tensor:
     """Cross-correlation with a weight of shape (outputs, inputs / groups, ...). Padding may be "same"."""
-    x, weight, bias = _operands(name, axes, input, weight, bias)
+    dtype, (x, weight, bias) = _operands(name, axes, input, weight, bias)
     steps, gaps = per_axis(name, "stride", stride, axes), per_axis(name, "dilation", dilation, axes)
     pairs = margins(name, padding, weight.shape[2:], steps, gaps)
-    return unbatched(convolution(x, weight, bias, steps, pairs, gaps, groups), input)
+    return unbatched(cast(convolution(x, weight, bias, steps, pairs, gaps, groups), dtype), input)
 
 
 def _conv_transpose(
@@ -70,10 +75,10 @@ def _conv_transpose(
     dilation: Sizes = 1,
 ) -> Tensor:
     """The adjoint of a convolution, with a weight of shape (inputs, outputs / groups, ...)."""
-    x, weight, bias = _operands(name, axes, input, weight, bias)
+    dtype, (x, weight, bias) = _operands(name, axes, input, weight, bias)
     given = {"stride": stride, "padding": padding, "output_padding": output_padding, "dilation": dilation}
     settings = {what: per_axis(name, what, value, axes) for what, value in given.items()}
-    return unbatched(transposed_convolution(x, weight, bias, groups=groups, **settings), input)
+    return unbatched(cast(transposed_convolution(x, weight, bias, groups=groups, **settings), dtype), input)
 
 
 conv1d = for_axes(_conv, 1)
@@ -104,8 +109,8 @@ def unfold(input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Size
     taps, _, (rows, cols) = _taps(
         "unfold", x.shape[2:], kernel_size=kernel_size, dilation=dilation, padding=padding, stride=stride
     )
-    x = pad(x, {2: rows, 3: cols})
-    blocks = stack([x[..., *tap] for tap in taps], axis=2).flatten(3).flatten(1, 2)
+    x = pad(widened(x), {2: rows, 3: cols})
+    blocks = cast(stack([x[..., *tap] for tap in taps], axis=2), input.dtype).flatten(3).flatten(1, 2)
     return blocks if input.ndim == 4 else blocks[0]
 
 
@@ -119,9 +124,9 @@ def fold(
     )
     if x.shape[1] % len(taps) or x.shape[2] != math.prod(counts):
         raise ValueError(f"fold: needs {math.prod(counts)} blocks of a multiple of {len(taps)} values, got {x.shape}")
-    blocks = x.reshape(x.shape[0], x.shape[1] // len(taps), len(taps), *counts)
-    out = x.new_zeros((*blocks.shape[:2], height + 2 * rows, width + 2 * cols))
+    blocks = widened(x).reshape(x.shape[0], x.shape[1] // len(taps), len(taps), *counts)
+    out = blocks.new_zeros((*blocks.shape[:2], height + 2 * rows, width + 2 * cols))
     for at, tap in enumerate(taps):
         out[..., *tap] = out[..., *tap] + blocks[:, :, at]
-    out = out[..., rows : rows + height, cols : cols + width].contiguous()
+    out = cast(out[..., rows : rows + height, cols : cols + width].contiguous(), x.dtype)
     return out if input.ndim == 3 else out[0]

@@ -5,21 +5,23 @@ from __future__ import annotations
 from ndtensor._core import checks, dtypes
 from ndtensor._core.grad_mode import no_grad
 from ndtensor._core.graph import is_recorded
+from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.affine import affine
 from ndtensor._ops.creation import arange
 from ndtensor._ops.norms import vector_norm
 from ndtensor._ops.searching import where
 from ndtensor._ops.sets import unique_values
+from ndtensor._ops.statistical import widened
 from ndtensor._ops.tables import look_up
-from ndtensor.torch.nn.functional._arguments import tensor, with_weights
+from ndtensor.torch.nn.functional._arguments import tensor, with_weights, with_wide_weights
 
 __all__ = ["bilinear", "embedding", "linear", "one_hot"]
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``input @ weight.T + bias``."""
-    x, weight, bias = with_weights("linear", input, weight, bias)
+    dtype, (x, weight, bias) = with_weights("linear", input, weight, bias)
     shape = weight._data.shape
     if len(shape) not in (1, 2) or x._data.shape[-1:] != shape[-1:]:
         raise ValueError(
@@ -27,20 +29,20 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
             "the last axis of the input must have in_features elements"
         )
     if len(shape) == 2 and (bias is None or bias._data.shape == shape[:1]):
-        return affine(x, weight, bias)
-    out: Tensor = x @ weight.t()
+        return cast(affine(x, weight, bias), dtype)
+    out: Tensor = widened(x) @ widened(weight).t()
     if bias is not None:
         checks.fits("linear", bias.shape, out.shape)
         out = out + bias
-    return out
+    return cast(out, dtype)
 
 
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``input1 @ weight[k] @ input2 + bias[k]`` for each output ``k``."""
-    first, weight, bias, second = with_weights("bilinear", input1, weight, bias, input2)
+    dtype, (first, weight, bias, second) = with_wide_weights("bilinear", input1, weight, bias, input2)
     if first.shape[:-1] != second.shape[:-1] or (*first.shape[-1:], *second.shape[-1:]) != weight.shape[1:]:
         raise ValueError(f"bilinear: shapes {first.shape} and {second.shape} do not fit a weight of {weight.shape}")
-    return linear((first[..., :, None] * second[..., None, :]).flatten(-2), weight.flatten(1), bias)
+    return cast(linear((first[..., :, None] * second[..., None, :]).flatten(-2), weight.flatten(1), bias), dtype)
 
 
 def _integers(name: str, x: Tensor) -> Tensor:
@@ -52,9 +54,9 @@ def _integers(name: str, x: Tensor) -> Tensor:
 def _limit_rows(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
     used = unique_values(indices).to(weight.device)
     with no_grad():
-        rows = look_up("embedding", weight, used)
+        rows = widened(look_up("embedding", weight, used))
         lengths = vector_norm(rows, axis=1, keepdims=True, ord=norm_type)
-        weight[used] = where(lengths > max_norm, rows * (max_norm / (lengths + 1e-7)), rows)
+        weight[used] = cast(where(lengths > max_norm, rows / (lengths + 1e-7) * max_norm, rows), weight.dtype)
 
 
 def padding_row(padding_idx: int | None, count: int) -> int | None:

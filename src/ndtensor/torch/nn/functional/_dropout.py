@@ -7,8 +7,9 @@ from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.sampling import draw_uniform
 from ndtensor._ops.searching import where
+from ndtensor._ops.statistical import widened
 from ndtensor.torch.nn.functional._activations import SELU_ALPHA, SELU_SCALE
-from ndtensor.torch.nn.functional._arguments import batched, delivered, real, tensor
+from ndtensor.torch.nn.functional._arguments import batched, delivered, real, tensor, working
 
 __all__ = ["alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d"]
 
@@ -28,7 +29,8 @@ def _kept(name: str, x: Tensor, p: float, shared: int = 0) -> Tensor:
 def _drop(name: str, x: Tensor, p: float, training: bool, inplace: bool, shared: int) -> Tensor:
     if probability(name, p) == 0 or not training:
         return x
-    return delivered(x, x * (cast(_kept(name, x, p, shared), x.dtype) * (1 / (1 - p) if p < 1 else 0.0)), inplace)
+    gains = cast(_kept(name, x, p, shared), working(x.dtype)) * (1 / (1 - p) if p < 1 else 0.0)
+    return delivered(x, cast(widened(x) * gains, x.dtype), inplace)
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -59,4 +61,5 @@ def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace
         return input
     floor = -SELU_ALPHA * SELU_SCALE
     gain = ((1 - p) * (1 + p * floor**2)) ** -0.5 if p < 1 else 0.0
-    return delivered(input, (where(_kept("alpha_dropout", input, p), input, floor) - floor * p) * gain, inplace)
+    out = (where(_kept("alpha_dropout", input, p), widened(input), floor) - floor * p) * gain
+    return delivered(input, cast(out, input.dtype), inplace)

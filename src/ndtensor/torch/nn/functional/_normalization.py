@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
-from ndtensor._core import checks
+import numpy as np
+
+from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Axes
 from ndtensor._core.fusing import fuse
-from ndtensor._core.operands import cast
+from ndtensor._core.operands import cast, conform
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.manipulation import stack
 from ndtensor._ops.norms import vector_norm
-from ndtensor._ops.pooling import sum_pool
-from ndtensor._ops.standardizing import standardize
-from ndtensor._ops.statistical import widened
+from ndtensor._ops.padding import pad
+from ndtensor._ops.pooling import max_pool, sum_pool
+from ndtensor._ops.regions import check_writable
+from ndtensor._ops.rescaling import as_unit, eps_in, known_moderate, known_within, lane_unit
+from ndtensor._ops.standardizing import LARGEST_OFFSET, over_root_of_squares, standardize
+from ndtensor._ops.statistical import reduced_axes, widened
 from ndtensor._ops.views import broadcast_arrays
-from ndtensor.torch._front import promoted, store
-from ndtensor.torch.nn.functional._arguments import Sizes, per_channel, real, tensor, with_weights
+from ndtensor.torch._front import store
+from ndtensor.torch.nn.functional._arguments import Sizes, per_channel, real, tensor, with_wide_weights
+from ndtensor.torch.nn.functional._reducing import together
 
 __all__ = [
     "batch_norm", "cosine_similarity", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "normalize",
@@ -26,32 +33,67 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _wide(name: str, x: Tensor, shape: tuple[int, ...], *weights: Tensor | None) -> tuple[Any, list[Any]]:
+def _wide(name: str, x: Tensor, shape: tuple[int, ...], *weights: Tensor | None) -> tuple[Any, Sequence[Any]]:
     """The dtype of the result, and the operands in the dtype that is computed in."""
-    operands = with_weights(name, real(name, x).contiguous(), *weights)  # so that the result can be viewed
+    found = with_wide_weights(name, real(name, x).contiguous(), *weights)  # so that the result can be viewed
     for weight in weights:
         if weight is not None and weight._data.shape != shape:
             raise ValueError(
                 f"{name}: input of shape {x.shape} needs weights and statistics of shape {shape}, got {weight.shape}"
             )
-    return operands[0]._kind.dtype, [None if each is None else widened(each) for each in operands]
+    return found
 
 
-def _by_channel(name: str, x: Tensor, *weights: Tensor | None) -> tuple[Any, list[Any]]:
+def _by_channel(name: str, x: Tensor, *weights: Tensor | None) -> tuple[Any, Sequence[Any]]:
     checks.at_least_dims(name, tensor(name, x).shape, 2)
     return _wide(name, x, x.shape[1:2], *weights)
 
 
-def _channel_norm(
+def _followed(running: Sequence[Any], steps: Sequence[Tensor], momentum: float) -> list[Tensor]:
+    """The running statistics, moved toward those of a batch, which ``steps`` holds times ``momentum``."""
+    found = stack(steps).flatten(2)
+    found = (found[:, 0] if found.shape[1] == 1 else found.mean(axis=1)).to(running[0].device)
+    return [conform(widened(old.detach()) * (1 - momentum) + step, old._kind) for old, step in zip(running, found)]
+
+
+def _write_all(name: str, targets: Sequence[Any], values: Sequence[Tensor]) -> None:
+    """Write all the values, or raise and leave the targets as they were."""
+    targets = [x.detach() for x in targets]
+    for x in targets:
+        check_writable(name, x)
+    before = [x.clone() for x in targets]
+    try:
+        for x, value in zip(targets, values):
+            x.copy_(value)
+    except BaseException:
+        for x, value in zip(targets, before):
+            x.copy_(value)
+        raise
+
+
+def _by_statistics(x: Tensor, mean: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
+    """``(x - mean) * scale + bias`` for vectors, in two passes if the mean is small enough to join the bias."""
+    ndim = x._data.ndim
+    with np.errstate(over="ignore"):
+        offset = mean * scale
+    if known_within(offset, -LARGEST_OFFSET, LARGEST_OFFSET):
+        return x * per_channel(scale, ndim) + per_channel(-offset if bias is None else bias - offset, ndim)
+    out = (x - per_channel(mean, ndim)) * per_channel(scale, ndim)
+    return out if bias is None else out + per_channel(bias, ndim)
+
+
+def channel_norm(
     name: str,
     input: Tensor,
-    running: tuple[Tensor | None, Tensor | None],
+    running: Sequence[Any],
     weight: Tensor | None,
     bias: Tensor | None,
     measure: bool,
     momentum: float,
     eps: float,
+    batches: Tensor | None = None,
 ) -> Tensor:
+    """``batches`` is a count that goes up by one, together with the running statistics."""
     dtype, (x, weight, bias, mean, variance) = _by_channel(name, input, weight, bias, *running)
     if (mean is None) != (variance is None) or (mean is None and not measure):
         raise ValueError(f"{name}: give both running_mean and running_var; only training can do without them")
@@ -60,23 +102,23 @@ def _channel_norm(
     ndim = x._data.ndim
     if not measure:
         spread = (variance + eps).sqrt()
-        scale = 1.0 / spread if weight is None else weight / spread
-        shift = -(mean * scale) if bias is None else bias - mean * scale
-        return cast(x * per_channel(scale, ndim) + per_channel(shift, ndim), dtype)
+        return cast(_by_statistics(x, mean, 1.0 / spread if weight is None else weight / spread, bias), dtype)
     axes = (*[0] * (name == "batch_norm"), *range(2, ndim))
     count = math.prod([x.shape[axis] for axis in axes])
     if count == 1:
         raise ValueError(f"{name}: expected more than 1 value per channel when training, got input of shape {x.shape}")
     weight, bias = (None if each is None else per_channel(each, ndim) for each in (weight, bias))
-    if not x.size:
-        return cast(x if weight is None else x * weight, dtype).clone()
-    out, moments = standardize(x, weight, bias, axes, eps)
-    if mean is not None:
-        found = stack([moments.mean, moments.variance * (count / (count - 1))]).flatten(2).mean(axis=1)
-        for old, new in zip(running, found.to(running[0].device)):  # type: ignore[union-attr]
-            assert old is not None
-            old.detach().copy_(widened(old.detach()) * (1 - momentum) + new * momentum)
-    return cast(out, dtype)
+    targets, values = ([], []) if batches is None else ([batches], [batches + 1])
+    if x.size:
+        out, moments = standardize(x, weight, bias, axes, eps)
+        if mean is not None:
+            values += _followed(running, moments.of_input(momentum, count / (count - 1)), momentum)
+            targets += running
+    else:
+        out = (x if weight is None else x * weight).clone()
+    out = cast(out, dtype)
+    _write_all(name, targets, values)
+    return out
 
 
 def batch_norm(
@@ -90,7 +132,7 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Standardize each channel: in training by the batch's statistics, which the running ones follow; else by those."""
-    return _channel_norm("batch_norm", input, (running_mean, running_var), weight, bias, training, momentum, eps)
+    return channel_norm("batch_norm", input, (running_mean, running_var), weight, bias, training, momentum, eps)
 
 
 def instance_norm(
@@ -105,7 +147,7 @@ def instance_norm(
 ) -> Tensor:
     """Standardize each channel of each sample."""
     running = running_mean, running_var
-    return _channel_norm("instance_norm", input, running, weight, bias, use_input_stats, momentum, eps)
+    return channel_norm("instance_norm", input, running, weight, bias, use_input_stats, momentum, eps)
 
 
 def group_norm(
@@ -142,7 +184,7 @@ def rms_norm(input: Tensor, normalized_shape: Sizes, weight: Tensor | None = Non
     """Divide by the root mean square over the last axes. By default ``eps`` is that of the dtype computed in."""
     shape, axes = _last_axes("rms_norm", input, normalized_shape)
     dtype, (x, weight) = _wide("rms_norm", input, shape, weight)
-    out = x * (1.0 / (x.square().mean(axis=axes, keepdims=True) + (finfo(x).eps if eps is None else eps)).sqrt())
+    out = over_root_of_squares(x, axes, finfo(x).eps if eps is None else eps, math.prod(shape))
     return cast(out if weight is None else out * weight, dtype)
 
 
@@ -150,26 +192,48 @@ def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: flo
     """Divide by ``(k + alpha * mean(x**2)) ** beta``, with the mean over ``size`` neighbouring channels."""
     x = widened(real("local_response_norm", input))
     checks.at_least_dims("local_response_norm", x.shape, 3)
-    sums = sum_pool(x.square().flatten(2)[:, None], (size, 1), (1, 1), ((size // 2, (size - 1) // 2), (0, 0)))
-    return cast(x / (sums.reshape(x.shape) * (alpha / size) + k) ** beta, input.dtype)
+    size = checks.count("local_response_norm", "size", size, 1)
+    planes, margins = x.flatten(2)[:, None], (size // 2, (size - 1) // 2)
+    windows = (size, 1), (1, 1), (margins, (0, 0))
+    if x._kind.place.is_cpu:
+        with np.errstate(all="ignore"):
+            bases = sum_pool(planes.square(), *windows) * (alpha / size) + k
+        if known_moderate(bases):
+            return cast(x / bases.reshape(x.shape) ** beta, input.dtype)
+    unit = as_unit(max_pool(planes.detach().abs(), *windows, (1, 1)), math.sqrt(abs(k)))  # each window has its own
+    padded = pad(planes, {2: margins})
+    first, *rest = ((padded[:, :, at : at + x.shape[1]] / unit).square() for at in range(size))
+    bases, power = sum(rest, first) * (alpha / size) + eps_in(unit, k), unit**beta
+    return cast((planes / power / power / bases**beta).reshape(x.shape), input.dtype)
+
+
+def _directions(x: Tensor, p: float, dim: Axes, eps: float) -> Tensor:
+    if x._kind.place.is_cpu:
+        with np.errstate(over="ignore"):
+            lengths = vector_norm(x, axis=dim, keepdims=True, ord=p).clip(min=eps)
+        if known_moderate(lengths):
+            return x / lengths
+    unit = lane_unit(x, reduced_axes("normalize", x, dim), eps) if p > 0 else 1.0
+    x = x / unit
+    return x / vector_norm(x, axis=dim, keepdims=True, ord=p).clip(min=eps / unit)
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: Axes = 1, eps: float = 1e-12, out: Tensor | None = None) -> Tensor:
     """Divide by the ``p``-norm along a dimension, or by ``eps`` if that is greater."""
     if not tensor("normalize", input)._kind.is_complex:
         real("normalize", input)
-    x = widened(input)
-    result = cast(x / vector_norm(x, axis=dim, keepdims=True, ord=p).clip(min=eps), input.dtype)
+    result = cast(_directions(widened(input), p, dim, eps), input.dtype)
     return result if out is None else store("normalize", result, out)
 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along a dimension."""
-    a, b = broadcast_arrays(x1, x2)
-    return (normalize(a, 2.0, dim, eps) * normalize(b, 2.0, dim, eps)).sum(axis=dim)
+    dtype, operands = together("cosine_similarity", x1, x2)
+    a, b = (_directions(x, 2.0, dim, eps) for x in broadcast_arrays(*operands))
+    return cast((a * b).sum(axis=dim), dtype)
 
 
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """The ``p``-norm of ``x1 - x2 + eps`` along the last axis."""
-    x1, x2 = promoted("pairwise_distance", x1, x2, floats=True)
-    return vector_norm(x1 - x2 + eps, axis=-1, keepdims=keepdim, ord=p)
+    dtype, (x1, x2) = together("pairwise_distance", x1, x2)
+    return cast(vector_norm(x1 - x2 + eps, axis=-1, keepdims=keepdim, ord=p), dtypes.real_of(dtype))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.searching import where
+from ndtensor._ops.standardizing import over_root_of_squares
 from ndtensor._ops.statistical import widened
 from ndtensor.torch.nn.functional._arguments import real, tensor
 from ndtensor.torch.nn.functional._normalization import pairwise_distance
@@ -25,7 +26,9 @@ def hinge_embedding_loss(
 ) -> Tensor:
     """``input`` where the target is 1, and ``max(margin - input, 0)`` where it is -1."""
     how, x = reduction_of("hinge_embedding_loss", reduction, size_average, reduce), real("hinge_embedding_loss", input)
-    return reduced(where(target != -1, x, 0.0) + where(target != 1, (margin - x).clip(min=0.0), 0.0), how)
+    x = widened(x)
+    losses = where(target != -1, x, 0.0) + where(target != 1, (margin - x).clip(min=0.0), 0.0)
+    return cast(reduced(losses, how), input.dtype)
 
 
 def margin_ranking_loss(
@@ -39,10 +42,11 @@ def margin_ranking_loss(
 ) -> Tensor:
     """``max(margin - target * (input1 - input2), 0)``."""
     name = "margin_ranking_loss"
-    how, (a, b, y) = reduction_of(name, reduction, size_average, reduce), together(name, input1, input2, target)
+    how = reduction_of(name, reduction, size_average, reduce)
+    dtype, (a, b, y) = together(name, input1, input2, target)
     if not a.ndim == b.ndim == y.ndim:
         raise ValueError(f"{name}: the shapes {a.shape}, {b.shape} and {y.shape} must have equally many axes")
-    return reduced((margin - y * (a - b)).clip(min=0.0), how)
+    return cast(reduced((margin - y * (a - b)).clip(min=0.0), how), dtype)
 
 
 def cosine_embedding_loss(
@@ -56,13 +60,13 @@ def cosine_embedding_loss(
 ) -> Tensor:
     """``1 - cosine`` where the target is 1, and ``max(cosine - margin, 0)`` where it is -1."""
     name = "cosine_embedding_loss"
-    how, (a, b) = reduction_of(name, reduction, size_average, reduce), together(name, input1, input2)
+    how, (dtype, (a, b)) = reduction_of(name, reduction, size_average, reduce), together(name, input1, input2)
     if not a.ndim == b.ndim == tensor(name, target, "the target").ndim + 1:
         raise ValueError(f"{name}: inputs of shapes {a.shape} and {b.shape} need one axis more than {target.shape}")
-    x, y = widened(a), widened(b)
-    cosine = (x * y).sum(axis=-1) / (((x * x).sum(axis=-1) + 1e-12) * ((y * y).sum(axis=-1) + 1e-12)).sqrt()
+    x, y = (over_root_of_squares(each, (each.ndim - 1,), 1e-12, 1) for each in (a, b))
+    cosine = (x * y).sum(axis=-1)
     losses = where(target == 1, 1 - cosine, 0.0) + where(target == -1, (cosine - margin).clip(min=0.0), 0.0)
-    return cast(reduced(losses, how), a.dtype)
+    return cast(reduced(losses, how), dtype)
 
 
 def triplet_margin_loss(
@@ -81,6 +85,7 @@ def triplet_margin_loss(
     how = reduction_of("triplet_margin_loss", reduction, size_average, reduce)
     if not margin > 0:
         raise ValueError(f"triplet_margin_loss: margin must be positive, got {margin}")
+    dtype, (anchor, positive, negative) = together("triplet_margin_loss", anchor, positive, negative)
     far = pairwise_distance(anchor, negative, p, eps)
     far = far.minimum(pairwise_distance(positive, negative, p, eps)) if swap else far
-    return reduced((margin + pairwise_distance(anchor, positive, p, eps) - far).clip(min=0.0), how)
+    return cast(reduced((pairwise_distance(anchor, positive, p, eps) - far + margin).clip(min=0.0), how), dtype)

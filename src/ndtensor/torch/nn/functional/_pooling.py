@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from ndtensor._ops import statistical
 from ndtensor._ops.indexing import take_along_axis
 from ndtensor._ops.pooling import max_pool, max_pool_indices, sum_pool
 from ndtensor._ops.statistical import widened
+from ndtensor.backend._rescaling import headroom
 from ndtensor.torch.nn.functional._arguments import Sizes, along, batched, for_axes, per_axis, real, taken, unbatched
 
 __all__ = [
@@ -86,6 +88,15 @@ def _counts(sizes: Ints, results: Ints, windows: _Windows, with_padding: bool) -
     return functools.reduce(np.multiply.outer, counts)
 
 
+def _window_means(x: Tensor, windows: _Windows, divisors: Callable[[Tensor], Tensor | int]) -> Tensor:
+    """The sum of each window, over what ``divisors`` gives for those sums. It fits even if the sum does not."""
+    if x._kind.place.is_cpu:
+        with contextlib.suppress(FloatingPointError), np.errstate(over="raise"):
+            return (sums := sum_pool(x, *windows[:3])) / divisors(sums)
+    shrink = headroom(math.prod(windows.window))
+    return (sums := sum_pool(x * shrink, *windows[:3])) / (divisors(sums) * shrink)
+
+
 def _avg_pool(
     name: str,
     axes: int,
@@ -102,11 +113,12 @@ def _avg_pool(
     if divisor_override == 0:
         raise ValueError(f"{name}: divisor_override cannot be 0")
     windows = _windows(name, x, kernel_size, stride, padding, 1, ceil_mode)
-    sums = sum_pool(x, *windows[:3])
     if divisor_override or not (ceil_mode or (not count_include_pad and any(map(any, windows.padding)))):
-        out = sums / (divisor_override or math.prod(windows.window))
+        out = _window_means(x, windows, lambda _: divisor_override or math.prod(windows.window))
     else:
-        out = sums / along(_counts(x.shape[2:], sums.shape[2:], windows, count_include_pad), 2, sums)
+        out = _window_means(
+            x, windows, lambda y: along(_counts(x.shape[2:], y.shape[2:], windows, count_include_pad), 2, y)
+        )
     return unbatched(cast(out, input.dtype), input)
 
 
@@ -154,13 +166,13 @@ def adaptive_avg_pool(name: str, axes: int, input: Tensor, output_size: OutputSi
     if max(wanted) == 1:
         x = statistical.mean(x, axis=tuple(range(2, x.ndim)), keepdims=True)
     elif windows := _even(x, wanted):
-        x = sum_pool(x, *windows[:3]) / math.prod(windows.window)
+        x = _window_means(x, windows, lambda _: math.prod(windows.window))
     else:
         for axis, count in enumerate(wanted, 2):
             places, counted = _spans(x.shape[axis], count)
             x = taken(x, places, axis)
-            x = x.where(along(counted, axis, x) != 0, 0.0).sum(axis=axis + 1)
-            x = x / along(counted.sum(axis=1), axis, x)
+            shares = along(counted / counted.sum(axis=1, keepdims=True), axis, x)
+            x = (x.where(shares != 0, 0.0) * shares).sum(axis=axis + 1)
     return unbatched(cast(x.contiguous(), input.dtype), input)
 
 
@@ -176,11 +188,12 @@ def _adaptive_max_pool(
     for size, count in zip(x.shape[2:], wanted):
         grid = places[:, None, :, None] * size + _spans(size, count)[0][None, :, None, :]
         places = grid.reshape(len(places) * count, -1)
-    flat = x.flatten(2)
+    flat = widened(x).flatten(2)  # windows may share an element, whose gradient is then a sum
     best = taken(flat.detach(), places, 2).argmax(axis=3, keepdims=True)
     indices = take_along_axis(from_host(places[None, None], x._kind.place), best)[..., 0]
     found = [
-        unbatched(each.reshape(*x.shape[:2], *wanted), input) for each in (take_along_axis(flat, indices), indices)
+        unbatched(each.reshape(*x.shape[:2], *wanted), input)
+        for each in (cast(take_along_axis(flat, indices), x.dtype), indices)
     ]
     return tuple(found) if return_indices else found[0]
 

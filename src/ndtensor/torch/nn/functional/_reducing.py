@@ -1,17 +1,20 @@
-"""What the losses share. ``reduction`` is "mean", "sum" or "none"; ``size_average`` and ``reduce`` are its old form."""
+"""What the losses share. ``reduction`` is "mean", "sum" or "none"; ``size_average`` and ``reduce`` are its old form.
+
+A loss takes its operands straight to the dtype that it computes in, which is never a half type, and rounds once.
+"""
 
 from __future__ import annotations
 
 import warnings
 
-from ndtensor._core import checks
-from ndtensor._core.operands import cast, common_place
+from ndtensor._core import checks, dtypes
+from ndtensor._core.dtypes import DType
+from ndtensor._core.operands import cast, common_place, conform
 from ndtensor._core.tensor import Tensor
-from ndtensor._core.transfers import transfer
+from ndtensor._methods.defaults import get_default_dtype
 from ndtensor._ops import statistical
-from ndtensor._ops.statistical import widened
-from ndtensor.torch._front import promoted
-from ndtensor.torch.nn.functional._arguments import real, tensor
+from ndtensor.torch._front import common_dtype
+from ndtensor.torch.nn.functional._arguments import real, tensor, working
 
 Flag = bool | None
 
@@ -29,14 +32,15 @@ def reduction_of(name: str, reduction: str, size_average: Flag = None, reduce: F
     return reduction
 
 
-def reduced(losses: Tensor, how: str, count: Tensor | None = None) -> Tensor:
+def reduced(losses: Tensor, how: str, shares: Tensor | None = None) -> Tensor:
+    """With ``shares``, the weight that each loss already has, a mean is over those."""
     if how == "none":
         return losses
     if how == "sum":
         return statistical.sum(losses)
-    if count is None:
+    if shares is None:
         return statistical.mean(losses)
-    return cast(statistical.sum(widened(losses)) / cast(count, widened(losses).dtype), losses.dtype)
+    return statistical.mean(losses) / statistical.mean(cast(shares, losses.dtype))
 
 
 def weighted(name: str, losses: Tensor, weight: Tensor | None) -> Tensor:
@@ -46,11 +50,17 @@ def weighted(name: str, losses: Tensor, weight: Tensor | None) -> Tensor:
     return losses * cast(weight, losses.dtype)
 
 
-def together(name: str, *operands: Tensor) -> list[Tensor]:
-    return promoted(name, *(tensor(name, x, "each input and target") for x in operands), floats=True)
+def together(name: str, *operands: Tensor) -> tuple[DType, list[Tensor]]:
+    """The dtype of the result, by PyTorch's promotion, and the operands in the dtype that is computed in."""
+    dtype = common_dtype(name, *[tensor(name, x, "each input and target") for x in operands])
+    dtype = dtype if dtypes.category(dtype) >= dtypes.REAL else get_default_dtype()
+    work = working(dtype)
+    return dtype, [cast(x, work) for x in operands]
 
 
-def like_input(name: str, input: Tensor, target: Tensor) -> Tensor:
+def like_input(name: str, input: Tensor, target: Tensor) -> list[Tensor]:
+    """Both in one place, and in the dtype that the input is computed in."""
     if tensor(name, target, "the target").shape != real(name, input).shape:
         raise ValueError(f"{name}: the target size {target.shape} must be the same as the input size {input.shape}")
-    return transfer(cast(target, input.dtype), common_place(name, (input, target)))
+    kind = common_place(name, (input, target)).of(working(input.dtype))
+    return [conform(input, kind), conform(target, kind)]

@@ -108,7 +108,7 @@ def interpolate(
         raise ValueError(f"{name}: cannot go from size {x.shape[2:]} to {tuple(count for count, _ in targets)}")
     if mode == "area":
         return adaptive_avg_pool(name, x.ndim - 2, x, [count for count, _ in targets])
-    x = widened(real(name, x)) if mode in _AXES_OF else x
+    x = widened(real(name, x) if mode in _AXES_OF else x)  # even the gradient of a repeated sample is a sum
     number = np.float64 if x.dtype == dtypes.float64 else np.float32  # rounding decides where a sample falls
     for axis, (count, factor) in reversed(list(enumerate(targets, 2))):
         old = x.shape[axis]

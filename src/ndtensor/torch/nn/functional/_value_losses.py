@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import warnings
 from collections.abc import Callable
 
 from ndtensor._core import checks
 from ndtensor._core.fusing import fuse
+from ndtensor._core.op import Rule, unchanged
+from ndtensor._core.operands import cast, unify
 from ndtensor._core.tensor import Tensor
+from ndtensor._ops.composite import Composite
+from ndtensor._ops.likelihood import weighed
+from ndtensor._ops.rescaling import reduced_squares
 from ndtensor._ops.searching import where
 from ndtensor.torch.nn.functional._arguments import real
 from ndtensor.torch.nn.functional._reducing import Flag, reduced, reduction_of, together, weighted
@@ -17,6 +23,8 @@ __all__ = [
     "gaussian_nll_loss", "huber_loss", "kl_div", "l1_loss", "mse_loss", "poisson_nll_loss", "smooth_l1_loss",
 ]  # fmt: skip
 
+_LOG_TWO_PI = math.log(2 * math.pi)
+
 
 @fuse
 def _in_one_pass(formula: Callable[[Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
@@ -24,21 +32,21 @@ def _in_one_pass(formula: Callable[[Tensor], Tensor], x: Tensor, y: Tensor) -> T
 
 
 def _of_gaps(name: str, input: Tensor, target: Tensor, formula: Callable[[Tensor], Tensor]) -> Tensor:
-    x, y = together(name, input, target)
+    dtype, (x, y) = together(name, input, target)
     if x.shape != y.shape:
         warnings.warn(
             f"{name}: the target's shape {y.shape} differs from the input's {x.shape}, so they are broadcast, "
             "which is likely a mistake",
             stacklevel=3,
         )
-    return _in_one_pass(formula, x, y)
+    return cast(_in_one_pass(formula, x, y), dtype)
 
 
 def _by_weight(name: str, losses: Tensor, weight: Tensor | None, how: str) -> Tensor:
     """A mean is then over the weights."""
     if weight is not None and weight.shape != losses.shape:
         raise ValueError(f"{name}: the weight must have the input's shape {losses.shape}, got {weight.shape}")
-    return reduced(weighted(name, losses, weight), how, None if weight is None else weight.sum())
+    return reduced(weighted(name, losses, weight), how, weight)
 
 
 def mse_loss(
@@ -52,7 +60,13 @@ def mse_loss(
     """The squared differences."""
     name = "mse_loss"
     how = reduction_of(name, reduction, size_average, reduce)
-    return _of_gaps(name, input, target, lambda gaps: _by_weight(name, real(name, gaps).square(), weight, how))
+
+    def of_gaps(gaps: Tensor) -> Tensor:
+        if weight is None and how != "mean":  # then the result overflows if a square does
+            return reduced(real(name, gaps).square(), how)
+        return reduced_squares(lambda squares: _by_weight(name, squares, weight, how), real(name, gaps))
+
+    return _of_gaps(name, input, target, of_gaps)
 
 
 def l1_loss(
@@ -68,10 +82,18 @@ def l1_loss(
     return _of_gaps("l1_loss", input, target, lambda gaps: _by_weight("l1_loss", gaps.abs(), weight, how))
 
 
-def _huber(gaps: Tensor, delta: float) -> Tensor:
+def _huber(gaps: Tensor, delta: float, divisor: float) -> Tensor:
     sizes = gaps.abs()
-    near = sizes < delta
-    return where(near, where(near, gaps, 0.0).square() * 0.5, (sizes - 0.5 * delta) * delta)
+    near = sizes.clip(max=delta)
+    return (near if divisor == 1 else near / divisor) * (sizes - near * 0.5)
+
+
+def _huber_rule(g: Tensor, x: Tensor, delta: float, divisor: float) -> Tensor:
+    slopes = where(x.abs() < delta, x, x.sign() * delta)
+    return g * (slopes if divisor == 1 else slopes / divisor)
+
+
+_HUBER = Composite("huber_loss", _huber, Rule(_huber_rule, reach=unchanged))
 
 
 def smooth_l1_loss(
@@ -87,7 +109,8 @@ def smooth_l1_loss(
     how = reduction_of(name, reduction, size_average, reduce)
     if not beta >= 0:
         raise ValueError(f"smooth_l1_loss: beta must be at least 0, got {beta}")
-    return _of_gaps(name, input, target, lambda gaps: reduced(_huber(gaps, beta) / beta if beta else gaps.abs(), how))
+    sizes = functools.partial(_HUBER, delta=float(beta), divisor=float(beta)) if beta else Tensor.abs
+    return _of_gaps(name, input, target, lambda gaps: reduced(sizes(gaps), how))
 
 
 def huber_loss(
@@ -97,7 +120,21 @@ def huber_loss(
     if not delta > 0:
         raise ValueError(f"huber_loss: delta must be positive, got {delta}")
     name, how = "huber_loss", reduction_of("huber_loss", reduction)
-    return _of_gaps(name, input, target, lambda gaps: reduced(weighted(name, _huber(gaps, delta), weight), how))
+    sizes = functools.partial(_HUBER, delta=float(delta), divisor=1.0)
+    return _of_gaps(name, input, target, lambda gaps: reduced(weighted(name, sizes(gaps), weight), how))
+
+
+@fuse
+def _divergence(x: Tensor, y: Tensor, log_target: bool, how: str) -> Tensor:
+    if log_target:
+        absent = y == -math.inf
+        losses = weighed(where(absent, 0.0, y.exp()), where(absent, 0.0, y) - x)
+    else:
+        losses = weighed(y, where(y == 0, 1.0, y).log() - x)
+    if how != "batchmean":
+        return reduced(losses, how)
+    batch, size = x.shape[0] if x.ndim else 1, math.prod(losses.shape)
+    return losses.mean() * (size / batch) if size else losses.sum() / batch
 
 
 def kl_div(
@@ -109,9 +146,10 @@ def kl_div(
     log_target: bool = False,
 ) -> Tensor:
     """``target * (log(target) - input)``, for log-probabilities as input. "batchmean" is the mean divergence."""
-    how, (x, y) = reduction_of("kl_div", reduction, size_average, reduce), together("kl_div", input, target)
-    losses = y.exp() * (y - x) if log_target else y * where(y == 0, 1.0, y).log() - y * x
-    return losses.sum() / (x.shape[0] if x.ndim else 1) if how == "batchmean" else reduced(losses, how)
+    name = "kl_div"
+    how, (dtype, operands) = reduction_of(name, reduction, size_average, reduce), together(name, input, target)
+    x, y = unify(name, operands)
+    return cast(_divergence(x, y, log_target, how), dtype)
 
 
 def poisson_nll_loss(
@@ -126,12 +164,13 @@ def poisson_nll_loss(
 ) -> Tensor:
     """Minus the Poisson log-likelihood. ``full`` adds Stirling's form of ``log(target!)``."""
     how = reduction_of("poisson_nll_loss", reduction, size_average, reduce)
-    x, y = together("poisson_nll_loss", input, target)
-    losses = x.exp() - y * x if log_input else x - y * (x + eps).log()
+    dtype, operands = together("poisson_nll_loss", input, target)
+    x, y = unify("poisson_nll_loss", operands)
+    losses = x.exp() - weighed(y, x) if log_input else x - y * where((y == 0) & (x == -eps), 1.0, x + eps).log()
     if full:
-        n = y.clip(min=1.0)
-        losses = losses + where(y > 1, n * n.log() - n + (2 * math.pi * n).log() * 0.5, 0.0)
-    return reduced(losses, how)
+        logs = (n := y.clip(min=1.0)).log()
+        losses = losses + where(y > 1, n * (logs - 1) + (logs + _LOG_TWO_PI) * 0.5, 0.0)
+    return cast(reduced(losses, how), dtype)
 
 
 def gaussian_nll_loss(
@@ -139,11 +178,14 @@ def gaussian_nll_loss(
 ) -> Tensor:
     """Minus the normal log-likelihood. ``var`` may lack the last axis, and counts as at least ``eps``."""
     name = "gaussian_nll_loss"
-    x, y, var = together(name, input, target, var if isinstance(var, Tensor) else input.new_full((), var))
+    given = [var] if isinstance(var, Tensor) else []
+    how, (dtype, (x, y, *given)) = reduction_of(name, reduction), together(name, input, target, *given)
+    var = given[0] if isinstance(var, Tensor) else x.new_full((), var)
     var = var[..., None] if var.shape == x.shape[:-1] != x.shape else var
     checks.fits(name, var.shape, x.shape)
     if (var < 0).any():
         raise ValueError(f"{name}: var has a negative element")
     var = var.detach().clip(min=eps) + (var - var.detach())  # the floor does not stop the gradient
-    losses = (var.log() + (x - y).square() / var + math.log(2 * math.pi) * full) * 0.5
-    return reduced(losses, reduction_of(name, reduction))
+    scores = (x - y) / (var.sqrt() * math.sqrt(2))
+    spreads = ((var.log() + _LOG_TWO_PI * full) * 0.5).expand(scores.shape)
+    return cast(reduced_squares(lambda squares: reduced(squares, how), scores) + reduced(spreads, how), dtype)
