@@ -3,12 +3,13 @@
 import h5py
 import numpy as np
 import pytest
-import xarray
 import zarr
 
 import ndtensor as xp
 from ndtensor.serialization import LoadError
 from tests.serialization.samples import run, training_state
+
+xarray = pytest.importorskip("xarray", "2025.9")  # much older ones do not work with zarr 3.1
 
 f32 = np.float32
 ENCODINGS = {

@@ -1,6 +1,6 @@
 """HDF5 and netCDF4, through h5py. Dicts are groups.
 
-Ctrl-C waits for each call of h5py, which would lose one that came inside its callbacks.
+Ctrl-C waits for each call of h5py, and for the release of its objects. One that came in a callback would be lost.
 """
 
 from __future__ import annotations
@@ -49,31 +49,50 @@ _FILTERS = {
 
 
 @contextlib.contextmanager
-def _closing(root: Any) -> Iterator[Any]:
+def _holding() -> Iterator[list[Any]]:
+    """A list for h5py's objects, the file first. The end of the block closes that, and lets go of them all."""
+    held: list[Any] = []
+
+    def release() -> None:
+        try:
+            if held:
+                held[0].close()
+        finally:
+            held.clear()
+
     try:
-        yield root
+        yield held
     finally:
-        uninterrupted(root.close)
+        uninterrupted(release)
 
 
-def _fill(group: Any, contents: dict[str, Any]) -> None:
+def _make(held: list[Any], create: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    uninterrupted(lambda: held.append(create(*arguments, **options)))
+    return held[-1]
+
+
+def _fill(held: list[Any], group: Any, contents: dict[str, Any]) -> None:
     for name, value in contents.items():
         if isinstance(value, dict):
-            _fill(uninterrupted(group.create_group, name, track_order=True), value)
+            _fill(held, _make(held, group.create_group, name, track_order=True), value)
         elif isinstance(value, Tensor):
             x, attributes = as_stored(value)
-            dataset = uninterrupted(group.create_dataset, name, x.shape, x.dtype)
+            dataset = _make(held, group.create_dataset, name, x.shape, x.dtype)
             if attributes:
-                uninterrupted(dataset.attrs.update, attributes)
+                uninterrupted(_annotate, dataset, attributes)
             for box, host in boxes(x):
                 uninterrupted(dataset.__setitem__, box, host)
                 del host
             uninterrupted(dataset.id.close)
         elif isinstance(value, np.ndarray):
             text = np.array([str(each) for each in value.flat], object).reshape(value.shape)
-            uninterrupted(group.create_dataset, name, data=text, dtype=extra("h5py", "hdf5").string_dtype())
+            _make(held, group.create_dataset, name, data=text, dtype=extra("h5py", "hdf5").string_dtype())
         else:
             uninterrupted(group.__setitem__, name, value)
+
+
+def _annotate(node: Any, attributes: dict[str, str]) -> None:
+    node.attrs.update(attributes)
 
 
 def prepare(obj: Any) -> Callable[[IO[bytes]], None]:
@@ -81,9 +100,10 @@ def prepare(obj: Any) -> Callable[[IO[bytes]], None]:
 
     def write_directly(file: IO[bytes]) -> None:
         try:
-            with _closing(uninterrupted(h5py.File, file, "w", track_order=True)) as root:
-                uninterrupted(lambda: root.attrs.__setitem__(OUTLINE, flat.outline))
-                _fill(root, flat.contents)
+            with _holding() as held:
+                _make(held, h5py.File, file, "w", track_order=True)
+                uninterrupted(_annotate, held[0], {OUTLINE: flat.outline})
+                _fill(held, held[0], flat.contents)
         except SystemError as error:  # h5py goes on writing after a failure, and Python may object to that first
             if isinstance(error.__cause__, OSError | KeyboardInterrupt):
                 raise error.__cause__ from None
@@ -199,9 +219,9 @@ class _Reader:
         if not isinstance(member, h5py.Group | h5py.Dataset):
             return _NO_DATA
         if member.id not in self._seen:
-            self.attributes += member.attrs
+            self.attributes += (names := list(member.attrs))
             is_group = isinstance(member, h5py.Group)
-            self._seen[member.id] = self.group(member, depth + 1) if is_group else self._dataset(member)
+            self._seen[member.id] = self.group(member, depth + 1) if is_group else self._dataset(member, bool(names))
         return self._seen[member.id]
 
     def _report_files(self, dataset: Any) -> None:
@@ -217,7 +237,7 @@ class _Reader:
         with _reading(dataset):
             return (dataset.asstr("utf-8", "surrogateescape") if has_strings else dataset)[()]
 
-    def _dataset(self, dataset: Any) -> Any:
+    def _dataset(self, dataset: Any, has_attributes: bool) -> Any:
         try:
             source, stored = self._source, dataset.dtype
         except (TypeError, ValueError) as error:
@@ -233,7 +253,7 @@ class _Reader:
             return entry(self._request.stand_ins, self._values, dataset, is_tensor=False)
         true_dtype = dataset.attrs.get(TRUE_DTYPE) if stored.name == "uint16" else None
         dtype, size = dtypes.as_dtype(stored.name, "load"), dataset.size * stored.itemsize
-        packing = packing_of(str(dataset.name).removeprefix("/"), dataset.attrs, dtype)
+        packing = packing_of(str(dataset.name).removeprefix("/"), dataset.attrs, dtype) if has_attributes else None
         if is_own and not (source.start or self._root.userblock_size) and dataset.id.get_storage_size() == size:
             start = dataset.id.get_offset()
             if start is not None and dataset.id.get_type() == self._h5py.h5t.py_create(stored, logical=True):
@@ -243,26 +263,27 @@ class _Reader:
         return Leaf(_Dataset(source, dataset, dtype, is_own), true_dtype=true_dtype, packing=packing)
 
 
+def _survey(source: Source, request: Request, root: Any) -> tuple[dict[str, Any], Any]:
+    """The contents and the outline."""
+    reader = _Reader(source, request, root)
+    contents = reader.group(root, 0)
+    request.skipped(reader.attributes)
+    return contents, root.attrs.get(OUTLINE)
+
+
 def load(source: Source, request: Request) -> Any:
     h5py = extra("h5py", "hdf5")
     file: Any = io.BytesIO(source.read(source.start, source.end - source.start)) if source.start else source.file
     if request.trusted and source.path:
         file = source.path  # links to other files are relative to it
-    try:
-        with parsing("its HDF5 structure"):
-            root = uninterrupted(h5py.File, file, "r")
-    except LoadError as error:
-        raise (truncated("it is shorter than its header says") if "truncated" in str(error) else error) from None
-
-    def survey() -> tuple[dict[str, Any], Any]:
-        reader = _Reader(source, request, root)
-        contents = reader.group(root, 0)
-        request.skipped(reader.attributes)
-        return contents, root.attrs.get(OUTLINE)
-
-    with _closing(root):
+    with _holding() as held:
+        try:
+            with parsing("its HDF5 structure"):
+                _make(held, h5py.File, file, "r")
+        except LoadError as error:
+            raise (truncated("it is shorter than its header says") if "truncated" in str(error) else error) from None
         if isinstance(file, str) and not source.is_at_its_path():
             raise changed_during_load()
         with parsing("its HDF5 structure"):
-            contents, outline = uninterrupted(survey)
-        return assemble(contents, outline, request, grouped=True)
+            _make(held, _survey, source, request, held[0])
+        return assemble(held[1][0], held[1][1], request, grouped=True)

@@ -10,7 +10,7 @@ import pickle
 import struct
 import types
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _FREE_WORK, _WORK_PER_BYTE = 1 << 22, 32
 _ATOMS = frozenset({int, float, bool, str, bytes, type(None)})
 _COMPOUND = (tuple, frozenset, complex, range, datetime.timedelta)
 _SIZED = (str, bytes, bytearray, list, tuple, dict)
+_GETS = pickle.GET + pickle.BINGET + pickle.LONG_BINGET
 _LISTS = (list, collections.deque)
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 
@@ -52,7 +53,7 @@ class Guarded(pickle._Unpickler):
     context's names are real.
     """
 
-    dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)
+    dispatch: dict[int, Callable[[Any], None]]  # type: ignore[misc]
     stack: list[Any]
     load_build: Callable[[], None]
     pop_mark: Callable[[], list[Any]]
@@ -75,6 +76,9 @@ class Guarded(pickle._Unpickler):
         self._hashes = collections.defaultdict[int, collections.Counter[int]](collections.Counter)
         self._work = 0
         self._lenient = stand_ins
+        if stand_ins:
+            gets = {code: functools.partial(Guarded._recall, get=self.dispatch[code]) for code in _GETS}
+            self.dispatch = self.dispatch | gets
         self._failed: dict[int, tuple[StandIn, Any]] = {}  # for an object that is in the memo already
 
     def persistent_load(self, pid: Any) -> Any:
@@ -310,9 +314,7 @@ _REPLACED: dict[bytes, Callable[[Guarded], None]] = {
     pickle.BYTEARRAY8: Guarded._bytearray,
     pickle.READONLY_BUFFER: Guarded._readonly,
 }
-for _opcode in (pickle.GET, pickle.BINGET, pickle.LONG_BINGET):
-    _REPLACED[_opcode] = functools.partial(Guarded._recall, get=Guarded.dispatch[_opcode[0]])
-Guarded.dispatch.update({opcode[0]: action for opcode, action in _REPLACED.items()})
+Guarded.dispatch = pickle._Unpickler.dispatch | {opcode[0]: action for opcode, action in _REPLACED.items()}
 
 
 def load_trusted(file: Any, context: Context, module: Any) -> Any:

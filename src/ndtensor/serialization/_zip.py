@@ -15,8 +15,10 @@ import zlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ndtensor._core.interrupts import uninterrupted
 from ndtensor.backend import get_num_threads
 from ndtensor.serialization._errors import LoadError, parsing, printable, require, truncated
+from ndtensor.serialization._remote import Remote
 from ndtensor.serialization._signatures import several_saves, starts_a_save
 from ndtensor.serialization._source import Extent, Source
 from ndtensor.serialization._threads import helpers
@@ -47,6 +49,12 @@ def _is_followed(source: Source) -> bool:
     return False
 
 
+def _entries(source: Source) -> list[zipfile.ZipInfo]:
+    """Not to be interrupted, because ``ZipFile.__del__`` would swallow Ctrl-C."""
+    with zipfile.ZipFile(source.file) as parsed:
+        return parsed.infolist()
+
+
 class Archive:
     """The records of a zip file, by name."""
 
@@ -63,9 +71,11 @@ class Archive:
         if starts_a_save(after):
             source.end, tail = source.end - len(after), tail.removesuffix(after)
         try:
-            with parsing("the zip directory"), zipfile.ZipFile(source.file) as parsed:
-                entries, self.comment = parsed.infolist(), tail[at + _END.size :]
+            with parsing("the zip directory"):
+                entries, self.comment = uninterrupted(_entries, source), tail[at + _END.size :]
         except (OSError, MemoryError) as error:  # a seek to a position that cannot be
+            if isinstance(source.location, Remote) and isinstance(error, OSError):
+                raise
             raise LoadError(f"the file is corrupt: the zip directory cannot be read ({error})") from error
         stated = _END.unpack_from(tail, at)[4]
         require(stated in (len(entries) & 0xFFFF, 0xFFFF), "the zip directory has lost entries")
