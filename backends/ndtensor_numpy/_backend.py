@@ -18,6 +18,7 @@ from ndtensor_numpy import (
     _elementwise,
     _fused,
     _memory,
+    _normal,
     _pool,
     _pooling,
     _products,
@@ -123,12 +124,14 @@ class NumPyBackend(Backend):
     max_pool = staticmethod(_pooling.max_pool)
     max_pool_indices = staticmethod(_pooling.max_pool_indices)
     nonzero = staticmethod(_rearranging.nonzero)
+    normal_cdf = staticmethod(_normal.normal_cdf)
     offset = staticmethod(_memory.offset)
     read_only = staticmethod(_memory.read_only)
     repeat = staticmethod(_rearranging.repeat)
     roll = staticmethod(_rearranging.roll)
     row_sums = staticmethod(_rows.row_sums)
     scatter_add = staticmethod(_memory.scatter_add)
+    softmax_vjp = staticmethod(_softmax.softmax_vjp)
     stack = staticmethod(_rearranging.stack)
     strided = staticmethod(_memory.strided)
     strides: Any = staticmethod(operator.attrgetter("strides"))
