@@ -92,7 +92,11 @@ def _variance(count: int, freedom: float, root: bool, parts: _Parts) -> _Parts:
     return tuple(map(np.asarray, (_rescaling.spread_from(np, scale, total, freedom, root), scale, total, offset)))
 
 
-def scaled_variance(x: Grid, centre: Grid, axis: Ints, keepdims: bool, freedom: float, root: bool) -> tuple[Grid, ...]:
+def scaled_variance(
+    x: Grid, centre: Grid | None = None, *, axis: Ints, keepdims: bool, freedom: float, root: bool
+) -> tuple[Grid, ...]:
+    centre = mean(x, axis, True) if centre is None else centre
     parts = folded(x, axis, Op("var", functools.partial(_central_sums, axis)), functools.partial(_joined, 2), centre)
     finish, real = functools.partial(_variance, _count(x, axis), freedom, root), np.finfo(x.dtype).dtype
-    return _results("var", finish, parts, [real, real, real, x.dtype], x, axis, keepdims)
+    out, *residuals = _results("var", finish, parts, [real, real, real, x.dtype], x, axis, keepdims)
+    return out, centre, *residuals

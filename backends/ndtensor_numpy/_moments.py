@@ -13,10 +13,12 @@ from numpy import asarray
 from ndtensor.backend import Array, Formula, Kernel, Output, Step, _rescaling, get_backend
 from ndtensor.backend._rescaling import Axes
 from ndtensor_numpy._reductions import kernel, reduced_shape
+from ndtensor_numpy._tiles import LARGE
 
 _LONGEST_DOT = 1 << 11
 """Up to this length, the vector sums of BLAS are as accurate as pairwise ones, and stay on one thread."""
 
+_FEW = 128
 _WORTH_FUSING = 1 << 21
 _quietly = np.errstate(over="ignore", under="ignore", invalid="ignore")
 
@@ -59,7 +61,8 @@ def mean(x: Array, axis: Axes, keepdims: bool) -> Array:
         if abs((number := total[()]).item()) < math.inf:
             return asarray(number / x.size)
     elif np.count_nonzero(np.isfinite(total)) == total.size:
-        return _elementwise("divide", x.dtype)(total, _count(x, axis))
+        count = _count(x, axis)
+        return total / count if total.size < LARGE else _elementwise("divide", x.dtype)(total, count)
     lined_up = total.reshape(reduced_shape(x.shape, axis, True))
     with np.errstate(invalid="ignore"):
         out = asarray(lined_up / _count(x, axis))
@@ -69,6 +72,8 @@ def mean(x: Array, axis: Axes, keepdims: bool) -> Array:
 
 def _squares(x: Array, axis: Axes) -> Array:
     """The sum of the squared moduli. Along rows it needs no temporary."""
+    if x.size < _FEW and x.dtype.kind == "f":
+        return np.add.reduce(x * x, axis, keepdims=True)
     if not (x.flags.c_contiguous and axis and axis[0] == x.ndim - len(axis)) or x.size >= _WORTH_FUSING:
         if x.dtype.kind == "c":
             return _squares(x.real, axis) + _squares(x.imag, axis)
@@ -160,10 +165,28 @@ def central_sums(x: Array, centre: Array, axis: Axes) -> tuple[Array, Array, Arr
     return scale, total, drift
 
 
+@_quietly
+def _small_variance(x: Array, axis: Axes, keepdims: bool, freedom: float, root: bool) -> tuple[Array, ...] | None:
+    """The same arithmetic in fewer calls, for real numbers that need no scale."""
+    add, count = kernel("sum", x.dtype), _count(x, axis)
+    gaps = x - (centre := add(x, axis, True) / count)
+    drift, total = add(gaps, axis, True), _squares(gaps, axis)
+    total -= drift * (offset := drift / count)
+    if _flawed(total) is not None:
+        return None
+    out = np.sqrt(total / freedom) if root else total / freedom
+    return out if keepdims else out.squeeze(axis), centre, np.array(1, x.dtype), total, offset
+
+
 def scaled_variance(
-    x: Array, centre: Array, axis: Axes, keepdims: bool, freedom: float, root: bool
+    x: Array, centre: Array | None = None, *, axis: Axes, keepdims: bool, freedom: float, root: bool
 ) -> tuple[Array, ...]:
+    if centre is None:
+        is_small = x.size < _LONGEST_DOT and x.ndim and x.dtype.kind == "f"
+        if is_small and (found := _small_variance(x, axis, keepdims, freedom, root)):
+            return found
+        centre = mean(x, axis, True)
     scale, total, drift = central_sums(x, centre, axis)
     total, offset = _rescaling.about_mean(np, total, drift, _count(x, axis))
     out = _rescaling.spread_from(np, scale, total, freedom, root)
-    return _shaped(out, axis, keepdims), scale, asarray(total), asarray(offset)
+    return _shaped(out, axis, keepdims), centre, scale, asarray(total), asarray(offset)

@@ -20,6 +20,7 @@ from ndtensor._ops.reducing import (
     spread,
     summed,
     unless_out_of_range,
+    untracked,
 )
 from ndtensor._ops.views import squeeze
 from ndtensor.backend import _rescaling
@@ -73,18 +74,18 @@ def _variance(
     centre: Tensor | None,
     residuals: list[Tensor],
 ) -> Tensor:
-    xp, centre = namespace(x), mean(x, axis, True) if centre is None else centre
+    xp, is_number = namespace(x), not isinstance(freedom, Tensor)
     if hasattr(x._kind.backend, _SCALED_VARIANCE.name):
-        is_number = not isinstance(freedom, Tensor)  # or else the kernel's own result is of no use
         options = {"axis": axis, "keepdims": keepdims, "freedom": freedom if is_number else math.inf, "root": root}
-        out, scale, total, offset = results_of(_SCALED_VARIANCE, (x, centre), options)
+        out, *residuals[:] = results_of(_SCALED_VARIANCE, (x,) if centre is None else (x, centre), options)
         if is_number:
-            residuals[:] = centre, scale, total, offset
             return out
+        _, scale, total, _ = residuals
     else:
+        centre = mean(x, axis, True) if centre is None else centre
         scale, total, drift = _rescaling.central_sums(xp, x, centre, axis)
         total, offset = _rescaling.about_mean(xp, total, drift, count_of(x.shape, axis))
-    residuals[:] = centre, scale, total, offset
+        residuals[:] = centre, scale, total, offset
     out = _rescaling.spread_from(xp, scale, total, freedom, root)
     return out if keepdims else squeeze(out, axis)
 
@@ -121,8 +122,9 @@ def variance(x: Tensor, axes: _Axes, keepdims: bool, correction: float, root: bo
     freedom = count_of(shape := x.shape, axes) - correction
     if 0 in shape:
         return summed(x.real, axes, keepdims) * math.nan
-    freedom = freedom if freedom > 0 else math.nan
-    return _VARIANCE[root](x, axis=axes, keepdims=keepdims, freedom=freedom, root=root, centre=None, residuals=[])
+    options = {"axis": axes, "keepdims": keepdims, "freedom": freedom if freedom > 0 else math.nan, "root": root}
+    out = untracked(_SCALED_VARIANCE, x, options)
+    return out if out is not None else _VARIANCE[root](x, **options, centre=None, residuals=[])
 
 
 def spread_about(x: Tensor, centre: Tensor, axes: _Axes, freedom: Tensor, root: bool) -> Tensor:

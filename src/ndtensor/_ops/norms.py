@@ -19,7 +19,7 @@ from ndtensor._ops.arithmetic import over, sign
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.decompositions import svdvals
 from ndtensor._ops.matrices import matrices, per_matrix
-from ndtensor._ops.reducing import inverse_root, namespace, restored, results_of, summed
+from ndtensor._ops.reducing import inverse_root, namespace, restored, results_of, summed, untracked
 from ndtensor._ops.searching import where
 from ndtensor._ops.statistical import reduced_axes, squared_modulus, widened
 from ndtensor._ops.views import squeeze
@@ -28,6 +28,7 @@ from ndtensor.backend import _rescaling
 _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
 
+_WITHOUT_POWERS = (0, 1, math.inf, -math.inf)
 _SCALED_NORM = Op("scaled_norm")
 
 
@@ -65,8 +66,9 @@ _NORM = Composite("vector_norm", _forward, Rule(_rule, reach=restored))
 
 
 def _norm(x: Tensor, axes: tuple[int, ...], keepdims: bool, ord: float) -> Tensor:
-    if ord not in (0, 1, math.inf, -math.inf) and x._data.size:
-        return _NORM(x, axis=axes, keepdims=keepdims, ord=ord, residuals=[])
+    if ord not in _WITHOUT_POWERS and x._data.size:
+        out = untracked(_SCALED_NORM, x, {"axis": axes, "keepdims": keepdims, "ord": ord})
+        return out if out is not None else _NORM(x, axis=axes, keepdims=keepdims, ord=ord, residuals=[])
     sizes = x.abs()
     if ord == math.inf:
         return statistical.largest(sizes, axes, keepdims)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
@@ -9,13 +10,16 @@ from typing import Any
 import numpy as np
 
 from ndtensor._core.checks import Axes
+from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Op, moves
 from ndtensor._core.tensor import Tensor, wrap_result
 from ndtensor._ops.arithmetic import sqrt
-from ndtensor._ops.logic import isfinite
 from ndtensor._ops.searching import where
 from ndtensor._ops.views import expanded, reshaped
 from ndtensor.backend import _rescaling
+
+Test = Callable[..., Any]
+"""Which elements of a result, and of any tensors beside it, are in range. It must take NumPy's arrays too."""
 
 
 def restored(reduced: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
@@ -51,27 +55,36 @@ def namespace(x: Tensor) -> ModuleType:
     return x.__array_namespace__()
 
 
-def _quietly(plain: Callable[[], Tensor], is_sound: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
-    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-        return (out := plain()), is_sound(out)
+def is_finite(out: Any) -> Any:
+    return abs(out) < math.inf
 
 
-def if_in_range(
-    operands: Sequence[Tensor], plain: Callable[[], Tensor], is_sound: Callable[[Tensor], Tensor] = isfinite
-) -> Tensor | None:
+@np.errstate(over="ignore", under="ignore", invalid="ignore")
+def _tried(plain: Callable[[], Tensor], is_sound: Test, others: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
+    """The result, and where it is sound, or ``None`` if the CPU can tell at once that all of it is."""
+    out = plain()
+    if out._kind.place.is_cpu:
+        sound = is_sound(out._data[()], *[x._data[()] for x in others])
+        if sound.all() if sound.ndim else sound:
+            return out, None
+    return out, is_sound(out.detach(), *[x.detach() for x in others])
+
+
+def if_in_range(operands: Sequence[Tensor], plain: Callable[[], Tensor], is_sound: Test = is_finite) -> Tensor | None:
     """The ``plain`` result, if none of it overflowed or underflowed. Only the CPU can say so at no cost."""
-    if not all(x._kind.place.is_cpu for x in operands):
-        return None
-    out, sound = _quietly(plain, is_sound)
-    return out if sound._data.all() else None
+    for x in operands:
+        if not x._kind.place.is_cpu:
+            return None
+    out, sound = _tried(plain, is_sound, ())
+    return out if sound is None else None
 
 
 def unless_out_of_range(
-    plain: Callable[[], Tensor], rescaled: Callable[[], Tensor], is_sound: Callable[[Tensor], Tensor] = isfinite
+    plain: Callable[[], Tensor], rescaled: Callable[[], Tensor], is_sound: Test = is_finite, *others: Tensor
 ) -> Tensor:
     """The ``plain`` result where it is sound, for a ``rescaled`` formula that is not as exact everywhere."""
-    out, sound = _quietly(plain, is_sound)
-    return out if sound._kind.place.is_cpu and sound._data.all() else where(sound, out, rescaled())
+    out, sound = _tried(plain, is_sound, others)
+    return out if sound is None else where(sound, out, rescaled())
 
 
 def binade(size: Tensor) -> Tensor:
@@ -90,6 +103,13 @@ def results_of(op: Op, operands: tuple[Tensor, ...], options: dict[str, Any]) ->
     """Run a kernel that has several results, unrecorded."""
     kind = operands[0]._kind
     return [wrap_result(data, kind) for data in op.compute(operands, options)]
+
+
+def untracked(op: Op, x: Tensor, options: dict[str, Any]) -> Tensor | None:
+    """The first result of an optional kernel, if there is no gradient to keep the others for."""
+    if (x._history is not None and enabled.get()) or not hasattr(x._kind.backend, op.kernel):
+        return None
+    return wrap_result(x._kind.kernels[op.kernel](x._data, **options)[0], x._kind)
 
 
 def inverse_root(total: Tensor) -> Tensor:

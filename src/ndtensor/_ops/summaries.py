@@ -16,12 +16,11 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops import statistical
 from ndtensor._ops.arithmetic import sqrt
 from ndtensor._ops.creation import linspace, zeros
-from ndtensor._ops.data_types import finfo
 from ndtensor._ops.manipulation import concat
 from ndtensor._ops.matrices import adjoint
 from ndtensor._ops.precision import rounded_once
 from ndtensor._ops.rearranging import atleast_2d
-from ndtensor._ops.reducing import binade, if_in_range, unit_of, unless_out_of_range
+from ndtensor._ops.reducing import binade, if_in_range, is_finite, summed, unit_of, unless_out_of_range
 from ndtensor._ops.regions import write
 from ndtensor._ops.searching import searchsorted, where
 from ndtensor._ops.statistical import widened
@@ -72,8 +71,9 @@ def average(
         if w.shape != tuple(x.shape[at] for at in axes):
             raise ValueError(f"average: weights of shape {w.shape} fit neither shape {x.shape} nor its axes {axis}")
         w = moveaxis(reshape(w, (*w.shape, *[1] * (x.ndim - w.ndim))), range(w.ndim), axes)
+    axes = tuple(sorted(axes))
     with np.errstate(over="ignore"):
-        total = statistical.sum(w, axis=axes, keepdims=True)
+        total = summed(w, axes, True)
     if bool((total == 0).any()):
         raise ZeroDivisionError("average: the weights sum to zero, so they cannot be normalized")
     out = _weighted_mean(x, w, total, axes)
@@ -87,15 +87,15 @@ def _weighted_mean(x: Tensor, w: Tensor, total: Tensor, axes: tuple[int, ...]) -
         shrink = where(size.isinf(), _rescaling.headroom(w.size) / 8, size.new_full((), 0.125))
         with np.errstate(under="ignore"):
             shares = w / binade(size / 2)
-            products = statistical.sum(x * shrink * shares, axis=axes, keepdims=True)
-            return products / shares.sum(axis=axes, keepdims=True) / shrink
+            products = summed(x * shrink * shares, axes, True)
+            return products / summed(shares, axes, True) / shrink
 
-    def is_sound(out: Tensor) -> Tensor:
+    def is_sound(out: Any, total: Any) -> Any:
         """Under weights that are not tiny, products underflow only where the result is tiny too."""
-        return out.isfinite() & total.isfinite() & ((total.abs() >= 1) | ((out * total).abs() > least))
+        return is_finite(out) & is_finite(total) & ((abs(total) >= 1) | (abs(out * total) > least))
 
-    least = finfo(x).smallest_normal / finfo(x).eps
-    return unless_out_of_range(lambda: statistical.sum(x * w, axis=axes, keepdims=True) / total, rescaled, is_sound)
+    least = _rescaling.safe_range(x.dtype)[0]
+    return unless_out_of_range(lambda: summed(x * w, axes, True) / total, rescaled, is_sound, total)
 
 
 def _observation_weights(what: str, given: Any, x: Tensor) -> Tensor:
@@ -168,8 +168,8 @@ def corrcoef(x: Tensor, /, y: Tensor | None = None, rowvar: bool = True) -> Tens
     rows, dtype = _variables("corrcoef", x, y, rowvar)
     centre, (least, most) = statistical.mean(rows, axis=1, keepdims=True), _rescaling.safe_range(rows.dtype)
 
-    def is_sound(c: Tensor) -> Tensor:
-        return ((variances := diagonal(c).real) > least) & (variances < most)
+    def is_sound(c: Any) -> Any:
+        return ((variances := c.diagonal().real) > least) & (variances < most)
 
     c = if_in_range([rows], lambda: _mean_products(rows - centre, 1), is_sound)
     if c is None:

@@ -62,7 +62,8 @@ def _measured(tensors: list[Tensor], ord: float, error_if_nonfinite: bool) -> tu
 
 def _reported(total: Tensor, shrink: float, tensors: list[Tensor]) -> Tensor:
     """The norm in the dtype of the tensors."""
-    dtype = dtypes.real_of(common_dtype("get_total_norm", [*tensors, 0.0])) if tensors else total.dtype
+    given = {x.dtype for x in tensors} or {total.dtype}
+    dtype = dtypes.real_of(common_dtype("get_total_norm", [*given, 0.0]))
     return cast(total if shrink == 1 else total / shrink, dtype)
 
 
