@@ -199,6 +199,12 @@ def test_the_slopes_of_a_determinant_that_underflows(create_graph, device):
         agree(host(slopes), np.ldexp(cofactors, 2 * power), "float32", by_largest=True)
 
 
+def test_slogdet_of_huge_entries(device):
+    y, slopes = value_and_slopes(lambda x: xp.linalg.slogdet(x)[1], tensor(np.ldexp(DATA, 1023), "float64", device))
+    agree(y, np.linalg.slogdet(DATA)[1] + 3 * 1023 * math.log(2), "float64")
+    agree(slopes, np.ldexp(np.linalg.inv(DATA).T, -1023), "float64", by_largest=True)
+
+
 @pytest.mark.parametrize(("dtype", "offset"), [("float32", 0), ("float32", -1e9), ("float32", 1e6), ("float16", 2e3)])
 def test_logcumsumexp_slopes_ignore_an_offset(dtype, offset, device):
     x = tensor(np.array([0, 1, -2, 0, 3, -20]) + offset, dtype, device)
@@ -228,6 +234,19 @@ def test_the_density_of_extreme_weights_and_widths(device):
     x, weights = tensor([-3e38, 3e38, 3e38], "float32", device), tensor([3e38] * 3, "float32", device)
     agree(host(xp.histogram(x.detach(), 1, density=True)[0]), [1 / 6e38], "float32")
     agree(host(xp.histogram(xp.sign(x.detach()), 2, density=True, weights=weights)[0]), [1 / 3, 2 / 3], "float32")
+
+
+def test_the_bins_of_one_huge_value_have_a_width(device):
+    density, edges = map(host, xp.histogram(xp.full(2, 1e20, dtype=xp.float32, device=device), 4, density=True))
+    agree(density @ np.diff(edges), 1, "float32")
+
+
+def test_a_norm_refuses_what_it_would_ignore(device):
+    x = xp.asarray(1.5, device=device)
+    with pytest.raises(TypeError, match="floating-point"):
+        x.norm(dtype=xp.int64)
+    with pytest.raises(IndexError):
+        x.norm(dim=3)
 
 
 def test_a_fused_mean(device):

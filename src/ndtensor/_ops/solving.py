@@ -6,7 +6,7 @@ import cmath
 import math
 from collections.abc import Sequence
 
-from ndtensor._core import checks
+from ndtensor._core import checks, dtypes
 from ndtensor._core.convert import as_tensor
 from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Op, Rule
@@ -16,7 +16,7 @@ from ndtensor._ops.data_types import finfo
 from ndtensor._ops.matrices import adjoint, on_diagonal, per_matrix, square_matrices, whole_matrices
 from ndtensor._ops.precision import rounded_once
 from ndtensor._ops.products import columns, times_transpose
-from ndtensor._ops.reducing import namespace
+from ndtensor._ops.reducing import binade, if_in_range, namespace, unit_of
 from ndtensor._ops.results import SlogdetResult
 from ndtensor._ops.searching import where
 from ndtensor._ops.statistical import widened
@@ -26,7 +26,7 @@ from ndtensor.backend import _rescaling
 
 def solve_or_nan(a: Tensor, b: Tensor) -> Tensor:
     """``solve`` for rules: a singular matrix gives NaN, and spoils no other matrix of the stack."""
-    singular = per_matrix(slogdet(a.detach()).sign == 0)
+    singular = per_matrix(_SLOGDET.several(a.detach())[0] == 0)
     return where(singular, math.nan, solve(where(singular, on_diagonal(a), a), b))
 
 
@@ -87,6 +87,9 @@ def _solve_by_matrix(g: Tensor, x1: Tensor, y: Tensor, reached: Tensor | None) -
     return -times_transpose(_SOLVE(x1.mT, g), y, None if reached is None else columns(reached).expand(y.shape))
 
 
+_GROWTH = 16
+"""The binary digits by which elimination may enlarge an entry before it overflows."""
+
 _SVD = Op("det", kernel="linalg.svd")
 _INV = Op("inv", Rule(lambda g, y: -(y.mT @ g @ y.mT), reach=whole_matrices), kernel="linalg.inv", holomorphic=True)
 _SOLVE: Op = Op(
@@ -132,7 +135,13 @@ def det(x: Tensor, /) -> Tensor:
 
 def slogdet(x: Tensor, /) -> SlogdetResult:
     """The sign of the determinant and the logarithm of its magnitude."""
-    return SlogdetResult(*_SLOGDET.several(square_matrices("slogdet", x)))
+    x = square_matrices("slogdet", x)
+    most = 2.0**-_GROWTH * finfo(x).max
+    if dtypes.is_half(x.dtype) or if_in_range([x], lambda: x, lambda entries: abs(entries) < most) is not None:
+        return SlogdetResult(*_SLOGDET.several(x))
+    unit = (unit_of(x, (-2, -1)) / binade(x.real.new_full((), most))).clip(min=1)
+    sign, size = _SLOGDET.several(x / unit)
+    return SlogdetResult(sign, size + unit[..., 0, 0].log() * x.shape[-1])
 
 
 @rounded_once

@@ -16,6 +16,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops import statistical
 from ndtensor._ops.arithmetic import sqrt
 from ndtensor._ops.creation import linspace, zeros
+from ndtensor._ops.data_types import finfo
 from ndtensor._ops.manipulation import concat
 from ndtensor._ops.matrices import adjoint
 from ndtensor._ops.precision import rounded_once
@@ -124,7 +125,7 @@ def _mean_products(gaps: Tensor, lost: float) -> Tensor:
 
 def _gaps_in(unit: Tensor, x: Tensor, centre: Tensor) -> Tensor:
     with np.errstate(under="ignore"):
-        return x / unit - centre / unit
+        return (x / 2 - centre / 2) / unit * 2  # the centre and the unit stay apart, so one lazy pass finds both
 
 
 def cov(
@@ -214,7 +215,8 @@ def _even_edges(x: Tensor, bins: int, span: Any) -> Tensor:
     if not bool((low <= high) & (abs(low) < math.inf) & (abs(high) < math.inf)):
         raise ValueError(f"histogram: the range must be finite and in order, got {low} to {high}; pass range=")
     if low == high:
-        low, high = low - 0.5, high + 0.5
+        margin = max(0.5, abs(float(low.item() if isinstance(low, Tensor) else low)) * finfo(x).eps * bins)
+        low, high = low - margin, high + margin
     return linspace(low, high, bins + 1, dtype=x.dtype, device=x.device)
 
 
