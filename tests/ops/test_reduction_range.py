@@ -214,6 +214,13 @@ def test_logcumsumexp_slopes_ignore_an_offset(dtype, offset, device):
     agree(slopes, sum(np.pad(special.softmax(wide[:n]), (0, 6 - n)) for n in range(1, 7)), dtype)
 
 
+def test_logcumsumexp_has_a_second_derivative(device):
+    want = differences(xp.grad(lambda x: x.logcumsumexp(0).sum()), DATA[0])[0]
+    x = tensor(DATA[0], "float64", device)
+    (slopes,) = xp.autograd.grad(x.logcumsumexp(0).sum(), x, create_graph=True)
+    agree(host(xp.autograd.grad(slopes[0], x)[0]), want, "float64", by_largest=True)
+
+
 def test_logcumsumexp_of_a_masked_start(device):
     y, slopes = value_and_slopes(lambda x: x.logcumsumexp(0)[2:], tensor([-np.inf, -np.inf, 0, 0], "float32", device))
     agree(y, [0, math.log(2)], "float32")

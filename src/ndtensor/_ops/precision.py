@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
+import numpy as np
+
 from ndtensor._core import dtypes
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
@@ -30,7 +32,8 @@ def rounded_once(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
         else:
             return function(*args, **options)
         out = function(*map(_wide, args), **{name: _wide(x) for name, x in options.items()})
-        floats = {x.dtype for x in given if hasattr(x, "shape") and x.dtype.kind in "fV" and x.dtype.itemsize <= 4}
+        found = [getattr(x, "dtype", None) for x in given]
+        floats = {each for each in found if isinstance(each, np.dtype) and each.kind in "fV" and each.itemsize <= 4}
         return cast(out, kind.dtype) if out._kind.dtype is dtypes.float32 and len(floats) == 1 else out
 
     return in_float32
