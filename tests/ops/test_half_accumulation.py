@@ -97,6 +97,7 @@ def test_factors_and_wide_operands_are_not_rounded_first(device):
     close(half([0]).scatter_add(0, first, wide), [1000])
     close(half([0]).scatter_reduce(0, first, wide, "sum"), [1000])
     close(half([2**-10]).scatter_reduce(0, first, half([2**-14, 2**14]), "prod"), [2**-10])
+    close(xp.einsum("i,i->", half([2**-8] * 2), first + 2**17), 1024)
     close(xp.polyval(half([256, -65504]), half(256)), 32)
 
 

@@ -12,6 +12,7 @@ from ndtensor._core.convert import Operand, as_tensor, from_host
 from ndtensor._core.graph import is_recorded
 from ndtensor._core.operands import INTEGERS
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened
 from ndtensor._ops import indexing, searching
 from ndtensor._ops.creation import arange
 from ndtensor._ops.indexing import as_index, assignable
@@ -20,7 +21,6 @@ from ndtensor._ops.rearranging import argwhere
 from ndtensor._ops.reducing import unless_out_of_range
 from ndtensor._ops.regions import check_writable, write
 from ndtensor._ops.sorting import argsort
-from ndtensor._ops.statistical import widened
 from ndtensor._ops.tables import strict_indices
 from ndtensor._ops.views import broadcast_arrays
 from ndtensor.backend import _rescaling

@@ -15,6 +15,7 @@ from ndtensor._core.convert import as_tensor, as_tensors, cast_real
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import wide_tensors
 from ndtensor._ops import statistical
 from ndtensor._ops.products import matmul
 from ndtensor._ops.views import diagonal, moveaxis, permute, reshape, squeeze
@@ -157,8 +158,12 @@ def einsum(*operands: Any, dtype: DTypeLike | None = None, optimize: Any = True)
         subscripts, given = ",".join(map(_spelled, operands[1::2])) + last, operands[:-1:2]
     if dtype is not None:
         given = tuple(cast_real("einsum", as_tensor(x, "einsum"), dtypes.as_dtype(dtype, "einsum")) for x in given)
-    tensors = as_tensors("einsum", given)
-    terms, output = _parse(subscripts, list(map(statistical.widened, tensors)) if len(tensors) > 1 else tensors)
+    if len(given) > 1:
+        tensors, wanted = wide_tensors("einsum", given)
+    else:  # the result may be a view
+        tensors = as_tensors("einsum", given)
+        wanted = tensors[0].dtype
+    terms, output = _parse(subscripts, tensors)
     terms = _without_broadcasts(list(map(_without_repeats, terms)))
     for step in _path(terms, output, optimize):
         total, *chosen = (terms[at] for at in step)
@@ -168,4 +173,4 @@ def einsum(*operands: Any, dtype: DTypeLike | None = None, optimize: Any = True)
             total = _contract(total, other, {*output, *(label for term in terms + chosen for label in term.labels)})
         terms.append(total)
     (result,) = terms
-    return cast(_summed(result, output).arranged(output), tensors[0].dtype)
+    return cast(_summed(result, output).arranged(output), wanted)

@@ -11,7 +11,7 @@ import numpy as np
 from ndtensor._core import dtypes
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.statistical import widened
+from ndtensor._core.widening import widened
 
 P = ParamSpec("P")
 

@@ -16,6 +16,7 @@ from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Op, Rule, moves
 from ndtensor._core.operands import ANY, COPY, FLOATING, ORDERED, Domain, cast
 from ndtensor._core.tensor import Tensor, new
+from ndtensor._core.widening import widened as widened
 from ndtensor._ops import moments
 from ndtensor._ops.arithmetic import square
 from ndtensor._ops.data_types import finfo
@@ -102,12 +103,6 @@ _MAX, _MIN = Op("max", _EXTREME), Op("min", _EXTREME)
 _ALL, _ANY = Op("all"), Op("any")
 _CUMULATIVE_SUM = Op("cumulative_sum", moves(_cumulative_sum_rule))
 _CUMULATIVE_PROD = Op("cumulative_prod", Rule(_cumulative_prod_rule, reach=_cumulative_sum_rule), holomorphic=True)
-
-
-def widened(x: Tensor) -> Tensor:
-    """Half types as float32, for a formula of several steps."""
-    kind = x._kind
-    return cast(x, dtypes.float32) if kind.floating and kind.dtype.itemsize == 2 else x
 
 
 def reduced_axes(name: str, x: Tensor, axis: Axes | None) -> tuple[int, ...]:

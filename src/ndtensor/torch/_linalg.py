@@ -12,6 +12,7 @@ from ndtensor._core import checks
 from ndtensor._core.checks import Axes
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened
 from ndtensor._methods import algebra
 from ndtensor._methods.reductions import cast_floating
 from ndtensor._ops import contractions, creation, decompositions, elimination, products, solving
@@ -20,7 +21,6 @@ from ndtensor._ops.matrices import matrices, square_matrices
 from ndtensor._ops.precision import rounded_once
 from ndtensor._ops.reducing import unit_of
 from ndtensor._ops.results import EigResult, QRResult, SVDResult
-from ndtensor._ops.statistical import widened
 from ndtensor.torch import _algebra, _structure
 from ndtensor.torch._front import F, described, unary, with_out
 

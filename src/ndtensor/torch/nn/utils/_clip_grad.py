@@ -14,6 +14,7 @@ from ndtensor._core.grad_mode import no_grad
 from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.operands import ORDERED, cast, common_dtype
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened
 from ndtensor._methods.defaults import get_default_dtype
 from ndtensor._ops.creation import zeros
 from ndtensor._ops.manipulation import stack
@@ -21,7 +22,6 @@ from ndtensor._ops.norms import shrunk_norm, vector_norm
 from ndtensor._ops.reducing import binade, if_in_range
 from ndtensor._ops.regions import check_writable
 from ndtensor._ops.searching import where
-from ndtensor._ops.statistical import widened
 from ndtensor.backend import _rescaling
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
