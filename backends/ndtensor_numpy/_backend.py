@@ -70,7 +70,7 @@ class NumPyBackend(Backend):
 
     fusing_size = 1 << 19  # below this, the intermediate values stay in the cache anyway
 
-    @functools.cached_property
+    @property
     def namespace(self) -> Any:
         import array_api_compat.numpy  # slow to import, and the common kernels do without it
 
@@ -187,27 +187,23 @@ class NumPyBackend(Backend):
         elif not _memory.update_directly(self._cached_step(name, array.dtype), array, operands):
             _memory.assign(array, self._cached_kernel(name, array.dtype)(array, *operands))
 
-    @functools.cached_property
-    def _cached_kernel(self) -> Kernel:
-        return functools.cache(self.kernel)
+    @functools.cache  # noqa: B019 (a backend lives as long as the process)
+    def _cached_kernel(self, name: str, dtype: np.dtype[Any]) -> Kernel:
+        return self.kernel(name, dtype)
 
     def fused(self, formula: Formula, *inputs: Any) -> Sequence[Array]:
         if not any(type(x) is ndarray and x.ndim for x in inputs):  # a chunk of a lazy tensor may be that small
             return super().fused(formula, *inputs)
         return _fused.run(self._cached_step, formula, *inputs)
 
-    @functools.cached_property
-    def _cached_step(self) -> _fused.Finder:
-        @functools.cache
-        def find(name: str, dtype: np.dtype[Any]) -> Kernel:
-            if name in ("astype", "where"):
-                return _shortcuts.where if name == "where" else _elementwise.copy_to
-            if found := _elementwise.find(name, dtype):
-                return found[0]
-            kernel = self.kernel(name, dtype)
-            return lambda *operands, out: _elementwise.copy_to(kernel(*operands), out)
-
-        return find
+    @functools.cache  # noqa: B019
+    def _cached_step(self, name: str, dtype: np.dtype[Any]) -> Kernel:
+        if name in ("astype", "where"):
+            return _shortcuts.where if name == "where" else _elementwise.copy_to
+        if found := _elementwise.find(name, dtype):
+            return found[0]
+        kernel = self.kernel(name, dtype)
+        return lambda *operands, out: _elementwise.copy_to(kernel(*operands), out)
 
     def vecdot(self, x1: Array, x2: Array) -> Array:
         return asarray(np.vecdot(x1, x2))

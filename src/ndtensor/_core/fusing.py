@@ -41,6 +41,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _REDUCTIONS = frozenset({"all", "any", "max", "min", "sum"})
+_CAN_WAIT = frozenset({"ignore", "warn"})
 _CONTAINERS = (list, tuple, dict)
 _DEEPEST = 100
 _SKIPPED_CALLS = 63
@@ -57,12 +58,13 @@ class Scope:
     """A stretch of code whose large ops are deferred into ``group``.
 
     NumPy may write to memory that it shares, unseen. A ``wary`` scope reads that at once, unless it is trusted.
+    An op is deferred only if ``np.errstate`` names no other ``reactions``.
     """
 
-    __slots__ = ("filters", "group", "is_open", "used", "wary")
+    __slots__ = ("filters", "group", "is_open", "reactions", "used", "wary")
 
-    def __init__(self, group: Group, *, wary: bool = False) -> None:
-        self.group, self.wary, self.used = group, wary, False
+    def __init__(self, group: Group, *, wary: bool = False, reactions: frozenset[str] = _CAN_WAIT) -> None:
+        self.group, self.wary, self.reactions, self.used = group, wary, reactions, False
 
     def run(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call ``function`` in this scope. Ctrl-C could skip an ``__exit__``, and leave it open for good."""
@@ -84,7 +86,7 @@ class Scope:
         if not self.is_open or observers.get() or warnings.filters is not self.filters:
             return None
         errors: dict[str, Any] = dict(np.geterr())
-        return errors if {*errors.values()} <= {"ignore", "warn"} else None
+        return errors if self.reactions.issuperset(errors.values()) else None
 
     def _may_change(self, x: Tensor) -> bool:
         return self.wary and (storage := _shared(x)) is not None and storage not in self.group.trusted
@@ -273,7 +275,7 @@ def update_fused(function: Callable[..., None], *tensors: Tensor, **numbers: Any
     for start, x in zip(starts, tensors):
         start.source = wrap(x._data, kind)
     copies = list(map(deferred, starts))
-    Scope(group).run(function, *copies, **numbers)
+    Scope(group, reactions=_CAN_WAIT | {"call"}).run(function, *copies, **numbers)  # the callback outlasts the pass
     changed = [
         (x, copy, value_of(copy)) for x, copy, start in zip(tensors, copies, starts) if value_of(copy) is not start
     ]

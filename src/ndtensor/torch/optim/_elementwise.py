@@ -15,6 +15,7 @@ from ndtensor import Tensor
 from ndtensor._core import checks
 from ndtensor._core.dtypes import DType
 from ndtensor._core.fusing import update_fused
+from ndtensor._core.grad_mode import call_in
 from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.storage import before_write
 from ndtensor._ops.regions import check_writable
@@ -167,8 +168,7 @@ class ElementwiseOptimizer(Optimizer):
             with xp.enable_grad():
                 loss = closure()
         report: _Report = "ignore" if np.geterr()["over"] == "ignore" else "warn"
-        with xp.no_grad(), np.errstate(all="ignore"):
-            overflowed = uninterrupted(self._update, self._prepare(), report)
+        overflowed = call_in(False, lambda: uninterrupted(self._update, self._prepare(), report))
         if overflowed and report == "warn":
             warnings.warn(
                 f"{type(self).__name__}: a parameter or its state overflowed in this step; "
@@ -210,7 +210,7 @@ class ElementwiseOptimizer(Optimizer):
     def _update(self, steps: list[_Step], report: _Report) -> bool:
         """Write the steps, and tell whether NumPy saw an overflow, which must not stop them halfway."""
         overflows: list[object] = []
-        with np.errstate(over="call", divide="call", call=lambda *flags: overflows.append(flags)):
+        with np.errstate(all="ignore", over="call", divide="call", call=lambda *flags: overflows.append(flags)):
             for parameter, gradient, plan, state in steps:
                 if parameter._kind.backend.lazy:
                     with np.errstate(over=report, divide=report):  # a graph keeps the mode, but no function to call
