@@ -22,6 +22,7 @@ from ndtensor_dask import (
     _joining,
     _lanes,
     _linalg,
+    _moments,
     _reductions,
     _sets,
     _sliding,
@@ -96,6 +97,9 @@ class DaskBackend(WindowBackend):
     convolution_weight = staticmethod(_on_windows(_sliding.weight_gradient))
     max_pool = staticmethod(_on_windows(functools.partial(_sliding.pool, "max_pool")))
     max_pool_indices = staticmethod(_on_windows(functools.partial(_sliding.pool, "max_pool_indices")))
+    mean = staticmethod(_on_windows(_moments.mean))
+    scaled_norm = staticmethod(_on_windows(_moments.scaled_norm))
+    scaled_variance = staticmethod(_on_windows(_moments.scaled_variance))
     sum_pool = staticmethod(_on_windows(functools.partial(_sliding.pool, "sum_pool")))
     unpool = staticmethod(_on_windows(_sliding.unpool))
 

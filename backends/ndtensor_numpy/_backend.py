@@ -19,6 +19,7 @@ from ndtensor_numpy import (
     _fused,
     _memory,
     _normal,
+    _moments,
     _pool,
     _pooling,
     _products,
@@ -107,13 +108,14 @@ class NumPyBackend(Backend):
 
     address = staticmethod(_memory.address)
     broadcast_to = staticmethod(_memory.broadcast_to)
+    central_sums = staticmethod(_moments.central_sums)
     concat = staticmethod(_rearranging.concat)
     convolution = staticmethod(_convolution.convolution)
     convolution_weight = staticmethod(_convolution.weight_gradient)
     copy = staticmethod(_rearranging.copy)
     create = staticmethod(_creation.create)
     cross_entropy_terms = staticmethod(_softmax.cross_entropy_terms)
-    cumulative_prod = staticmethod(ndarray.cumprod)
+    cumulative_prod = staticmethod(_reductions.cumulative_prod)
     cumulative_sum = staticmethod(_reductions.cumulative_sum)
     exponentials = staticmethod(_softmax.exponentials)
     extent = staticmethod(_memory.extent)
@@ -123,6 +125,7 @@ class NumPyBackend(Backend):
     matmul = staticmethod(_products.matmul)
     max_pool = staticmethod(_pooling.max_pool)
     max_pool_indices = staticmethod(_pooling.max_pool_indices)
+    mean = staticmethod(_moments.mean)
     nonzero = staticmethod(_rearranging.nonzero)
     normal_cdf = staticmethod(_normal.normal_cdf)
     offset = staticmethod(_memory.offset)
@@ -130,6 +133,8 @@ class NumPyBackend(Backend):
     repeat = staticmethod(_rearranging.repeat)
     roll = staticmethod(_rearranging.roll)
     row_sums = staticmethod(_rows.row_sums)
+    scaled_norm = staticmethod(_moments.scaled_norm)
+    scaled_variance = staticmethod(_moments.scaled_variance)
     scatter_add = staticmethod(_memory.scatter_add)
     softmax_vjp = staticmethod(_softmax.softmax_vjp)
     stack = staticmethod(_rearranging.stack)

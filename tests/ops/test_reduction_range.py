@@ -181,6 +181,13 @@ def test_a_partial_product_may_leave_the_range(dtype, values, device):
     agree(slopes, [product(np.delete(values, at)).conjugate() for at in range(len(values))], dtype)
 
 
+def test_a_running_product_comes_back(device):
+    with np.errstate(over="ignore"):
+        for dtype, big in (("float32", 2.0**100), ("float64", 2.0**800)):
+            x = tensor([big, big, 1 / big, 1 / big, 1 / big, 1 / big, big], dtype, device)
+            assert xp.cumprod(x).tolist() == [big, math.inf, big, 1, 1 / big, 0, 1 / big]
+
+
 @pytest.mark.parametrize("values", [[3e38, 1, 1, 0.25], [1e-30, 1e-30, 1e30, 1e30]])
 def test_the_slopes_of_a_running_product(values, device):
     x = tensor(values, "float32", device)
