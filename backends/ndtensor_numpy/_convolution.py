@@ -109,8 +109,7 @@ def convolution(x: Array, weight: Array, bias: Array = None, *, slides: Sequence
         if direct is None:
             target[...] = product.reshape(target.shape)
 
-    with one_blas_thread:
-        _pool.run(fill, list(itertools.product(tiling.groups, tiling.outputs, tiling.places)))
+    one_blas_thread.run(_pool.run, fill, list(itertools.product(tiling.groups, tiling.outputs, tiling.places)))
     return out
 
 
@@ -132,6 +131,5 @@ def weight_gradient(x: Array, g: Array, *, slides: Sequence[Slide], groups: int)
             if number:
                 total += product
 
-    with one_blas_thread:
-        _pool.run(fill, list(itertools.product(tiling.groups, tiling.outputs, range(len(lanes)))))
+    one_blas_thread.run(_pool.run, fill, list(itertools.product(tiling.groups, tiling.outputs, range(len(lanes)))))
     return (totals[0] if len(lanes) == 1 else totals.sum(0, x.dtype)).reshape(shape)

@@ -100,7 +100,7 @@ def assign(target: Array, value: Array) -> None:
         _tiles.copy_into(target, value)
     except BaseException as error:
         target[...] = value
-        if not isinstance(error, Exception):
+        if not isinstance(error, MemoryError):  # a signal's handler may raise anything
             raise
 
 
@@ -174,6 +174,6 @@ def update_directly(function: Kernel, array: Array, operands: tuple[Array, ...])
     except BaseException as error:
         if is_bound:  # it is Python code, but twice is the same as once
             function(array, *operands, out=array)
-        if not (is_bound and isinstance(error, Exception)):
+        if not (is_bound and isinstance(error, MemoryError)):
             raise
     return True

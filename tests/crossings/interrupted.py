@@ -20,7 +20,7 @@ from ndtensor.torch import nn, optim
 DATA = np.random.default_rng(0).normal(size=(4, 2, 256, 256))
 X = xp.asarray(DATA, copy=True)
 BLAS = threadpoolctl.ThreadpoolController().select(user_api="blas")
-EXPOSED = ("errstate.__e", "_OneBlasThread.__e", "_GeneratorContextManager.__e")
+EXPOSED = ("errstate.__e", "_GeneratorContextManager.__e")
 
 
 def same(got, want):

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import ndtensor as xp
+from ndtensor import torch
 
 SMALL, LARGE = (4, 6), (520, 1024)  # the large one is cut into tiles, and is lent to Dask without a copy
 ALLOCATORS = {"asarray", "astype", "copy", "empty", "frombuffer", "take", "zeros"}
@@ -110,7 +111,7 @@ def sweep(write, setting, counts, error, most):
     count = attempt(None)[1]
     for point in np.random.default_rng(0).permutation(count)[:most].tolist():
         scene, passed, came_out = attempt(point)
-        if error is KeyboardInterrupt:
+        if counts is is_step:
             assert came_out or passed <= point, f"Ctrl-C was lost at {point}"
             assert scene.outcome() in (before, after), f"half done at {point}"
         else:
@@ -136,7 +137,26 @@ def test_a_write_is_done_whole_or_not_at_all(write, setting, counts, error, thre
     sweep(WRITES[write], setting, counts, error, most)
 
 
+@pytest.mark.parametrize("setting", ["recorded", "large"])
+@pytest.mark.parametrize("write", ["fill", "add", "bound"])
+def test_any_error_of_a_signal_handler_is_like_ctrl_c(write, setting, threads):
+    class Timeout(Exception):
+        pass
+
+    threads(2)
+    setting, most = SETTINGS[setting]
+    sweep(WRITES[write], setting, is_step, Timeout, most)
+
+
+def test_several_outputs_change_together_or_not_at_all():
+    values, places = xp.zeros(0, dtype=xp.float16), xp.full(1, 7)
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        torch.max(xp.asarray([[1.0, 1e9]]), 1, out=(values, places))
+    assert (values.shape, places.tolist()) == ((0,), [7])
+
+
 OVERFLOWS = {
+    "NumPy's add.at": lambda x, v, at: np.add.at(x, at, v),
     "add": lambda x, v, at: x.add_(v),
     "add under a mask": lambda x, v, at: x.index_put_((x > 0,), v.flatten(), accumulate=True),
     "index_add": lambda x, v, at: x.index_add_(0, at, v),

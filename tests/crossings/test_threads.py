@@ -61,22 +61,33 @@ def test_recorded_writes_to_separate_rows_keep_every_gradient(pool, device):
     close(xp.autograd.grad(xp.sum(out), w)[0], 2.0 * np.arange(120))
 
 
+WRITES = [
+    lambda out, at, index, row: out[at].fill_(1.0),
+    lambda out, at, index, row: out[at].add_(1.0),
+    lambda out, at, index, row: out.index_fill_(0, index, 1.0),
+    lambda out, at, index, row: out.index_add_(0, index, row),
+    lambda out, at, index, row: out.index_add_(0, index, row.float()),
+    lambda out, at, index, row: out.index_reduce_(0, index, row, "amax"),
+    lambda out, at, index, row: out.put_(3 * index + xp.arange(3, device=out.device), row),
+    lambda out, at, index, row: out.__setitem__(xp.arange(len(out), device=out.device) == at, 1.0),
+]
+
+
+@pytest.mark.parametrize("device", ["cpu", "dask", "cuda"], indirect=True)
+def test_no_masked_fill_of_a_separate_part_is_lost(pool, device):
+    out, rows = xp.zeros((40, 3), device=device), xp.arange(40, device=device)[:, None]
+    list(pool.map(lambda at: out.masked_fill_(rows == at, 1.0), range(40)))
+    assert xp.all(out == 1)
+
+
 @pytest.mark.parametrize("dtype", [xp.float64, xp.float16])
 @pytest.mark.parametrize("device", ["cpu", "dask", "cuda"], indirect=True)
 def test_no_write_to_a_separate_part_is_lost(pool, device, dtype):
     def write(at):
-        index = xp.asarray([at], device=device)
-        match at % 4:
-            case 0:
-                out[at] = 1.0
-            case 1:
-                out[at] += 1.0
-            case 2:
-                out[index] = 1.0
-            case 3:
-                out.index_add_(0, index, xp.ones((1, 3), dtype=dtype, device=device))
+        index, row = xp.asarray([at], device=device), xp.ones((1, 3), dtype=dtype, device=device)
+        WRITES[at % len(WRITES)](out, at, index, row)
 
-    out = xp.zeros((120, 3), dtype=dtype, device=device)
+    out = xp.zeros((3, 120), dtype=dtype, device=device).T
     list(pool.map(write, range(120)))
     assert xp.all(out == 1)
 

@@ -117,7 +117,6 @@ def test_random_with_an_open_end_starts_at_its_bound():
         (lambda: T.rand(2, dtype=T.float32, out=T.empty(2, dtype=T.half)), "narrower"),
         (lambda: T.randperm(4097, dtype=T.half), "does not fit"),
         (lambda: T.randperm(257, dtype=T.uint8), "does not fit"),
-        (lambda: T.multinomial(T.tensor([[1.0, 1, 1], [1, 0, 0]]), 2), "2 weights above 0"),
         (lambda: T.empty(2, dtype=T.long).geometric_(1e-30), "does not fit in int64"),
         (lambda: T.linspace(0, 300, 3, dtype=T.uint8), "does not fit in uint8"),
         (lambda: T.logspace(0, 3, 4, dtype=T.uint8), "does not fit in uint8"),

@@ -254,3 +254,13 @@ def test_a_half_precision_step_is_computed_in_float32(dtype):
     x.grad, optimizer = x.new_tensor([0, 1e-3, -3]), optim.Adam([x], lr=0.25)
     optimizer.step()  # in float16, eps and the second square would be 0
     assert x.tolist() == [1, 0.75, 1.25] and optimizer.state[x]["exp_avg"].dtype == torch.float32
+
+
+def test_a_state_dict_that_was_taken_earlier_keeps_its_count_in_step_with_its_buffers():
+    p = torch.zeros(2, requires_grad=True)
+    p.grad, optimizer = torch.ones_like(p), optim.NAdam([p])
+    optimizer.step()
+    earlier = dict(optimizer.state_dict()["state"][0])
+    optimizer.step()
+    assert earlier["step"].item() == 2
+    assert all(value is optimizer.state[p][key] for key, value in earlier.items())

@@ -8,7 +8,7 @@ number, so zero times infinity is still NaN there. A graph with no selection car
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from heapq import heappop, heappush
 from threading import get_ident
 
@@ -248,26 +248,23 @@ class Pass:
         """Walk back from ``(node, gradient, reached)`` seeds. No ``.grad`` changes unless all of it succeeds."""
         if self.targets is not None:
             self.needed = leading_to(self.targets, [node for node, _, _ in seeds])
-        outer_mode = grad_mode.enabled.get()
-        try:
-            grad_mode.enabled.set(self.create)
-            with np.errstate(all="ignore"):
-                for node, value, reached in seeds:
-                    if self.wanted(node):
-                        self.send(
-                            node, value if self.create or value._history is None else value.detach(), reached, False
-                        )
-                self._walk()
-                if self.group is not None:
-                    self.group.finish()
-                for flow in self.found.values():
-                    flow.own()
-                accumulate([(leaf, flow.own()) for leaf, flow in self.collected])
+        try:  # in a context of its own, so that not even Ctrl-C can leave the grad mode or np.errstate changed
+            copy_context().run(self._run, seeds)
         finally:
-            try:
-                in_use.pop(self.thread, None)
-            finally:
-                grad_mode.enabled.set(outer_mode)
+            in_use.pop(self.thread, None)
+
+    def _run(self, seeds: Sequence[tuple[Node, Tensor, Tensor | None]]) -> None:
+        grad_mode.enabled.set(self.create)
+        np.errstate(all="ignore").__enter__()
+        for node, value, reached in seeds:
+            if self.wanted(node):
+                self.send(node, value if self.create or value._history is None else value.detach(), reached, False)
+        self._walk()
+        if self.group is not None:
+            self.group.finish()
+        for flow in self.found.values():
+            flow.own()
+        accumulate([(leaf, flow.own()) for leaf, flow in self.collected])
 
 
 def _snapshot(flow: Flow) -> Flow:

@@ -6,6 +6,7 @@ tensors' memory and gives what NumPy gives, unless a gradient would be lost.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
@@ -129,6 +130,16 @@ def _ufunc_method(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: 
     return stored(result.to(wanted) if reduction and dtype is not None else result, outs[0])
 
 
+def _at(ufunc: np.ufunc, array: Any, key: Any, *operands: Any) -> None:
+    """``ufunc.at``, which reports a floating-point event only after it has written."""
+    old = np.array(array[key])
+    try:
+        ufunc.at(array, key, *operands)
+    except (FloatingPointError, RuntimeWarning):
+        array[key] = old
+        raise
+
+
 def _is_foreign(x: Any) -> bool:
     """Whether ``x`` is another library's array, which may know about tensors."""
     return type(x) not in _PLAIN and hasattr(x, "__array_ufunc__") and not is_operand(x)
@@ -144,9 +155,8 @@ def array_ufunc(x: Tensor, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwar
     if any(map(_is_foreign, (*inputs, *kwargs.get("out", ())))):
         return NotImplemented
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-    return _dispatch(
-        name, lambda: _ufunc_method(ufunc, method, inputs, {**kwargs}), getattr(ufunc, method), inputs, kwargs
-    )
+    plain = functools.partial(_at, ufunc) if method == "at" else getattr(ufunc, method)
+    return _dispatch(name, lambda: _ufunc_method(ufunc, method, inputs, {**kwargs}), plain, inputs, kwargs)
 
 
 def _created_like(x: Tensor, function: Function, args: Any, kwargs: dict[str, Any]) -> Tensor:

@@ -255,8 +255,6 @@ def multinomial(
     draws = source(generator)
     if not replacement or wanted == 1:  # the items race, each at the rate of its weight
         require(name, wanted <= weights.shape[-1], f"cannot take {wanted} of {weights.shape[-1]} without replacement")
-        if wanted > 1:
-            require(name, possible.sum(-1) >= wanted, f"without replacement, each row needs {wanted} weights above 0")
         times = where(
             possible, draws.exponential(**_like(weights)).log() - weights.where(possible, 1.0).log(), math.inf
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec
 
@@ -11,12 +12,14 @@ from ndtensor._core import checks, dtypes
 from ndtensor._core.convert import Operand, as_tensor, from_host
 from ndtensor._core.graph import is_recorded
 from ndtensor._core.operands import INTEGERS
+from ndtensor._core.storage import lock_of, storage_of
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
 from ndtensor._ops import indexing, searching
 from ndtensor._ops.creation import arange
 from ndtensor._ops.indexing import as_index, assignable
 from ndtensor._ops.manipulation import concat
+from ndtensor._ops.mutation import in_place
 from ndtensor._ops.rearranging import argwhere
 from ndtensor._ops.reducing import unless_out_of_range
 from ndtensor._ops.regions import check_writable, write
@@ -89,7 +92,7 @@ def _put(name: str, x: Tensor, key: tuple[Any, ...], value: Any, accumulate: boo
     if accumulate and dtypes.is_half(x.dtype) and getattr(value, "dtype", None) is not x.dtype:
         check_writable(name, x, value)
         _put(name, wide := widened(x), key, value, True)  # so that only the sums are rounded
-        x.copy_(wide)
+        _put(name, x, key, wide[key])
         return
     parsed, tensors = indexing._parse(key)
     source = assignable(name, x, value)
@@ -150,6 +153,22 @@ def masked_fill(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
     return searching.where(_mask("masked_fill", mask), _scalar("masked_fill", x, value), x)
 
 
+_replace_by_masked_fill = in_place(masked_fill)
+
+
+def masked_fill_(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
+    """``masked_fill`` in place. Returns the tensor itself."""
+    name, place = "masked_fill_", x._kind.place
+    mask = _mask(name, mask)
+    if type(x) is not Tensor or mask._kind.place is not place or not (place.is_cpu or place.backend.lazy):
+        with lock_of(storage_of(x)) if type(x) is Tensor else contextlib.nullcontext():
+            return _replace_by_masked_fill(x, mask, value)  # this fuses, and spares a GPU the count of the mask
+    checks.fits(name, mask.shape, x.shape)
+    lanes = lanes_of(x)
+    write(lanes, (mask.expand(lanes.shape),), True, _scalar(name, x, value), name)
+    return x
+
+
 def masked_select(x: Tensor, /, mask: Tensor) -> Tensor:
     """The elements where the mask is true, in one axis. The two broadcast."""
     values, picked = broadcast_arrays(lanes_of(x), _mask("masked_select", mask))
@@ -181,7 +200,11 @@ def put_(x: Tensor, /, index: Tensor, source: Tensor, accumulate: bool = False) 
     """``index_put_`` with positions in the flattened tensor."""
     if index.numel() != source.numel():
         raise ValueError(f"put_: got {index.numel()} indices for {source.numel()} values")
-    return x.copy_(index_put_(x.clone().view(-1), (index.flatten(),), source.flatten(), accumulate).view(x.shape))
+    key, target = [index.flatten()], x.view(-1) if x.is_contiguous() else x
+    for length in target.shape[:0:-1]:
+        key[:1] = key[0].long() // length, key[0].long() % length
+    _put("put_", target, tuple(key), source.flatten(), accumulate)
+    return x
 
 
 def index_fill_(x: Tensor, /, dim: int, index: Tensor, value: Operand) -> Tensor:
@@ -322,7 +345,6 @@ def _extremes(count: int, slots: Tensor, values: Tensor, largest: bool) -> Tenso
 def _reduce_into(name: str, x: Tensor, key: tuple[Any, ...], src: Tensor, reduce: str, include_self: bool) -> None:
     checks.choice(name, "reduce", reduce, ("sum", "prod", "mean", "amax", "amin"))
     check_writable(name, x, src)
-    _check_lazy_indices(name, x, key)
     count, old = x.numel(), widened(x).flatten()
     every = arange(count, device=x.device)
     slots, values = indexing._gather(name, every.view(x.shape), key).flatten(), assignable(name, old, src).flatten()
@@ -335,7 +357,7 @@ def _reduce_into(name: str, x: Tensor, key: tuple[Any, ...], src: Tensor, reduce
         new = _means(count, slots, values, arrivals.clip(1))
     else:
         new = (_products if reduce == "prod" else _totals)(count, slots, values)
-    x.copy_(new.where(arrivals > 0, old).view(x.shape))
+    _put(name, x, key, new.view(x.shape)[key])
 
 
 def nonzero(x: Tensor, /, *, as_tuple: bool = False) -> Any:

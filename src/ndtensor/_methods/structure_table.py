@@ -114,7 +114,7 @@ class StructureMethods:
     scatter_reduce = scattering.scatter_reduce
     scatter_reduce_ = scattering.scatter_reduce_
     masked_fill = packed(scattering.masked_fill)
-    masked_fill_ = in_place(scattering.masked_fill)
+    masked_fill_ = scattering.masked_fill_
 
     # Products and linear algebra
     addbmm = algebra.addbmm

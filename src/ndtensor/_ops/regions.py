@@ -29,6 +29,7 @@ from ndtensor.backend import Array, Kernel, Key
 ALL: Key = (...,)
 _INDEX = Op("index")
 _MAX_SHORTCUT = 4
+_GATHER_COST = 4  # for each element, in plain copies
 
 
 class Region(NamedTuple):
@@ -375,7 +376,9 @@ def commit(store: Callable[[], None], base: Tensor, node: Node, undo: Callable[[
     try:
         store()
         rebase(base, node)
-    except (KeyboardInterrupt, SystemExit):
+    except (*KERNEL_ERRORS, ArithmeticError, MemoryError, Warning):  # the store's own, so it has changed nothing
+        raise
+    except BaseException:  # a signal's handler may raise anything
         with contextlib.suppress(Exception):  # then it has failed, and changed nothing, both times
             if undo is not None:
                 undo()
@@ -398,8 +401,18 @@ def write(x: Tensor, key: Key, fancy: bool, value: Any, name: str = "setitem", a
         raise Op(name).explain(error, (x, value)) from None
 
 
+def _restorer(x: Tensor, key: Key, fancy: bool, value: Any) -> Callable[[], None]:
+    """The function that puts back the present elements at a raw key, and leaves the others to other threads."""
+    backend, data = x._kind.backend, x._data
+    if fancy and (backend.lazy or data.size < _GATHER_COST * getattr(value, "size", 1)):
+        everything = backend.copy(data)
+        return lambda: backend.write(data, key, backend.gather(everything, key))
+    old = backend.gather(data, key) if fancy else backend.copy(backend.index(data, key))
+    return lambda: backend.write(data, key, old)
+
+
 def _write_recorded(store: Kernel, x: Tensor, base: Tensor, region: Region, value: Any, accumulate: bool) -> None:
-    storage, backend, source = storage_of(x), x._kind.backend, None
+    storage, source = storage_of(x), None
     if base is not x:
         region = Region(region.key, region.fancy, geometry_of(x), geometry_of(base))
     if isinstance(value, Tensor):
@@ -408,10 +421,8 @@ def _write_recorded(store: Kernel, x: Tensor, base: Tensor, region: Region, valu
             value = save(value, None)
     with lock_of(storage):  # each thread's node must follow the last one's
         before_write(x)
-        key, undo = _raw(region.key) if region.fancy else region.key, None
-        if accumulate:
-            old = backend.gather(x._data, key) if region.fancy else backend.copy(backend.index(x._data, key))
-            undo = functools.partial(backend.write, x._data, key, old)
+        key = _raw(region.key) if region.fancy else region.key
+        undo = _restorer(x, key, region.fancy, value) if accumulate else None
         node = _Write(base, (edge_of(base), source), {"region": region, "accumulate": accumulate})
         commit(functools.partial(store, x._data, key, getattr(value, "_data", value)), base, node, undo)
     announce(node, base)

@@ -18,6 +18,9 @@ from ndtensor._ops.composite import Composite
 from ndtensor._ops.regions import read, write
 from ndtensor._ops.views import reshape
 
+_TERMS = 1 << 21
+"""A batch has about this many, or as many as an operand has elements."""
+
 
 def is_sparse_matrix(x: object) -> bool:
     sparse = sys.modules.get("scipy.sparse")
@@ -37,12 +40,14 @@ _TIMES_SPARSE: Composite = Composite(
 
 
 def _by_entries(x: Tensor, entries: Any) -> Tensor:
-    """A gather and a scatter, with a term for each row of ``x`` and each stored entry."""
-    place = x._kind.place
-    rows, columns = (from_host(index.astype(np.int64), place) for index in entries.coords)
-    terms = read(x, (slice(None), rows), True) * from_host(entries.data.copy(), place)
-    out = x.new_zeros((len(x), entries.shape[1]))
-    write(out, (slice(None), columns), True, terms, "matmul", accumulate=True)
+    """A gather and a scatter, with a term for each row of ``x`` and each stored entry, a batch of entries at a time."""
+    place, out = x._kind.place, x.new_zeros((len(x), entries.shape[1]))
+    step = max(*entries.shape, _TERMS // max(len(x), 1), 1)
+    for start in range(0, entries.nnz or 1, step):
+        part = slice(start, start + step)
+        rows, columns = (from_host(index[part].astype(np.int64), place) for index in entries.coords)
+        terms = read(x, (slice(None), rows), True) * from_host(entries.data[part].copy(), place)
+        write(out, (slice(None), columns), True, terms, "matmul", accumulate=True)
     return out
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _live: set[weakref.ref[Any]] = set()
 
@@ -20,6 +23,13 @@ def new_lock() -> threading.RLock:
     lock = threading.RLock()
     _live.add(weakref.ref(lock, _live.discard))  # a WeakSet's callback is Python code, which would swallow Ctrl-C
     return lock
+
+
+def cached_property(function: Callable[[Any], T]) -> functools.cached_property[T]:
+    """The standard library's, which before Python 3.12 holds a lock."""
+    cached = functools.cached_property(function)
+    vars(cached)["lock"] = new_lock()
+    return cached
 
 
 def after_fork(function: Callable[[], None]) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend._contract import Kernel, Key
+from ndtensor.backend._locks import cached_property
 from ndtensor.backend._registry import get_backend
 from ndtensor.backend._scalars import with_scalars
 from ndtensor.backend._selection import select
@@ -41,7 +42,7 @@ class StandardBackend(WindowBackend):
     def download(self, value: Any) -> np.ndarray[Any, Any]:
         """A copy of the library's array in host memory."""
 
-    @functools.cached_property
+    @cached_property
     def devices(self) -> tuple[Any, ...]:
         """The library's device objects, in the order of their indices."""
         return tuple(self.namespace.__array_namespace_info__().devices())
@@ -49,7 +50,7 @@ class StandardBackend(WindowBackend):
     def device_indices(self) -> tuple[int | None, ...]:
         return tuple(range(len(self.devices)))
 
-    @functools.cached_property
+    @cached_property
     def _dtypes(self) -> dict[np.dtype[Any], Any]:
         known = self.namespace.__array_namespace_info__().dtypes()
         return {np.dtype(name): dtype for name, dtype in known.items()}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend._contract import Backend, Kernel, Key
-from ndtensor.backend._locks import new_lock
+from ndtensor.backend._locks import cached_property, new_lock
 
 _Ints = tuple[int, ...]
 _addressing = new_lock()
@@ -82,7 +82,7 @@ def _c_strides(shape: _Ints, step: int) -> _Ints:
 class WindowBackend(Backend):
     """A backend whose arrays are ``Window``s. Views cost nothing; a subclass reads and writes through them."""
 
-    @functools.cached_property
+    @cached_property
     def _kernel(self) -> Kernel:
         return functools.cache(self.kernel)
 

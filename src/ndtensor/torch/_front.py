@@ -15,7 +15,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from ndtensor._core import dtypes
 from ndtensor._core.convert import Operand, as_operand, as_tensor
 from ndtensor._core.dtypes import BOOL, COMPLEX, REAL, SCALAR_CATEGORY, DType
+from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.operands import cast
+from ndtensor._core.storage import before_write
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import as_float32, narrowed, would_round
 from ndtensor._methods.defaults import default_for, get_default_dtype
@@ -28,6 +30,13 @@ R = TypeVar("R")
 
 _OUT = Parameter("out", Parameter.KEYWORD_ONLY, default=None, annotation="Tensor | tuple[Tensor, ...] | None")
 _WORD = re.compile(r"\w+")
+
+
+def _store_all(values: Sequence[Tensor], targets: Sequence[Tensor], spares: Sequence[Tensor | None]) -> None:
+    for value, target, spare in zip(values, targets, spares):
+        if spare is not None:
+            target.data = spare
+        target.copy_(value)
 
 
 def store(name: str, result: R, out: Any) -> R:
@@ -49,10 +58,14 @@ def store(name: str, result: R, out: Any) -> R:
             raise TypeError(f"{name}: the result is {value.dtype}, which an out of {target.dtype} cannot hold")
         if value.device != target.device:
             raise RuntimeError(f"{name}: out is on {target.device}, but the result is on {value.device}")
-    for value, target in zip(results, targets):
-        if value.shape != target.shape:
-            target.data = target.new_empty(value.shape)
-        target.copy_(value)
+    if single and result.shape == out.shape:  # type: ignore[attr-defined]
+        out.copy_(result)
+    else:  # whatever may fail comes before the first change
+        values = [value.to(target.dtype) for value, target in zip(results, targets)]
+        spares = [None if x.shape == target.shape else x.new_empty(x.shape) for x, target in zip(values, targets)]
+        for target in targets:
+            before_write(target)
+        uninterrupted(_store_all, values, targets, spares)
     stored: R = out if single else getattr(result, "_make", tuple)(targets)  # type: ignore[assignment]
     return stored
 

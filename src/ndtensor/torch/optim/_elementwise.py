@@ -95,6 +95,16 @@ def _apply_lazily(parameter: Tensor, gradient: Tensor, plan: Plan) -> None:
         x.copy_(result)
 
 
+def _adopt(state: State, draft: State) -> None:
+    """Counters change in place as the buffers do, so that a state dict which was taken earlier stays in step."""
+    for key in _COUNTERS:
+        if (old := state.get(key)) is not None and old is not (new := draft[key]) and old._kind is new._kind:
+            before_write(old)
+            old._kind.backend.write(old._data, (...,), new._data)
+            draft[key] = old
+    state.update(draft)
+
+
 class ElementwiseOptimizer(Optimizer):
     """``foreach`` and ``fused`` choose among PyTorch's ways to one result. They are kept for the state dict."""
 
@@ -218,7 +228,7 @@ class ElementwiseOptimizer(Optimizer):
                 else:
                     _apply(parameter, gradient, plan)
                 if state:
-                    self.state[parameter].update(state)
+                    _adopt(self.state[parameter], state)
         return bool(overflows)
 
     def _followed(self, name: str, parameter: Tensor, state: State) -> State:
