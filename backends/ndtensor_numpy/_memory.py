@@ -104,9 +104,15 @@ def assign(target: Array, value: Array) -> None:
             raise
 
 
+def _is_whole_mask(array: Array, key: Key) -> bool:
+    return len(key) == 1 and key[0].dtype.kind == "b" and key[0].shape == array.shape and array.flags.c_contiguous
+
+
 def write(array: Array, key: Key, value: Array) -> None:
     value = _apart(value, array) if type(value) is ndarray else np.asarray(value, array.dtype)
     if ndarray in map(type, key):
+        if array.size >= DIRECT and not value.ndim and _is_whole_mask(array, key):
+            array, key = array.reshape(-1), (np.flatnonzero(key[0]),)  # NumPy's masked store branches on each element
         # NumPy visits repeated indices in memory order, so only in C order is the last value the one kept.
         key = tuple(np.asarray(_apart(k, array), order="C") if type(k) is ndarray else k for k in key)
         array[key] = np.asarray(value, order="C")

@@ -111,3 +111,11 @@ def test_a_large_sum_reports_overflow_and_keeps_its_accuracy():
     np.testing.assert_allclose(xp.sum(xp.asarray(data), axis=1).numpy(), data.sum(1, float), rtol=1e-6)
     with pytest.warns(RuntimeWarning, match="overflow"):
         assert xp.sum(xp.asarray(data) * 1e38) == np.inf
+
+
+def test_a_scalar_written_under_a_long_mask():
+    array = np.random.default_rng(0).normal(size=(100, 120))
+    for mask in (array > 0, (array > 0).T.copy().T, np.broadcast_to(array[0] > 0, array.shape), array > 9):
+        x = xp.asarray(array, copy=True)
+        x[xp.asarray(mask)] = 7.0
+        np.testing.assert_array_equal(x.numpy(), np.where(mask, 7.0, array))

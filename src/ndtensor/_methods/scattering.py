@@ -160,9 +160,12 @@ def masked_fill_(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
     """``masked_fill`` in place. Returns the tensor itself."""
     name, place = "masked_fill_", x._kind.place
     mask = _mask(name, mask)
-    if type(x) is not Tensor or mask._kind.place is not place or not (place.is_cpu or place.backend.lazy):
-        with lock_of(storage_of(x)) if type(x) is Tensor else contextlib.nullcontext():
-            return _replace_by_masked_fill(x, mask, value)  # this fuses, and spares a GPU the count of the mask
+    if type(x) is not Tensor:  # it is being fused
+        return _replace_by_masked_fill(x, mask, value)
+    waits = not (place.is_cpu or place.backend.lazy)  # a GPU would have to count the mask
+    if waits or mask._kind.place is not place or check_writable(name, x, value) is not None:
+        with lock_of(storage_of(x)):  # which other recorded writes hold too
+            return _replace_by_masked_fill(x, mask, value)
     checks.fits(name, mask.shape, x.shape)
     lanes = lanes_of(x)
     write(lanes, (mask.expand(lanes.shape),), True, _scalar(name, x, value), name)
