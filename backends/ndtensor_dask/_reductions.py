@@ -63,12 +63,12 @@ def _split_prod(axis: Ints, block: Block) -> tuple[Block, Block]:
             return found, np.zeros(found.shape)
         except FloatingPointError:
             pass
-    mantissas, exponents = _rescaling.scaled_prod(np, block, axis)
+    mantissas, exponents = run_kernel("scaled_prod", block.dtype, block, axis=axis)
     return mantissas, exponents.astype(np.float64)
 
 
 def _join_prods(mantissas: Block, exponents: Block) -> tuple[Block, Block]:
-    found, shortfall = _rescaling.scaled_prod(np, mantissas, (0,))
+    found, shortfall = run_kernel("scaled_prod", mantissas.dtype, mantissas, axis=(0,))
     return found, exponents.sum(0) + shortfall
 
 

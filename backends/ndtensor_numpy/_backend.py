@@ -22,6 +22,7 @@ from ndtensor_numpy import (
     _normal,
     _pool,
     _pooling,
+    _prod,
     _products,
     _rearranging,
     _reductions,
@@ -115,7 +116,7 @@ class NumPyBackend(Backend):
     copy = staticmethod(_rearranging.copy)
     create = staticmethod(_creation.create)
     cross_entropy_terms = staticmethod(_softmax.cross_entropy_terms)
-    cumulative_prod = staticmethod(_reductions.cumulative_prod)
+    cumulative_prod = staticmethod(_prod.cumulative_prod)
     cumulative_sum = staticmethod(_reductions.cumulative_sum)
     exponentials = staticmethod(_softmax.exponentials)
     extent = staticmethod(_memory.extent)
@@ -134,6 +135,7 @@ class NumPyBackend(Backend):
     roll = staticmethod(_rearranging.roll)
     row_sums = staticmethod(_rows.row_sums)
     scaled_norm = staticmethod(_moments.scaled_norm)
+    scaled_prod = staticmethod(_prod.scaled_prod)
     scaled_variance = staticmethod(_moments.scaled_variance)
     scatter_add = staticmethod(_memory.scatter_add)
     softmax_vjp = staticmethod(_softmax.softmax_vjp)

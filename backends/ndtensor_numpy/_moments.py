@@ -32,15 +32,17 @@ def _count(x: Array, axis: Axes) -> int:
     return x.size if len(axis) == x.ndim else math.prod([x.shape[at] for at in axis])
 
 
+def _rows(x: Array, flawed: Array, axis: Axes) -> Array:
+    """The ``flawed`` lanes as rows."""
+    lanes = x.transpose(*[at for at in range(x.ndim) if at not in axis], *axis)[flawed.squeeze(axis)]
+    return lanes.reshape(len(lanes), -1)
+
+
 def _redo(
     formula: Callable[..., Sequence[Array]], flawed: Array, axis: Axes, results: Sequence[Array], *operands: Array
 ) -> None:
     """Overwrite the ``flawed`` lanes of ``results``. The formula gets those lanes as rows."""
-    ndim = flawed.ndim
-    order = [*[at for at in range(ndim) if at not in axis], *axis]
-    key = flawed.squeeze(axis)
-    rows = [x.transpose(order)[key] for x in operands]
-    for result, values in zip(results, formula(*[x.reshape(len(x), -1) for x in rows])):
+    for result, values in zip(results, formula(*[_rows(x, flawed, axis) for x in operands])):
         result[flawed] = values[:, 0]
 
 
@@ -142,7 +144,7 @@ def scaled_norm(x: Array, axis: Axes, keepdims: bool, ord: float) -> tuple[Array
         scale, total = _power_sum(x, axis, ord)
         return _shaped(_rescaling.norm_from(np, scale, total, ord), axis, keepdims), scale, total
     total = asarray(_quiet_squares(x, axis))
-    if (flawed := _flawed(total)) is None or not x.any():
+    if (flawed := _flawed(total)) is None or not np.count_nonzero(_rows(x, flawed, axis)):  # zeros are exact
         return _shaped(np.sqrt(total), axis, keepdims), np.array(1, total.dtype), total
     scale = np.ones_like(total)
     _redo(lambda rows: _rescaling.power_sum(np, rows, (1,), 2), flawed, axis, [scale, total], x)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy import asarray, ndarray
 
-from ndtensor.backend import Array, Kernel, Key, _rescaling
-from ndtensor_numpy import _buffers, _pool
+from ndtensor.backend import Array, Kernel, Key
+from ndtensor_numpy import _buffers, _pool, _prod
 from ndtensor_numpy._memory import SHARED_BYTES
 from ndtensor_numpy._tiles import LARGE, cut, memory_order, tiles
 
@@ -158,32 +158,18 @@ def kernel(name: str, operand: np.dtype[Any]) -> Kernel:
         result = reduce(x, axis, None, None, keepdims)
         return result if type(result) is ndarray else asarray(result)
 
-    return functools.partial(_prod, _in_range(reduction)) if name == "prod" and operand.kind in "fc" else reduction
+    return _with_split(_prod.in_range(reduction)) if name == "prod" and operand.kind in "fc" else reduction
 
 
-_in_range = np.errstate(over="raise", under="raise")
-"""A partial product that leaves the range sets a flag, whether or not the result shows it."""
+def _with_split(plain: Kernel) -> Kernel:
+    def prod(x: Array, axis: tuple[int, ...], keepdims: bool) -> Array:
+        try:
+            return plain(x, axis, keepdims)
+        except FloatingPointError:
+            pass
+        return _prod.rescaled_prod(x, axis).reshape(reduced_shape(x.shape, axis, keepdims))
 
-_plain_cumprod = _in_range(functools.partial(ndarray.cumprod))
-
-
-def _prod(plain: Kernel, x: Array, axis: tuple[int, ...], keepdims: bool) -> Array:
-    try:
-        return plain(x, axis, keepdims)
-    except FloatingPointError:
-        pass
-    out = _rescaling.times_power_of_two(np, *_rescaling.scaled_prod(np, x, axis))
-    return asarray(out).reshape(reduced_shape(x.shape, axis, keepdims))
-
-
-def cumulative_prod(array: Array, axis: int) -> Array:
-    try:
-        return _plain_cumprod(array, axis)
-    except FloatingPointError:
-        pass
-    if array.dtype.kind == "f" and np.abs(array).max() <= 1:  # a product of probabilities never comes back
-        return array.cumprod(axis)
-    return _rescaling.times_power_of_two(np, *_rescaling.scaled_cumprod(np, array, axis))
+    return prod
 
 
 def cumulative_sum(array: Array, axis: int) -> Array:

@@ -181,6 +181,52 @@ def test_a_partial_product_may_leave_the_range(dtype, values, device):
     agree(slopes, [product(np.delete(values, at)).conjugate() for at in range(len(values))], dtype)
 
 
+def long_lanes(dtype):
+    """Products that underflow, with no zero, one and two."""
+    values = np.random.default_rng(0).uniform(0.2, 1, (4, 1500 if dtype == "float64" else 300))
+    values[1, 7] = values[2, 3] = values[2, 20] = 0
+    values[3, :60] *= 4  # so that there is a way back
+    values[3, -1] = 1e30
+    return values.astype(dtype)
+
+
+def exact_slopes(lane, weights):
+    """Of the weighted sum of the running products."""
+    lane = list(map(mpmath.mpf, lane.tolist()))
+    before, later, slopes = [mpmath.mpf(1), *np.cumprod(lane)], 0, []
+    for at in reversed(range(len(lane))):
+        later += weights[at]
+        slopes.append(float(before[at] * later))
+        later *= lane[at]
+    return slopes[::-1]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("rows", [[0], [1], [2], [3], [0, 1, 2, 3]])
+def test_long_products(dtype, rows, device):
+    values = long_lanes(dtype)[rows]
+    length, limits = values.shape[1], np.finfo(dtype)
+    running = np.array([np.cumprod(list(map(mpmath.mpf, lane.tolist()))) for lane in values]).astype(float)
+    x = xp.asarray(values.T).to(device, **{"chunks": (length // 2, 3)} if device == "dask" else {}).requires_grad_()
+    for function, want, weights in [(xp.prod, running[:, -1], np.eye(length)[-1]), (xp.cumprod, running, [1] * length)]:
+        got = value_and_slopes(lambda x, function=function: function(x, axis=0), x)
+        for found, exact in zip(got, (want, [exact_slopes(lane, weights) for lane in values])):
+            np.testing.assert_allclose(found.T, exact, rtol=200 * limits.eps, atol=limits.smallest_normal)
+
+
+def test_a_slope_that_is_normal_although_the_product_is_not(device):
+    _, slopes = value_and_slopes(xp.prod, tensor([1e-200, 1e-200, 0.5], "float64", device))
+    agree(slopes, [5e-201, 5e-201, 0], "float64")
+
+
+@pytest.mark.parametrize("value", [1.1e20, 1.1e30, 3e38])
+def test_a_constant_has_no_covariance(value, device):
+    rows = np.array([[value] * 7, range(7)])
+    for weights in (None, range(1, 8)):
+        want = np.diag([0, np.cov(rows[1], fweights=weights)])
+        agree(host(xp.cov(tensor(rows, "float32", device), fweights=weights and list(weights))), want, "float32")
+
+
 def test_a_running_product_comes_back(device):
     with np.errstate(over="ignore"):
         for dtype, big in (("float32", 2.0**100), ("float64", 2.0**800)):
@@ -266,3 +312,7 @@ def test_a_norm_refuses_what_it_would_ignore(device):
 def test_a_fused_mean(device):
     x = xp.full(1 << 20, 1e38, dtype=xp.float32, device=device)
     agree(host(xp.fuse(lambda x: xp.mean(x * 2))(x)), 2e38, "float32")
+
+
+def test_the_norm_of_an_infinite_complex_number(device):
+    assert xp.linalg.vector_norm(tensor([1j, math.inf], "complex64", device)).item() == math.inf

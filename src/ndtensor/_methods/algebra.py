@@ -16,7 +16,7 @@ from ndtensor._methods.shapes import adjoint
 from ndtensor._ops import creation, decompositions, norms, products, solving
 from ndtensor._ops.matrices import square_matrices
 from ndtensor._ops.precision import rounded_once
-from ndtensor._ops.reducing import if_in_range, unit_of
+from ndtensor._ops.reducing import try_on_cpu, unit_of
 from ndtensor._ops.results import QRResult
 
 _TAYLOR_TERMS = 18  # 1 / 19! is below the precision of float64
@@ -244,7 +244,7 @@ def renorm(x: Tensor, /, p: float, dim: int, maxnorm: float) -> Tensor:
     others = [at for at in range(x.ndim) if at != axis]
     unit: Tensor | float = 1.0
     scaled = x
-    lengths = if_in_range([x], lambda: vector_norm(x, p, others, True))
+    lengths = try_on_cpu([x], lambda: vector_norm(x, p, others, True))
     if lengths is None:
         unit = unit_of(x, others).clip(min=1)
         lengths = vector_norm(scaled := x / unit, p, others, True)

@@ -220,7 +220,7 @@ def logcumsumexp(x: Tensor, /, dim: int) -> Tensor:
         # A slope is a share of the running total. The result is too coarse to give it, but is a good unit for it.
         with np.errstate(all="ignore"):
             terms = _WITH_SLOPES(lanes, _gap(lanes.detach(), out)).exp()
-            factor = _gap(out.roll(1, axis), out).exp()  # the first is not used
+            factor = _gap(part(out, axis, slice(-1)), part(out, axis, slice(1, None))).exp()
             totals = discounted_sums(terms.flip(axis), factor.flip(axis), axis).flip(axis)
         out = _WITH_SLOPES(totals.log(), out)
     return out.view(x.shape)

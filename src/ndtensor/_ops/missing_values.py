@@ -14,7 +14,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops import moments, statistical
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.searching import argmax, count_nonzero, where
-from ndtensor._ops.statistical import reduced_axes, widened
+from ndtensor._ops.statistical import reduced_axes, summed, widened
 from ndtensor._ops.summaries import cumprod, cumsum
 from ndtensor._ops.views import squeeze
 
@@ -57,12 +57,14 @@ def _floating(name: str, x: Tensor, dtype: DTypeLike | None) -> Tensor:
 
 
 def _count(x: Tensor, present: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
-    return cast(count_nonzero(present, axis=axes, keepdims=keepdims), dtypes.real_of(x.dtype))
+    """It broadcasts to the result."""
+    count = count_nonzero(present) if len(axes) == x.ndim else summed(present, axes, keepdims)
+    return cast(count, dtypes.real_of(x.dtype))
 
 
 def _average(x: Tensor, present: Tensor, axes: tuple[int, ...], keepdims: bool, count: Tensor) -> Tensor:
     """It is 0 for a lane of NaN alone."""
-    return moments.divided_sum(where(present, x, 0.0), axes, keepdims, count.clip(min=1))
+    return moments.divided_sum(where(present, x, 0.0), axes, keepdims, count.maximum(1))
 
 
 def nanmean(
@@ -80,8 +82,8 @@ def _variance(name: str, x: Tensor, axis: Axes | None, correction: float, ddof: 
     axes, wide, present = reduced_axes(name, x, axis), widened(x), ~x.isnan()
     count = _count(wide, present, axes, True)
     centre, freedom = _average(wide, present, axes, True, count), count - statistical.lost(name, correction, ddof)
-    filled, divisor = where(present, wide, centre), where(freedom > 0, freedom, 1.0)
-    out = where(freedom > 0, moments.spread_about(filled, centre.detach(), axes, divisor, name == "nanstd"), math.nan)
+    filled, divisor = where(present, wide, centre), where(is_defined := freedom > 0, freedom, 1.0)
+    out = where(is_defined, moments.spread_about(filled, centre.detach(), axes, divisor, name == "nanstd"), math.nan)
     return cast(out if keepdims else squeeze(out, axes), dtypes.real_of(x.dtype))
 
 

@@ -59,23 +59,32 @@ def is_finite(out: Any) -> Any:
     return abs(out) < math.inf
 
 
+def _all_true(truths: Any) -> bool:
+    return bool(np.count_nonzero(truths) == truths.size if truths.ndim else truths)
+
+
+def holds_everywhere(test: Test, x: Tensor) -> bool:
+    """It computes a lazy tensor and waits for a GPU, so it is not for a choice that a formula could make."""
+    return _all_true(test(x._data[()])) if x._kind.place.is_cpu else bool(test(x.detach()).all())
+
+
 @np.errstate(over="ignore", under="ignore", invalid="ignore")
 def _tried(plain: Callable[[], Tensor], is_sound: Test, others: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
     """The result, and where it is sound, or ``None`` if the CPU can tell at once that all of it is."""
     out = plain()
-    if out._kind.place.is_cpu:
-        sound = is_sound(out._data[()], *[x._data[()] for x in others])
-        if sound.all() if sound.ndim else sound:
-            return out, None
+    if out._kind.place.is_cpu and _all_true(is_sound(out._data[()], *[x._data[()] for x in others])):
+        return out, None
     return out, is_sound(out.detach(), *[x.detach() for x in others])
 
 
-def if_in_range(operands: Sequence[Tensor], plain: Callable[[], Tensor], is_sound: Test = is_finite) -> Tensor | None:
-    """The ``plain`` result, if none of it overflowed or underflowed. Only the CPU can say so at no cost."""
+def try_on_cpu(
+    operands: Sequence[Tensor], plain: Callable[[], Tensor], is_sound: Test = is_finite, *others: Tensor
+) -> Tensor | None:
+    """The ``plain`` result if all of it is sound, or else ``None``. On another device it is not even tried."""
     for x in operands:
         if not x._kind.place.is_cpu:
             return None
-    out, sound = _tried(plain, is_sound, ())
+    out, sound = _tried(plain, is_sound, others)
     return out if sound is None else None
 
 

@@ -105,10 +105,10 @@ def interp(
 
 def trapezoids(y: Tensor, x: Tensor | None, dx: Operand, axis: int, add: Callable[[Tensor], Tensor]) -> Tensor:
     """``add`` of the areas along an axis that is counted from the end. Samples are halved before they meet."""
-    lead, halves = (slice(None),) * (y.ndim + axis), y / 2
+    lead, halves = (slice(None),) * (y.ndim + axis), y * 0.5
     heights = halves[*lead, 1:] + halves[*lead, :-1]
     if x is None:
-        return add(heights * dx)
+        return add(heights if type(dx) in (int, float) and dx == 1 else heights * dx)
     x = x[:, *[None] * (-1 - axis)] if x.ndim == 1 else x
     return add(heights * diff(x / 2, axis=axis)) * 2
 

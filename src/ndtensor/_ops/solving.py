@@ -16,7 +16,8 @@ from ndtensor._ops.data_types import finfo
 from ndtensor._ops.matrices import adjoint, on_diagonal, per_matrix, square_matrices, whole_matrices
 from ndtensor._ops.precision import rounded_once
 from ndtensor._ops.products import columns, times_transpose
-from ndtensor._ops.reducing import binade, if_in_range, namespace, unit_of
+from ndtensor._ops.reducing import binade, namespace, unit_of
+from ndtensor._ops.rescaling import known_within
 from ndtensor._ops.results import SlogdetResult
 from ndtensor._ops.searching import where
 from ndtensor._ops.statistical import widened
@@ -137,7 +138,7 @@ def slogdet(x: Tensor, /) -> SlogdetResult:
     """The sign of the determinant and the logarithm of its magnitude."""
     x = square_matrices("slogdet", x)
     most = 2.0**-_GROWTH * finfo(x).max
-    if dtypes.is_half(x.dtype) or if_in_range([x], lambda: x, lambda entries: abs(entries) < most) is not None:
+    if dtypes.is_half(x.dtype) or known_within(x.detach().abs() if x._kind.is_complex else x, -most, most):
         return SlogdetResult(*_SLOGDET.several(x))
     unit = (unit_of(x, (-2, -1)) / binade(x.real.new_full((), most))).clip(min=1)
     sign, size = _SLOGDET.several(x / unit)

@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand, as_tensor, as_tensors, cast_real
@@ -21,7 +23,7 @@ from ndtensor._ops import moments
 from ndtensor._ops.arithmetic import square
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.manipulation import concat
-from ndtensor._ops.reducing import SUM, namespace, restored
+from ndtensor._ops.reducing import SUM, holds_everywhere, namespace, restored
 from ndtensor._ops.reducing import summed as summed
 from ndtensor._ops.regions import read
 from ndtensor._ops.searching import where
@@ -42,13 +44,34 @@ def _from_the_end(scan: Callable[..., Tensor], x: Tensor, axis: int) -> Tensor:
 
 def _can_divide(y: Tensor, least: float, most: float) -> bool:
     """Whether products may be divided by a factor. Higher derivatives of a quotient would cancel."""
-    return not enabled.get() and bool(all(((sizes := y.abs()) >= least) & (sizes <= most)))
+    return not enabled.get() and holds_everywhere(lambda y: ((sizes := abs(y)) >= least) & (sizes <= most), y)
+
+
+def _in_double(x: Tensor) -> Tensor:
+    return cast(x, dtypes.complex128 if x._kind.is_complex else dtypes.float64)
+
+
+def _others_by_division(x: Tensor, axis: tuple[int, ...]) -> Tensor | None:
+    """The product of the other elements of a lane that has zeros or underflows, if double precision can give it."""
+    zero, limits = x == 0, finfo(dtypes.float64)
+    factors = _in_double(where(zero, 1.0, x))
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        total = _PROD(factors, axis=axis, keepdims=True)
+        sizes = total.abs()
+        if factors.dtype is x.dtype:  # an underflow is harmless if the largest quotient would be one too
+            vanishes = sizes / limits.smallest_normal + limits.eps < _MIN(factors.abs(), axis=axis, keepdims=True)
+            sizes = where(vanishes | (sizes >= limits.smallest_normal), sizes, math.inf)
+    if not _can_divide(sizes, 0.0, limits.max):
+        return None
+    return where(summed(zero, axis, True) == zero, total, 0.0) / factors
 
 
 def _prod_rule(g: Tensor, x: Tensor, y: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
     g, limits = restored(g, axis, keepdims), finfo(y)
     if not x.size or _can_divide(y, limits.smallest_normal, limits.max):
         return g * (widened(restored(y, axis, keepdims)) / x)
+    if not enabled.get() and (others := _others_by_division(x, axis)) is not None:
+        return g * others
     front, xp = tuple(range(len(axis))), namespace(x)
     moved = moveaxis(widened(x), axis, front)
     lanes = reshape(moved, (math.prod(moved.shape[: len(axis)]), *moved.shape[len(axis) :]))
@@ -64,26 +87,48 @@ def _cumulative_sum_rule(g: Tensor, axis: int) -> Tensor:
 
 
 def discounted_sums(terms: Tensor, factor: Tensor, axis: int) -> Tensor:
-    """``total[i] = terms[i] + factor[i] * total[i + 1]``, solved without division by doubling the span of each term."""
+    """``total[i] = terms[i] + factor[i] * total[i + 1]``, solved without division by doubling the span of each term.
+
+    There is one ``factor`` less than there are ``terms``.
+    """
     total, span, lead = terms, 1, (slice(None),) * axis
     while span < terms.shape[axis]:
-        head = total[*lead, :-span] + factor[*lead, :-span] * total[*lead, span:]
-        total = concat([head, total[*lead, -span:]], axis=axis)
-        factor, span = factor * _shifted(factor, axis, -span, 1.0), 2 * span
+        if half := span // 2:
+            factor = factor[*lead, :-half] * factor[*lead, half:]
+        head = total[*lead, :-span] + factor * total[*lead, span:]
+        total, span = concat([head, total[*lead, -span:]], axis=axis), 2 * span
     return total
+
+
+def _running_slopes_by_division(g: Tensor, x: Tensor, axis: int, most: float) -> Tensor | None:
+    """For factors that have been widened, so that no quotient brings back a product that underflowed."""
+    if holds_everywhere(lambda x: x != 0, x):
+        y = cumulative_prod(x, axis=axis)
+        return _cumulative_sum_rule(g * y, axis) / x if _can_divide(y, 0.0, most) else None
+    zero = x == 0
+    zeros_so_far = cumulative_sum(zero, axis=axis)
+    first = zero & (zeros_so_far == 1)
+    y = cumulative_prod(where(first, 1.0, x), axis=axis)
+    if not _can_divide(y, 0.0, most):
+        return None
+    terms, is_before = g * y, zeros_so_far == 0
+    before = _cumulative_sum_rule(where(is_before, terms, 0.0), axis) / where(zero, 1.0, x)
+    return where(first, summed(where(is_before, 0.0, terms), (axis,), True), before)
 
 
 def _cumulative_prod_rule(g: Tensor, x: Tensor, y: Tensor, axis: int, reached: Tensor | None) -> Tensor:
     """The sums span twice the range of the products, so they are kept in double precision."""
-    wide, limits = dtypes.promote(x.dtype, dtypes.float64, "cumulative_prod"), finfo(y)
-    g, (least, most) = cast(g, wide), _rescaling.safe_range(wide)
+    g, limits, (least, most) = _in_double(g), finfo(y), _rescaling.safe_range(dtypes.float64)
     if _can_divide(y, builtins.max(least, limits.smallest_normal), builtins.min(most, limits.max)):
         return _cumulative_sum_rule(g * y, axis) / x
     if reached is not None:
         x = where(_cumulative_sum_rule(reached, axis) != 0, x, 1.0)
-    if x.dtype is not wide:
-        y = cumulative_prod(x := cast(x, wide), axis=axis)
-    return discounted_sums(g, _shifted(x, axis, -1, 1.0), axis) * _shifted(y, axis, 1, 1.0)
+    if x.dtype is not g.dtype:
+        x = _in_double(x)
+        if not enabled.get() and (slopes := _running_slopes_by_division(g, x, axis, most)) is not None:
+            return slopes
+        y = cumulative_prod(x, axis=axis)
+    return discounted_sums(g, x[*[slice(None)] * axis, 1:], axis) * _shifted(y, axis, 1, 1.0)
 
 
 def _extremes(x: Tensor, y: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:

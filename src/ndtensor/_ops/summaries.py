@@ -21,7 +21,16 @@ from ndtensor._ops.manipulation import concat
 from ndtensor._ops.matrices import adjoint
 from ndtensor._ops.precision import rounded_once
 from ndtensor._ops.rearranging import atleast_2d
-from ndtensor._ops.reducing import binade, if_in_range, is_finite, summed, unit_of, unless_out_of_range
+from ndtensor._ops.reducing import (
+    binade,
+    holds_everywhere,
+    is_finite,
+    restored,
+    summed,
+    try_on_cpu,
+    unit_of,
+    unless_out_of_range,
+)
 from ndtensor._ops.regions import write
 from ndtensor._ops.searching import searchsorted, where
 from ndtensor._ops.statistical import widened
@@ -29,6 +38,7 @@ from ndtensor._ops.views import broadcast_to, diagonal, flip, moveaxis, reshape,
 from ndtensor.backend import _rescaling
 
 _COUNTABLE = Domain("integer", (dtypes.BOOL, dtypes.INTEGER))
+_quiet_sum = np.errstate(over="ignore")(summed)
 
 
 def _lanes(name: str, x: Tensor, axis: int | None) -> Tensor:
@@ -72,31 +82,29 @@ def average(
         if w.shape != tuple(x.shape[at] for at in axes):
             raise ValueError(f"average: weights of shape {w.shape} fit neither shape {x.shape} nor its axes {axis}")
         w = moveaxis(reshape(w, (*w.shape, *[1] * (x.ndim - w.ndim))), range(w.ndim), axes)
-    axes = tuple(sorted(axes))
-    with np.errstate(over="ignore"):
-        total = summed(w, axes, True)
-    if bool((total == 0).any()):
+    axes, keepdims = tuple(sorted(axes)), bool(keepdims)
+    total = _quiet_sum(w, axes, keepdims)
+    if not holds_everywhere(lambda total: total != 0, total):
         raise ZeroDivisionError("average: the weights sum to zero, so they cannot be normalized")
-    out = _weighted_mean(x, w, total, axes)
-    return out if keepdims else squeeze(out, axes)
+    return _weighted_mean(x, w, total, axes, keepdims)
 
 
-def _weighted_mean(x: Tensor, w: Tensor, total: Tensor, axes: tuple[int, ...]) -> Tensor:
+def _weighted_mean(x: Tensor, w: Tensor, total: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     def rescaled() -> Tensor:
         """The shares add up to 2 or more, which keeps the slopes in them finite. The values make room for that."""
-        size = total.detach().abs()
+        size = restored(total.detach().abs(), axes, keepdims)
         shrink = where(size.isinf(), _rescaling.headroom(w.size) / 8, size.new_full((), 0.125))
         with np.errstate(under="ignore"):
             shares = w / binade(size / 2)
-            products = summed(x * shrink * shares, axes, True)
-            return products / summed(shares, axes, True) / shrink
+            out = summed(x * shrink * shares, axes, True) / summed(shares, axes, True) / shrink
+        return out if keepdims else squeeze(out, axes)
 
     def is_sound(out: Any, total: Any) -> Any:
         """Under weights that are not tiny, products underflow only where the result is tiny too."""
-        return is_finite(out) & is_finite(total) & ((abs(total) >= 1) | (abs(out * total) > least))
+        return is_finite(products := out * total) & ((abs(total) >= 1) | (abs(products) > least))
 
     least = _rescaling.safe_range(x.dtype)[0]
-    return unless_out_of_range(lambda: summed(x * w, axes, True) / total, rescaled, is_sound, total)
+    return unless_out_of_range(lambda: summed(x * w, axes, keepdims) / total, rescaled, is_sound, total)
 
 
 def _observation_weights(what: str, given: Any, x: Tensor) -> Tensor:
@@ -124,8 +132,12 @@ def _mean_products(gaps: Tensor, lost: float) -> Tensor:
 
 
 def _gaps_in(unit: Tensor, x: Tensor, centre: Tensor) -> Tensor:
-    with np.errstate(under="ignore"):
-        return (x / 2 - centre / 2) / unit * 2  # the centre and the unit stay apart, so one lazy pass finds both
+    """The centre and the unit stay apart, so one lazy pass finds both. A constant row has no gaps, however huge."""
+    with np.errstate(under="ignore", invalid="ignore", over="ignore"):
+        if x.size:
+            first = x.detach()[:, :1]
+            centre = centre + where((x == first).all(axis=1, keepdims=True), first - centre.detach(), 0.0)
+        return (x / 2 - centre / 2) / unit * 2
 
 
 def cov(
@@ -157,9 +169,12 @@ def cov(
         freedom = w.sum() - (lost if shares is None else lost * (w * shares).sum() / w.sum())
         return gaps @ adjoint(gaps * w) / where(freedom > 0, freedom, math.nan)
 
-    out = if_in_range([x, centre], lambda: products(x - centre))
+    huge = 2.0 ** (np.finfo(x.dtype).maxexp // 3)  # about such a mean, the variance of a constant would be huge too
+    out = try_on_cpu(
+        [x, centre], lambda: products(x - centre), lambda c, mean: is_finite(c) & (abs(mean) < huge), centre
+    )
     if out is None:  # only huge rows are scaled, and only partway, or their gradient would overflow in its turn
-        unit = (unit_of(x, 1) * 2.0 ** -(np.finfo(x.dtype).maxexp // 3)).clip(min=1)
+        unit = (unit_of(x, 1) / huge).clip(min=1)
         out = products(_gaps_in(unit, x, centre)) * unit * unit.mT
     return cast(squeeze(out), dtype)
 
@@ -172,7 +187,7 @@ def corrcoef(x: Tensor, /, y: Tensor | None = None, rowvar: bool = True) -> Tens
     def is_sound(c: Any) -> Any:
         return ((variances := c.diagonal().real) > least) & (variances < most)
 
-    c = if_in_range([rows], lambda: _mean_products(rows - centre, 1), is_sound)
+    c = try_on_cpu([rows], lambda: _mean_products(rows - centre, 1), is_sound)
     if c is None:
         c = _mean_products(_gaps_in(unit_of(rows, 1), rows, centre), 1)
     spread = sqrt(diagonal(c).real)

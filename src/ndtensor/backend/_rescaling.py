@@ -69,7 +69,7 @@ def power_sum(xp: Any, x: Array, axis: Axes, ord: float) -> tuple[Array, Array]:
     scale = _peak(xp, sizes, axis, ord)
     if ord == 2:
         scale = binade(xp, scale)
-        return scale, xp.sum(squared(x / scale), axis=axis, keepdims=True)
+        return scale, xp.sum(squared(sizes / scale), axis=axis, keepdims=True)
     return scale, xp.sum((sizes / scale) ** ord, axis=axis, keepdims=True)
 
 

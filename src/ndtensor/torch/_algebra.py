@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,8 +15,8 @@ from ndtensor._ops import einstein, elimination, products
 from ndtensor._ops.arithmetic import root
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.precision import rounded_once
-from ndtensor._ops.reducing import if_in_range, unit_of
-from ndtensor.backend import _rescaling
+from ndtensor._ops.reducing import unit_of
+from ndtensor._ops.rescaling import known_within
 from ndtensor.torch._front import plain, unary, with_out
 
 __all__ = [
@@ -88,6 +87,7 @@ def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpa
 
 _BY_PRODUCT = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
 _FEW_ROWS = 25
+_MODERATE = 2.0**255  # its fourth power fits float64
 
 
 @rounded_once
@@ -103,7 +103,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _BY_PRODUC
     if p != 2 or (few, False, True)[_BY_PRODUCT.index(compute_mode)]:
         return vector_norm(x1[..., None, :] - x2[..., None, :, :], p, -1).contiguous()
     dtype, a, b = common_dtype("cdist", (x1, x2, 0.0)), x1.double(), x2.double()
-    if dtype is dtypes.float64 and if_in_range([a, b], lambda: _fit(a) & _fit(b), lambda fit: fit) is None:
+    if dtype is dtypes.float64 and not (_fit(a) and _fit(b)):
         return _rescaled_distances(a, b)
     return _distances(a.square().sum(-1)[..., None], b.square().sum(-1)[..., None, :], a @ b.mT).to(dtype)
 
@@ -112,10 +112,11 @@ def _distances(left: Tensor, right: Tensor, products: Tensor) -> Tensor:
     return root((left + right - 2 * products).clip(0))
 
 
-def _fit(rows: Tensor) -> Tensor:
-    """Whether the squared lengths of all rows are well within range."""
-    (least, most), lengths = _rescaling.safe_range(rows.dtype), vector_norm(rows.detach(), 2, -1)
-    return ((lengths == 0) | ((lengths > math.sqrt(least)) & (lengths < math.sqrt(most)))).all()
+def _fit(rows: Tensor) -> bool:
+    """Whether the lengths of all rows are known to be 0 or well within range."""
+    with np.errstate(over="ignore", under="ignore"):
+        lengths = vector_norm(rows.detach(), 2, -1)
+    return known_within(lengths.where(lengths != 0, 1.0), 1 / _MODERATE, _MODERATE)
 
 
 @np.errstate(under="ignore")

@@ -19,7 +19,7 @@ from ndtensor._methods.defaults import get_default_dtype
 from ndtensor._ops.creation import zeros
 from ndtensor._ops.manipulation import stack
 from ndtensor._ops.norms import shrunk_norm, vector_norm
-from ndtensor._ops.reducing import binade, if_in_range
+from ndtensor._ops.reducing import binade, try_on_cpu
 from ndtensor._ops.regions import check_writable
 from ndtensor._ops.searching import where
 from ndtensor.backend import _rescaling
@@ -47,7 +47,7 @@ def _measured(tensors: list[Tensor], ord: float, error_if_nonfinite: bool) -> tu
     """The norm in 32 bits or more, times a power of two that keeps it finite, and that power."""
     if not tensors:
         return zeros((), dtype=get_default_dtype()), 1.0
-    total = if_in_range(tensors, lambda: _joint(lambda x: vector_norm(widened(x), ord=ord), tensors, ord))
+    total = try_on_cpu(tensors, lambda: _joint(lambda x: vector_norm(widened(x), ord=ord), tensors, ord))
     if total is not None:
         return total, 1.0
     shrink = _rescaling.headroom(sum([x.numel() for x in tensors])) if ord else 1.0
@@ -71,7 +71,11 @@ def _reported(total: Tensor, shrink: float, tensors: list[Tensor]) -> Tensor:
 def get_total_norm(
     tensors: Tensors, norm_type: float | str = 2.0, error_if_nonfinite: bool = False, foreach: bool | None = None
 ) -> Tensor:
-    """The norm of all the elements of the tensors as one vector."""
+    """The norm of all the elements of the tensors as one vector, in their dtype.
+
+    If it does not fit, it is infinite, with a warning, and to clip by it gives zeros. ``clip_grad_norm_`` has no such
+    limit.
+    """
     tensors = _listed(tensors)
     return _reported(*_measured(tensors, float(norm_type), error_if_nonfinite), tensors)
 

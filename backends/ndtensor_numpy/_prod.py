@@ -1,0 +1,67 @@
+"""``prod`` and ``cumprod`` where a partial product overflows or underflows, as a long one usually does."""
+
+from __future__ import annotations
+
+import contextlib
+
+import numpy as np
+from numpy import asarray, ndarray
+
+from ndtensor.backend import Array, _rescaling
+
+in_range = np.errstate(over="raise", under="raise")
+"""A partial product that leaves the range sets a flag, whether or not the result shows it."""
+
+_GROUP, _FEW = 64, 1024
+
+
+def _group_products(lanes: Array) -> Array:
+    return np.multiply.reduceat(lanes, np.arange(0, lanes.shape[-1], _GROUP), -1, np.float64)
+
+
+_checked_groups, _checked_prod, _checked_cumprod = map(in_range, (_group_products, np.multiply.reduce, ndarray.cumprod))
+
+
+def scaled_prod(x: Array, axis: tuple[int, ...]) -> tuple[Array, Array]:
+    """``_rescaling.scaled_prod``, which for real numbers takes out an exponent only once for each group."""
+    if x.dtype.kind == "c":
+        return _rescaling.scaled_prod(np, x, axis)
+    kept = [at for at in range(x.ndim) if at not in axis]
+    lanes, total = x.transpose(*kept, *axis).reshape(*[x.shape[at] for at in kept], -1), np.int64(0)
+    with contextlib.suppress(FloatingPointError):
+        lanes = _checked_groups(lanes)
+    while True:
+        lanes, exponents = np.frexp(lanes)
+        total = total + np.add.reduce(exponents, -1, np.int64)
+        if lanes.shape[-1] == 1:
+            return lanes[..., 0], total
+        lanes = _group_products(lanes)
+
+
+def rescaled_prod(x: Array, axis: tuple[int, ...]) -> Array:
+    if x.dtype.char == "f" and x.size <= _FEW:
+        try:
+            wide = _checked_prod(x, axis, np.float64)
+        except FloatingPointError:
+            pass
+        else:
+            return asarray(wide, x.dtype)
+    mantissas, exponents = scaled_prod(x, axis)
+    if x.dtype.kind == "c":
+        return asarray(_rescaling.times_power_of_two(np, mantissas, exponents))
+    return asarray(np.ldexp(mantissas, exponents), x.dtype)
+
+
+def cumulative_prod(array: Array, axis: int) -> Array:
+    if array.dtype.kind not in "fc":
+        return array.cumprod(axis)
+    out = np.empty(array.shape, array.dtype)
+    try:
+        return _checked_cumprod(array, axis, None, out)
+    except FloatingPointError:  # it is raised once `out` is full
+        pass
+    if array.dtype.kind == "f" and -1 <= array.min() <= array.max() <= 1:  # such a product never comes back
+        return out
+    if array.dtype.char in "fF":
+        return cumulative_prod(array.astype(np.promote_types(array.dtype, np.float64)), axis).astype(array.dtype)
+    return _rescaling.times_power_of_two(np, *_rescaling.scaled_cumprod(np, array, axis))
