@@ -7,7 +7,7 @@ import contextlib
 import numpy as np
 from numpy import asarray, ndarray
 
-from ndtensor.backend import Array, _rescaling
+from ndtensor.backend import Array, Kernel, _rescaling
 
 in_range = np.errstate(over="raise", under="raise")
 """A partial product that leaves the range sets a flag, whether or not the result shows it."""
@@ -19,7 +19,9 @@ def _group_products(lanes: Array) -> Array:
     return np.multiply.reduceat(lanes, np.arange(0, lanes.shape[-1], _GROUP), -1, np.float64)
 
 
-_checked_groups, _checked_prod, _checked_cumprod = map(in_range, (_group_products, np.multiply.reduce, ndarray.cumprod))
+_checked_groups = in_range(_group_products)
+_checked_prod: Kernel = in_range(np.multiply.reduce)
+_checked_cumprod: Kernel = in_range(ndarray.cumprod)
 
 
 def scaled_prod(x: Array, axis: tuple[int, ...]) -> tuple[Array, Array]:

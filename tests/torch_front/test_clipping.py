@@ -58,3 +58,9 @@ def test_a_clip_that_raises_changes_nothing(device):
         with pytest.raises(error):
             clip(parameters, 1.0)
         assert parameters[0].grad.tolist() == [5, 5]
+
+
+def test_a_norm_of_low_order_that_overflows(device):
+    (p,) = with_gradients([xp.full(4, 3e38, dtype=xp.float32, device=device)])
+    assert utils.clip_grad_norm_([p], 1.0, 0.5).isinf()
+    assert p.grad.tolist() == pytest.approx([1 / 16] * 4)

@@ -81,7 +81,7 @@ def _norm(x: Tensor, axes: tuple[int, ...], keepdims: bool, ord: float) -> Tenso
 def shrunk_norm(x: Tensor, ord: float, shrink: float) -> Tensor:
     """``shrink`` times the norm of all of ``x``, which itself may overflow. It is not recorded."""
     x, axes = widened(x.detach()), tuple(range(x.ndim))
-    if not (x.size and 1 <= ord < math.inf):
+    if not (x.size and 0 < ord < math.inf):
         return cast(_norm(x, axes, False, ord), dtypes.float64) * shrink
     residuals: list[Tensor] = []
     with np.errstate(over="ignore"):
