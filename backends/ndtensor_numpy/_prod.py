@@ -64,6 +64,23 @@ def cumulative_prod(array: Array, axis: int) -> Array:
         pass
     if array.dtype.kind == "f" and -1 <= array.min() <= array.max() <= 1:  # such a product never comes back
         return out
+    if array.shape[axis] < _FEW // 2 or not np.isfinite(out).all():
+        return _rescaled_cumprod(array, axis)
+    lead, end = (slice(None),) * axis, _vanishes_at(array, axis)
+    out[*lead, :end] = _rescaled_cumprod(array[*lead, :end], axis)
+    out[*lead, end:] *= 0  # it may be stuck at a subnormal number
+    return out
+
+
+@np.errstate(divide="ignore", over="ignore", invalid="ignore")
+def _vanishes_at(array: Array, axis: int) -> int:
+    """A place from which the running product of every lane rounds to zero."""
+    limits, logs = np.finfo(array.dtype), np.cumsum(np.log2(np.abs(array)), axis, np.float64)
+    peaks = logs.max(tuple([at for at in range(array.ndim) if at != axis]))
+    return int(np.flatnonzero(~(peaks < limits.minexp - limits.nmant - 8)).max(initial=0)) + 1
+
+
+def _rescaled_cumprod(array: Array, axis: int) -> Array:
     if array.dtype.char in "fF":
         return cumulative_prod(array.astype(np.promote_types(array.dtype, np.float64)), axis).astype(array.dtype)
     return _rescaling.times_power_of_two(np, *_rescaling.scaled_cumprod(np, array, axis))

@@ -214,6 +214,15 @@ def test_long_products(dtype, rows, device):
             np.testing.assert_allclose(found.T, exact, rtol=200 * limits.eps, atol=limits.smallest_normal)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_random_walk_of_products_fades_for_good(dtype, device):
+    values = np.random.default_rng(1).normal(size=(2, 2000)).astype(dtype)
+    values[1, 1500:1700] *= 8
+    want = np.array([np.cumprod(list(map(mpmath.mpf, lane.tolist()))) for lane in values]).astype(float)
+    got, limits = host(xp.cumprod(xp.asarray(values, device=device), 1)), np.finfo(dtype)
+    np.testing.assert_allclose(got, want, rtol=200 * limits.eps, atol=200 * limits.smallest_subnormal)
+
+
 def test_a_slope_that_is_normal_although_the_product_is_not(device):
     _, slopes = value_and_slopes(xp.prod, tensor([1e-200, 1e-200, 0.5], "float64", device))
     agree(slopes, [5e-201, 5e-201, 0], "float64")
