@@ -8,6 +8,7 @@ import shutil
 import signal
 import stat
 import threading
+import time
 
 import h5py
 import numpy as np
@@ -21,6 +22,7 @@ from tests.support import close
 
 posix = pytest.mark.skipif(os.name != "posix", reason="uses links, modes, signals or fork")
 LENGTH = 20_000
+UNKEPT = 200_000  # more than a lazy tensor keeps, so that each use reads the file
 
 
 def files_of(path):
@@ -101,6 +103,57 @@ def test_a_worker_with_a_copy_of_its_own(path, size, tmp_path, monkeypatch):
     edit_one_element(tmp_path / "client" / path.name)
     with pytest.raises(LoadError, match="load it again"):
         unread.tolist()
+
+
+@posix
+def test_a_link_does_not_excuse_a_later_write(path, size, tmp_path):
+    xp.save({"x": xp.arange(float(UNKEPT))}, path)
+    x = xp.load(path, "dask")["x"]
+    for at, file in enumerate(files_of(path)):
+        os.link(file, tmp_path / f"link{at}")
+    close(x, np.arange(UNKEPT))
+    for link in tmp_path.glob("link*"):
+        link.unlink()
+    close(x, np.arange(UNKEPT))
+    for file in files_of(path):
+        file.chmod(0o700)
+    close(x, np.arange(UNKEPT))
+    edit_one_element(path)
+    with pytest.raises(LoadError, match="load it again"):
+        x.tolist()
+
+
+@posix
+def test_a_write_on_a_mount_whose_clock_is_behind(path, size, monkeypatch):
+    with monkeypatch.context() as client:
+        client.setattr(platform, "node", lambda: "the client")
+        client.setattr(time, "time_ns", lambda now=time.time_ns: now() + 60 * 10**9)
+        x = xp.load(path, "dask")["x"]
+    edit_one_element(path)
+    for file in files_of(path):
+        os.utime(file, (1, 1))
+    with pytest.raises(LoadError, match="load it again"):
+        x.tolist()
+
+
+@posix
+@pytest.mark.parametrize("way", ["link", "relative"])
+def test_a_worker_that_has_only_the_path_as_it_was_given(path, way, tmp_path, monkeypatch):
+    xp.save({"x": xp.arange(float(UNKEPT))}, path)
+    for machine in ("client", "worker"):
+        (tmp_path / machine).mkdir()
+        (shutil.copytree if path.is_dir() else shutil.copyfile)(path, tmp_path / machine / path.name)
+    (mount := tmp_path / "data").symlink_to("client")
+    monkeypatch.chdir(tmp_path / "client")
+    x = xp.load(mount / path.name if way == "link" else path.name, "dask")["x"]
+    monkeypatch.chdir(tmp_path / "worker")
+    shutil.rmtree(tmp_path / "client")
+    mount.unlink()
+    mount.symlink_to("worker")
+    close(x, np.arange(UNKEPT))
+    edit_one_element(tmp_path / "worker" / path.name)
+    with pytest.raises(LoadError, match="load it again"):
+        x.tolist()
 
 
 def test_a_lazy_load_reads_little_of_a_large_file(tmp_path, monkeypatch):

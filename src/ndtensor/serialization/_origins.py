@@ -54,6 +54,11 @@ def listing(path: str) -> Listing:
     return found
 
 
+def spellings(path: str) -> tuple[str, ...]:
+    """The real path, and then the path as it was given. A worker may have other links and another working folder."""
+    return tuple(dict.fromkeys([os.path.realpath(path), os.path.abspath(path), path]))
+
+
 def files_in(found: Listing) -> Listing:
     return {name: status for name, status in found.items() if stat.S_ISREG(status.st_mode)}
 
@@ -147,35 +152,42 @@ class _Fingerprint(NamedTuple):
         """Samples miss a small edit, so with them the times must rule one out as well."""
         if later.content != self.content or self.samples is None:
             return later.content == self.content
-        if later.disk != self.disk and later.ctime < self.taken:  # a copy that was in place before the load
-            return True
+        was_elsewhere = later.disk != self.disk and later.ctime < self.taken
+        if later.mtimes != self.mtimes:  # with the same inodes it is a mount, whose server's clock may be behind
+            return was_elsewhere and later.inodes != self.inodes
         # If nothing else accounts for a new ctime, it may be a write whose mtime was put back.
-        return later.mtimes == self.mtimes and (later.inodes != self.inodes or later.ctime == self.ctime)
+        return was_elsewhere or later.inodes != self.inodes or later.ctime == self.ctime
 
 
-_confirmed: dict[LocalOrigin, _Stamp] = {}
+# What this process last saw. The next change is judged from there, so that one link does not excuse later writes.
+_confirmed: dict[LocalOrigin, tuple[_Stamp, _Fingerprint | None]] = {}
 
 
 class LocalOrigin(NamedTuple):
-    path: str
+    paths: tuple[str, ...]
     stamp: _Stamp
     fingerprint: _Fingerprint | None
 
     @classmethod
-    def of(cls, path: str, found: Listing, total: int | None) -> LocalOrigin:
+    def of(cls, paths: tuple[str, ...], found: Listing, total: int | None) -> LocalOrigin:
         """``total`` is the size of all that is being loaded. Without it nothing is read, and only the stamp counts."""
         stamp = _Stamp.of(found)
         if total is None:
-            return cls(path, stamp, None)
+            return cls(paths, stamp, None)
         size = sum(status.st_size for status in files_in(found).values())
         samples = None if total <= HASHED_WHOLE or size <= 4 * _SAMPLE else max(_SAMPLES * size // total, 4)
-        return cls(path, stamp, _Fingerprint.of(path, found, samples))
+        return cls(paths, stamp, _Fingerprint.of(paths[0], found, samples))
+
+    @property
+    def path(self) -> str:
+        """Where the data is on this machine."""
+        return next(filter(os.path.exists, self.paths), self.paths[0])
 
     def open(self) -> IO[bytes]:
         return open(self.path, "rb", buffering=0)
 
     def guard(self, read: Callable[[], T], names: Sequence[str] = (), /) -> T:
-        stamp = _confirmed.get(self, self.stamp)
+        stamp, fingerprint = _confirmed.get(self, (self.stamp, self.fingerprint))
         for _ in range(_ATTEMPTS):
             if stamp.holds(self.path, names):
                 try:
@@ -186,12 +198,14 @@ class LocalOrigin(NamedTuple):
                 else:
                     if stamp.holds(self.path, names):
                         return out
-            stamp = self._confirm()
+            if len(_confirmed) >= _MOST_REMEMBERED:
+                _confirmed.clear()
+            stamp, fingerprint = _confirmed[self] = self._confirm(fingerprint)
         raise changed(self.path)
 
-    def _confirm(self) -> _Stamp:
-        """The present stamp, if the data is the same."""
-        found, before = listing(self.path), self.fingerprint
+    def _confirm(self, before: _Fingerprint | None) -> tuple[_Stamp, _Fingerprint]:
+        """The present stamp and fingerprint, if the data is the same."""
+        found = listing(self.path)
         if "" not in found:
             raise changed(self.path, "A cluster's workers need it under the same path")
         if before is None:
@@ -205,10 +219,7 @@ class LocalOrigin(NamedTuple):
             raise
         if not before.admits(now):
             raise self._refusal(now.content == before.content)
-        if len(_confirmed) >= _MOST_REMEMBERED:
-            _confirmed.clear()
-        _confirmed[self] = stamp
-        return stamp
+        return stamp, now._replace(taken=before.taken)
 
     def _refusal(self, samples_agree: bool) -> LoadError:
         advice = "It is too large to compare whole, so its times count: copy it before the load, or with `cp -p`"

@@ -32,7 +32,7 @@ from ndtensor.serialization._errors import (
     require,
     truncated,
 )
-from ndtensor.serialization._origins import LocalOrigin, Origin, version_of
+from ndtensor.serialization._origins import LocalOrigin, Origin, spellings, version_of
 from ndtensor.serialization._remote import Remote
 from ndtensor.serialization._stored import Box, Host, Later, Stored
 from ndtensor.serialization._threads import run_all
@@ -105,8 +105,9 @@ class Budget:
         self._limit += INFLATION_RATIO * size
 
     def spend(self, size: int) -> None:
+        """What is refused costs nothing, so that it does not count against the other entries."""
+        self.allow(self._spent + size)
         self._spent += size
-        self.allow(self._spent)
 
     def allow(self, size: int) -> None:
         """Check what is needed only for a while."""
@@ -149,9 +150,9 @@ class Source:
         if self._origin is None and isinstance(self.location, Remote):
             self._origin = self.location.origin()
         elif self._origin is None and self.path and self._status:
-            path, size = os.path.realpath(self.path), None if self._only_lists else self._status.st_size
+            size = None if self._only_lists else self._status.st_size
             with contextlib.suppress(FileNotFoundError):
-                found = LocalOrigin.of(path, {"": self._status}, size)
+                found = LocalOrigin.of(spellings(self.path), {"": self._status}, size)
                 self._origin = found if self.is_at_its_path() else None
             if self._origin is None:
                 raise changed_during_load()

@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 
 from ndtensor.serialization._api import Request
 from ndtensor.serialization._errors import LoadError, extra, parsing, printable, users_own
-from ndtensor.serialization._origins import Listing, LocalOrigin, Origin, files_in, listing, version_of
+from ndtensor.serialization._origins import Listing, LocalOrigin, Origin, files_in, listing, spellings, version_of
 from ndtensor.serialization._remote import Remote, RemoteOrigin
 from ndtensor.serialization._source import Budget, Source
 from ndtensor.serialization._zip import Archive
@@ -96,13 +96,14 @@ def _local_store(folder: str) -> Any:
     return extra("zarr", "zarr").storage.LocalStore(folder, read_only=True)
 
 
-def _open_folder(folder: str) -> AbstractContextManager[Any]:
-    return contextlib.nullcontext(_local_store(folder))
+def _open_folder(origin: LocalOrigin) -> AbstractContextManager[Any]:
+    return contextlib.nullcontext(_local_store(origin.path))
 
 
 class Folder(Tree):
     def __init__(self, path: str, request: Request) -> None:
-        self._root, self._request = os.path.realpath(path), request
+        self._roots, self._request = spellings(path), request
+        self._root = self._roots[0]
         self._found = listing(self._root)
         self._size = sum(status.st_size for status in files_in(self._found).values())
         self.budget = Budget(self._size, request.trusted)
@@ -132,9 +133,9 @@ class Folder(Tree):
         return _local_store(self._real(path))
 
     def reopener(self, path: str, chunks: int) -> tuple[Origin, Opener]:
-        folder = self._real(path)
-        origin = LocalOrigin.of(folder, listing(folder), None if self._request.only_lists else self._size)
-        return origin, functools.partial(_open_folder, folder)
+        folders = tuple(os.path.join(root, *path.split("/")[:-1]) for root in self._roots)
+        origin = LocalOrigin.of(folders, listing(folders[0]), None if self._request.only_lists else self._size)
+        return origin, functools.partial(_open_folder, origin)
 
     def has_changed(self) -> bool:
         def versions(found: Listing) -> dict[str, object]:
