@@ -21,6 +21,7 @@ ENCODINGS = {
     "fill": {"dtype": "i2", "_FillValue": -9},
     "float fill": {"dtype": "f4", "_FillValue": 1e20},
     "float missing": {"dtype": "f8", "missing_value": -999.9, "_FillValue": None},
+    "long": {"dtype": "i8", "_FillValue": 2 - 2**63},
     "unsigned": {"dtype": "i1", "_Unsigned": "true", "_FillValue": -1},
     "signed": {"dtype": "u2", "_Unsigned": "false", "_FillValue": 9, "scale_factor": -0.5},
 }
@@ -102,6 +103,28 @@ def test_an_attribute_that_makes_no_sense(value, tmp_path):
         xp.load(tmp_path / "a.h5", decode=True)
 
 
+def test_an_attribute_that_h5py_does_not_read(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        dataset = file.create_dataset("x", data=[1])
+        h5py.h5a.create(dataset.id, b"add_offset", h5py.h5t.UNIX_D32LE, h5py.h5s.create(h5py.h5s.SCALAR))
+    with pytest.warns(UserWarning, match="add_offset"):
+        assert xp.load(tmp_path / "a.h5")["x"].tolist() == [1]
+
+
+def test_xarray_passes_our_stores_on_to_netcdf(tmp_path):
+    xp.save({"x": xp.arange(2.0)}, tmp_path / "a.zarr")
+    xarray.load_dataset(tmp_path / "a.zarr", consolidated=False).to_netcdf(tmp_path / "a.nc", engine="h5netcdf")
+    assert xp.load(tmp_path / "a.nc")["x"].tolist() == [0, 1]
+
+
+def test_zarr_sees_what_it_adds_to_our_stores(tmp_path):
+    xp.save({"x": xp.zeros(1)}, path := tmp_path / "a.zarr")
+    for value in (1.0, 2.0):
+        zarr.open_group(path)["x"].append(np.array([value]))
+    zarr.open_group(path).create_array("y", data=np.ones(1))
+    assert {name: x[:].tolist() for name, x in zarr.open_group(path).arrays()} == {"x": [0, 1, 2], "y": [1]}
+
+
 def test_zarrs_own_default_fill_value_is_data(tmp_path):
     zarr.create_array(tmp_path / "a", data=np.arange(2), zarr_format=2, attributes={"add_offset": 1.0})
     assert xp.load(tmp_path / "a", decode=True).tolist() == [1, 2]
@@ -116,9 +139,9 @@ def test_our_stores_open_in_xarray(tmp_path):
         "e": np.ones((0, 2)),
     }
     xp.save(flat, tmp_path / "a.zarr")
-    with xarray.open_zarr(tmp_path / "a.zarr") as data:
+    with xarray.open_zarr(tmp_path / "a.zarr", consolidated=False) as data:
         assert {name: data[name].values.tolist() for name in data} == {name: x.tolist() for name, x in flat.items()}
     xp.save(state := training_state() | {"empty": {}}, tmp_path / "a.zarr")
-    with xarray.open_datatree(tmp_path / "a.zarr", engine="zarr") as tree:
+    with xarray.open_datatree(tmp_path / "a.zarr", engine="zarr", consolidated=False) as tree:
         assert tree["model/fc.tied"].values.tolist() == state["model"]["fc.tied"].tolist()
         assert (tree["state/0/step"].item(), tree["mask"].values.tolist()) == (7, [True, False])

@@ -221,3 +221,10 @@ def test_what_a_url_cannot_do(upload, tmp_path):
     ]:
         with pytest.raises(error, match=cause):
             call()
+
+
+@pytest.mark.parametrize(("suffix", "name"), [(".safetensors", "safetensors"), (".h5", "HDF5"), (".npz", "NumPy")])
+def test_the_suffix_of_fsspecs_open_file_counts(suffix, name, tmp_path, capsys):
+    with fsspec.open(url := f"memory://{tmp_path.name}/a{suffix}", "wb") as file:
+        xp.save({"x": xp.ones(2)}, file)
+    assert json.loads(run(capsys, "inspect", url, "--json")[1])["format"].startswith(name)

@@ -202,3 +202,37 @@ def test_the_environment_can_force_weights_only(value, forced, monkeypatch):
     monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
     with pytest.raises(RuntimeError, match="both set" if forced else "dtype object"):
         ndtensor.torch.load(io.BytesIO(data))
+
+
+def test_an_entry_over_the_limit_blocks_no_later_one(tmp_path, capsys):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("huge", (10**9,), "S10", chunks=(10,))
+        file["labels"] = ["p", "q"]
+    assert run(capsys, "convert", tmp_path / "a.h5", tmp_path / "a.npz", "--key", "labels")[0] == 0
+    assert xp.load(tmp_path / "a.npz").tolist() == ["p", "q"]
+
+
+def test_text_that_mentions_a_format_is_not_corrupt():
+    with pytest.raises(LoadError, match="it is text"):
+        loaded(b"checkpoint: run/data.pkl\n")
+
+
+def test_names_in_an_npz_that_look_like_other_records(tmp_path):
+    arrays = {"q": X, "q.npy": X + 1, "__MACOSX/a": X + 2}
+    np.savez(tmp_path / "a.npz", **arrays)
+    assert {key: x.tolist() for key, x in xp.load(tmp_path / "a.npz").items()} == {
+        key: x.tolist() for key, x in arrays.items()
+    }
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".zarr"])
+def test_convert_sees_its_input_behind_a_cache(suffix, tmp_path, capsys):
+    xp.save({"x": X}, path := tmp_path / f"a{suffix}")
+    status, _, message = run(capsys, "convert", f"simplecache::file://{path}", path)
+    assert status == 1 and "would change the input" in message
+
+
+def test_a_spare_argument_cannot_steer_the_terminal(capsys):
+    with pytest.raises(SystemExit):
+        run(capsys, "inspect", "a.pt", "\x1b[2Jb.pt")
+    assert "unrecognized arguments: \\x1b[2Jb.pt" in capsys.readouterr().err

@@ -7,16 +7,24 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 import ndtensor
 from ndtensor._cli import convert, info, inspect
 from ndtensor._cli.contents import in_flags
 from ndtensor._cli.reading import tell
 from ndtensor.serialization import LoadError
+from ndtensor.serialization._errors import printable
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """It quotes the arguments, which a wildcard may have filled with the names of files."""
+        super().error(printable(message, 1000))
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="ndtensor", description="Look into tensor files, and convert between them.")
+    parser = _Parser(prog="ndtensor", description="Look into tensor files, and convert between them.")
     parser.add_argument("--version", action="version", version=f"ndtensor {ndtensor.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 

@@ -107,7 +107,7 @@ def save(
     if isinstance(obj, str | os.PathLike) and not (isinstance(f, str | bytes | os.PathLike) or hasattr(f, "write")):
         raise TypeError("save: the object comes first and the path second, as in save(x, path)")
     target = _path_or_file("save", f, ("write",))
-    kind = format_for(getattr(target, "name", target))
+    kind = format_for(getattr(target, "name", None) or getattr(target, "path", target))  # fsspec's have a path
     if not hasattr(pickle_module, "Pickler"):
         raise TypeError(f"save: pickle_module must be a module with a Pickler, got {pickle_module!r}")
     if type(pickle_protocol) is not int or pickle_protocol not in (-1, *range(2, pickle.HIGHEST_PROTOCOL + 1)):

@@ -22,6 +22,7 @@ FLOAT8 = {
 """For each, the narrowest of NumPy's own dtypes that holds all of its values."""
 
 PACKING_ATTRIBUTES = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
+_NETCDF_INT64_FILL = 2 - 2**63
 
 
 def _read_decoded(read: Callable[[Box], Host], decode: Callable[[Host], Host], box: Box) -> Host:
@@ -89,6 +90,8 @@ def _fills(value: Any, stored: DType, read_as: DType) -> list[Any]:
         return [stored.type(x) for x in numbers if math.isinf(abs(x)) or abs(x) <= float(np.finfo(stored).max)]
     ranges = [range(np.iinfo(each).min, np.iinfo(each).max + 1) for each in (stored, read_as)]
     whole = [int(x) for x in numbers if math.isfinite(x) and x == int(x) and any(int(x) in each for each in ranges)]
+    if _NETCDF_INT64_FILL in whole:  # xarray writes it by way of a float, which rounds it
+        whole.append(int(float(_NETCDF_INT64_FILL)))
     return [np.asarray(x).astype(read_as)[()] for x in whole]
 
 
@@ -155,16 +158,16 @@ class Packing(NamedTuple):
 
 def packing_of(array: str, attributes: Mapping[str, Any], dtype: DType) -> Packing | None:
     """``None`` if the stored numbers are the values."""
-    given = {name: attributes[name] for name in PACKING_ATTRIBUTES if name in attributes}
+    given = [name for name in PACKING_ATTRIBUTES if name in attributes]
     if not given:
         return None
     try:
-        read_as = _read_as(given.get(name := "_Unsigned"), dtype)
-        scale, offset = _factor(given.get(name := "scale_factor")), _factor(given.get(name := "add_offset"))
-        fills = _fills(given.get(name := "_FillValue"), dtype, read_as)
-        fills += _fills(given.get(name := "missing_value"), dtype, read_as)
-    except (ValueError, TypeError, KeyError):
-        return Packing(array, list(given), name)
+        read_as = _read_as(attributes.get(name := "_Unsigned"), dtype)
+        scale, offset = _factor(attributes.get(name := "scale_factor")), _factor(attributes.get(name := "add_offset"))
+        fills = _fills(attributes.get(name := "_FillValue"), dtype, read_as)
+        fills += _fills(attributes.get(name := "missing_value"), dtype, read_as)
+    except (ValueError, TypeError, KeyError, OSError):  # h5py does not read every type of attribute
+        return Packing(array, given, name)
     if read_as == dtype and not fills and scale is None and offset is None:
         return None
-    return Packing(array, list(given), _Unpack(read_as, fills, scale, offset))
+    return Packing(array, given, _Unpack(read_as, fills, scale, offset))

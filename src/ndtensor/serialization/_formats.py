@@ -102,8 +102,8 @@ def _read_source(source: Source, request: Request, is_shard: bool) -> tuple[str,
 
 def _read_file(f: str | Remote | IO[bytes], request: Request, is_shard: bool = False) -> tuple[str, Any]:
     location = f if isinstance(f, str | Remote) else None
-    if isinstance(f, str):
-        request.opened(f)
+    if location is not None:  # a URL may lead to this machine, as through a cache
+        request.opened(location if isinstance(location, str) else location.path)
     before = f.origin() if isinstance(f, Remote) else None
     with (
         open(f, "rb")
@@ -156,6 +156,7 @@ def _read_url(remote: Remote, request: Request) -> tuple[str, Any]:
     details = remote.details()
     if details.get("type") != "file" or not details.get("size") or details.get("mimetype") == "text/html":
         if (marker := _zarr_trees.marker_at(remote)) is not None:
+            request.opened(remote.path)
             return "Zarr", _zarr.load(_zarr_trees.AtUrl(remote, marker, request), request)
         if details.get("type") == "directory":
             raise _not_a_store([])

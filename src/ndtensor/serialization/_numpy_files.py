@@ -153,8 +153,9 @@ def load_npz(archive: Archive, request: Request) -> Any:
     for name in archive.entries:
         if name == _OUTLINE_RECORD:
             outline = archive.read(name, request.trusted)
-        elif not name.startswith("__MACOSX/"):
-            is_array = name.endswith(".npy")
-            key = name if name.removesuffix(".npy") in archive.entries else name.removesuffix(".npy")
-            contents[key] = entry(request.stand_ins, _record, archive, name, request, is_tensor=is_array)
+        elif not (name.startswith("__MACOSX/") and "/._" in name):  # what the Finder adds to an archive
+            key = name.removesuffix(".npy")
+            if key in archive.entries and not key.endswith(".npy"):  # a record that is no array has that name
+                key = name
+            contents[key] = entry(request.stand_ins, _record, archive, name, request, is_tensor=name.endswith(".npy"))
     return assemble(contents, outline, request, grouped=False)

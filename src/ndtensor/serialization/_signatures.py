@@ -107,12 +107,12 @@ def other_file(source: Source, head: bytes) -> LoadError:
         if re.match(pattern, head, re.DOTALL):
             return LoadError(f"it is {name}, which ndtensor does not read; open it with {reader}")
     start = f"it starts with '{printable(head[:16].decode('latin1'))}'"
-    tail = source.read(source.end - min(size, 22), min(size, 22))
-    if tail.startswith(EMPTY_ZIP) or b"data.pkl" in head[:256] or b'"data_offsets"' in head or b"'descr':" in head:
-        return corrupt(f"its first bytes are damaged; {start}")
     if _is_text(head) and b'"weight_map"' in head and text[:1] != b"{":
         return LoadError(f"it looks like an index of sharded weights, but is not plain JSON; {start}")
     if _is_text(head):
         kind = "JSON, but no index of sharded weights" if text[:1] in b"{[" else "text, such as CSV (see numpy.loadtxt)"
         return LoadError(f"it is {kind}; {start}")
+    tail = source.read(source.end - min(size, 22), min(size, 22))
+    if tail.startswith(EMPTY_ZIP) or b"data.pkl" in head[:256] or b'"data_offsets"' in head or b"'descr':" in head:
+        return corrupt(f"its first bytes are damaged; {start}")
     return LoadError(f"it is in no known format, or its first bytes are damaged; {start}")

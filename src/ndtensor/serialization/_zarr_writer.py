@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import errno
 import functools
-import json
 import math
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,7 +38,7 @@ def _options(shape: tuple[int, ...], attributes: dict[str, Any]) -> dict[str, An
         "shape": shape,
         "dimension_names": [f"dim_{axis}_{length}" for axis, length in enumerate(shape)],
         "config": {"write_empty_chunks": True},
-        "attributes": attributes | {COMPLETE: True},
+        "attributes": attributes | {COMPLETE: 1},  # xarray hands it on, and netCDF has no booleans
     }
 
 
@@ -76,28 +74,11 @@ def _fill(group: Any, contents: dict[str, Any]) -> None:
             _write_array(functools.partial(group.create_array, name), value)
 
 
-def _consolidate(folder: Path) -> None:
-    """Copy each node's metadata into the root's. xarray warns without that, and a web server cannot list the nodes.
-
-    ``zarr.consolidate_metadata`` would warn in its turn, on a thread of its own.
-    """
-
-    def inline(nodes: dict[str, Any]) -> dict[str, Any]:
-        return {"consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": nodes}}
-
-    nodes, groups = {}, [folder]
-    for group in groups:
-        for inner in sorted(each for each in group.iterdir() if each.is_dir()):
-            node = nodes[inner.relative_to(folder).as_posix()] = json.loads((inner / "zarr.json").read_bytes())
-            if node["node_type"] == "group":
-                node.update(inline({}))
-                groups.append(inner)
-    root = folder / "zarr.json"
-    root.write_text(json.dumps(json.loads(root.read_bytes()) | inline(nodes)))
-
-
 def save(obj: Any, path: str, durable: bool) -> None:
-    """Ctrl-C waits for each call of zarr, whose own thread would write on after the folder had been cleared away."""
+    """Ctrl-C waits for each call of zarr, whose own thread would write on after the folder had been cleared away.
+
+    The metadata is not consolidated: zarr would then hide what a program adds or appends later, and write over it.
+    """
     zarr, flat = extra("zarr", "zarr"), Flattened(obj, Style("Zarr", holds_array=is_text))
     if os.path.exists(path) and not (os.path.isdir(path) and (is_store(path) or not os.listdir(path))):
         raise FileExistsError(errno.EEXIST, "save: this is not a Zarr store, so it is not replaced", path)
@@ -109,5 +90,3 @@ def save(obj: Any, path: str, durable: bool) -> None:
             )
         else:
             _fill(uninterrupted(zarr.create_group, store, zarr_format=3, attributes=attributes), flat.contents)
-
-            _consolidate(Path(folder))
