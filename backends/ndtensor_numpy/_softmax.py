@@ -35,7 +35,7 @@ def _lane_sums(x: Array, axis: tuple[int, ...]) -> Array:
 
 def _lane_dots(x1: Array, x2: Array, axis: tuple[int, ...]) -> Array:
     if axis == (x1.ndim - 1,) and x1.shape[-1] <= _LONGEST_ROW:
-        return np.einsum("...i,...i->...", x1, x2)[..., None]
+        return (np.vecdot(x1, x2) if x1.size < _LONGEST_ROW else np.einsum("...i,...i->...", x1, x2))[..., None]
     return _lane_sums(np.asarray(x1 * x2), axis)
 
 
@@ -93,7 +93,7 @@ def softmax_vjp(g: Array, y: Array, axis: tuple[int, ...], is_log: bool) -> Arra
     def of_logarithm(key: Key) -> None:
         out, shares = found[key], np.asarray(np.exp(y[key]))
         np.subtract(g[key], np.multiply(shares, _lane_sums(g[key], axis), out=out), out=out)
-        if not shares.max() < _DOMINANT:
+        if not shares.item(shares.argmax()) < _DOMINANT:
             out -= np.multiply(shares, _lane_sums(out, axis), out=shares)
 
     fill = of_logarithm if is_log else of_softmax

@@ -358,3 +358,41 @@ def test_the_left_tail_of_gelu_on_many_values(device):
     want = [x * math.erfc(-x / math.sqrt(2)) / 2 for x in data.tolist()]
     got = host(F.gelu(torch.tensor(data, device=device)))
     assert (abs(got - want) <= 2e-7 * (2 + data**2) * np.abs(want)).all()
+
+
+@everywhere
+def test_a_class_weight_that_no_target_uses_does_not_matter(device):
+    x = torch.tensor([[1.0, 2.0], [0.5, 3.0]], device=device, requires_grad=True)
+    out = F.nll_loss(x, ints([1, 1], x), torch.tensor([1e30, 1e-30], device=device))
+    assert (out.item(), torch.autograd.grad(out, x)[0].tolist()) == (-2.5, [[0, -0.5]] * 2)
+
+
+@everywhere
+@pytest.mark.parametrize("ignored", [-100, -1, 0, 1, 2, 255])
+def test_ignore_index_below_among_and_above_the_classes(ignored, device):
+    data = np.arange(9.0).reshape(3, 3) ** 2
+    x = torch.tensor(data, device=device)
+    for classes in ([0, 1, 2], [1, 2, 1], [0, 0, 1], [ignored, 0, 2]):
+        want = np.mean([-row[at] for row, at in zip(data, classes) if at != ignored])
+        assert F.nll_loss(x, ints(classes, x), ignore_index=ignored).item() == pytest.approx(want)
+    with pytest.raises(IndexError):
+        F.nll_loss(x, ints([0, -2, 1], x), ignore_index=ignored).item()
+
+
+@everywhere
+def test_batch_norm_by_statistics_far_from_the_input(device):
+    x, mean, variance = (torch.tensor([value], device=device) for value in (3e38, -3e38, 1e4))
+    assert F.batch_norm(x[None], mean, variance).item() == pytest.approx(6e36)
+
+
+@everywhere
+def test_losses_of_complex_distances_are_real(device):
+    x = torch.tensor([[3 + 4j]], device=device)
+    for out, want in (F.l1_loss(x, x * 0), 5), (F.triplet_margin_loss(x, x * 0, x, eps=0), 6):
+        assert (out.dtype, out.item()) == (torch.float32, want)
+
+
+@pytest.mark.parametrize("length", [0.0, 0.25, 0.5, 2.0])
+def test_normalize_on_both_sides_of_eps(length):
+    x = torch.tensor([[length, 0.0], [0.0, 4.0]])
+    assert F.normalize(x, eps=0.5).tolist() == [[min(length / 0.5, 1), 0], [0, 1]]

@@ -20,6 +20,11 @@ from ndtensor._core.operands import ANY, Domain, cast, common_dtype, unify
 from ndtensor._core.tensor import Tensor
 
 
+def working_dtype(dtype: DType) -> DType:
+    """The dtype that a result of ``dtype`` is computed in."""
+    return float32 if dtypes.is_half(dtype) else dtype
+
+
 def widened(x: Tensor) -> Tensor:
     """Half types as float32, for a formula of several steps."""
     kind = x._kind
@@ -61,7 +66,10 @@ def wide_operands(name: str, operands: Sequence[Any], domain: Domain = ANY) -> t
 def wide_tensors(name: str, operands: Sequence[Any], domain: Domain = ANY) -> tuple[list[Tensor], DType]:
     """``wide_operands`` with Python scalars as tensors too."""
     found, dtype = wide_operands(name, operands, domain)
-    return as_tensors(name, found, domain), dtype
+    for x in found:
+        if not isinstance(x, Tensor):
+            return as_tensors(name, found, domain), dtype
+    return [*found], dtype
 
 
 def as_compared(x: Any, dtype: DType) -> Any:

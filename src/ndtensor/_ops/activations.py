@@ -15,12 +15,13 @@ from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Op, Rule, unchanged
 from ndtensor._core.operands import REAL_FLOATING, REAL_NUMERIC, cast
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened
 from ndtensor._ops import statistical
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.mutation import in_place
 from ndtensor._ops.rescaling import known_within
 from ndtensor._ops.searching import where
-from ndtensor._ops.statistical import reduced_axes, widened
+from ndtensor._ops.statistical import reduced_axes
 from ndtensor._ops.transcendental import exp, expit, log, log1p
 from ndtensor._ops.views import squeeze
 
@@ -81,7 +82,7 @@ def _total_below_one(powers: Tensor, axis: tuple[int, ...]) -> Tensor:
 
 def _log_of(totals: Tensor, powers: Tensor, axis: tuple[int, ...]) -> Tensor:
     """A total just above 1 has lost the digits of its small terms, so those are added again without the 1."""
-    if known_within(totals, _CLEAR_OF_ONE):
+    if known_within(totals, _CLEAR_OF_ONE, math.inf):
         return log(totals)
     return where((totals >= 1) & (totals < 2), log1p(_total_below_one(powers, axis)), log(totals))
 

@@ -9,9 +9,9 @@ from ndtensor._core.grad_mode import enabled
 from ndtensor._core.op import Rule, moves, unchanged
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.widening import widened
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.products import columns, matmul, times_transpose
-from ndtensor._ops.statistical import widened
 from ndtensor._ops.views import permute, reshape
 
 _SWAP = (1, 0)

@@ -11,10 +11,10 @@ import math
 from ndtensor._core.op import Op, Rule
 from ndtensor._core.operands import NUMERIC, cast, unify
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.products import matmul
 from ndtensor._ops.sliding import Ints, Pairs, Slides, all_taps, check_settings, lengths, slides_of
-from ndtensor._ops.statistical import widened
 from ndtensor._ops.views import permute, reshape
 from ndtensor.backend import Slide
 

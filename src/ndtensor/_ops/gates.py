@@ -34,12 +34,20 @@ def _near(x: Tensor) -> Tensor:
     return x.clip(-_FAR, _FAR)
 
 
-def _logistic_slope(gate: Tensor, stretch: Tensor) -> Tensor:
-    """The slope of ``x * expit(inner(x))``, given the second factor and ``x`` times the slope of ``inner``."""
-    return gate * ((1 - gate) * stretch + 1)
+def _with_saved_gate(
+    name: str, gate_of: Callable[[Tensor], Tensor], rule: Callable[..., Tensor]
+) -> Callable[[Tensor], Tensor]:
+    """``x * gate_of(x)``. The rule gets the gate as ``x2``, a constant, so a recorded pass must compute it again."""
+    op = Composite(name, _gated, Rule(rule, reach=unchanged), None)
+    return lambda x: op(x, call_in(False, gate_of, x))
 
 
-silu = _smooth("silu", lambda x: _gated(x, expit(x)), lambda g, x: g * _logistic_slope(expit(x), _near(x)))
+def _silu_rule(g: Tensor, x1: Tensor, x2: Tensor, y: Tensor) -> Tensor:
+    gate = expit(x1) if enabled.get() else x2
+    return g * (gate + (1 - gate) * minimum(y, _FAR))
+
+
+silu = _with_saved_gate("silu", expit, _silu_rule)
 
 
 def _tanh_gate(near: Tensor) -> Tensor:
@@ -48,7 +56,8 @@ def _tanh_gate(near: Tensor) -> Tensor:
 
 def _tanh_gelu_rule(g: Tensor, x: Tensor) -> Tensor:
     x = _near(x)
-    return g * _logistic_slope(_tanh_gate(x), x * (x * x * (3 * _CUBIC * _GELU_GAIN) + _GELU_GAIN))
+    gate, stretch = _tanh_gate(x), x * (x * x * (3 * _CUBIC * _GELU_GAIN) + _GELU_GAIN)
+    return g * (gate * ((1 - gate) * stretch + 1))
 
 
 tanh_gelu = _smooth("gelu", lambda x: _gated(x, _tanh_gate(_near(x))), _tanh_gelu_rule)
@@ -71,12 +80,7 @@ def _gelu_rule(g: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
     return g * ((_NORMAL_CDF(x) if enabled.get() else x2) + x * _normal_pdf(x))
 
 
-_GELU = Composite("gelu", _gated, Rule(_gelu_rule, reach=unchanged), None)
-
-
-def gelu(x: Tensor) -> Tensor:
-    """``x`` times the normal distribution function, which is saved so that backward need not repeat it."""
-    return _GELU(x, call_in(False, _NORMAL_CDF, x))
+gelu = _with_saved_gate("gelu", _NORMAL_CDF, _gelu_rule)
 
 
 def _mish_gate(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:

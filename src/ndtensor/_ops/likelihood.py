@@ -10,6 +10,7 @@ from ndtensor._core.op import Op, Rule, unchanged
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops import statistical
 from ndtensor._ops.activations import softmax
+from ndtensor._ops.arithmetic import minimum
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.creation import create
 from ndtensor._ops.regions import read, write
@@ -131,10 +132,16 @@ def _by_logit(g: Tensor, x1: Tensor, x2: Tensor, x3: Tensor | None) -> Tensor:
     return g * ((1 - x2) * expit(x1) - (x2 if x3 is None else x2 * x3) * expit(-x1))
 
 
+def _quickly_by_logit(g: Tensor, x1: Tensor, x2: Tensor, x3: Tensor | None) -> Tensor:
+    """Two powers, of which one is 1, cost less than two logistic functions."""
+    for_yes, for_no = exp(minimum(x1, 0.0)), exp(minimum(-x1, 0.0))
+    return g * (((1 - x2) * for_yes - (x2 if x3 is None else x2 * x3) * for_no) / (for_yes + for_no))
+
+
 logistic_cross_entropy = Composite(
     "binary_cross_entropy_with_logits",
     _of_logits,
-    Rule(_by_logit, reach=unchanged),
+    Rule(_by_logit, reach=unchanged, quick=_quickly_by_logit),
     Rule(lambda g, x1, x3: g * (-x1 if x3 is None else log_expit(-x1) - x3 * log_expit(x1)), reach=unchanged),
     Rule(lambda g, x1, x2: -g * weighed(x2, log_expit(x1)), reach=unchanged),
 )

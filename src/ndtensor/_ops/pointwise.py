@@ -10,6 +10,7 @@ import numpy as np
 from ndtensor._core import checks, dtypes
 from ndtensor._core.convert import Operand, as_operand, as_tensor, beside
 from ndtensor._core.elementwise import elementwise
+from ndtensor._core.graph import is_recorded
 from ndtensor._core.op import Rule, unchanged
 from ndtensor._core.operands import COPY, FLOATING, ORDERED, REAL_FLOATING, REAL_NUMERIC, cast
 from ndtensor._core.tensor import Tensor
@@ -17,6 +18,7 @@ from ndtensor._core.widening import compared_tensors, narrowed, wide_tensors, wi
 from ndtensor._ops import arithmetic
 from ndtensor._ops.arithmetic import FLAT, maximum, minimum
 from ndtensor._ops.composite import Composite
+from ndtensor._ops.rescaling import known_within
 from ndtensor._ops.searching import where
 from ndtensor._ops.special.declare import series
 from ndtensor._ops.transcendental import atan2, cos, sin
@@ -46,6 +48,7 @@ def _ldexp(x: Tensor, exponent: Tensor) -> Tensor:
     return x * _exp2((rest - middle).clip(-most, most)) * _exp2(middle) * _exp2(last)
 
 
+_NORMAL_EXPONENT = 126  # of float32
 _LDEXP: Composite = Composite(
     "ldexp",
     _ldexp,
@@ -60,6 +63,8 @@ def ldexp(x1: Operand, x2: Operand, /) -> Tensor:
     checks.broadcast("ldexp", x.shape, exponent.shape)
     if x._kind.is_complex:
         x, exponent = x * exp2(exponent.imag * 1j), exponent.real
+    if not is_recorded(exponent) and known_within(exponent, -_NORMAL_EXPONENT, _NORMAL_EXPONENT):
+        return narrowed(x * _exp2(exponent), dtype)
     return narrowed(_LDEXP(x, exponent), dtype)
 
 
@@ -98,15 +103,13 @@ def _sinc(x: Tensor) -> Tensor:
 
 def _sinc_rule(g: Tensor, x: Tensor) -> Tensor:
     small = x.detach().abs() < 0.08  # the quotient and its derivatives cancel there, and the series' do not
-    near, far = where(small, x, 0.0) * math.pi, where(small, 1.0, x)
-    turn = _within_a_period(far)
-    return g * where(
-        small, near * math.pi * series(near * near, _SINC_SLOPE), (cos(turn) - sin(turn) / math.pi / far) / far
-    )
+    near, far = where(small, x, 0.0), where(small, 1.0, x)
+    turn, terms = _within_a_period(far), _SINC_SLOPE[:4] if x.dtype is dtypes.float32 else _SINC_SLOPE
+    return g * where(small, near * series(near * near, terms), (cos(turn) - sin(turn) / math.pi / far) / far)
 
 
 _TINY = 2.0**-64
-_SINC_SLOPE = [(-1) ** k * 2 * k / math.factorial(2 * k + 1) for k in range(1, 8)]
+_SINC_SLOPE = [(-(math.pi**2)) ** k * 2 * k / math.factorial(2 * k + 1) for k in range(1, 8)]
 _SINC = Composite("sinc", _sinc, Rule(_sinc_rule, reach=unchanged), holomorphic=True)
 
 

@@ -12,13 +12,13 @@ from ndtensor._core.engine import Flow, Pass
 from ndtensor._core.op import Call, Rule, moves
 from ndtensor._core.operands import NUMERIC, REAL_NUMERIC
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened, working_dtype
 from ndtensor._ops.arithmetic import maximum
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.indexing import take_along_axis
 from ndtensor._ops.regions import write
 from ndtensor._ops.searching import where
 from ndtensor._ops.sliding import Ints, Pairs, Slides, all_taps, lengths, slides_of
-from ndtensor._ops.statistical import widened
 from ndtensor._ops.views import reshape
 
 
@@ -51,7 +51,7 @@ def _scattered(values: Tensor, indices: Tensor, *, sizes: Ints) -> Tensor:
 
 
 def _sums(x: Tensor, *, slides: Slides) -> Tensor:
-    wide = dtypes.float32 if x._kind.floating and x.dtype.itemsize == 2 else x.dtype
+    wide = working_dtype(x.dtype)
     out = x.new_zeros((*x.shape[:2], *lengths(slides)), dtype=wide)
     for _, written, read in all_taps(slides, x.shape[2:]):
         out[:, :, *written].add_(x[:, :, *read])

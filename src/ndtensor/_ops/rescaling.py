@@ -20,20 +20,22 @@ _HEADROOM = 2.0**32
 
 
 def known_within(x: Tensor, low: float = -_LARGEST, high: float = _LARGEST) -> bool:
-    """Whether ``x`` is on the CPU and lies in a range, by default the finite numbers.
+    """Whether a real ``x`` is on the CPU and lies in a range, by default the finite numbers.
 
     Elsewhere, to ask would be to wait for the device. A false answer must lead to a formula that is always right.
     """
     if not x._kind.place.is_cpu:
         return False
     data = x._data
-    return not data.size or bool(low <= data.item(data.argmin()) and data.item(data.argmax()) <= high)
+    if data.size < 2:
+        return not data.size or bool(low <= data.item() <= high)
+    return bool(low <= data.item(data.argmin()) and (high == math.inf or data.item(data.argmax()) <= high))
 
 
-def known_moderate(x: Tensor) -> bool:
-    """The same for positive values so far from both ends of their dtype that their squares fit."""
+def known_moderate(x: Tensor, floor: float = 0.0) -> bool:
+    """The same for positive values, at least ``floor``, so far from both ends of their dtype that their squares fit."""
     limit = 1e150 if x._kind.dtype is dtypes.float64 else 1e18
-    return known_within(x, 1 / limit, limit)
+    return known_within(x, max(floor, 1 / limit), limit)
 
 
 def as_unit(sizes: Tensor, floor: float = 0.0) -> Tensor:

@@ -31,10 +31,11 @@ class Moments:
     With a ``frame`` of ``(origin, unit)``, they and ``eps`` are those of ``(input - origin) / unit``.
     """
 
-    __slots__ = ("eps", "frame", "mean", "variance")
+    __slots__ = ("eps", "frame", "gain", "mean", "variance")
 
     mean: Tensor
     variance: Tensor
+    gain: Tensor  # the inverse of the standard deviation, with `eps`
 
     def __init__(self, eps: float | Tensor, frame: tuple[Tensor, Tensor] | None = None) -> None:
         self.eps, self.frame = eps, frame
@@ -49,25 +50,23 @@ class Moments:
 
     def are_accurate(self) -> bool:
         """Whether it is known that nothing overflowed, underflowed or cancelled."""
-        spread = self.variance + self.eps
-        return known_moderate(spread) and known_within(square(self.mean) / spread, 0.0, LARGEST_OFFSET**2)
+        gain = self.gain
+        return known_moderate(square(gain)) and known_within(self.mean * gain, -LARGEST_OFFSET, LARGEST_OFFSET)
 
     def measure(self, x: Tensor, axis: tuple[int, ...]) -> Tensor:
         """Fill this in, and give ``x`` less its mean."""
         self.mean = _average(x, axis)
         centered = x - self.mean
         self.variance = _average(square(centered), axis)
+        self.gain = 1.0 / sqrt(self.variance + self.eps)
         return centered
-
-    def gain(self) -> Tensor:
-        return 1.0 / sqrt(self.variance + self.eps)
 
     def recall(self, x: Tensor, axis: tuple[int, ...]) -> tuple[Tensor, Tensor]:
         """``x`` less its mean, and the gain. A higher derivative needs both as functions of ``x``."""
         if not enabled.get():
-            return x - self.mean, self.gain()
+            return x - self.mean, self.gain
         recorded = Moments(self.eps)
-        return recorded.measure(x, axis), recorded.gain()
+        return recorded.measure(x, axis), recorded.gain
 
 
 def _is_flat(weight: Tensor, ndim: int, axis: tuple[int, ...]) -> bool:
@@ -76,7 +75,7 @@ def _is_flat(weight: Tensor, ndim: int, axis: tuple[int, ...]) -> bool:
 
 
 def _forward(x: Tensor, weight: Tensor | None, bias: Tensor | None, axis: tuple[int, ...], moments: Moments) -> Tensor:
-    centered, gain = moments.measure(x, axis), moments.gain()
+    centered, gain = moments.measure(x, axis), moments.gain
     if weight is None:
         out = centered * gain
     else:

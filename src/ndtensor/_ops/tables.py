@@ -7,10 +7,10 @@ from ndtensor._core.op import moves
 from ndtensor._core.operands import cast, common_place
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.transfers import transfer
+from ndtensor._core.widening import widened
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.regions import read, write
 from ndtensor._ops.searching import where
-from ndtensor._ops.statistical import widened
 
 _TOO_LARGE = 2**62
 

@@ -15,13 +15,13 @@ from ndtensor._core.fusing import fuse
 from ndtensor._core.op import Rule, unchanged
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened
 from ndtensor._methods.sampling import draw_uniform, source
 from ndtensor._ops import activations, gates, transcendental
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.creation import arange
 from ndtensor._ops.likelihood import log_expit
 from ndtensor._ops.searching import where
-from ndtensor._ops.statistical import widened
 from ndtensor._ops.transcendental import expit, expm1
 from ndtensor.torch._front import floating
 from ndtensor.torch.nn.functional._arguments import delivered, per_channel, real, tensor, with_wide_weights

@@ -13,7 +13,7 @@ from ndtensor._core.convert import from_host
 from ndtensor._core.dtypes import DType
 from ndtensor._core.operands import common_place, conform
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.statistical import widened
+from ndtensor._core.widening import widened, working_dtype
 
 Sizes: TypeAlias = int | Sequence[int]
 P = ParamSpec("P")
@@ -31,11 +31,6 @@ def real(name: str, x: Any, what: str = "the input") -> Tensor:
     if tensor(name, x, what)._kind.category != dtypes.REAL:
         raise TypeError(f"{name}: {what} must be real floating-point, got {x.dtype}; cast it with .float()")
     return x  # type: ignore[no-any-return]
-
-
-def working(dtype: DType) -> DType:
-    """The dtype that a result of ``dtype`` is computed in."""
-    return dtypes.float32 if dtypes.is_half(dtype) else dtype
 
 
 def with_weights(name: str, x: Tensor, *weights: Tensor | None) -> tuple[DType, Sequence[Any]]:
@@ -57,7 +52,7 @@ def with_weights(name: str, x: Tensor, *weights: Tensor | None) -> tuple[DType, 
                 f"{name}: the weights are {dtype}, but got a tensor of {each.dtype}; cast it with .to(torch.{dtype})"
             )
         if each.dtype != dtype:
-            target = target.place.of(working(dtype))
+            target = target.place.of(working_dtype(dtype))
     return dtype, [None if each is None else conform(each, target) for each in (x, *weights)]
 
 

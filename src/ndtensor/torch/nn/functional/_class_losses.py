@@ -10,14 +10,14 @@ from ndtensor._core.fusing import fuse
 from ndtensor._core.operands import cast, common_place, unify
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.transfers import transfer
+from ndtensor._core.widening import widened, working_dtype
 from ndtensor._ops import activations, likelihood
 from ndtensor._ops.creation import arange
-from ndtensor._ops.rescaling import lane_unit
+from ndtensor._ops.rescaling import known_within, lane_unit
 from ndtensor._ops.searching import where
-from ndtensor._ops.statistical import widened
 from ndtensor._ops.tables import strict_indices
 from ndtensor._ops.views import moveaxis
-from ndtensor.torch.nn.functional._arguments import per_channel, real, tensor, working
+from ndtensor.torch.nn.functional._arguments import per_channel, real, tensor
 from ndtensor.torch.nn.functional._reducing import Flag, like_input, reduced, reduction_of, together, weighted
 
 __all__ = [
@@ -31,7 +31,7 @@ def _class_weights(name: str, input: Tensor, weight: Tensor | None) -> Tensor | 
     count = input.shape[min(input.ndim - 1, 1)]
     if weight is not None and tensor(name, weight, "the weight").shape != (count,):
         raise ValueError(f"{name}: needs one weight for each of {count} classes, got shape {weight.shape}")
-    return None if weight is None else cast(weight, working(input.dtype))
+    return None if weight is None else cast(weight, working_dtype(input.dtype))
 
 
 def _rows(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -59,13 +59,12 @@ def _of_classes(
     name: str, input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, how: str, smoothing: float = 0.0
 ) -> Tensor:
     scores, classes = _rows(name, input, target)
-    counted: Any = classes != ignore_index
-    if classes._kind.place.is_cpu and counted._data.all():  # elsewhere, to ask would be to wait for the device
-        counted = None
-    else:
-        classes = where(counted, classes, 0)
+    counted: Any = None
+    strict = classes
+    if not (known_within(classes, max(ignore_index + 1, 0), math.inf) or known_within(classes, 0, ignore_index - 1)):
+        counted = classes != ignore_index
+        strict = strict_indices(classes := where(counted, classes, 0))
     try:
-        strict = strict_indices(classes)
         if name == "nll_loss":
             losses = -likelihood.pick(scores, strict)
         elif how == "mean" and counted is None and weight is None and not smoothing:
@@ -76,8 +75,10 @@ def _of_classes(
         raise _out_of_bounds(name, classes, scores.shape[1]) from None
     shares = counted
     if weight is not None:
-        weight = weight / lane_unit(weight, (0,)) if how == "mean" else weight  # a mean does not depend on their unit
         shares = weight[classes] if counted is None else where(counted, weight[classes], 0.0)
+        if how == "mean":  # which does not depend on the unit of the weights
+            unit = lane_unit(shares, (0,))
+            shares, weight = shares / unit, weight / unit if smoothing else weight
         losses = likelihood.weighed(*unify(name, (shares, losses)))
     if smoothing:
         logs = activations.log_softmax(scores, 1)

@@ -7,12 +7,12 @@ from ndtensor._core.grad_mode import no_grad
 from ndtensor._core.graph import is_recorded
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened
 from ndtensor._ops.affine import affine
 from ndtensor._ops.creation import arange
 from ndtensor._ops.norms import vector_norm
 from ndtensor._ops.searching import where
 from ndtensor._ops.sets import unique_values
-from ndtensor._ops.statistical import widened
 from ndtensor._ops.tables import look_up
 from ndtensor.torch.nn.functional._arguments import tensor, with_weights, with_wide_weights
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from ndtensor._core.dtypes import float32
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened, working_dtype
 from ndtensor._methods.sampling import draw_uniform
 from ndtensor._ops.searching import where
-from ndtensor._ops.statistical import widened
 from ndtensor.torch.nn.functional._activations import SELU_ALPHA, SELU_SCALE
-from ndtensor.torch.nn.functional._arguments import batched, delivered, real, tensor, working
+from ndtensor.torch.nn.functional._arguments import batched, delivered, real, tensor
 
 __all__ = ["alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d"]
 
@@ -29,7 +29,7 @@ def _kept(name: str, x: Tensor, p: float, shared: int = 0) -> Tensor:
 def _drop(name: str, x: Tensor, p: float, training: bool, inplace: bool, shared: int) -> Tensor:
     if probability(name, p) == 0 or not training:
         return x
-    gains = cast(_kept(name, x, p, shared), working(x.dtype)) * (1 / (1 - p) if p < 1 else 0.0)
+    gains = cast(_kept(name, x, p, shared), working_dtype(x.dtype)) * (1 / (1 - p) if p < 1 else 0.0)
     return delivered(x, cast(widened(x) * gains, x.dtype), inplace)
 
 

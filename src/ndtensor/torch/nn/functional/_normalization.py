@@ -13,6 +13,7 @@ from ndtensor._core.checks import Axes
 from ndtensor._core.fusing import fuse
 from ndtensor._core.operands import cast, conform
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.manipulation import stack
 from ndtensor._ops.norms import vector_norm
@@ -21,7 +22,7 @@ from ndtensor._ops.pooling import max_pool, sum_pool
 from ndtensor._ops.regions import check_writable
 from ndtensor._ops.rescaling import as_unit, eps_in, known_moderate, known_within, lane_unit
 from ndtensor._ops.standardizing import LARGEST_OFFSET, over_root_of_squares, standardize
-from ndtensor._ops.statistical import reduced_axes, widened
+from ndtensor._ops.statistical import reduced_axes
 from ndtensor._ops.views import broadcast_arrays
 from ndtensor.torch._front import store
 from ndtensor.torch.nn.functional._arguments import Sizes, per_channel, real, tensor, with_wide_weights
@@ -78,7 +79,7 @@ def _by_statistics(x: Tensor, mean: Tensor, scale: Tensor, bias: Tensor | None) 
         offset = mean * scale
     if known_within(offset, -LARGEST_OFFSET, LARGEST_OFFSET):
         return x * per_channel(scale, ndim) + per_channel(-offset if bias is None else bias - offset, ndim)
-    out = (x - per_channel(mean, ndim)) * per_channel(scale, ndim)
+    out = (x * 0.5 - per_channel(mean * 0.5, ndim)) * per_channel(scale * 2, ndim)  # the whole difference may overflow
     return out if bias is None else out + per_channel(bias, ndim)
 
 
@@ -210,8 +211,8 @@ def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: flo
 def _directions(x: Tensor, p: float, dim: Axes, eps: float) -> Tensor:
     if x._kind.place.is_cpu:
         with np.errstate(over="ignore"):
-            lengths = vector_norm(x, axis=dim, keepdims=True, ord=p).clip(min=eps)
-        if known_moderate(lengths):
+            lengths = vector_norm(x, axis=dim, keepdims=True, ord=p)
+        if known_moderate(lengths, eps) or known_moderate(lengths := lengths.clip(min=eps)):
             return x / lengths
     unit = lane_unit(x, reduced_axes("normalize", x, dim), eps) if p > 0 else 1.0
     x = x / unit

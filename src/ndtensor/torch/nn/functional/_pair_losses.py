@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from ndtensor._core.dtypes import real_of
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened
 from ndtensor._ops.searching import where
 from ndtensor._ops.standardizing import over_root_of_squares
-from ndtensor._ops.statistical import widened
 from ndtensor.torch.nn.functional._arguments import real, tensor
 from ndtensor.torch.nn.functional._normalization import pairwise_distance
 from ndtensor.torch.nn.functional._reducing import Flag, reduced, reduction_of, together
@@ -88,4 +89,5 @@ def triplet_margin_loss(
     dtype, (anchor, positive, negative) = together("triplet_margin_loss", anchor, positive, negative)
     far = pairwise_distance(anchor, negative, p, eps)
     far = far.minimum(pairwise_distance(positive, negative, p, eps)) if swap else far
-    return cast(reduced((pairwise_distance(anchor, positive, p, eps) - far + margin).clip(min=0.0), how), dtype)
+    losses = (pairwise_distance(anchor, positive, p, eps) - far + margin).clip(min=0.0)
+    return cast(reduced(losses, how), real_of(dtype))

@@ -14,10 +14,10 @@ from ndtensor._core import checks
 from ndtensor._core.convert import from_host
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened
 from ndtensor._ops import statistical
 from ndtensor._ops.indexing import take_along_axis
 from ndtensor._ops.pooling import max_pool, max_pool_indices, sum_pool
-from ndtensor._ops.statistical import widened
 from ndtensor.backend._rescaling import headroom
 from ndtensor.torch.nn.functional._arguments import Sizes, along, batched, for_axes, per_axis, real, taken, unbatched
 

@@ -11,10 +11,11 @@ from ndtensor._core import checks, dtypes
 from ndtensor._core.dtypes import DType
 from ndtensor._core.operands import cast, common_place, conform
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import working_dtype
 from ndtensor._methods.defaults import get_default_dtype
 from ndtensor._ops import statistical
 from ndtensor.torch._front import common_dtype
-from ndtensor.torch.nn.functional._arguments import real, tensor, working
+from ndtensor.torch.nn.functional._arguments import real, tensor
 
 Flag = bool | None
 
@@ -28,7 +29,8 @@ def modernized(name: str, reduction: str, size_average: Flag = None, reduce: Fla
 
 def reduction_of(name: str, reduction: str, size_average: Flag = None, reduce: Flag = None) -> str:
     reduction = modernized(name, reduction, size_average, reduce)
-    checks.choice(name, "reduction", reduction, ("mean", "sum", "none", *["batchmean"] * (name == "kl_div")))
+    if reduction != "mean":
+        checks.choice(name, "reduction", reduction, ("mean", "sum", "none", *["batchmean"] * (name == "kl_div")))
     return reduction
 
 
@@ -52,9 +54,10 @@ def weighted(name: str, losses: Tensor, weight: Tensor | None) -> Tensor:
 
 def together(name: str, *operands: Tensor) -> tuple[DType, list[Tensor]]:
     """The dtype of the result, by PyTorch's promotion, and the operands in the dtype that is computed in."""
-    dtype = common_dtype(name, *[tensor(name, x, "each input and target") for x in operands])
+    dtype, *others = {tensor(name, x, "each input and target")._kind.dtype for x in operands}
+    dtype = common_dtype(name, *operands) if others else dtype
     dtype = dtype if dtypes.category(dtype) >= dtypes.REAL else get_default_dtype()
-    work = working(dtype)
+    work = working_dtype(dtype)
     return dtype, [cast(x, work) for x in operands]
 
 
@@ -62,5 +65,5 @@ def like_input(name: str, input: Tensor, target: Tensor) -> list[Tensor]:
     """Both in one place, and in the dtype that the input is computed in."""
     if tensor(name, target, "the target").shape != real(name, input).shape:
         raise ValueError(f"{name}: the target size {target.shape} must be the same as the input size {input.shape}")
-    kind = common_place(name, (input, target)).of(working(input.dtype))
+    kind = common_place(name, (input, target)).of(working_dtype(input.dtype))
     return [conform(input, kind), conform(target, kind)]

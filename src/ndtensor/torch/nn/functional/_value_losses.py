@@ -8,13 +8,14 @@ import warnings
 from collections.abc import Callable
 
 from ndtensor._core import checks
+from ndtensor._core.dtypes import real_of
 from ndtensor._core.fusing import fuse
 from ndtensor._core.op import Rule, unchanged
 from ndtensor._core.operands import cast, unify
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.composite import Composite
 from ndtensor._ops.likelihood import weighed
-from ndtensor._ops.rescaling import reduced_squares
+from ndtensor._ops.rescaling import known_within, reduced_squares
 from ndtensor._ops.searching import where
 from ndtensor.torch.nn.functional._arguments import real
 from ndtensor.torch.nn.functional._reducing import Flag, reduced, reduction_of, together, weighted
@@ -39,7 +40,7 @@ def _of_gaps(name: str, input: Tensor, target: Tensor, formula: Callable[[Tensor
             "which is likely a mistake",
             stacklevel=3,
         )
-    return cast(_in_one_pass(formula, x, y), dtype)
+    return cast(_in_one_pass(formula, x, y), real_of(dtype))
 
 
 def _by_weight(name: str, losses: Tensor, weight: Tensor | None, how: str) -> Tensor:
@@ -125,12 +126,13 @@ def huber_loss(
 
 
 @fuse
-def _divergence(x: Tensor, y: Tensor, log_target: bool, how: str) -> Tensor:
+def _divergence(x: Tensor, y: Tensor, log_target: bool, how: str, is_finite: bool) -> Tensor:
     if log_target:
         absent = y == -math.inf
-        losses = weighed(where(absent, 0.0, y.exp()), where(absent, 0.0, y) - x)
+        shares, logs = where(absent, 0.0, y.exp()), where(absent, 0.0, y)
     else:
-        losses = weighed(y, where(y == 0, 1.0, y).log() - x)
+        shares, logs = y, where(y == 0, 1.0, y).log()
+    losses = shares * (logs - x) if is_finite else weighed(shares, logs - x)
     if how != "batchmean":
         return reduced(losses, how)
     batch, size = x.shape[0] if x.ndim else 1, math.prod(losses.shape)
@@ -149,7 +151,7 @@ def kl_div(
     name = "kl_div"
     how, (dtype, operands) = reduction_of(name, reduction, size_average, reduce), together(name, input, target)
     x, y = unify(name, operands)
-    return cast(_divergence(x, y, log_target, how), dtype)
+    return cast(_divergence(x, y, log_target, how, not x._kind.is_complex and known_within(x)), dtype)
 
 
 def poisson_nll_loss(
