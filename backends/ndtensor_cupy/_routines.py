@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ndtensor.backend import Kernel, _rescaling
+from ndtensor.backend import Kernel, _scaled
 from ndtensor_cupy._arrays import Native, dense
 from ndtensor_cupy._library import cupy
 
@@ -35,7 +35,7 @@ def _prod(x: Native, axis: tuple[int, ...], keepdims: bool) -> Native:
         return _reduce("prod", x, axis, keepdims)
     if x.dtype.char in "fF":
         return cupy.prod(x, axis=axis, dtype=np.promote_types(x.dtype, np.float64), keepdims=keepdims).astype(x.dtype)
-    out = _rescaling.times_power_of_two(cupy, *_rescaling.scaled_prod(cupy, x, axis))
+    out = _scaled.times_power_of_two(cupy, *_scaled.scaled_prod(cupy, x, axis))
     return out.reshape([1 if at in axis else length for at, length in enumerate(x.shape)]) if keepdims else out
 
 
@@ -44,7 +44,7 @@ def _cumulative_prod(x: Native, axis: int) -> Native:
         return cupy.cumprod(x, axis=axis)
     if x.dtype.char in "fF":
         return cupy.cumprod(x, axis=axis, dtype=np.promote_types(x.dtype, np.float64)).astype(x.dtype)
-    return _rescaling.times_power_of_two(cupy, *_rescaling.scaled_cumprod(cupy, x, axis))
+    return _scaled.times_power_of_two(cupy, *_scaled.scaled_cumprod(cupy, x, axis))
 
 
 def _position(name: str, x: Native, axis: int | None, keepdims: bool) -> Native:

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ndtensor.backend import Kernel, _rescaling
+from ndtensor.backend import Kernel, _scaled
 from ndtensor_dask import _lanes
 from ndtensor_dask._blockwise import elementwise
 from ndtensor_dask._chunks import Ints
@@ -60,7 +60,7 @@ def _quotient(count: int, shrink: float, sums: _Parts) -> _Parts:
 
 
 def mean(x: Grid, axis: Ints, keepdims: bool) -> Grid:
-    shrink = _rescaling.headroom(count := _count(x, axis))
+    shrink = _scaled.headroom(count := _count(x, axis))
     sums = folded(x, axis, Op("mean", functools.partial(_sums, axis, shrink)), _join_sums)
     return _results("mean", functools.partial(_quotient, count, shrink), sums, [x.dtype], x, axis, keepdims)[0]
 
@@ -71,11 +71,11 @@ def _power_sum(axis: Ints, ord: float, block: Block) -> _Parts:
 
 
 def _joined(ord: float, *parts: Block) -> _Parts:
-    return _rescaling.joined(np, ord, *parts)
+    return _scaled.joined(np, ord, *parts)
 
 
 def _norm(ord: float, parts: _Parts) -> _Parts:
-    return np.asarray(_rescaling.norm_from(np, parts[0], parts[1], ord)), *parts
+    return np.asarray(_scaled.norm_from(np, parts[0], parts[1], ord)), *parts
 
 
 def scaled_norm(x: Grid, axis: Ints, keepdims: bool, ord: float) -> tuple[Grid, ...]:
@@ -88,8 +88,8 @@ def _central_sums(axis: Ints, block: Block, centre: Block) -> _Parts:
 
 
 def _variance(count: int, freedom: float, root: bool, parts: _Parts) -> _Parts:
-    scale, (total, offset) = parts[0], _rescaling.about_mean(np, parts[1], parts[2], count)
-    return tuple(map(np.asarray, (_rescaling.spread_from(np, scale, total, freedom, root), scale, total, offset)))
+    scale, (total, offset) = parts[0], _scaled.about_mean(np, parts[1], parts[2], count)
+    return tuple(map(np.asarray, (_scaled.spread_from(np, scale, total, freedom, root), scale, total, offset)))
 
 
 def scaled_variance(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ndtensor.backend import Kernel, _rescaling
+from ndtensor.backend import Kernel, _scaled
 from ndtensor_dask import _chunks, _lanes
 from ndtensor_dask._blockwise import blockwise, cast, combining, elementwise, fold
 from ndtensor_dask._chunks import Ints
@@ -73,7 +73,7 @@ def _join_prods(mantissas: Block, exponents: Block) -> tuple[Block, Block]:
 
 
 def _whole_prod(dtype: DType, part: tuple[Block, Block]) -> Block:
-    return np.asarray(_rescaling.times_power_of_two(np, *part)).astype(dtype)
+    return np.asarray(_scaled.times_power_of_two(np, *part)).astype(dtype)
 
 
 def _prod(x: Grid, axis: Ints, keepdims: bool) -> Grid:

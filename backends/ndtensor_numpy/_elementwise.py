@@ -8,7 +8,7 @@ import numpy as np
 from numpy import asarray, ndarray
 
 from ndtensor.backend import Array, Kernel
-from ndtensor_numpy import _buffers, _rescaling, _shortcuts, _special_cases, _tiles
+from ndtensor_numpy import _buffers, _overflow, _shortcuts, _special_cases, _tiles
 from ndtensor_numpy._half import is_half, widen
 from ndtensor_numpy._tiles import LARGE
 
@@ -35,12 +35,12 @@ _REPAIRED: dict[tuple[str, str], Kernel] = {
     ("maximum", "f"): _shortcuts.maximum,
     ("minimum", "f"): _shortcuts.minimum,
     ("expm1", "c"): _special_cases.complex_expm1,
-    ("logaddexp", "f"): _rescaling.logaddexp,
-    ("logaddexp2", "f"): _rescaling.logaddexp2,
-    ("divide", "c"): _rescaling.complex_divide,
-    ("reciprocal", "c"): _rescaling.complex_reciprocal,
-    ("log1p", "c"): _rescaling.complex_log1p,
-    ("sign", "c"): _rescaling.complex_sign,
+    ("logaddexp", "f"): _overflow.logaddexp,
+    ("logaddexp2", "f"): _overflow.logaddexp2,
+    ("divide", "c"): _overflow.complex_divide,
+    ("reciprocal", "c"): _overflow.complex_reciprocal,
+    ("log1p", "c"): _overflow.complex_log1p,
+    ("sign", "c"): _overflow.complex_sign,
     ("tanh", "c"): _special_cases.complex_tanh,
     ("expit", "f"): _shortcuts.expit,
     ("round", "f"): np.rint,

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy import asarray
 
-from ndtensor.backend import Array, Formula, Kernel, Output, Step, _rescaling, get_backend
-from ndtensor.backend._rescaling import Axes
+from ndtensor.backend import Array, Formula, Kernel, Output, Step, _scaled, get_backend
+from ndtensor.backend._scaled import Axes
 from ndtensor_numpy._reductions import kernel, reduced_shape
 from ndtensor_numpy._tiles import LARGE
 
@@ -52,7 +52,7 @@ def _quiet_sum(x: Array, axis: Axes, keepdims: bool) -> Array:
 
 
 def _shrunk_mean(rows: Array) -> tuple[Array]:
-    shrink = _rescaling.headroom(count := rows.shape[1])
+    shrink = _scaled.headroom(count := rows.shape[1])
     with np.errstate(over="ignore", under="ignore"):  # NumPy's complex product may report an overflow that is none
         return (np.sum(rows * shrink, axis=1, keepdims=True) / (count * shrink),)
 
@@ -117,7 +117,7 @@ def _quiet_central_sums(x: Array, centre: Array, axis: Axes) -> Sequence[Array]:
 
 def _flawed(total: Array) -> Array | None:
     """The lanes whose sum of squares is outside the safe range, if there are any."""
-    low, high = _rescaling.safe_range(total.dtype)
+    low, high = _scaled.safe_range(total.dtype)
     if total.size == 1:
         return None if low < total.item() < high else np.ones(total.shape, bool)
     sound = (total > low) & (total < high)
@@ -130,11 +130,11 @@ def _shaped(out: Array, axis: Axes, keepdims: bool) -> Array:
 
 @np.errstate(divide="ignore", over="ignore", under="ignore")
 def _power_sum(x: Array, axis: Axes, ord: float) -> tuple[Array, Array]:
-    """``_rescaling.power_sum`` on the threaded kernels. A power costs so much that to rescale first is cheap."""
+    """``_scaled.power_sum`` on the threaded kernels. A power costs so much that to rescale first is cheap."""
     sizes = _elementwise("abs", x.dtype)(x)
     dtype, scale = sizes.dtype, np.array(1, sizes.dtype)
-    if _rescaling.is_scaled(ord):
-        scale = _rescaling.as_divisor(np, kernel("max" if ord > 0 else "min", dtype)(sizes, axis, True))
+    if _scaled.is_scaled(ord):
+        scale = _scaled.as_divisor(np, kernel("max" if ord > 0 else "min", dtype)(sizes, axis, True))
         sizes = _elementwise("divide", dtype)(sizes, scale)
     return scale, kernel("sum", dtype)(_elementwise("pow", dtype)(sizes, ord), axis, True)
 
@@ -142,13 +142,13 @@ def _power_sum(x: Array, axis: Axes, ord: float) -> tuple[Array, Array]:
 def scaled_norm(x: Array, axis: Axes, keepdims: bool, ord: float) -> tuple[Array, Array, Array]:
     if ord != 2:
         scale, total = _power_sum(x, axis, ord)
-        return _shaped(_rescaling.norm_from(np, scale, total, ord), axis, keepdims), scale, total
+        return _shaped(_scaled.norm_from(np, scale, total, ord), axis, keepdims), scale, total
     total = asarray(_quiet_squares(x, axis))
     if (flawed := _flawed(total)) is None or not np.count_nonzero(_rows(x, flawed, axis)):  # zeros are exact
         return _shaped(np.sqrt(total), axis, keepdims), np.array(1, total.dtype), total
     scale = np.ones_like(total)
-    _redo(lambda rows: _rescaling.power_sum(np, rows, (1,), 2), flawed, axis, [scale, total], x)
-    return _shaped(_rescaling.norm_from(np, scale, total, 2), axis, keepdims), scale, total
+    _redo(lambda rows: _scaled.power_sum(np, rows, (1,), 2), flawed, axis, [scale, total], x)
+    return _shaped(_scaled.norm_from(np, scale, total, 2), axis, keepdims), scale, total
 
 
 def central_sums(x: Array, centre: Array, axis: Axes) -> tuple[Array, Array, Array]:
@@ -157,7 +157,7 @@ def central_sums(x: Array, centre: Array, axis: Axes) -> tuple[Array, Array, Arr
         return np.array(1, total.dtype), total, drift
     scale = np.ones_like(total)
     _redo(
-        lambda rows, means: _rescaling.central_sums(np, rows, means, (1,)),
+        lambda rows, means: _scaled.central_sums(np, rows, means, (1,)),
         flawed,
         axis,
         [scale, total, drift],
@@ -189,6 +189,6 @@ def scaled_variance(
             return found
         centre = mean(x, axis, True)
     scale, total, drift = central_sums(x, centre, axis)
-    total, offset = _rescaling.about_mean(np, total, drift, _count(x, axis))
-    out = _rescaling.spread_from(np, scale, total, freedom, root)
+    total, offset = _scaled.about_mean(np, total, drift, _count(x, axis))
+    out = _scaled.spread_from(np, scale, total, freedom, root)
     return _shaped(out, axis, keepdims), centre, scale, asarray(total), asarray(offset)

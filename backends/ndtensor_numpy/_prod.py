@@ -7,7 +7,7 @@ import contextlib
 import numpy as np
 from numpy import asarray, ndarray
 
-from ndtensor.backend import Array, Kernel, _rescaling
+from ndtensor.backend import Array, Kernel, _scaled
 
 in_range = np.errstate(over="raise", under="raise")
 """A partial product that leaves the range sets a flag, whether or not the result shows it."""
@@ -25,9 +25,9 @@ _checked_cumprod: Kernel = in_range(ndarray.cumprod)
 
 
 def scaled_prod(x: Array, axis: tuple[int, ...]) -> tuple[Array, Array]:
-    """``_rescaling.scaled_prod``, which for real numbers takes out an exponent only once for each group."""
+    """``_scaled.scaled_prod``, which for real numbers takes out an exponent only once for each group."""
     if x.dtype.kind == "c":
-        return _rescaling.scaled_prod(np, x, axis)
+        return _scaled.scaled_prod(np, x, axis)
     kept = [at for at in range(x.ndim) if at not in axis]
     lanes, total = x.transpose(*kept, *axis).reshape(*[x.shape[at] for at in kept], -1), np.int64(0)
     with contextlib.suppress(FloatingPointError):
@@ -50,7 +50,7 @@ def rescaled_prod(x: Array, axis: tuple[int, ...]) -> Array:
             return asarray(wide, x.dtype)
     mantissas, exponents = scaled_prod(x, axis)
     if x.dtype.kind == "c":
-        return asarray(_rescaling.times_power_of_two(np, mantissas, exponents))
+        return asarray(_scaled.times_power_of_two(np, mantissas, exponents))
     return asarray(np.ldexp(mantissas, exponents), x.dtype)
 
 
@@ -83,4 +83,4 @@ def _vanishes_at(array: Array, axis: int) -> int:
 def _rescaled_cumprod(array: Array, axis: int) -> Array:
     if array.dtype.char in "fF":
         return cumulative_prod(array.astype(np.promote_types(array.dtype, np.float64)), axis).astype(array.dtype)
-    return _rescaling.times_power_of_two(np, *_rescaling.scaled_cumprod(np, array, axis))
+    return _scaled.times_power_of_two(np, *_scaled.scaled_cumprod(np, array, axis))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec
 
@@ -26,7 +25,7 @@ from ndtensor._ops.regions import check_writable, write
 from ndtensor._ops.sorting import argsort
 from ndtensor._ops.tables import strict_indices
 from ndtensor._ops.views import broadcast_arrays
-from ndtensor.backend import _rescaling
+from ndtensor.backend import _scaled
 
 P = ParamSpec("P")
 _ALL = slice(None)
@@ -308,7 +307,7 @@ def _totals(count: int, slots: Tensor, values: Tensor) -> Tensor:
 def _means(count: int, slots: Tensor, values: Tensor, arrivals: Tensor) -> Tensor:
     if not values._kind.floating:
         return (_totals(count, slots, values) // arrivals).to(values.dtype)
-    shrink, arrivals = _rescaling.headroom(len(slots)), arrivals.to(dtypes.real_of(values.dtype))
+    shrink, arrivals = _scaled.headroom(len(slots)), arrivals.to(dtypes.real_of(values.dtype))
 
     def shrunk() -> Tensor:
         with np.errstate(under="ignore"):

@@ -23,14 +23,14 @@ from ndtensor._ops.reducing import (
     untracked,
 )
 from ndtensor._ops.views import squeeze
-from ndtensor.backend import _rescaling
+from ndtensor.backend import _scaled
 
 _Axes = tuple[int, ...]
 _WORTH_FUSING = 1 << 21
 
 
 def _divided_sum(x: Tensor, axis: _Axes, keepdims: bool, shape: tuple[int, ...], count: Tensor | int) -> Tensor:
-    shrink = _rescaling.headroom(count_of(shape, axis))
+    shrink = _scaled.headroom(count_of(shape, axis))
 
     def shrunk() -> Tensor:
         with np.errstate(over="ignore", under="ignore"):
@@ -83,10 +83,10 @@ def _variance(
         _, scale, total, _ = residuals
     else:
         centre = mean(x, axis, True) if centre is None else centre
-        scale, total, drift = _rescaling.central_sums(xp, x, centre, axis)
-        total, offset = _rescaling.about_mean(xp, total, drift, count_of(x.shape, axis))
+        scale, total, drift = _scaled.central_sums(xp, x, centre, axis)
+        total, offset = _scaled.about_mean(xp, total, drift, count_of(x.shape, axis))
         residuals[:] = centre, scale, total, offset
-    out = _rescaling.spread_from(xp, scale, total, freedom, root)
+    out = _scaled.spread_from(xp, scale, total, freedom, root)
     return out if keepdims else squeeze(out, axis)
 
 
@@ -106,7 +106,7 @@ def _variance_rule(
     if enabled.get():  # a higher derivative needs them as functions of x
         gaps = x / scale - centre
         offset = mean(gaps, axis, True)
-        total = summed(_rescaling.squared(gaps - offset), axis, True)
+        total = summed(_scaled.squared(gaps - offset), axis, True)
     gain = g * (inverse_root(total * freedom) if root else 2 / freedom)
     return (_slopes if math.prod(x.shape) < _WORTH_FUSING else _fused_slopes)(x, scale, centre, offset, gain, root)
 

@@ -23,7 +23,7 @@ from ndtensor._ops.reducing import inverse_root, namespace, restored, results_of
 from ndtensor._ops.searching import where
 from ndtensor._ops.statistical import reduced_axes, squared_modulus, widened
 from ndtensor._ops.views import squeeze
-from ndtensor.backend import _rescaling
+from ndtensor.backend import _scaled
 
 _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
@@ -36,8 +36,8 @@ def _forward(x: Tensor, axis: tuple[int, ...], keepdims: bool, ord: float, resid
     if hasattr(x._kind.backend, _SCALED_NORM.name):
         out, *residuals[:] = results_of(_SCALED_NORM, (x,), {"axis": axis, "keepdims": keepdims, "ord": ord})
         return out
-    residuals[:] = scale, total = _rescaling.power_sum(namespace(x), x, axis, ord)
-    out = _rescaling.norm_from(namespace(x), scale, total, ord)
+    residuals[:] = scale, total = _scaled.power_sum(namespace(x), x, axis, ord)
+    out = _scaled.norm_from(namespace(x), scale, total, ord)
     return out if keepdims else squeeze(out, axis)
 
 
@@ -56,7 +56,7 @@ def _rule(g: Tensor, x: Tensor, axis: tuple[int, ...], keepdims: bool, ord: floa
     sizes = x.abs() / scale
     if enabled.get():
         total = where(total.isinf(), total, summed(_power(sizes, ord), axis, True))
-    if ord < 0 and not _rescaling.is_scaled(ord):  # the two powers below might leave the range, in opposite ways
+    if ord < 0 and not _scaled.is_scaled(ord):  # the two powers below might leave the range, in opposite ways
         return sign(x) * _power(over(_power(total, 1 / ord), sizes), 1 - ord) * g
     slopes = _power(sizes, ord - 1) * (g * _power(total, 1 / ord - 1))
     return sign(x) * (slopes if ord > 0 else where(total.isinf(), 0.0, slopes))  # a zero among them makes the norm 0
@@ -87,7 +87,7 @@ def shrunk_norm(x: Tensor, ord: float, shrink: float) -> Tensor:
     with np.errstate(over="ignore"):
         _forward(x, axes, True, ord, residuals)
     scale, total = (cast(each, dtypes.float64) for each in residuals)
-    return squeeze(_rescaling.norm_from(namespace(x), scale * shrink, total, ord))
+    return squeeze(_scaled.norm_from(namespace(x), scale * shrink, total, ord))
 
 
 def vector_norm(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False, ord: float = 2) -> Tensor:

@@ -16,7 +16,7 @@ from ndtensor._core.tensor import Tensor, wrap_result
 from ndtensor._ops.arithmetic import sqrt
 from ndtensor._ops.searching import where
 from ndtensor._ops.views import expanded, reshaped
-from ndtensor.backend import _rescaling
+from ndtensor.backend import _scaled
 
 Test = Callable[..., Any]
 """Which elements of a result, and of any tensors beside it, are in range. It must take NumPy's arrays too."""
@@ -98,7 +98,7 @@ def unless_out_of_range(
 
 def binade(size: Tensor) -> Tensor:
     """A power of two near a size, which is a constant to autograd."""
-    unit: Tensor = _rescaling.binade(namespace(size), size.detach())
+    unit: Tensor = _scaled.binade(namespace(size), size.detach())
     return unit
 
 

@@ -22,7 +22,7 @@ from ndtensor._ops.results import SlogdetResult
 from ndtensor._ops.searching import where
 from ndtensor._ops.statistical import widened
 from ndtensor._ops.views import reshape, squeeze
-from ndtensor.backend import _rescaling
+from ndtensor.backend import _scaled
 
 
 def solve_or_nan(a: Tensor, b: Tensor) -> Tensor:
@@ -40,9 +40,9 @@ def _rescaled_cofactors(x: Tensor, s: Tensor) -> Tensor:
     if not x.size:
         return _plain_cofactors(x)
     xp = namespace(x)
-    exponent = per_matrix(_rescaling.logarithms(xp, s).mean(axis=-1).trunc())
-    found = _plain_cofactors(_rescaling.times_power_of_two(xp, x, -exponent))
-    out: Tensor = _rescaling.times_power_of_two(xp, found, exponent * (x.shape[-1] - 1))
+    exponent = per_matrix(_scaled.logarithms(xp, s).mean(axis=-1).trunc())
+    found = _plain_cofactors(_scaled.times_power_of_two(xp, x, -exponent))
+    out: Tensor = _scaled.times_power_of_two(xp, found, exponent * (x.shape[-1] - 1))
     return out
 
 

@@ -28,7 +28,7 @@ from ndtensor._ops.reducing import summed as summed
 from ndtensor._ops.regions import read
 from ndtensor._ops.searching import where
 from ndtensor._ops.views import broadcast_to, flip, moveaxis, reshape
-from ndtensor.backend import _rescaling
+from ndtensor.backend import _scaled
 
 
 def _shifted(x: Tensor, axis: int, by: int, fill: float) -> Tensor:
@@ -75,10 +75,10 @@ def _prod_rule(g: Tensor, x: Tensor, y: Tensor, axis: tuple[int, ...], keepdims:
     front, xp = tuple(range(len(axis))), namespace(x)
     moved = moveaxis(widened(x), axis, front)
     lanes = reshape(moved, (math.prod(moved.shape[: len(axis)]), *moved.shape[len(axis) :]))
-    factors, own, exponents = _rescaling.balanced(xp, lanes, _rescaling.logarithms(xp, lanes.detach()), 0)
+    factors, own, exponents = _scaled.balanced(xp, lanes, _scaled.logarithms(xp, lanes.detach()), 0)
     before = cumulative_prod(_shifted(factors, 0, 1, 1.0), axis=0)
     after = _from_the_end(cumulative_prod, _shifted(factors, 0, -1, 1.0), 0)
-    others = _rescaling.times_power_of_two(xp, before * after, exponents[-1] - own)
+    others = _scaled.times_power_of_two(xp, before * after, exponents[-1] - own)
     return g * moveaxis(reshape(others, moved.shape), front, axis)
 
 
@@ -118,7 +118,7 @@ def _running_slopes_by_division(g: Tensor, x: Tensor, axis: int, most: float) ->
 
 def _cumulative_prod_rule(g: Tensor, x: Tensor, y: Tensor, axis: int, reached: Tensor | None) -> Tensor:
     """The sums span twice the range of the products, so they are kept in double precision."""
-    g, limits, (least, most) = _in_double(g), finfo(y), _rescaling.safe_range(dtypes.float64)
+    g, limits, (least, most) = _in_double(g), finfo(y), _scaled.safe_range(dtypes.float64)
     if _can_divide(y, builtins.max(least, limits.smallest_normal), builtins.min(most, limits.max)):
         return _cumulative_sum_rule(g * y, axis) / x
     if reached is not None:

@@ -35,7 +35,7 @@ from ndtensor._ops.regions import write
 from ndtensor._ops.searching import searchsorted, where
 from ndtensor._ops.statistical import widened
 from ndtensor._ops.views import broadcast_to, diagonal, flip, moveaxis, reshape, squeeze
-from ndtensor.backend import _rescaling
+from ndtensor.backend import _scaled
 
 _COUNTABLE = Domain("integer", (dtypes.BOOL, dtypes.INTEGER))
 _quiet_sum = np.errstate(over="ignore")(summed)
@@ -93,7 +93,7 @@ def _weighted_mean(x: Tensor, w: Tensor, total: Tensor, axes: tuple[int, ...], k
     def rescaled() -> Tensor:
         """The shares add up to 2 or more, which keeps the slopes in them finite. The values make room for that."""
         size = restored(total.detach().abs(), axes, keepdims)
-        shrink = where(size.isinf(), _rescaling.headroom(w.size) / 8, size.new_full((), 0.125))
+        shrink = where(size.isinf(), _scaled.headroom(w.size) / 8, size.new_full((), 0.125))
         with np.errstate(under="ignore"):
             shares = w / binade(size / 2)
             out = summed(x * shrink * shares, axes, True) / summed(shares, axes, True) / shrink
@@ -103,7 +103,7 @@ def _weighted_mean(x: Tensor, w: Tensor, total: Tensor, axes: tuple[int, ...], k
         """Under weights that are not tiny, products underflow only where the result is tiny too."""
         return is_finite(products := out * total) & ((abs(total) >= 1) | (abs(products) > least))
 
-    least = _rescaling.safe_range(x.dtype)[0]
+    least = _scaled.safe_range(x.dtype)[0]
     return unless_out_of_range(lambda: summed(x * w, axes, keepdims) / total, rescaled, is_sound, total)
 
 
@@ -182,7 +182,7 @@ def cov(
 def corrcoef(x: Tensor, /, y: Tensor | None = None, rowvar: bool = True) -> Tensor:
     """Pearson's correlation coefficients of the variables, which are laid out as for ``cov``."""
     rows, dtype = _variables("corrcoef", x, y, rowvar)
-    centre, (least, most) = statistical.mean(rows, axis=1, keepdims=True), _rescaling.safe_range(rows.dtype)
+    centre, (least, most) = statistical.mean(rows, axis=1, keepdims=True), _scaled.safe_range(rows.dtype)
 
     def is_sound(c: Any) -> Any:
         return ((variances := c.diagonal().real) > least) & (variances < most)

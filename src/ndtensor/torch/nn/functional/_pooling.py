@@ -18,7 +18,7 @@ from ndtensor._core.widening import widened
 from ndtensor._ops import statistical
 from ndtensor._ops.indexing import take_along_axis
 from ndtensor._ops.pooling import max_pool, max_pool_indices, sum_pool
-from ndtensor.backend._rescaling import headroom
+from ndtensor.backend._scaled import headroom
 from ndtensor.torch.nn.functional._arguments import Sizes, along, batched, for_axes, per_axis, real, taken, unbatched
 
 __all__ = [

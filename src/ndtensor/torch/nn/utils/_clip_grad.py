@@ -22,7 +22,7 @@ from ndtensor._ops.norms import shrunk_norm, vector_norm
 from ndtensor._ops.reducing import binade, try_on_cpu
 from ndtensor._ops.regions import check_writable
 from ndtensor._ops.searching import where
-from ndtensor.backend import _rescaling
+from ndtensor.backend import _scaled
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
@@ -50,7 +50,7 @@ def _measured(tensors: list[Tensor], ord: float, error_if_nonfinite: bool) -> tu
     total = try_on_cpu(tensors, lambda: _joint(lambda x: vector_norm(widened(x), ord=ord), tensors, ord))
     if total is not None:
         return total, 1.0
-    shrink = _rescaling.headroom(sum([x.numel() for x in tensors])) if ord else 1.0
+    shrink = _scaled.headroom(sum([x.numel() for x in tensors])) if ord else 1.0
     total = _joint(lambda x: shrunk_norm(x, ord, shrink), tensors, ord)
     if error_if_nonfinite and not total.isfinite():
         raise RuntimeError(
