@@ -16,17 +16,17 @@ import ndtensor
 FAMILIES = {
     "Creating tensors": "tensor convert creation exchange",
     "Dtypes": "dtypes data_types",
-    "Devices, threads and memory": "devices _registry chunking fusing memory info",
+    "Devices, threads and memory": "devices _registry chunking fuse memory info",
     "Gradients": "grad_mode _transforms",
     "Files": "serialization",
-    "Arithmetic and elementary functions": "arithmetic transcendental pointwise",
+    "Arithmetic and elementary functions": "arithmetic transcendental miscellaneous",
     "Comparisons and logic": "logic",
     "Shapes and views": "views manipulation rearranging padding",
-    "Indexing, searching and sorting": "indexing searching sorting sets",
-    "Reductions and statistics": "statistical summaries quantiles",
-    "Skipping NaN": "missing_values",
-    "Products": "products contractions einstein",
-    "Sampled functions": "sampled",
+    "Indexing, searching and sorting": "gather searching sort sets",
+    "Reductions and statistics": "standard statistics quantiles",
+    "Skipping NaN": "nan",
+    "Products": "products contractions einsum",
+    "Sampled functions": "calculus convolve interpolation polynomials",
 }
 OTHERS = "Constants and other names"
 ROOTS = ("ndtensor", "ndtensor.torch")  # these have public names that `import *` leaves out

@@ -19,6 +19,7 @@ from ndtensor import (
     special,
 )
 from ndtensor._core import dtypes as _dtypes
+from ndtensor._core.autograd.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from ndtensor._core.convert import asarray
 from ndtensor._core.devices import device, get_default_device, layout, set_default_device
 from ndtensor._core.dtypes import bool_ as bool
@@ -39,14 +40,31 @@ from ndtensor._core.dtypes import (
     uint32,
     uint64,
 )
-from ndtensor._core.fusing import fuse
-from ndtensor._core.grad_mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from ndtensor._core.memory.exchange import from_dlpack
 from ndtensor._core.naming import publish as _publish
 from ndtensor._core.tensor import Tensor
 from ndtensor._interop.spellings import advice as _advice
 from ndtensor._methods.copying import rebuild as _rebuild_tensor  # noqa: F401 (pickles name it)
 from ndtensor._methods.memory import TypedStorage, UntypedStorage
-from ndtensor._ops.arithmetic import (
+from ndtensor._ops.chunking import compute
+from ndtensor._ops.creation import (
+    arange,
+    empty,
+    empty_like,
+    eye,
+    full,
+    full_like,
+    linspace,
+    meshgrid,
+    ones,
+    ones_like,
+    tril,
+    triu,
+    zeros,
+    zeros_like,
+)
+from ndtensor._ops.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
+from ndtensor._ops.elementwise.arithmetic import (
     abs,
     add,
     ceil,
@@ -73,30 +91,7 @@ from ndtensor._ops.arithmetic import (
     subtract,
     trunc,
 )
-from ndtensor._ops.chunking import compute
-from ndtensor._ops.contractions import dot, inner, kron, outer, trace, vdot
-from ndtensor._ops.creation import (
-    arange,
-    empty,
-    empty_like,
-    eye,
-    full,
-    full_like,
-    linspace,
-    meshgrid,
-    ones,
-    ones_like,
-    tril,
-    triu,
-    zeros,
-    zeros_like,
-)
-from ndtensor._ops.data_types import astype, can_cast, finfo, iinfo, isdtype, result_type
-from ndtensor._ops.einstein import einsum
-from ndtensor._ops.exchange import from_dlpack
-from ndtensor._ops.indexing import take, take_along_axis
-from ndtensor._ops.info import __array_namespace_info__
-from ndtensor._ops.logic import (
+from ndtensor._ops.elementwise.logic import (
     bitwise_and,
     bitwise_invert,
     bitwise_left_shift,
@@ -118,23 +113,7 @@ from ndtensor._ops.logic import (
     not_equal,
     signbit,
 )
-from ndtensor._ops.manipulation import concat, repeat, roll, stack, tile
-from ndtensor._ops.missing_values import (
-    nan_to_num,
-    nanargmax,
-    nanargmin,
-    nancumprod,
-    nancumsum,
-    nanmax,
-    nanmean,
-    nanmin,
-    nanprod,
-    nanstd,
-    nansum,
-    nanvar,
-)
-from ndtensor._ops.padding import pad
-from ndtensor._ops.pointwise import (
+from ndtensor._ops.elementwise.miscellaneous import (
     allclose,
     angle,
     around,
@@ -152,9 +131,76 @@ from ndtensor._ops.pointwise import (
     rad2deg,
     sinc,
 )
-from ndtensor._ops.products import cross, matmul, tensordot, vecdot
-from ndtensor._ops.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
-from ndtensor._ops.rearranging import (
+from ndtensor._ops.elementwise.transcendental import (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cos,
+    cosh,
+    exp,
+    expm1,
+    log,
+    log1p,
+    log2,
+    log10,
+    logaddexp,
+    sin,
+    sinh,
+    tan,
+    tanh,
+)
+from ndtensor._ops.indexing.gather import take, take_along_axis
+from ndtensor._ops.indexing.searching import argmax, argmin, count_nonzero, nonzero, searchsorted, where
+from ndtensor._ops.info import __array_namespace_info__
+from ndtensor._ops.linalg.contractions import dot, inner, kron, outer, trace, vdot
+from ndtensor._ops.linalg.einsum import einsum
+from ndtensor._ops.linalg.products import cross, matmul, tensordot, vecdot
+from ndtensor._ops.reductions.nan import (
+    nan_to_num,
+    nanargmax,
+    nanargmin,
+    nancumprod,
+    nancumsum,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
+from ndtensor._ops.reductions.standard import (
+    all,
+    any,
+    cumulative_prod,
+    cumulative_sum,
+    diff,
+    max,
+    mean,
+    min,
+    prod,
+    std,
+    sum,
+    var,
+)
+from ndtensor._ops.reductions.statistics import (
+    average,
+    bincount,
+    corrcoef,
+    cov,
+    cumprod,
+    cumsum,
+    digitize,
+    histogram,
+    ptp,
+)
+from ndtensor._ops.shape.manipulation import concat, repeat, roll, stack, tile
+from ndtensor._ops.shape.padding import pad
+from ndtensor._ops.shape.rearranging import (
     append,
     argwhere,
     array_split,
@@ -178,48 +224,7 @@ from ndtensor._ops.rearranging import (
     transpose,
     vstack,
 )
-from ndtensor._ops.sampled import convolve, correlate, gradient, interp, logspace, polyval, trapezoid, vander
-from ndtensor._ops.searching import argmax, argmin, count_nonzero, nonzero, searchsorted, where
-from ndtensor._ops.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
-from ndtensor._ops.sorting import argsort, sort
-from ndtensor._ops.statistical import (
-    all,
-    any,
-    cumulative_prod,
-    cumulative_sum,
-    diff,
-    max,
-    mean,
-    min,
-    prod,
-    std,
-    sum,
-    var,
-)
-from ndtensor._ops.summaries import average, bincount, corrcoef, cov, cumprod, cumsum, digitize, histogram, ptp
-from ndtensor._ops.transcendental import (
-    acos,
-    acosh,
-    asin,
-    asinh,
-    atan,
-    atan2,
-    atanh,
-    cos,
-    cosh,
-    exp,
-    expm1,
-    log,
-    log1p,
-    log2,
-    log10,
-    logaddexp,
-    sin,
-    sinh,
-    tan,
-    tanh,
-)
-from ndtensor._ops.views import (
+from ndtensor._ops.shape.views import (
     as_strided,
     broadcast_arrays,
     broadcast_shapes,
@@ -235,6 +240,14 @@ from ndtensor._ops.views import (
     squeeze,
     unstack,
 )
+from ndtensor._ops.signal.calculus import gradient, trapezoid
+from ndtensor._ops.signal.convolve import convolve, correlate
+from ndtensor._ops.signal.interpolation import interp, logspace
+from ndtensor._ops.signal.polynomials import polyval, vander
+from ndtensor._ops.sorting.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
+from ndtensor._ops.sorting.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
+from ndtensor._ops.sorting.sort import argsort, sort
+from ndtensor._transforms.fuse import fuse
 from ndtensor.autograd._transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 from ndtensor.backend._registry import empty_cache, get_num_threads, set_num_threads
 from ndtensor.serialization import load, save

@@ -3,7 +3,7 @@
 A ``device`` argument is an index, ``"cuda:1"`` or a device object. ``None`` is the current device.
 """
 
-from ndtensor._ops.gpus import (
+from ndtensor._ops.cuda import (
     current_device,
     device_count,
     empty_cache,

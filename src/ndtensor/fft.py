@@ -1,6 +1,6 @@
 """Discrete Fourier transforms: the standard's ``fft`` extension."""
 
-from ndtensor._ops.fourier import (
+from ndtensor._ops.signal.fft import (
     fft,
     fftfreq,
     fftn,

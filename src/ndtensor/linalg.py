@@ -2,8 +2,7 @@
 
 from numpy.linalg import LinAlgError
 
-from ndtensor._ops.contractions import lstsq, norm
-from ndtensor._ops.decompositions import (
+from ndtensor._ops.linalg.decompositions import (
     cholesky,
     eig,
     eigh,
@@ -15,10 +14,11 @@ from ndtensor._ops.decompositions import (
     svd,
     svdvals,
 )
-from ndtensor._ops.norms import matrix_norm, vector_norm
-from ndtensor._ops.products import cross, matmul, outer, tensordot, trace, vecdot
-from ndtensor._ops.solving import det, inv, matrix_power, slogdet, solve
-from ndtensor._ops.views import diagonal, matrix_transpose
+from ndtensor._ops.linalg.least_squares import lstsq
+from ndtensor._ops.linalg.norms import matrix_norm, norm, vector_norm
+from ndtensor._ops.linalg.products import cross, matmul, outer, tensordot, trace, vecdot
+from ndtensor._ops.linalg.solvers import det, inv, matrix_power, slogdet, solve
+from ndtensor._ops.shape.views import diagonal, matrix_transpose
 
 __all__ = [
     "LinAlgError",

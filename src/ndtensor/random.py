@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from ndtensor._ops.sampling import Generator
+from ndtensor._ops.random.generator import Generator
 
 __all__ = ["Generator"]
 

@@ -4,8 +4,9 @@ SciPy's own functions come here when they are given tensors. On the CPU the valu
 ``special``; ``erf``, ``erfc``, ``expit`` and those that are composed of elementary functions do not.
 """
 
-from ndtensor._ops.activations import logsumexp
-from ndtensor._ops.pointwise import cbrt, exp2, sinc
+from ndtensor._ops.elementwise.miscellaneous import cbrt, exp2, sinc
+from ndtensor._ops.elementwise.transcendental import expit
+from ndtensor._ops.nn.softmax import logsumexp
 from ndtensor._ops.special.distributions import (
     bdtr,
     bdtrc,
@@ -104,7 +105,6 @@ from ndtensor._ops.special.physics import (
     yn,
     yv,
 )
-from ndtensor._ops.transcendental import expit
 
 __all__ = [
     "bdtr",

@@ -17,8 +17,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ndtensor as xp
-from ndtensor._core.fusing import update_fused
-from ndtensor._ops.activations import log_softmax, relu, softmax
+from ndtensor._core.dispatch.fusion import update_fused
+from ndtensor._ops.nn.activations import relu
+from ndtensor._ops.nn.softmax import log_softmax, softmax
 from ndtensor.backend import Backend, get_backend
 from ndtensor_cupy import _fused as _gpu_fused
 from ndtensor_numpy import _fused

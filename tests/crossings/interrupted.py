@@ -14,7 +14,7 @@ import numpy as np
 import threadpoolctl
 
 import ndtensor as xp
-from ndtensor._core.deferred import open_scopes
+from ndtensor._core.dispatch.deferred import open_scopes
 from ndtensor.torch import nn, optim
 
 DATA = np.random.default_rng(0).normal(size=(4, 2, 256, 256))

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import ndtensor as xp
-from ndtensor._ops.convolution import convolution, transposed_convolution
-from ndtensor._ops.pooling import max_pool, max_pool_indices, sum_pool
+from ndtensor._ops.nn.convolution import convolution, transposed_convolution
+from ndtensor._ops.nn.pooling import max_pool, max_pool_indices, sum_pool
 from ndtensor_numpy import NumPyBackend
 from tests.support import close, host, leaf
 

@@ -18,7 +18,7 @@ import pytest
 
 import ndtensor as xp
 import ndtensor.torch as torch
-from ndtensor._ops import streams
+from ndtensor._ops.random import streams
 from ndtensor.torch.utils import data
 from tests.support import run_python
 

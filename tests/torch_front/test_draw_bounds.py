@@ -8,7 +8,7 @@ import pytest
 
 import ndtensor as xp
 import ndtensor.torch as T
-from ndtensor._ops.streams import Stream
+from ndtensor._ops.random.streams import Stream
 from tests.support import close, host
 
 N = 3000

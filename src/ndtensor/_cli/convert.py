@@ -12,7 +12,7 @@ from typing import Any
 from ndtensor import Tensor
 from ndtensor._cli.contents import children, dense_parts, dotted, in_units, walk
 from ndtensor._cli.reading import Reading, tell
-from ndtensor._core.storage import storage_of
+from ndtensor._core.memory.storage import storage_of
 from ndtensor.serialization import _pieces, save
 from ndtensor.serialization._api import SUFFIXES, format_for, still_packed
 from ndtensor.serialization._decoding import PACKING_ATTRIBUTES

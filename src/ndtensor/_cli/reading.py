@@ -7,7 +7,7 @@ from typing import Any
 
 from ndtensor import Tensor
 from ndtensor._cli.contents import dense_parts, walk
-from ndtensor._core.storage import Storage, storage_of
+from ndtensor._core.memory.storage import Storage, storage_of
 from ndtensor.serialization._api import Request, read
 from ndtensor.serialization._decoding import Packing
 from ndtensor.serialization._errors import printable

@@ -10,14 +10,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ndtensor._core import devices, dtypes
+from ndtensor._core.autograd.graph import Leaf, edge_of
 from ndtensor._core.devices import DeviceLike, Place
 from ndtensor._core.dtypes import SCALAR_CATEGORY, DType, DTypeLike, Scalar
-from ndtensor._core.geometry import Geometry
-from ndtensor._core.graph import Leaf, edge_of
+from ndtensor._core.memory.geometry import Geometry
+from ndtensor._core.memory.storage import alias, new_storage
+from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.operands import ANY, COPY, Domain, cast, common_dtype, common_place, join, unify
-from ndtensor._core.storage import alias, new_storage
 from ndtensor._core.tensor import Tensor, wrap
-from ndtensor._core.transfers import transfer
 from ndtensor.backend import backend_names, get_backend
 
 Operand: TypeAlias = Tensor | Scalar | np.ndarray[Any, Any] | np.generic | list[Any] | tuple[Any, ...] | range

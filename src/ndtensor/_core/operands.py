@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ndtensor._core import dtypes
+from ndtensor._core.autograd.engine import Flow, Pass
+from ndtensor._core.autograd.grad_mode import enabled
+from ndtensor._core.autograd.graph import Node, Recipe, announce, edge_of, observers
 from ndtensor._core.devices import Kind, Place
+from ndtensor._core.dispatch.op import Op, moves, unchanged, whole
 from ndtensor._core.dtypes import BOOL, COMPLEX, INTEGER, REAL, SCALAR_CATEGORY, DType
-from ndtensor._core.engine import Flow, Pass
-from ndtensor._core.grad_mode import enabled
-from ndtensor._core.graph import Node, Recipe, announce, edge_of, observers
-from ndtensor._core.op import Op, moves, unchanged, whole
-from ndtensor._core.storage import storage_of
+from ndtensor._core.memory.storage import storage_of
+from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.tensor import Tensor, wrap
-from ndtensor._core.transfers import transfer
 from ndtensor.backend import Key
 
 COPY = Op("clone", moves(unchanged), kernel="copy")

@@ -11,8 +11,8 @@ from ndtensor._core.size import Size
 from ndtensor.backend import Array
 
 if TYPE_CHECKING:
-    from ndtensor._core.graph import Alias, Leaf, Node
-    from ndtensor._core.storage import Storage
+    from ndtensor._core.autograd.graph import Alias, Leaf, Node
+    from ndtensor._core.memory.storage import Storage
     from ndtensor._methods import Methods
 else:
     Methods = object

@@ -8,7 +8,10 @@ from typing import Any
 
 from ndtensor._core.convert import asarray
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops import creation, einstein, manipulation, statistical, views
+from ndtensor._ops import creation
+from ndtensor._ops.linalg import einsum as einsum_ops
+from ndtensor._ops.reductions import standard
+from ndtensor._ops.shape import manipulation, views
 
 _subclasses: list[type] = []
 """A base class knows its subclasses only weakly."""
@@ -19,7 +22,7 @@ class _Methods:
 
     arange = staticmethod(creation.arange)
     add_axis = staticmethod(views.expand_dims)
-    einsum = staticmethod(einstein.einsum)
+    einsum = staticmethod(einsum_ops.einsum)
     from_numpy = staticmethod(asarray)
     reshape = staticmethod(views.reshape)
     stack_on_zeroth_dimension = staticmethod(manipulation.stack)
@@ -36,7 +39,7 @@ class _Methods:
         return x.cpu().numpy()
 
     def reduce(self, x: Tensor, operation: str, axes: Sequence[int]) -> Any:
-        return getattr(statistical, operation)(x, axis=tuple(axes))
+        return getattr(standard, operation)(x, axis=tuple(axes))
 
     def concat(self, tensors: Sequence[Tensor], axis: int) -> Tensor:
         return manipulation.concat(tensors, axis=axis)

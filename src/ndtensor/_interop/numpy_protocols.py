@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from ndtensor._core import dtypes
+from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import as_tensor, asarray
-from ndtensor._core.elementwise import is_operand
-from ndtensor._core.graph import is_recorded
+from ndtensor._core.dispatch.elementwise import is_operand
+from ndtensor._core.memory.export_errors import departure
 from ndtensor._core.tensor import Tensor
 from ndtensor._interop import counterparts
 from ndtensor._interop.counterparts import Function, Unsupported, stored
-from ndtensor._ops.departures import departure
 
 _OF_LAYOUT = frozenset(
     {"can_cast", "common_type", "diag_indices_from", "iscomplexobj", "isrealobj", "ndim", "result_type", "shape"}

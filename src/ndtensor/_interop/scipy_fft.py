@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from ndtensor._core import checks, dtypes
+from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import as_tensor, from_host
-from ndtensor._core.graph import is_recorded
 from ndtensor._core.operands import FLOATING
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops import fourier
-from ndtensor._ops.padding import pad
-from ndtensor._ops.statistical import widened
-from ndtensor._ops.views import moveaxis
+from ndtensor._ops.reductions.standard import widened
+from ndtensor._ops.shape.padding import pad
+from ndtensor._ops.shape.views import moveaxis
+from ndtensor._ops.signal import fft as fft_ops
 
 # Each transform of N points is y[k] = 2 * sum(x[n] * trig(pi * (k + a) * (n + b) / (N + c))), with half weight on some
 # ends of x. A row holds a, b, c, those ends, and the ends of y that orthogonalizing scales.
@@ -51,7 +51,7 @@ def _along_last(name: str, x: Tensor, form: int, norm: Any, orthogonalize: bool)
     before[list(halved)] *= math.sqrt(0.5) if orthogonalize else 0.5
     after[list(scaled)] *= math.sqrt(0.5) if orthogonalize else 1.0
     first, last = (from_host(each.astype(dtypes.complex_of(x.dtype)), x._kind.place) for each in (before, after))
-    spectrum = fourier.fft(x * first, n=2 * period) if a else fourier.rfft(x * first.real, n=2 * period)
+    spectrum = fft_ops.fft(x * first, n=2 * period) if a else fft_ops.rfft(x * first.real, n=2 * period)
     return (spectrum[..., :length] * last).real.clone()
 
 

@@ -11,7 +11,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from ndtensor._core.graph import is_recorded
+from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.tensor import Tensor
 
 _DeepCopy: TypeAlias = Callable[[Tensor, dict[int, Any]], Tensor]

@@ -10,40 +10,34 @@ import builtins
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
+from ndtensor._core.autograd.graph import Node
 from ndtensor._core.devices import DeviceLike
-from ndtensor._core.elementwise import Operator, operator, reflected
-from ndtensor._core.graph import Node
+from ndtensor._core.dispatch import in_place
+from ndtensor._core.dispatch.elementwise import Operator, operator, reflected
+from ndtensor._core.dispatch.in_place import augmented
+from ndtensor._core.memory import exchange, subscripts
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods import (
     absent,
+    adapters,
+    autograd,
     constructors,
     conversion,
     copying,
-    formulas,
     memory,
     numpy_attributes,
     rebinding,
     scalars,
     shapes,
-    tracking,
 )
 from ndtensor._methods.attaching import attach
 from ndtensor._methods.pointwise_table import PointwiseMethods
 from ndtensor._methods.rebinding import rebinds
 from ndtensor._methods.structure_table import StructureMethods
-from ndtensor._ops import (
-    arithmetic,
-    chunking,
-    data_types,
-    exchange,
-    indexing,
-    logic,
-    mutation,
-    products,
-    rearranging,
-    views,
-)
-from ndtensor._ops.mutation import augmented
+from ndtensor._ops import chunking, data_types
+from ndtensor._ops.elementwise import arithmetic, logic
+from ndtensor._ops.linalg import products
+from ndtensor._ops.shape import rearranging, views
 
 _T = TypeVar("_T")
 
@@ -73,11 +67,11 @@ class Methods(PointwiseMethods, StructureMethods):
     __iter__ = scalars.iterate
     __len__ = scalars.length
     __repr__ = scalars.represent
-    __reversed__ = formulas.reverse
+    __reversed__ = adapters.reverse
     __round__ = scalars.rounded
     _repr_html_ = scalars.represent_in_html
-    __getitem__ = indexing.getitem
-    __setitem__ = indexing.setitem
+    __getitem__ = subscripts.getitem
+    __setitem__ = subscripts.setitem
     __copy__ = copying.shallow
     __deepcopy__ = copying.deep
     __reduce_ex__ = copying.reduce
@@ -104,8 +98,8 @@ class Methods(PointwiseMethods, StructureMethods):
     __invert__ = logic.bitwise_invert
     __neg__ = arithmetic.negative
     __pos__ = arithmetic.positive
-    __matmul__ = formulas.matmul_operator
-    __rmatmul__ = formulas.reflected_matmul
+    __matmul__ = adapters.matmul_operator
+    __rmatmul__ = adapters.reflected_matmul
     __imatmul__: ClassVar[Operator] = augmented(products.matmul)
     __add__: ClassVar[Operator] = operator(arithmetic.add)
     __radd__: ClassVar[Operator] = reflected(arithmetic.add)
@@ -125,8 +119,8 @@ class Methods(PointwiseMethods, StructureMethods):
     __mod__: ClassVar[Operator] = operator(arithmetic.remainder)
     __rmod__: ClassVar[Operator] = reflected(arithmetic.remainder)
     __imod__: ClassVar[Operator] = augmented(arithmetic.remainder)
-    __divmod__ = formulas.quotient_and_remainder
-    __rdivmod__ = formulas.reflected_quotient_and_remainder
+    __divmod__ = adapters.quotient_and_remainder
+    __rdivmod__ = adapters.reflected_quotient_and_remainder
     __pow__: ClassVar[Operator] = operator(arithmetic.pow)
     __rpow__: ClassVar[Operator] = reflected(arithmetic.pow)
     __ipow__: ClassVar[Operator] = augmented(arithmetic.pow)
@@ -153,18 +147,18 @@ class Methods(PointwiseMethods, StructureMethods):
     __ge__: ClassVar[Operator] = operator(logic.greater_equal)
 
     # Autograd
-    data: Tensor = _attribute(tracking.detach, tracking.set_data)
-    grad: Tensor | None = _attribute(tracking.grad, tracking.set_grad)
-    grad_fn: Node | None = _attribute(tracking.grad_fn)
-    is_leaf: builtins.bool = _attribute(tracking.is_leaf)
-    requires_grad: builtins.bool = _attribute(tracking.requires_grad, tracking.requires_grad_)
-    retains_grad: builtins.bool = _attribute(tracking.retains_grad)
-    backward = tracking.backward
-    detach = tracking.detach
-    detach_ = tracking.detach_
-    register_hook = tracking.register_hook
-    requires_grad_ = tracking.requires_grad_
-    retain_grad = tracking.retain_grad
+    data: Tensor = _attribute(autograd.detach, autograd.set_data)
+    grad: Tensor | None = _attribute(autograd.grad, autograd.set_grad)
+    grad_fn: Node | None = _attribute(autograd.grad_fn)
+    is_leaf: builtins.bool = _attribute(autograd.is_leaf)
+    requires_grad: builtins.bool = _attribute(autograd.requires_grad, autograd.requires_grad_)
+    retains_grad: builtins.bool = _attribute(autograd.retains_grad)
+    backward = autograd.backward
+    detach = autograd.detach
+    detach_ = autograd.detach_
+    register_hook = autograd.register_hook
+    requires_grad_ = autograd.requires_grad_
+    retain_grad = autograd.retain_grad
 
     # Storage
     itemsize: builtins.int = _attribute(memory.element_size)
@@ -189,17 +183,17 @@ class Methods(PointwiseMethods, StructureMethods):
     storage_offset = memory.storage_offset
     stride = memory.stride
     untyped_storage = memory.untyped_storage
-    copy_ = mutation.copy_
-    fill_ = mutation.fill_
-    zero_ = mutation.zero_
+    copy_ = in_place.copy_
+    fill_ = in_place.fill_
+    zero_ = in_place.zero_
 
     # Shapes and views
-    T: Tensor = _attribute(shapes.t, formulas.set_t)
-    mT: Tensor = _attribute(views.matrix_transpose, formulas.set_mt)
+    T: Tensor = _attribute(shapes.t, adapters.set_t)
+    mT: Tensor = _attribute(views.matrix_transpose, adapters.set_mt)
     H: Tensor = _attribute(shapes.conjugate_transpose)
     mH: Tensor = _attribute(shapes.adjoint)
-    imag: Tensor = _attribute(views.imag, formulas.set_imag)
-    real: Tensor = _attribute(views.real, formulas.set_real)
+    imag: Tensor = _attribute(views.imag, adapters.set_imag)
+    real: Tensor = _attribute(views.real, adapters.set_real)
     as_strided = views.as_strided
     diagonal = shapes.diagonal
     dim = shapes.dim
@@ -221,7 +215,7 @@ class Methods(PointwiseMethods, StructureMethods):
     transpose = shapes.transpose
     transpose_ = rebinds(shapes.transpose)
     swapdims, swapdims_ = transpose, transpose_
-    unsqueeze = formulas.or_axis(shapes.unsqueeze)
+    unsqueeze = adapters.or_axis(shapes.unsqueeze)
     unsqueeze_ = rebinds(shapes.unsqueeze)
     adjoint = shapes.adjoint
     broadcast_to = shapes.broadcast_to

@@ -10,14 +10,15 @@ from ndtensor._core.checks import Axes
 from ndtensor._core.convert import as_tensor
 from ndtensor._core.dtypes import DTypeLike, Scalar
 from ndtensor._core.tensor import Tensor
-from ndtensor._methods.formulas import factor_first
+from ndtensor._core.widening import rounded_once
+from ndtensor._methods.adapters import factor_first
 from ndtensor._methods.reductions import cast_floating
 from ndtensor._methods.shapes import adjoint
-from ndtensor._ops import creation, decompositions, norms, products, solving
-from ndtensor._ops.matrices import square_matrices
-from ndtensor._ops.precision import rounded_once
-from ndtensor._ops.reducing import try_on_cpu, unit_of
-from ndtensor._ops.results import QRResult
+from ndtensor._ops import creation
+from ndtensor._ops.linalg import decompositions, norms, products, solvers
+from ndtensor._ops.linalg.matrices import square_matrices
+from ndtensor._ops.linalg.results import QRResult
+from ndtensor._ops.reductions.axes import try_on_cpu, unit_of
 
 _TAYLOR_TERMS = 18  # 1 / 19! is below the precision of float64
 
@@ -144,7 +145,7 @@ def matrix_exp(x: Tensor, /) -> Tensor:
 
 def logdet(x: Tensor, /) -> Tensor:
     """The logarithm of the determinant, which is NaN if a real one is negative."""
-    sign, size = solving.slogdet(x)
+    sign, size = solvers.slogdet(x)
     return size + sign.log() if x._kind.is_complex else size.where(sign >= 0, math.nan)
 
 
@@ -155,7 +156,7 @@ def pinverse(x: Tensor, /, rcond: float = 1e-15) -> Tensor:
 
 def matrix_power(x: Tensor, /, n: int) -> Tensor:
     """A matrix multiplied by itself ``n`` times, or its inverse if ``n`` is negative."""
-    return solving.matrix_power(x, n)
+    return solvers.matrix_power(x, n)
 
 
 def cholesky(x: Tensor, /, upper: bool = False) -> Tensor:
@@ -167,7 +168,7 @@ def cholesky(x: Tensor, /, upper: bool = False) -> Tensor:
 def cholesky_solve(x: Tensor, /, input2: Tensor, upper: bool = False) -> Tensor:
     """The solution for right-hand sides ``x``, given a matrix's Cholesky factor."""
     lower = adjoint(creation.triu(input2)) if upper else creation.tril(input2)
-    return solving.solve(adjoint(lower), solving.solve(lower, x))
+    return solvers.solve(adjoint(lower), solvers.solve(lower, x))
 
 
 def cholesky_inverse(x: Tensor, /, upper: bool = False) -> Tensor:

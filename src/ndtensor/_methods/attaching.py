@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from types import FunctionType
 
-from ndtensor._core.elementwise import declaration
+from ndtensor._core.dispatch.elementwise import declaration
 from ndtensor._core.tensor import Tensor
 
-_OF_METHODS = ("ndtensor._methods", "ndtensor._ops.chunking", "ndtensor._ops.exchange", "ndtensor._ops.mutation")
+_OF_METHODS = (
+    "ndtensor._methods",
+    "ndtensor._ops.chunking",
+    "ndtensor._core.memory.exchange",
+    "ndtensor._core.dispatch.in_place",
+)
 
 
 def _is_only_a_method(function: FunctionType) -> bool:

@@ -9,11 +9,11 @@ from ndtensor._core.checks import Shape
 from ndtensor._core.convert import Operand, cast_real
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.memory.transfers import pinned, transfer
 from ndtensor._core.operands import COPY
 from ndtensor._core.tensor import Tensor
-from ndtensor._core.transfers import pinned, transfer
+from ndtensor._methods.adapters import makes
 from ndtensor._methods.defaults import memory_format as Format
-from ndtensor._methods.formulas import makes
 from ndtensor._methods.shapes import sizes
 from ndtensor._ops import creation
 from ndtensor._ops.chunking import ChunksLike, rechunk

@@ -8,10 +8,10 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from ndtensor._core import devices, dtypes
+from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import asarray
-from ndtensor._core.graph import is_recorded
+from ndtensor._core.memory.storage import expose, geometry_of, new_storage, storage_of
 from ndtensor._core.operands import COPY
-from ndtensor._core.storage import expose, geometry_of, new_storage, storage_of
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor._methods.memory import flat_alias
 

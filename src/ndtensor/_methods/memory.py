@@ -7,13 +7,13 @@ from typing import Any, Self, overload
 
 from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.dtypes import DType
-from ndtensor._core.geometry import c_strides
+from ndtensor._core.memory.geometry import c_strides
+from ndtensor._core.memory.storage import geometry_of, storage_of
 from ndtensor._core.operands import COPY
-from ndtensor._core.storage import geometry_of, storage_of
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor._methods.defaults import CHANNEL_DIMS, axis_order
 from ndtensor._methods.defaults import memory_format as Format
-from ndtensor._ops.views import permute
+from ndtensor._ops.shape.views import permute
 
 _ROW_MAJOR = Format.contiguous_format
 

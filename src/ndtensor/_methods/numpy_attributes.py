@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ndtensor._core.convert import Operand
+from ndtensor._core.memory import exchange
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops import exchange, rearranging
+from ndtensor._ops.shape import rearranging
 
 
 class Flat:

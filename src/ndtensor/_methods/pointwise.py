@@ -8,14 +8,16 @@ from typing import Any, Literal
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors
+from ndtensor._core.dispatch.in_place import in_place
 from ndtensor._core.dtypes import Scalar
 from ndtensor._core.operands import FLOATING, INTEGERS, REAL_FLOATING
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import narrowed, wide_operands, wide_tensors
-from ndtensor._methods.formulas import factor_first
-from ndtensor._ops import activations, arithmetic, logic, missing_values, pointwise, transcendental
-from ndtensor._ops.mutation import in_place
-from ndtensor._ops.searching import where
+from ndtensor._methods.adapters import factor_first
+from ndtensor._ops.elementwise import arithmetic, logic, miscellaneous, transcendental
+from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.nn import softmax as softmax_ops
+from ndtensor._ops.reductions import nan as nan_ops
 from ndtensor._ops.special import elementary, gamma
 
 Rounding = Literal["trunc", "floor"] | None
@@ -30,7 +32,7 @@ def div(x: Tensor, /, other: Operand, *, rounding_mode: Rounding = None) -> Tens
     if rounding_mode == "floor":
         return arithmetic.floor_divide(x, other)
     (a, b), dtype = wide_tensors("div", (x, other))
-    return narrowed(arithmetic.trunc(a / b), dtype) if a._kind.floating else (a - pointwise.fmod(a, b)) // b
+    return narrowed(arithmetic.trunc(a / b), dtype) if a._kind.floating else (a - miscellaneous.fmod(a, b)) // b
 
 
 _rounded_in_place = in_place(div)
@@ -62,7 +64,7 @@ def float_power(x: Tensor, /, exponent: Operand) -> Tensor:
 
 def round(x: Tensor, /, decimals: int = 0) -> Tensor:
     """Round to a number of decimal places. Halves go to the even digit."""
-    return pointwise.around(x, decimals) if decimals else arithmetic.round(x)
+    return miscellaneous.around(x, decimals) if decimals else arithmetic.round(x)
 
 
 def clamp_min(x: Tensor, /, min: Operand) -> Tensor:
@@ -88,7 +90,7 @@ def frac(x: Tensor, /) -> Tensor:
 
 def ldexp(x: Tensor, /, other: Operand) -> Tensor:
     """``x * 2 ** other``."""
-    return pointwise.ldexp(x, other)
+    return miscellaneous.ldexp(x, other)
 
 
 def logaddexp2(x: Tensor, /, other: Operand) -> Tensor:
@@ -141,13 +143,13 @@ def nan_to_num(
     x: Tensor, /, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
     """A copy with NaN replaced, and the infinities too: by default with the largest finite values."""
-    return missing_values.nan_to_num(x, nan=nan or 0.0, posinf=posinf, neginf=neginf)
+    return nan_ops.nan_to_num(x, nan=nan or 0.0, posinf=posinf, neginf=neginf)
 
 
 def heaviside(x: Tensor, /, values: Operand) -> Tensor:
     """0 where ``x`` is negative, 1 where it is positive, and ``values`` where it is zero."""
     (a, b), dtype = wide_tensors("heaviside", (x, values))
-    return narrowed(pointwise.heaviside(a, b), dtype) if a._kind.floating else where(a == 0, b, a > 0)
+    return narrowed(miscellaneous.heaviside(a, b), dtype) if a._kind.floating else where(a == 0, b, a > 0)
 
 
 def isreal(x: Tensor, /) -> Tensor:
@@ -176,22 +178,22 @@ def equal(x: Tensor, /, other: Tensor) -> bool:
 
 def isclose(x: Tensor, /, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     """Whether ``|x - other| <= atol + rtol * |other|``."""
-    return pointwise.isclose(x, other, rtol, atol, equal_nan)
+    return miscellaneous.isclose(x, other, rtol, atol, equal_nan)
 
 
 def allclose(x: Tensor, /, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
     """Whether ``isclose`` holds everywhere."""
-    return pointwise.allclose(x, other, rtol, atol, equal_nan)
+    return miscellaneous.allclose(x, other, rtol, atol, equal_nan)
 
 
 def softmax(x: Tensor, /, dim: int, dtype: dtypes.DTypeLike | None = None) -> Tensor:
     """``exp(x)``, scaled to sum to one along an axis."""
-    return activations.softmax(x if dtype is None else x.to(dtype=dtype), dim)
+    return softmax_ops.softmax(x if dtype is None else x.to(dtype=dtype), dim)
 
 
 def log_softmax(x: Tensor, /, dim: int, dtype: dtypes.DTypeLike | None = None) -> Tensor:
     """``log(softmax(x))``, without underflow."""
-    return activations.log_softmax(x if dtype is None else x.to(dtype=dtype), dim)
+    return softmax_ops.log_softmax(x if dtype is None else x.to(dtype=dtype), dim)
 
 
 def logit(x: Tensor, /, eps: float | None = None) -> Tensor:

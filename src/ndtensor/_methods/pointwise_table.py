@@ -1,19 +1,20 @@
 """The elementwise part of the table of Tensor methods."""
 
-from ndtensor._methods import formulas, pointwise
-from ndtensor._methods.formulas import by_name, or_axis
-from ndtensor._ops import activations, arithmetic, logic, transcendental
-from ndtensor._ops import pointwise as numpy_names
-from ndtensor._ops.mutation import in_place
+from ndtensor._core.dispatch.in_place import in_place
+from ndtensor._methods import adapters, pointwise
+from ndtensor._methods.adapters import by_name, or_axis
+from ndtensor._ops.elementwise import arithmetic, logic, transcendental
+from ndtensor._ops.elementwise import miscellaneous as numpy_names
+from ndtensor._ops.nn import activations
 from ndtensor._ops.special import distributions, elementary, gamma, normal, physics
 
 
 class PointwiseMethods:
     # Arithmetic
-    add = formulas.add
-    add_ = formulas.add_
-    sub = formulas.sub
-    sub_ = formulas.sub_
+    add = adapters.add
+    add_ = adapters.add_
+    sub = adapters.sub
+    sub_ = adapters.sub_
     subtract, subtract_ = sub, sub_
     div = pointwise.div
     div_ = pointwise.div_
@@ -110,7 +111,7 @@ class PointwiseMethods:
     angle = numpy_names.angle
     fmax = by_name(numpy_names.fmax)
     fmin = by_name(numpy_names.fmin)
-    where = formulas.where
+    where = adapters.where
 
     # Transcendental and special functions
     acos = transcendental.acos

@@ -7,16 +7,16 @@ from collections.abc import Callable
 from typing import Concatenate, ParamSpec
 
 from ndtensor._core import checks
+from ndtensor._core.autograd.grad_mode import enable_grad, enabled
+from ndtensor._core.autograd.graph import Leaf, edge_of
 from ndtensor._core.checks import Shape
-from ndtensor._core.geometry import c_strides
-from ndtensor._core.grad_mode import enable_grad, enabled
-from ndtensor._core.graph import Leaf, edge_of
+from ndtensor._core.memory.geometry import c_strides
+from ndtensor._core.memory.regions import base_of
 from ndtensor._core.tensor import Tensor
+from ndtensor._methods.autograd import set_data
 from ndtensor._methods.memory import TypedStorage, UntypedStorage, flat_alias
 from ndtensor._methods.shapes import sizes
-from ndtensor._methods.tracking import set_data
-from ndtensor._ops.regions import base_of
-from ndtensor._ops.views import as_strided
+from ndtensor._ops.shape.views import as_strided
 
 P = ParamSpec("P")
 

@@ -8,9 +8,11 @@ from ndtensor._core import checks
 from ndtensor._core.checks import Axes
 from ndtensor._core.dtypes import DTypeLike, int64
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops import arithmetic, searching, statistical
-from ndtensor._ops.indexing import take_along_axis
-from ndtensor._ops.views import squeeze
+from ndtensor._ops.elementwise import arithmetic
+from ndtensor._ops.indexing import searching
+from ndtensor._ops.indexing.gather import take_along_axis
+from ndtensor._ops.reductions import standard
+from ndtensor._ops.shape.views import squeeze
 
 
 class _Unset:
@@ -70,8 +72,8 @@ def sum(
     """The sum over axes, or over all."""
     if dim is None and dtype is None and out is None and axis is keepdims is UNSET and keepdim is False:
         if x._kind.floating:
-            return statistical.sum_of_all(x)
-    total = statistical.sum(
+            return standard.sum_of_all(x)
+    total = standard.sum(
         x, dtype=accumulator(x, dtype, axis, keepdims), **over("sum", x, dim, keepdim, axis, keepdims, out)
     )
     return total.contiguous() if type(total) is Tensor and total.ndim > 1 else total  # as `packed` does
@@ -89,7 +91,7 @@ def prod(
     out: None = None,
 ) -> Tensor:
     """The product over axes, or over all."""
-    return statistical.prod(
+    return standard.prod(
         x, dtype=accumulator(x, dtype, axis, keepdims), **over("prod", x, dim, keepdim, axis, keepdims, out)
     )
 
@@ -106,7 +108,7 @@ def mean(
     out: None = None,
 ) -> Tensor:
     """The mean over axes, or over all."""
-    return statistical.mean(cast_floating("mean", x, dtype), **over("mean", x, dim, keepdim, axis, keepdims, out))
+    return standard.mean(cast_floating("mean", x, dtype), **over("mean", x, dim, keepdim, axis, keepdims, out))
 
 
 def all(
@@ -120,7 +122,7 @@ def all(
     out: None = None,
 ) -> Tensor:
     """Whether every element is true."""
-    return statistical.all(x, **over("all", x, dim, keepdim, axis, keepdims, out))
+    return standard.all(x, **over("all", x, dim, keepdim, axis, keepdims, out))
 
 
 def any(
@@ -134,7 +136,7 @@ def any(
     out: None = None,
 ) -> Tensor:
     """Whether some element is true."""
-    return statistical.any(x, **over("any", x, dim, keepdim, axis, keepdims, out))
+    return standard.any(x, **over("any", x, dim, keepdim, axis, keepdims, out))
 
 
 def argmax(
@@ -172,7 +174,7 @@ def _extreme(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims:
         return (arithmetic.maximum if name == "max" else arithmetic.minimum)(x, dim)
     axes = over(name, x, dim, keepdim, axis, keepdims, out)
     if dim is None or keepdims is not UNSET:
-        return (statistical.max if name == "max" else statistical.min)(x, **axes)
+        return (standard.max if name == "max" else standard.min)(x, **axes)
     lanes = x if x.ndim else x[None]
     dim = checks.axis_of(name, dim, lanes.ndim)
     indices = (searching.argmax if name == "max" else searching.argmin)(lanes, axis=dim, keepdims=True)
@@ -251,7 +253,7 @@ def var(
     if isinstance(dim, bool) and unbiased is None:
         dim, unbiased = None, dim
     lost = _correction("var", axis is not UNSET or keepdims is not UNSET, unbiased, correction, ddof)
-    return statistical.var(
+    return standard.var(
         cast_floating("var", x, dtype), correction=lost, **over("var", x, dim, keepdim, axis, keepdims, out)
     )
 
@@ -274,6 +276,6 @@ def std(
     if isinstance(dim, bool) and unbiased is None:
         dim, unbiased = None, dim
     lost = _correction("std", axis is not UNSET or keepdims is not UNSET, unbiased, correction, ddof)
-    return statistical.std(
+    return standard.std(
         cast_floating("std", x, dtype), correction=lost, **over("std", x, dim, keepdim, axis, keepdims, out)
     )

@@ -17,14 +17,14 @@ from ndtensor._core.convert import as_operand, as_tensor, from_host
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DType
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops import sampling
 from ndtensor._ops.data_types import finfo
-from ndtensor._ops.intervals import last_exact_integer, rounded_within
-from ndtensor._ops.searching import searchsorted, where
-from ndtensor._ops.sorting import argsort
-from ndtensor._ops.statistical import cumulative_sum
-from ndtensor._ops.streams import require, shifted
-from ndtensor._ops.views import reshape
+from ndtensor._ops.indexing.searching import searchsorted, where
+from ndtensor._ops.random import generator as generator_ops
+from ndtensor._ops.random.intervals import last_exact_integer, rounded_within
+from ndtensor._ops.random.streams import require, shifted
+from ndtensor._ops.reductions.standard import cumulative_sum
+from ndtensor._ops.shape.views import reshape
+from ndtensor._ops.sorting.sort import argsort
 
 P = ParamSpec("P")
 
@@ -45,7 +45,7 @@ class Generator:
         if not -(2**63) <= number < 2**64:
             raise ValueError(f"manual_seed: the seed must fit in 64 bits, got {number}")
         self._seed = number % 2**64
-        self._source = sampling.Generator(self._seed)
+        self._source = generator_ops.Generator(self._seed)
         return self
 
     def seed(self) -> int:
@@ -99,7 +99,7 @@ def default_generator() -> Generator:
     return _default[0]
 
 
-def source(generator: Generator | None) -> sampling.Generator:
+def source(generator: Generator | None) -> generator_ops.Generator:
     """What a ``generator=`` argument draws from."""
     if generator is None:
         return default_generator()._source

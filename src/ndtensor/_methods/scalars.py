@@ -10,12 +10,12 @@ from types import ModuleType
 from typing import Any, overload
 
 from ndtensor._core import dtypes
-from ndtensor._core.elementwise import is_operand
-from ndtensor._core.graph import Leaf, edge_of, is_recorded
+from ndtensor._core.autograd.graph import Leaf, edge_of, is_recorded
+from ndtensor._core.dispatch.elementwise import is_operand
+from ndtensor._core.memory.export_errors import departure
+from ndtensor._core.memory.regions import read
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.departures import departure
-from ndtensor._ops.logic import equal
-from ndtensor._ops.regions import read
+from ndtensor._ops.elementwise.logic import equal
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ndtensor._core import checks
+from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.checks import Axes, Shape
 from ndtensor._core.dtypes import DTypeLike
-from ndtensor._core.graph import is_recorded
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops import views
+from ndtensor._ops.shape import views
 
 
 def sizes(name: str, given: Sequence[Any], by_keyword: Any = None) -> Any:

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 
 from ndtensor._core import checks
 from ndtensor._core.checks import Axes, Shape
+from ndtensor._core.memory.regions import read
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.reductions import UNSET
 from ndtensor._methods.shapes import diagonal, sizes
-from ndtensor._ops import creation, manipulation, rearranging, views
-from ndtensor._ops.regions import read
+from ndtensor._ops import creation
+from ndtensor._ops.shape import manipulation, rearranging, views
 
 Parts = tuple[Tensor, ...]
 

@@ -1,9 +1,10 @@
 """The part of the table of Tensor methods in which a result depends on several elements, or on none."""
 
-from ndtensor._methods import algebra, ordering, reductions, sampling, scattering, slicing, summaries
-from ndtensor._methods.formulas import by_name, or_axis, packed
-from ndtensor._ops import contractions, products, rearranging, solving
-from ndtensor._ops.mutation import in_place
+from ndtensor._core.dispatch.in_place import in_place
+from ndtensor._methods import algebra, indexing, reductions, sampling, slicing, sorting, statistics
+from ndtensor._methods.adapters import by_name, or_axis, packed
+from ndtensor._ops.linalg import contractions, products, solvers
+from ndtensor._ops.shape import rearranging
 
 
 class StructureMethods:
@@ -19,40 +20,40 @@ class StructureMethods:
     std = packed(reductions.std)
     sum = reductions.sum
     var = packed(reductions.var)
-    amax = packed(or_axis(summaries.amax))
-    amin = packed(or_axis(summaries.amin))
-    aminmax = or_axis(summaries.aminmax)
-    bincount = summaries.bincount
-    corrcoef = summaries.corrcoef
-    count_nonzero = or_axis(summaries.count_nonzero)
-    cov = summaries.cov
-    diff = or_axis(summaries.diff)
-    histc = summaries.histc
-    histogram = summaries.histogram
-    logsumexp = packed(or_axis(summaries.logsumexp))
-    nanmean = or_axis(summaries.nanmean)
-    nansum = packed(or_axis(summaries.nansum))
-    cumprod = packed(summaries.cumprod)
-    cumprod_ = in_place(summaries.cumprod)
-    cumsum = packed(summaries.cumsum)
-    cumsum_ = in_place(summaries.cumsum)
+    amax = packed(or_axis(statistics.amax))
+    amin = packed(or_axis(statistics.amin))
+    aminmax = or_axis(statistics.aminmax)
+    bincount = statistics.bincount
+    corrcoef = statistics.corrcoef
+    count_nonzero = or_axis(statistics.count_nonzero)
+    cov = statistics.cov
+    diff = or_axis(statistics.diff)
+    histc = statistics.histc
+    histogram = statistics.histogram
+    logsumexp = packed(or_axis(statistics.logsumexp))
+    nanmean = or_axis(statistics.nanmean)
+    nansum = packed(or_axis(statistics.nansum))
+    cumprod = packed(statistics.cumprod)
+    cumprod_ = in_place(statistics.cumprod)
+    cumsum = packed(statistics.cumsum)
+    cumsum_ = in_place(statistics.cumsum)
 
     # Order
-    argsort = ordering.argsort
-    cummax = or_axis(ordering.cummax)
-    cummin = or_axis(ordering.cummin)
-    kthvalue = or_axis(ordering.kthvalue)
-    logcumsumexp = or_axis(ordering.logcumsumexp)
-    median = ordering.median
-    mode = or_axis(ordering.mode)
-    msort = ordering.msort
-    nanmedian = ordering.nanmedian
-    nanquantile = or_axis(ordering.nanquantile)
-    quantile = or_axis(ordering.quantile)
-    sort = ordering.sort
-    topk = or_axis(ordering.topk)
-    unique = ordering.unique
-    unique_consecutive = ordering.unique_consecutive
+    argsort = sorting.argsort
+    cummax = or_axis(sorting.cummax)
+    cummin = or_axis(sorting.cummin)
+    kthvalue = or_axis(sorting.kthvalue)
+    logcumsumexp = or_axis(sorting.logcumsumexp)
+    median = sorting.median
+    mode = or_axis(sorting.mode)
+    msort = sorting.msort
+    nanmedian = sorting.nanmedian
+    nanquantile = or_axis(sorting.nanquantile)
+    quantile = or_axis(sorting.quantile)
+    sort = sorting.sort
+    topk = or_axis(sorting.topk)
+    unique = sorting.unique
+    unique_consecutive = sorting.unique_consecutive
 
     # Parts and rearranged copies
     chunk = or_axis(slicing.chunk)
@@ -88,33 +89,33 @@ class StructureMethods:
 
     # Index tensors and masks
     argwhere = rearranging.argwhere
-    gather = scattering.gather
-    index_select = scattering.index_select
-    masked_select = scattering.masked_select
-    nonzero = scattering.nonzero
-    put_ = scattering.put_
-    take = scattering.take
-    take_along_dim = scattering.take_along_dim
-    index_add = scattering.index_add
-    index_add_ = scattering.index_add_
-    index_copy = scattering.index_copy
-    index_copy_ = scattering.index_copy_
-    index_fill = scattering.index_fill
-    index_fill_ = scattering.index_fill_
-    index_put = scattering.index_put
-    index_put_ = scattering.index_put_
-    index_reduce = scattering.index_reduce
-    index_reduce_ = scattering.index_reduce_
-    masked_scatter = scattering.masked_scatter
-    masked_scatter_ = scattering.masked_scatter_
-    scatter = scattering.scatter
-    scatter_ = scattering.scatter_
-    scatter_add = scattering.scatter_add
-    scatter_add_ = scattering.scatter_add_
-    scatter_reduce = scattering.scatter_reduce
-    scatter_reduce_ = scattering.scatter_reduce_
-    masked_fill = packed(scattering.masked_fill)
-    masked_fill_ = scattering.masked_fill_
+    gather = indexing.gather
+    index_select = indexing.index_select
+    masked_select = indexing.masked_select
+    nonzero = indexing.nonzero
+    put_ = indexing.put_
+    take = indexing.take
+    take_along_dim = indexing.take_along_dim
+    index_add = indexing.index_add
+    index_add_ = indexing.index_add_
+    index_copy = indexing.index_copy
+    index_copy_ = indexing.index_copy_
+    index_fill = indexing.index_fill
+    index_fill_ = indexing.index_fill_
+    index_put = indexing.index_put
+    index_put_ = indexing.index_put_
+    index_reduce = indexing.index_reduce
+    index_reduce_ = indexing.index_reduce_
+    masked_scatter = indexing.masked_scatter
+    masked_scatter_ = indexing.masked_scatter_
+    scatter = indexing.scatter
+    scatter_ = indexing.scatter_
+    scatter_add = indexing.scatter_add
+    scatter_add_ = indexing.scatter_add_
+    scatter_reduce = indexing.scatter_reduce
+    scatter_reduce_ = indexing.scatter_reduce_
+    masked_fill = packed(indexing.masked_fill)
+    masked_fill_ = indexing.masked_fill_
 
     # Products and linear algebra
     addbmm = algebra.addbmm
@@ -152,9 +153,9 @@ class StructureMethods:
     inner = by_name(contractions.inner)
     kron = by_name(contractions.kron)
     matmul = by_name(products.matmul)
-    det = solving.det
-    inverse = solving.inv
-    slogdet = solving.slogdet
+    det = solvers.det
+    inverse = solvers.inv
+    slogdet = solvers.slogdet
 
     # Random numbers
     bernoulli = sampling.bernoulli

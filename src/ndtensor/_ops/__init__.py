@@ -1,1 +1,1 @@
-"""The ops, a file for each chapter of the standard. Each is declared once, with its derivative."""
+"""The ops, grouped by subject. Each is declared once, with its derivative."""

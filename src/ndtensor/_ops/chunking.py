@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias
 
-from ndtensor._core.op import Op, moves, unchanged
+from ndtensor._core.dispatch.op import Op, moves, unchanged
+from ndtensor._core.memory.transfers import computed
 from ndtensor._core.tensor import Tensor
-from ndtensor._core.transfers import computed
 
 _OneAxis: TypeAlias = int | Sequence[int] | Literal["auto"] | None
 ChunksLike: TypeAlias = int | str | Sequence[_OneAxis] | Mapping[int, _OneAxis]

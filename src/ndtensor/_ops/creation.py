@@ -10,16 +10,16 @@ from typing import Any, Literal
 import numpy as np
 
 from ndtensor._core import checks, devices, dtypes
+from ndtensor._core.autograd.graph import edge_of
 from ndtensor._core.checks import Shape
 from ndtensor._core.convert import Operand, as_operand, as_tensor, asarray, track
 from ndtensor._core.devices import DeviceLike, Kind, Place
+from ndtensor._core.dispatch.op import KERNEL_ERRORS
 from ndtensor._core.dtypes import REAL, SCALAR_CATEGORY, DType, DTypeLike, Scalar
-from ndtensor._core.graph import edge_of
-from ndtensor._core.op import KERNEL_ERRORS
 from ndtensor._core.operands import COPY, common_dtype, common_place
 from ndtensor._core.tensor import Tensor, wrap
-from ndtensor._ops.searching import where
-from ndtensor._ops.views import broadcast_to, expanded, reshaped
+from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.shape.views import broadcast_to, expanded, reshaped
 
 _HUGE = 2.0**1023
 """A range this wide is made at a quarter of its size, since its width may overflow."""

@@ -12,9 +12,9 @@ from ndtensor._core import devices, dtypes
 from ndtensor._core.convert import as_operand, as_tensor, cast_real
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DType, DTypeLike, Scalar
+from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.operands import COPY, common_dtype
 from ndtensor._core.tensor import Tensor
-from ndtensor._core.transfers import transfer
 
 KINDS = {
     "bool": "b",

@@ -1,28 +1,6 @@
-"""The named tuples that linear algebra functions return."""
+"""Where the pickles of release 0.1 look for these classes."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
-
-from ndtensor._core.tensor import Tensor
-
-
-class EigResult(NamedTuple):
-    eigenvalues: Tensor
-    eigenvectors: Tensor
-
-
-class QRResult(NamedTuple):
-    Q: Tensor
-    R: Tensor
-
-
-class SlogdetResult(NamedTuple):
-    sign: Tensor
-    logabsdet: Tensor
-
-
-class SVDResult(NamedTuple):
-    U: Tensor
-    S: Tensor
-    Vh: Tensor
+from ndtensor._ops.linalg.results import EigResult as EigResult
+from ndtensor._ops.linalg.results import QRResult as QRResult
+from ndtensor._ops.linalg.results import SlogdetResult as SlogdetResult
+from ndtensor._ops.linalg.results import SVDResult as SVDResult

@@ -1,6 +1,6 @@
 """Backward passes, ops with a derivative of your own, and tools to check and debug them."""
 
-from ndtensor._core.backward import backward, grad
+from ndtensor._core.autograd.backward import backward, grad
 from ndtensor.autograd._checkpoint import checkpoint
 from ndtensor.autograd._debug import detect_anomaly, to_dot
 from ndtensor.autograd._function import Function, FunctionCtx

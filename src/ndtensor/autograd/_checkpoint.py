@@ -10,9 +10,9 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from ndtensor._core.graph import Node, Recipe, observers
-from ndtensor._core.in_use import using
-from ndtensor._core.storage import save
+from ndtensor._core.autograd.graph import Node, Recipe, observers
+from ndtensor._core.memory.in_use import using
+from ndtensor._core.memory.storage import save
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor.backend import Backend, Kernel
 

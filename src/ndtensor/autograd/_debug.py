@@ -9,8 +9,8 @@ import sys
 import traceback
 from collections.abc import Iterator, Mapping
 
-from ndtensor._core.engine import ancestry, nan_advice
-from ndtensor._core.graph import Joint, Leaf, Node, Recipe, edge_of, observers
+from ndtensor._core.autograd.engine import ancestry, nan_advice
+from ndtensor._core.autograd.graph import Joint, Leaf, Node, Recipe, edge_of, observers
 from ndtensor._core.tensor import Tensor
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ndtensor._core import checks
-from ndtensor._core.engine import Flow, Pass
-from ndtensor._core.grad_mode import enabled, no_grad
-from ndtensor._core.graph import Joint, Node, announce, edge_of
-from ndtensor._core.in_use import in_use
-from ndtensor._core.op import with_history
-from ndtensor._core.storage import alias, save, storage_of
+from ndtensor._core.autograd.engine import Flow, Pass
+from ndtensor._core.autograd.grad_mode import enabled, no_grad
+from ndtensor._core.autograd.graph import Joint, Node, announce, edge_of
+from ndtensor._core.dispatch.op import with_history
+from ndtensor._core.memory.exchange import exported
+from ndtensor._core.memory.in_use import in_use
+from ndtensor._core.memory.storage import alias, save, storage_of
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.exchange import exported
 from ndtensor.autograd._closures import captured, may_set_gradients
 
 

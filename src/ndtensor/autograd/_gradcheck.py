@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from ndtensor._core import dtypes
-from ndtensor._core.backward import grad
+from ndtensor._core.autograd.backward import grad
+from ndtensor._core.autograd.engine import ancestry
+from ndtensor._core.autograd.grad_mode import enable_grad
+from ndtensor._core.autograd.graph import edge_of
 from ndtensor._core.convert import asarray
-from ndtensor._core.engine import ancestry
-from ndtensor._core.grad_mode import enable_grad
-from ndtensor._core.graph import edge_of
 from ndtensor._core.tensor import Tensor
-from ndtensor.autograd import _trees
+from ndtensor._transforms import containers
 
 _Array = np.ndarray[Any, Any]
 _SEED = -2.0  # not 1, which would pass a rule that ignores its incoming gradient
@@ -32,11 +32,11 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
 def _flattened(func: Callable[..., Any], inputs: Any) -> tuple[Callable[..., Any], list[Any]]:
     """``func`` as a function of the leaves of its arguments, and those leaves."""
     args = _as_tuple(inputs)
-    return lambda *values: func(*_trees.rebuilt(args, values)), _trees.leaves(args)
+    return lambda *values: func(*containers.rebuilt(args, values)), containers.leaves(args)
 
 
 def _floating(results: Any) -> list[Tensor]:
-    found = [y for y in _trees.leaves(results) if isinstance(y, Tensor) and y._kind.floating]
+    found = [y for y in containers.leaves(results) if isinstance(y, Tensor) and y._kind.floating]
     if not found:
         raise ValueError("gradcheck: the function must return at least one floating-point tensor")
     return found

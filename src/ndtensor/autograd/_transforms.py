@@ -9,14 +9,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ndtensor._core import checks
-from ndtensor._core.backward import Seed, gradients_at, seed_for
+from ndtensor._core.autograd.backward import Root, gradients_at, seed_for
+from ndtensor._core.autograd.engine import Flow, Pass, ancestry
+from ndtensor._core.autograd.grad_mode import enable_grad, enabled, set_grad_enabled
+from ndtensor._core.autograd.graph import Leaf, Node, edge_of, is_recorded, next_order
 from ndtensor._core.convert import asarray
-from ndtensor._core.engine import Flow, Pass, ancestry
-from ndtensor._core.grad_mode import enable_grad, enabled, set_grad_enabled
-from ndtensor._core.graph import Leaf, Node, edge_of, is_recorded, next_order
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.manipulation import stack
-from ndtensor.autograd import _trees
+from ndtensor._ops.shape.manipulation import stack
+from ndtensor._transforms import containers
 
 Argnums: TypeAlias = int | Sequence[int]
 _nested: ContextVar[bool] = ContextVar("ndtensor.inside_transform", default=False)
@@ -79,18 +79,18 @@ class _Trace:
             raise ValueError(f"{name}: argnums {argnums} names one argument twice")
         chosen = tuple(args[number] for number in numbers)
         self.given = chosen if np.ndim(argnums) else chosen[0]
-        raw = _trees.leaves(chosen)
+        raw = containers.leaves(chosen)
         start, outer_mode, nested = next_order(), enabled.get(), _nested.get()
         self.inputs = [_argument(name, value) for value in raw]
         self.targets = [_node(x) for x in self.inputs]
-        replaced = dict(zip(numbers, _trees.rebuilt(chosen, self.inputs)))
+        replaced = dict(zip(numbers, containers.rebuilt(chosen, self.inputs)))
         token = _nested.set(True)
         try:
             with enable_grad():
                 self.returned = function(*(replaced.get(at, x) for at, x in enumerate(args)), **options)
         finally:
             _nested.reset(token)
-        self.outputs: list[Tensor] = _trees.leaves(self.returned)
+        self.outputs: list[Tensor] = containers.leaves(self.returned)
         for y in self.outputs or [self.returned]:
             if not isinstance(y, Tensor) or not y._kind.floating:
                 got = f"one of {y.dtype}" if isinstance(y, Tensor) else f"a {type(y).__name__}"
@@ -126,7 +126,7 @@ class _Trace:
         """Whether something outside may differentiate what this call gives."""
         return self.depends or any(isinstance(x, Tensor) and is_recorded(x) for x in others)
 
-    def pull(self, seeds: list[Seed], retain: bool, create: bool, targets: list[Node] | None = None) -> list[Tensor]:
+    def pull(self, seeds: list[Root], retain: bool, create: bool, targets: list[Node] | None = None) -> list[Tensor]:
         targets = self.targets if targets is None else targets
         return [
             self.outputs[0].new_zeros(node.shape, dtype=node.kind.dtype, device=node.kind.place.device)
@@ -135,7 +135,7 @@ class _Trace:
             for node, g in zip(targets, gradients_at(targets, seeds, retain or create, create, self.outputs))
         ]
 
-    def seeds(self, tensors: Sequence[Tensor], gradients: Sequence[Any], edges: Sequence[Node | None]) -> list[Seed]:
+    def seeds(self, tensors: Sequence[Tensor], gradients: Sequence[Any], edges: Sequence[Node | None]) -> list[Root]:
         checked = [seed_for(self.name, y, g) for y, g in zip(tensors, gradients)]
         return [(edge, g, None) for edge, g in zip(edges, checked) if edge is not None]
 
@@ -149,10 +149,10 @@ class _Trace:
         return array[()] if scalar else array
 
     def like_inputs(self, values: Sequence[Tensor], keep: bool) -> Any:
-        return _trees.rebuilt(self.given, (self.deliver(x, keep, s) for x, s in zip(values, self.scalars)))
+        return containers.rebuilt(self.given, (self.deliver(x, keep, s) for x, s in zip(values, self.scalars)))
 
     def like_outputs(self, values: Sequence[Tensor], keep: bool) -> Any:
-        return _trees.rebuilt(self.returned, (self.deliver(y, keep) for y in values))
+        return containers.rebuilt(self.returned, (self.deliver(y, keep) for y in values))
 
     def gradient(self, create: bool) -> list[Tensor]:
         y = self.returned
@@ -217,7 +217,7 @@ def _jacobian_blocks(trace: _Trace, y: Tensor, edge: Node | None, keep: bool) ->
 def _jacobian(name: str, function: Callable[..., Any], argnums: Argnums, /, *args: Any, **options: Any) -> Any:
     trace = _Trace(name, function, argnums, args, options)
     blocks = (_jacobian_blocks(trace, y, edge, trace.keeps_graph()) for y, edge in zip(trace.outputs, trace.edges))
-    return _trees.rebuilt(trace.returned, blocks)
+    return containers.rebuilt(trace.returned, blocks)
 
 
 def jacobian(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
@@ -258,7 +258,7 @@ def vjp(
     trace = _Trace("vjp", function, range(len(primals)) if argnums is None else argnums, primals, {})
 
     def pullback(cotangent: Any) -> Any:
-        given = _trees.matching("vjp", trace.returned, cotangent)
+        given = containers.matching("vjp", trace.returned, cotangent)
         keep = enabled.get() and trace.keeps_graph(given)
         return trace.like_inputs(trace.pull(trace.seeds(trace.outputs, given, trace.edges), True, keep), keep)
 
@@ -272,7 +272,7 @@ def _along(
     if argnums is None:
         argnums = range(len(args)) if isinstance(primals, tuple) else 0
     trace = _Trace(name, function, argnums, args, {})
-    directions = _trees.matching(name, trace.given, tangents)
+    directions = containers.matching(name, trace.given, tangents)
     return trace, directions, trace.keeps_graph(directions)
 
 

@@ -19,7 +19,7 @@ import numpy as np
 from ndtensor._core.convert import from_host
 from ndtensor._core.devices import Place
 from ndtensor._core.dtypes import DType
-from ndtensor._core.geometry import c_strides
+from ndtensor._core.memory.geometry import c_strides
 from ndtensor._core.tensor import Tensor
 from ndtensor.backend import get_num_threads
 from ndtensor.backend._locks import new_lock

@@ -9,9 +9,9 @@ import numpy as np
 from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.convert import from_host
 from ndtensor._core.dtypes import DType
+from ndtensor._core.memory.regions import write
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import zeros
-from ndtensor._ops.regions import write
 
 _INDEX_COUNTS = {"sparse_coo": 1, "sparse_csr": 2}
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from ndtensor._core import dtypes
 from ndtensor._core.convert import from_host
 from ndtensor._core.dtypes import DType
-from ndtensor._core.geometry import Geometry
-from ndtensor._core.storage import Storage, storage_of
+from ndtensor._core.memory.geometry import Geometry
+from ndtensor._core.memory.storage import Storage, storage_of
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.memory import TypedStorage, UntypedStorage, flat_alias
 from ndtensor.serialization._api import Request

@@ -19,8 +19,8 @@ from typing import Any, Literal
 import numpy as np
 
 from ndtensor._core import devices
+from ndtensor._core.memory.storage import alias
 from ndtensor._core.size import Size
-from ndtensor._core.storage import alias
 from ndtensor._core.tensor import ElementCount, Tensor
 from ndtensor._methods.memory import TypedStorage, UntypedStorage
 from ndtensor.serialization import _names

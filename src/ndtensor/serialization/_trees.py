@@ -16,7 +16,7 @@ import numpy as np
 
 from ndtensor._core import devices, dtypes
 from ndtensor._core.convert import from_host
-from ndtensor._core.storage import alias
+from ndtensor._core.memory.storage import alias
 from ndtensor._core.tensor import ElementCount, Tensor
 from ndtensor.serialization import _names
 from ndtensor.serialization._api import Request

@@ -10,13 +10,14 @@ import numpy as np
 from ndtensor._core import checks, dtypes
 from ndtensor._core.operands import common_dtype
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import rounded_once
 from ndtensor._methods.algebra import vector_norm
-from ndtensor._ops import einstein, elimination, products
-from ndtensor._ops.arithmetic import root
 from ndtensor._ops.data_types import finfo
-from ndtensor._ops.precision import rounded_once
-from ndtensor._ops.reducing import unit_of
-from ndtensor._ops.rescaling import known_within
+from ndtensor._ops.elementwise.arithmetic import root
+from ndtensor._ops.linalg import einsum as einsum_ops
+from ndtensor._ops.linalg import lu, products
+from ndtensor._ops.reductions.axes import unit_of
+from ndtensor._ops.reductions.rescaling import known_within
 from ndtensor.torch._front import plain, unary, with_out
 
 __all__ = [
@@ -59,8 +60,8 @@ matrix_power = unary(Tensor.matrix_power)
 def einsum(*operands: Any) -> Tensor:
     """Sum products over named axes: ``einsum("ij,jk->ik", a, b)``. The tensors may also come as one list."""
     if len(operands) == 2 and isinstance(operands[0], str) and isinstance(operands[1], tuple | list):
-        return einstein.einsum(operands[0], *operands[1])
-    return einstein.einsum(*operands)
+        return einsum_ops.einsum(operands[0], *operands[1])
+    return einsum_ops.einsum(*operands)
 
 
 @with_out
@@ -80,8 +81,8 @@ class _PLU(NamedTuple):
 def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True) -> _PLU:
     """The result of ``linalg.lu`` from that of ``linalg.lu_factor``. What is not unpacked is empty."""
     return _PLU(
-        elimination.permutation("lu_unpack", LU_data, LU_pivots) if unpack_pivots else LU_data.new_empty(0),
-        *(elimination.triangles(LU_data) if unpack_data else (LU_data.new_empty(0), LU_data.new_empty(0))),
+        lu.permutation("lu_unpack", LU_data, LU_pivots) if unpack_pivots else LU_data.new_empty(0),
+        *(lu.triangles(LU_data) if unpack_data else (LU_data.new_empty(0), LU_data.new_empty(0))),
     )
 
 

@@ -22,8 +22,8 @@ from ndtensor._methods.memory import memory_order
 from ndtensor._methods.shapes import sizes
 from ndtensor._ops import creation
 from ndtensor._ops.data_types import result_type
-from ndtensor._ops.manipulation import stack
-from ndtensor._ops.searching import nonzero
+from ndtensor._ops.indexing.searching import nonzero
+from ndtensor._ops.shape.manipulation import stack
 from ndtensor.torch._front import store
 
 __all__ = [

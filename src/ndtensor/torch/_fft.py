@@ -9,7 +9,7 @@ from ndtensor._core import checks
 from ndtensor._core.checks import Axes
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.defaults import get_default_dtype
-from ndtensor._ops import fourier
+from ndtensor._ops.signal import fft as fft_ops
 from ndtensor.torch._creation import Options, make
 from ndtensor.torch._front import plain, unary
 
@@ -56,36 +56,36 @@ def _along_several(transform: _Transform, default: Axes | None = None) -> _Along
 
 def _hfftn(x: Tensor, norm: str, **options: Any) -> Tensor:
     """The real spectrum of a signal that is Hermitian along several axes, given half of the last."""
-    return fourier.irfftn(x.conj(), norm=_OPPOSITE.get(norm, norm), **options)
+    return fft_ops.irfftn(x.conj(), norm=_OPPOSITE.get(norm, norm), **options)
 
 
 def _ihfftn(x: Tensor, norm: str, **options: Any) -> Tensor:
     """The inverse of ``hfftn``."""
-    return fourier.rfftn(x, norm=_OPPOSITE.get(norm, norm), **options).conj()
+    return fft_ops.rfftn(x, norm=_OPPOSITE.get(norm, norm), **options).conj()
 
 
 _TWO = (-2, -1)
-fft, ifft = _along_one(fourier.fft), _along_one(fourier.ifft)
-rfft, irfft = _along_one(fourier.rfft), _along_one(fourier.irfft)
-hfft, ihfft = _along_one(fourier.hfft), _along_one(fourier.ihfft)
-fft2, ifft2 = _along_several(fourier.fftn, _TWO), _along_several(fourier.ifftn, _TWO)
-rfft2, irfft2 = _along_several(fourier.rfftn, _TWO), _along_several(fourier.irfftn, _TWO)
+fft, ifft = _along_one(fft_ops.fft), _along_one(fft_ops.ifft)
+rfft, irfft = _along_one(fft_ops.rfft), _along_one(fft_ops.irfft)
+hfft, ihfft = _along_one(fft_ops.hfft), _along_one(fft_ops.ihfft)
+fft2, ifft2 = _along_several(fft_ops.fftn, _TWO), _along_several(fft_ops.ifftn, _TWO)
+rfft2, irfft2 = _along_several(fft_ops.rfftn, _TWO), _along_several(fft_ops.irfftn, _TWO)
 hfft2, ihfft2 = _along_several(_hfftn, _TWO), _along_several(_ihfftn, _TWO)
-fftn, ifftn = _along_several(fourier.fftn), _along_several(fourier.ifftn)
-rfftn, irfftn = _along_several(fourier.rfftn), _along_several(fourier.irfftn)
+fftn, ifftn = _along_several(fft_ops.fftn), _along_several(fft_ops.ifftn)
+rfftn, irfftn = _along_several(fft_ops.rfftn), _along_several(fft_ops.irfftn)
 hfftn, ihfftn = _along_several(_hfftn), _along_several(_ihfftn)
 
 
 @plain
 def fftshift(x: Tensor, /, dim: Axes | None = None) -> Tensor:
     """Move the zero frequency to the middle of the given axes, or of all."""
-    return fourier.fftshift(x, axes=dim)
+    return fft_ops.fftshift(x, axes=dim)
 
 
 @plain
 def ifftshift(x: Tensor, /, dim: Axes | None = None) -> Tensor:
     """The inverse of ``fftshift``."""
-    return fourier.ifftshift(x, axes=dim)
+    return fft_ops.ifftshift(x, axes=dim)
 
 
 def _frequencies(bins: _Transform, n: int, d: float, options: Options) -> Tensor:
@@ -94,9 +94,9 @@ def _frequencies(bins: _Transform, n: int, d: float, options: Options) -> Tensor
 
 def fftfreq(n: int, d: float = 1.0, **options: Unpack[Options]) -> Tensor:
     """The frequency of each result of ``fft``, for ``n`` samples that are ``d`` apart."""
-    return _frequencies(fourier.fftfreq, n, d, options)
+    return _frequencies(fft_ops.fftfreq, n, d, options)
 
 
 def rfftfreq(n: int, d: float = 1.0, **options: Unpack[Options]) -> Tensor:
     """The frequency of each result of ``rfft``, for ``n`` samples that are ``d`` apart."""
-    return _frequencies(fourier.rfftfreq, n, d, options)
+    return _frequencies(fft_ops.rfftfreq, n, d, options)

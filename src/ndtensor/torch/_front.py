@@ -16,13 +16,13 @@ from ndtensor._core import dtypes
 from ndtensor._core.convert import Operand, as_operand, as_tensor
 from ndtensor._core.dtypes import BOOL, COMPLEX, REAL, SCALAR_CATEGORY, DType
 from ndtensor._core.interrupts import uninterrupted
+from ndtensor._core.memory.regions import check_writable
+from ndtensor._core.memory.storage import before_write
 from ndtensor._core.operands import cast
-from ndtensor._core.storage import before_write
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import as_float32, narrowed, would_round
+from ndtensor._methods.adapters import respelled
 from ndtensor._methods.defaults import default_for, get_default_dtype
-from ndtensor._methods.formulas import respelled
-from ndtensor._ops.regions import check_writable
 
 F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")

@@ -12,15 +12,16 @@ from ndtensor._core import checks
 from ndtensor._core.checks import Axes
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.tensor import Tensor
-from ndtensor._core.widening import widened
+from ndtensor._core.widening import rounded_once, widened
 from ndtensor._methods import algebra
 from ndtensor._methods.reductions import cast_floating
-from ndtensor._ops import contractions, creation, decompositions, elimination, products, solving
+from ndtensor._ops import creation
 from ndtensor._ops.data_types import finfo
-from ndtensor._ops.matrices import matrices, square_matrices
-from ndtensor._ops.precision import rounded_once
-from ndtensor._ops.reducing import unit_of
-from ndtensor._ops.results import EigResult, QRResult, SVDResult
+from ndtensor._ops.linalg import decompositions, least_squares, norms, products, solvers
+from ndtensor._ops.linalg import lu as lu_ops
+from ndtensor._ops.linalg.matrices import matrices, square_matrices
+from ndtensor._ops.linalg.results import EigResult, QRResult, SVDResult
+from ndtensor._ops.reductions.axes import unit_of
 from ndtensor.torch import _algebra, _structure
 from ndtensor.torch._front import F, described, unary, with_out
 
@@ -56,7 +57,7 @@ def _of_matrices(function: F) -> F:
     return described(either, function, "A")  # type: ignore[no-any-return]
 
 
-det, inv, slogdet = _of_matrices(solving.det), _of_matrices(solving.inv), _of_matrices(solving.slogdet)
+det, inv, slogdet = _of_matrices(solvers.det), _of_matrices(solvers.inv), _of_matrices(solvers.slogdet)
 eig, eigvals = _of_matrices(decompositions.eig), _of_matrices(decompositions.eigvals)
 cholesky, svdvals = _of_matrices(decompositions.cholesky), _of_matrices(decompositions.svdvals)
 matrix_exp, matrix_norm = _of_matrices(algebra.matrix_exp), _of_matrices(algebra.matrix_norm)
@@ -103,8 +104,8 @@ def _are_vectors(A: Tensor, B: Tensor) -> bool:
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """``X`` with ``A @ X = B``, or with ``X @ A = B`` if ``left`` is false. ``B`` may be a stack of vectors."""
     if not left:
-        return solving.solve(A.mT, B.mT).mT
-    return solving.solve(A, B[..., None])[..., 0] if _are_vectors(A, B) else solving.solve(A, B)
+        return solvers.solve(A.mT, B.mT).mT
+    return solvers.solve(A, B[..., None])[..., 0] if _are_vectors(A, B) else solvers.solve(A, B)
 
 
 @_of_matrices
@@ -114,13 +115,13 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
     triangle = A.triu(int(unitriangular)) if upper else A.tril(-int(unitriangular))
     if unitriangular:
         triangle = triangle + creation.eye(A.shape[-1], dtype=A.dtype, device=A.device)
-    return solving.solve(triangle, B) if left else solving.solve(triangle.mT, B.mT).mT
+    return solvers.solve(triangle, B) if left else solvers.solve(triangle.mT, B.mT).mT
 
 
 @_of_matrices
 def lu_factor(A: Tensor, *, pivot: bool = True) -> _PackedLU:
     """The factors of ``lu`` in one matrix, and the row swaps. It is far slower than ``solve``, which uses LAPACK."""
-    packed, swaps = elimination.lu_factor("lu_factor", A, pivot)
+    packed, swaps = lu_ops.lu_factor("lu_factor", A, pivot)
     if (packed.diagonal(0, -2, -1) == 0).any():
         raise LinAlgError("lu_factor: the matrix is singular, so lu_solve would divide by zero; use lu for its factors")
     return _PackedLU(packed, swaps)
@@ -129,17 +130,17 @@ def lu_factor(A: Tensor, *, pivot: bool = True) -> _PackedLU:
 @_of_matrices
 def lu(A: Tensor, *, pivot: bool = True) -> Any:
     """A permutation and two triangular matrices with ``A = P @ L @ U``. Without pivoting ``P`` is empty."""
-    return _algebra.lu_unpack(*elimination.lu_factor("lu", A, pivot), unpack_pivots=pivot)
+    return _algebra.lu_unpack(*lu_ops.lu_factor("lu", A, pivot), unpack_pivots=pivot)
 
 
 @with_out
 @rounded_once
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
     """``solve`` for matrices ``B``, given ``lu_factor(A)``. With ``adjoint``, for the adjoint of ``A``."""
-    lower, upper = elimination.triangles(square_matrices("lu_solve", LU))
-    A, B = elimination.permutation("lu_solve", LU, pivots) @ lower @ upper, matrices("lu_solve", B)
+    lower, upper = lu_ops.triangles(square_matrices("lu_solve", LU))
+    A, B = lu_ops.permutation("lu_solve", LU, pivots) @ lower @ upper, matrices("lu_solve", B)
     A = A.mH if adjoint else A
-    return solving.solve(A, B) if left else solving.solve(A.mT, B.mT).mT
+    return solvers.solve(A, B) if left else solvers.solve(A.mT, B.mT).mT
 
 
 @_of_matrices
@@ -152,7 +153,7 @@ def householder_product(A: Tensor, tau: Tensor) -> Tensor:
             f"householder_product: needs tall matrices and a tau per column, got {A.shape} and {tau.shape}"
         )
     vectors, out = (
-        elimination.triangles(A)[0],
+        lu_ops.triangles(A)[0],
         creation.eye(m, n, dtype=A.dtype, device=A.device).expand(A.shape).clone(),
     )
     for at in reversed(range(tau.shape[-1])):
@@ -166,7 +167,7 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | Non
     """The shortest ``X`` that minimizes ``|A @ X - B|``. The driver says only which other results are filled."""
     checks.choice("lstsq", "driver", driver, (None, "gels", "gelsy", "gelsd", "gelss"))
     vectors = _are_vectors(A, B)
-    solution, residuals, rank, values = contractions.lstsq(A, B[..., None] if vectors else B, rcond)
+    solution, residuals, rank, values = least_squares.lstsq(A, B[..., None] if vectors else B, rcond)
     return _LeastSquares(
         solution[..., 0] if vectors else solution,
         values.new_empty(0) if driver in (None, "gelsy") else residuals,
@@ -217,7 +218,7 @@ def norm(
     dtype: DTypeLike | None = None,
 ) -> Tensor:
     """``vector_norm`` over one axis, or ``matrix_norm`` over two. By default, the 2-norm of all the elements."""
-    return contractions.norm(cast_floating("norm", A, dtype), ord, dim, keepdim)
+    return norms.norm(cast_floating("norm", A, dtype), ord, dim, keepdim)
 
 
 @_of_matrices
@@ -229,8 +230,8 @@ def cond(A: Tensor, p: float | str | None = None) -> Tensor:
         values = decompositions.svdvals(A)
         return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
     identity = creation.eye(A.shape[-1], dtype=A.dtype, device=A.device)
-    singular = solving.slogdet(A.detach()).sign == 0
-    inverse = solving.inv(identity.where(singular[..., None, None], A))
+    singular = solvers.slogdet(A.detach()).sign == 0
+    inverse = solvers.inv(identity.where(singular[..., None, None], A))
     return (algebra.matrix_norm(A, p) * algebra.matrix_norm(inverse, p)).where(~singular, math.inf)
 
 
@@ -281,7 +282,7 @@ def vander(x: Tensor, N: int | None = None) -> Tensor:
 def tensorinv(A: Tensor, ind: int = 2) -> Tensor:
     """The inverse for ``tensordot`` over ``ind`` axes."""
     first, rest = A.shape[: checks.count("tensorinv", "ind", ind, 1)], A.shape[ind:]
-    return solving.inv(A.reshape(math.prod(first), math.prod(rest))).reshape(rest + first)
+    return solvers.inv(A.reshape(math.prod(first), math.prod(rest))).reshape(rest + first)
 
 
 @_of_matrices
@@ -290,4 +291,4 @@ def tensorsolve(A: Tensor, B: Tensor, dims: Sequence[int] | None = None) -> Tens
     if dims is not None:
         A = A.movedim(dims, range(-len(dims), 0))
     shape = A.shape[B.ndim :]
-    return solving.solve(A.reshape(B.numel(), math.prod(shape)), B.flatten()).reshape(shape)
+    return solvers.solve(A.reshape(B.numel(), math.prod(shape)), B.flatten()).reshape(shape)

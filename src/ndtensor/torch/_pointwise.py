@@ -11,7 +11,9 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import narrowed
 from ndtensor._methods import pointwise
 from ndtensor._methods.pointwise import Rounding
-from ndtensor._ops import searching, sets, views
+from ndtensor._ops.indexing import searching
+from ndtensor._ops.shape import views
+from ndtensor._ops.sorting import sets
 from ndtensor.torch._front import binary, floating, plain, unary, wide_promoted, with_out
 
 __all__ = [

@@ -9,10 +9,10 @@ from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.tensor import Tensor
-from ndtensor._methods import ordering
-from ndtensor._methods.formulas import or_axis
-from ndtensor._ops import sampled
-from ndtensor._ops.precision import rounded_once
+from ndtensor._core.widening import rounded_once
+from ndtensor._methods import sorting
+from ndtensor._methods.adapters import or_axis
+from ndtensor._ops.signal import calculus
 from ndtensor.torch._front import floating, plain, store, unary, with_out
 from ndtensor.torch._pointwise import maximum, minimum
 
@@ -64,7 +64,7 @@ nanquantile = unary(Tensor.nanquantile, floats=True)
 quantile = unary(Tensor.quantile, floats=True)
 std = unary(Tensor.std, floats=True)
 var = unary(Tensor.var, floats=True)
-searchsorted = with_out(ordering.searchsorted)
+searchsorted = with_out(sorting.searchsorted)
 _norm = unary(Tensor.norm, floats=True)
 
 
@@ -139,7 +139,7 @@ def bucketize(input: Operand, boundaries: Tensor, *, out_int32: bool = False, ri
     """The index of the bucket of each element, among ascending 1-D boundaries."""
     if boundaries.ndim != 1:
         raise ValueError(f"bucketize: the boundaries must be 1-D, got shape {boundaries.shape}")
-    return ordering.searchsorted(boundaries, input, out_int32=out_int32, right=right)
+    return sorting.searchsorted(boundaries, input, out_int32=out_int32, right=right)
 
 
 def _spacing(name: str, x: Tensor | None, dx: float | None) -> tuple[Any, float]:
@@ -151,7 +151,7 @@ def _spacing(name: str, x: Tensor | None, dx: float | None) -> tuple[Any, float]
 @or_axis
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
     """The integral along an axis by the trapezoidal rule, with samples at ``x``, or else ``dx`` apart."""
-    return sampled.trapezoid(floating(y, "trapezoid"), *_spacing("trapezoid", x, dx), dim)
+    return calculus.trapezoid(floating(y, "trapezoid"), *_spacing("trapezoid", x, dx), dim)
 
 
 trapz = trapezoid
@@ -162,11 +162,11 @@ def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None
     """The running ``trapezoid``, from the second sample on."""
     name = "cumulative_trapezoid"
     (points, widths), y, axis = _spacing(name, x, dx), floating(y, name), checks.axis_of(name, dim, y.ndim) - y.ndim
-    return rounded_once(sampled.trapezoids)(y, points, widths, axis, lambda areas: areas.cumsum(axis))
+    return rounded_once(calculus.trapezoids)(y, points, widths, axis, lambda areas: areas.cumsum(axis))
 
 
 def gradient(input: Tensor, *, spacing: Any = None, dim: Axes | None = None, edge_order: int = 1) -> tuple[Tensor, ...]:
     """Central differences along each axis. ``spacing`` is one step, or for each axis a step or its coordinates."""
     steps = spacing if isinstance(spacing, tuple | list) else () if spacing is None else (spacing,)
-    found = sampled.gradient(floating(input, "gradient"), *steps, axis=dim, edge_order=edge_order)
+    found = calculus.gradient(floating(input, "gradient"), *steps, axis=dim, edge_order=edge_order)
     return found if isinstance(found, tuple) else (found,)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ndtensor import cuda
 from ndtensor._core import checks
-from ndtensor._core.grad_mode import enable_grad, no_grad
+from ndtensor._core.autograd.grad_mode import enable_grad, no_grad
 
 __all__ = [
     "get_num_interop_threads", "inference_mode", "set_float32_matmul_precision", "set_num_interop_threads",

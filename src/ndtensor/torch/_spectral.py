@@ -12,9 +12,9 @@ from ndtensor._core.convert import asarray
 from ndtensor._core.dtypes import DType
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.defaults import get_default_dtype
-from ndtensor._ops import fourier
 from ndtensor._ops.creation import arange
-from ndtensor._ops.padding import pad
+from ndtensor._ops.shape.padding import pad
+from ndtensor._ops.signal import fft
 from ndtensor.torch._creation import Options, make
 from ndtensor.torch._pointwise import view_as_real
 
@@ -99,7 +99,7 @@ def stft(
     frames = input.unfold(-1, n_fft, hop) * window
     if return_complex is None and not frames._kind.is_complex:
         raise TypeError("stft: real input needs return_complex=True, or False for a last axis of two parts")
-    transform = fourier.rfft if (not frames._kind.is_complex if onesided is None else onesided) else fourier.fft
+    transform = fft.rfft if (not frames._kind.is_complex if onesided is None else onesided) else fft.fft
     out = transform(frames, norm="ortho" if normalized else "backward").mT
     return view_as_real(out) if return_complex is False else out
 
@@ -125,7 +125,7 @@ def istft(
     if bins != (n_fft // 2 + 1 if onesided else n_fft) or (onesided and return_complex):
         raise ValueError(f"istft: {bins} frequencies do not fit n_fft={n_fft}, {onesided=} and {return_complex=}")
     spectra = input.mT if return_complex else input.mT[..., : n_fft // 2 + 1]
-    inverse = fourier.ifft if return_complex else fourier.irfft
+    inverse = fft.ifft if return_complex else fft.irfft
     frames = inverse(spectra, n=n_fft, norm="ortho" if normalized else "backward") * window
     total, start = n_fft + hop * (count - 1), n_fft // 2 if center else 0
     times = arange(total, device=input.device).unfold(0, n_fft, hop).flatten()

@@ -13,8 +13,10 @@ from ndtensor._core.convert import as_tensor
 from ndtensor._core.operands import INTEGERS, common_dtype, common_place
 from ndtensor._core.size import Size
 from ndtensor._core.tensor import Tensor
-from ndtensor._methods.formulas import or_axis
-from ndtensor._ops import creation, manipulation, rearranging, sampled, views
+from ndtensor._methods.adapters import or_axis
+from ndtensor._ops import creation
+from ndtensor._ops.shape import manipulation, rearranging, views
+from ndtensor._ops.signal import polynomials
 from ndtensor.torch._front import plain, unary, with_out
 
 __all__ = [
@@ -213,7 +215,7 @@ def block_diag(*tensors: Tensor) -> Tensor:
 
 def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
     """The matrix whose ``N`` columns are powers of a vector, by default from the highest down to 0."""
-    return sampled.vander(x if x._kind.floating else x.long(), N, increasing)
+    return polynomials.vander(x if x._kind.floating else x.long(), N, increasing)
 
 
 def unravel_index(indices: Tensor, shape: Shape) -> tuple[Tensor, ...]:

@@ -93,8 +93,8 @@ def test_values_reach_numpy_only_when_asked(gpu):
 
 
 def test_training_makes_no_trip_through_the_host(two_gpus):
-    from ndtensor._ops.convolution import convolution
-    from ndtensor._ops.pooling import max_pool
+    from ndtensor._ops.nn.convolution import convolution
+    from ndtensor._ops.nn.pooling import max_pool
 
     with xp.device("cuda:1"):
         rng = xp.random.Generator(0)

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ndtensor._core import dtypes
-from ndtensor._core.elementwise import F, elementwise
-from ndtensor._core.op import Formula, Op, Rule, unchanged
+from ndtensor._core.dispatch.elementwise import F, elementwise
+from ndtensor._core.dispatch.op import Op, Rule, RuleFunction, unchanged
 from ndtensor._core.operands import REAL_FLOATING, Domain, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import narrowed, wide_tensors
@@ -17,7 +17,7 @@ from ndtensor._core.widening import narrowed, wide_tensors
 _PLAIN = (dtypes.float64, dtypes.float32)
 
 
-def special(*rules: Formula | Rule | None, domain: Domain = REAL_FLOATING) -> Callable[[F], F]:
+def special(*rules: RuleFunction | Rule | None, domain: Domain = REAL_FLOATING) -> Callable[[F], F]:
     """Like ``elementwise``, for up to three operands, which the rules always get as tensors."""
 
     def declare(signature: F) -> F:

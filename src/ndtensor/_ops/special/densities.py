@@ -14,11 +14,11 @@ import numpy as np
 
 from ndtensor._core.convert import from_host
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.searching import where
+from ndtensor._ops.elementwise.transcendental import exp, expit, log, log1p
+from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.special.declare import doubled
 from ndtensor._ops.special.elementary import log_expit, xlog1py, xlogy
 from ndtensor._ops.special.gamma import betaln, gammaln, psi, psi_gap
-from ndtensor._ops.transcendental import exp, expit, log, log1p
 
 _STEP = 0.15
 _GRID = np.arange(-3.6, 18.0, _STEP)

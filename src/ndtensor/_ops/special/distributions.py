@@ -5,7 +5,8 @@ from __future__ import annotations
 
 from ndtensor._core.convert import Operand
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.searching import where
+from ndtensor._ops.elementwise.transcendental import log
+from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.special.declare import doubled, special
 from ndtensor._ops.special.densities import (
     beta_by_shape,
@@ -18,7 +19,6 @@ from ndtensor._ops.special.densities import (
     t_density,
 )
 from ndtensor._ops.special.elementary import logit
-from ndtensor._ops.transcendental import log
 
 
 @special(lambda g, x1, x2: g * gamma_by_shape(x1, x2), lambda g, x1, x2: g * gamma_density(x1, x2))

@@ -12,12 +12,12 @@ from ndtensor._core.convert import Operand, as_tensor
 from ndtensor._core.operands import FLOATING, REAL_FLOATING
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import narrowed, wide_tensors
-from ndtensor._ops import activations
-from ndtensor._ops.arithmetic import cosine, hypot, over
-from ndtensor._ops.searching import where
+from ndtensor._ops.elementwise.arithmetic import cosine, hypot, over
+from ndtensor._ops.elementwise.transcendental import exp, expit, log, log1p, sin
+from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.nn import softmax as softmax_ops
+from ndtensor._ops.shape.views import moveaxis, reshape
 from ndtensor._ops.special.declare import doubled, series, special
-from ndtensor._ops.transcendental import exp, expit, log, log1p, sin
-from ndtensor._ops.views import moveaxis, reshape
 
 _DEGREE = math.pi / 180
 _EXPREL_SLOPE = [(k + 1) / math.factorial(k + 2) for k in range(14)]
@@ -195,9 +195,9 @@ def _over_axes(function: Callable[[Tensor], Tensor], x: Tensor, axis: Axes | Non
 
 def softmax(x: Tensor, /, axis: Axes | None = None) -> Tensor:
     """``exp(x)`` scaled to sum to 1 over axes, or over all."""
-    return _over_axes(activations.softmax, x, axis)
+    return _over_axes(softmax_ops.softmax, x, axis)
 
 
 def log_softmax(x: Tensor, /, axis: Axes | None = None) -> Tensor:
     """``log(softmax(x))``, accurate where that is tiny."""
-    return _over_axes(activations.log_softmax, x, axis)
+    return _over_axes(softmax_ops.log_softmax, x, axis)

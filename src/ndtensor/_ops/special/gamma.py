@@ -7,14 +7,14 @@ import math
 
 from ndtensor._core import checks
 from ndtensor._core.convert import Operand, as_tensor
-from ndtensor._core.elementwise import selects
-from ndtensor._core.op import Op, unchanged
+from ndtensor._core.dispatch.elementwise import selects
+from ndtensor._core.dispatch.op import Op, unchanged
 from ndtensor._core.operands import FLOATING, REAL_FLOATING, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
-from ndtensor._ops.searching import where
+from ndtensor._ops.elementwise.transcendental import cos, exp, log1p, sin
+from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.special.declare import doubled, series, special
-from ndtensor._ops.transcendental import cos, exp, log1p, sin
 
 _BERNOULLI = (1, 1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 _RIEMANN = Op("zeta", None, kernel="special.zeta")

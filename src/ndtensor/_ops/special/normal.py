@@ -7,9 +7,9 @@ import math
 
 from ndtensor._core.operands import FLOATING
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.searching import where
+from ndtensor._ops.elementwise.transcendental import exp
+from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.special.declare import doubled, special
-from ndtensor._ops.transcendental import exp
 
 _SLOPE = 2 / math.sqrt(math.pi)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)

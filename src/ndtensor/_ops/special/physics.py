@@ -7,14 +7,14 @@ import math
 from collections.abc import Callable
 
 from ndtensor._core.convert import Operand
-from ndtensor._core.op import Formula
+from ndtensor._core.dispatch.op import RuleFunction
 from ndtensor._core.operands import FLOATING
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.arithmetic import sign
-from ndtensor._ops.searching import where
+from ndtensor._ops.elementwise.arithmetic import sign
+from ndtensor._ops.elementwise.transcendental import exp, log
+from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.special.declare import doubled, series, special
 from ndtensor._ops.special.elementary import exprel
-from ndtensor._ops.transcendental import exp, log
 
 _I1_SLOPE = [(2 * k + 1) / (2 * 4**k * math.factorial(k) * math.factorial(k + 1)) for k in range(6)]
 _K_SLOPE = [math.pi / 2 * k * (math.comb(2 * k, k) / 4**k) ** 2 for k in range(1, 13)]
@@ -27,7 +27,7 @@ def _apart(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return small, where(small, doubled(x), 0.0), where(small, 0.5, doubled(x))
 
 
-def _scaled_rule(family: str, order: int, slope: Callable[[Tensor], Tensor]) -> Formula:
+def _scaled_rule(family: str, order: int, slope: Callable[[Tensor], Tensor]) -> RuleFunction:
     """The rule of a scaled Bessel function. Far out ``slope`` cancels, and Hankel's series takes over."""
     term, turn = ((2 * math.pi) ** -0.5, -1) if family == "i" else (math.sqrt(math.pi / 2), 1)
     coefficients = []

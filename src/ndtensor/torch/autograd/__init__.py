@@ -1,6 +1,6 @@
 """``ndtensor.autograd``, with the rest of what PyTorch programs ask of ``torch.autograd``."""
 
-from ndtensor._core.grad_mode import enable_grad, no_grad, set_grad_enabled
+from ndtensor._core.autograd.grad_mode import enable_grad, no_grad, set_grad_enabled
 from ndtensor.autograd import Function, backward, detect_anomaly, gradcheck, gradgradcheck
 from ndtensor.torch._offer import offer as _offer
 from ndtensor.torch.autograd import function, functional

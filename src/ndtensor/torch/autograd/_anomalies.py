@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ndtensor._core.engine import nan_advice
-from ndtensor._core.graph import observers
+from ndtensor._core.autograd.engine import nan_advice
+from ndtensor._core.autograd.graph import observers
 from ndtensor.autograd._debug import _note_origin, detect_anomaly
 
 

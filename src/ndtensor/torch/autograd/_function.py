@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ndtensor._core.grad_mode import enabled
+from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor.autograd import Function, FunctionCtx
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]

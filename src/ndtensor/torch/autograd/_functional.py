@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ndtensor._core.grad_mode import set_grad_enabled
+from ndtensor._core.autograd.grad_mode import set_grad_enabled
 from ndtensor.autograd import _transforms
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 
 from ndtensor._core import checks, dtypes
-from ndtensor._core.grad_mode import no_grad
+from ndtensor._core.autograd.grad_mode import no_grad
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods import sampling
 from ndtensor._methods.sampling import Generator, draw_normal, draw_uniform
 from ndtensor._ops.creation import eye
 from ndtensor._ops.data_types import finfo
-from ndtensor._ops.intervals import rounded_within
-from ndtensor._ops.sorting import argsort
+from ndtensor._ops.random.intervals import rounded_within
+from ndtensor._ops.sorting.sort import argsort
 from ndtensor.linalg import qr
 
 __all__ = [

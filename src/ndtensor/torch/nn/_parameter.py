@@ -6,7 +6,7 @@ import copy
 from typing import Any, Self, SupportsIndex
 
 from ndtensor._core.dtypes import float32
-from ndtensor._core.storage import storage_of
+from ndtensor._core.memory.storage import storage_of
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import empty
 from ndtensor.serialization._names import PARAMETER, register_torch

@@ -13,12 +13,12 @@ import numpy as np
 import ndtensor as xp
 from ndtensor import Tensor
 from ndtensor._core import checks
+from ndtensor._core.autograd.grad_mode import call_in
+from ndtensor._core.dispatch.fusion import update_fused
 from ndtensor._core.dtypes import DType
-from ndtensor._core.fusing import update_fused
-from ndtensor._core.grad_mode import call_in
 from ndtensor._core.interrupts import uninterrupted
-from ndtensor._core.storage import before_write
-from ndtensor._ops.regions import check_writable
+from ndtensor._core.memory.regions import check_writable
+from ndtensor._core.memory.storage import before_write
 from ndtensor.torch.optim import _formulas
 from ndtensor.torch.optim.optimizer import Optimizer, ParamsT
 

@@ -12,7 +12,7 @@ from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import triu
-from ndtensor._ops.manipulation import concat
+from ndtensor._ops.shape.manipulation import concat
 from ndtensor.torch.nn import functional as F
 from ndtensor.torch.nn import init
 from ndtensor.torch.nn._layers.layer import Layer, new_parameter

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ndtensor._core import checks
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.views import resolve_shape
+from ndtensor._ops.shape.views import resolve_shape
 from ndtensor.torch.nn._layers.layer import Layer
 
 __all__ = ["Flatten", "Unflatten"]

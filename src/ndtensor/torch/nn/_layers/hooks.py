@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from ndtensor._core.graph import is_recorded
+from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.tensor import Tensor
 from ndtensor.autograd import Function
 

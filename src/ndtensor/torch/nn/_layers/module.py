@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from ndtensor._core import devices
+from ndtensor._core.autograd.grad_mode import no_grad
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike
-from ndtensor._core.grad_mode import no_grad
 from ndtensor._core.operands import MixedDevicesError
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.defaults import memory_format as Format

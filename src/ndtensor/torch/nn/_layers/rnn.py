@@ -13,9 +13,9 @@ from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.activations import relu, sigmoid
-from ndtensor._ops.manipulation import concat, stack
-from ndtensor._ops.transcendental import tanh
+from ndtensor._ops.elementwise.transcendental import tanh
+from ndtensor._ops.nn.activations import relu, sigmoid
+from ndtensor._ops.shape.manipulation import concat, stack
 from ndtensor.torch.nn import functional as F
 from ndtensor.torch.nn import init
 from ndtensor.torch.nn._layers.layer import Layer, new_parameter

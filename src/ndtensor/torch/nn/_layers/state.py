@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ndtensor._core.grad_mode import no_grad
+from ndtensor._core.autograd.grad_mode import no_grad
 from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.tensor import Tensor
 from ndtensor.torch.nn._layers.hooks import Hook, RemovableHandle

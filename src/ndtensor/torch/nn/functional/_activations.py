@@ -9,20 +9,22 @@ from typing import Any
 import numpy as np
 
 from ndtensor._core import checks
+from ndtensor._core.dispatch.composite import Composite
+from ndtensor._core.dispatch.elementwise import selects
+from ndtensor._core.dispatch.op import Rule, unchanged
 from ndtensor._core.dtypes import DTypeLike
-from ndtensor._core.elementwise import selects
-from ndtensor._core.fusing import fuse
-from ndtensor._core.op import Rule, unchanged
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
 from ndtensor._methods.sampling import draw_uniform, source
-from ndtensor._ops import activations, gates, transcendental
-from ndtensor._ops.composite import Composite
 from ndtensor._ops.creation import arange
-from ndtensor._ops.likelihood import log_expit
-from ndtensor._ops.searching import where
-from ndtensor._ops.transcendental import expit, expm1
+from ndtensor._ops.elementwise import transcendental
+from ndtensor._ops.elementwise.transcendental import expit, expm1
+from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.nn import activations, smooth_activations
+from ndtensor._ops.nn import softmax as softmax_ops
+from ndtensor._ops.nn.losses import log_expit
+from ndtensor._transforms.fuse import fuse
 from ndtensor.torch._front import floating
 from ndtensor.torch.nn.functional._arguments import delivered, per_channel, real, tensor, with_wide_weights
 
@@ -49,7 +51,7 @@ def _leaky(x: Tensor, slope: float) -> Tensor:
 
 
 _LEAKY = Composite("leaky_relu", _leaky, Rule(lambda g, x, slope: where(x > 0, g, g * slope), reach=unchanged))
-_GELUS: dict[str, Callable[[Tensor], Tensor]] = {"none": gates.gelu, "tanh": gates.tanh_gelu}
+_GELUS: dict[str, Callable[[Tensor], Tensor]] = {"none": smooth_activations.gelu, "tanh": smooth_activations.tanh_gelu}
 _HARDTANH = Composite(
     "hardtanh",
     lambda x, low, high: x.clip(low, high),
@@ -139,12 +141,12 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """``x * sigmoid(x)``."""
-    return _through("silu", gates.silu, input, inplace)
+    return _through("silu", smooth_activations.silu, input, inplace)
 
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """``x * tanh(softplus(x))``."""
-    return _through("mish", gates.mish, input, inplace)
+    return _through("mish", smooth_activations.mish, input, inplace)
 
 
 def logsigmoid(input: Tensor) -> Tensor:
@@ -154,7 +156,7 @@ def logsigmoid(input: Tensor) -> Tensor:
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """``log(1 + exp(beta * x)) / beta``, and ``x`` itself where ``beta * x`` is above ``threshold``."""
-    return _through("softplus", gates.softplus, input, beta=beta, threshold=threshold)
+    return _through("softplus", smooth_activations.softplus, input, beta=beta, threshold=threshold)
 
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
@@ -181,12 +183,12 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 
 def tanhshrink(input: Tensor) -> Tensor:
     """``x - tanh(x)``."""
-    return _through("tanhshrink", gates.tanhshrink, floating(input, "tanhshrink"))
+    return _through("tanhshrink", smooth_activations.tanhshrink, floating(input, "tanhshrink"))
 
 
 def softsign(input: Tensor) -> Tensor:
     """``x / (1 + abs(x))``."""
-    return _through("softsign", gates.softsign, floating(input, "softsign"))
+    return _through("softsign", smooth_activations.softsign, floating(input, "softsign"))
 
 
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
@@ -225,25 +227,25 @@ def _lanes(name: str, x: Tensor, dim: int | None, dtype: DTypeLike | None, stack
 
 def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None) -> Tensor:
     """``exp(x)``, scaled to sum to one along a dimension."""
-    return activations.softmax(*_lanes("softmax", input, dim, dtype, _stacklevel))
+    return softmax_ops.softmax(*_lanes("softmax", input, dim, dtype, _stacklevel))
 
 
 def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None) -> Tensor:
     """``softmax(-x)``."""
     x, axis = _lanes("softmin", input, dim, dtype, _stacklevel)
-    return activations.softmax(-x, axis)
+    return softmax_ops.softmax(-x, axis)
 
 
 def log_softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None) -> Tensor:
     """``log(softmax(x))``, without underflow."""
-    return activations.log_softmax(*_lanes("log_softmax", input, dim, dtype, _stacklevel))
+    return softmax_ops.log_softmax(*_lanes("log_softmax", input, dim, dtype, _stacklevel))
 
 
 def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, *, dim: int = -1) -> Tensor:
     """A differentiable draw from ``softmax(logits)``. With ``hard`` it is one-hot, with the soft draw's gradient."""
     x = widened(real("gumbel_softmax", logits))
     waits = source(None).exponential(1.0, x.shape, dtype=x.dtype, device=x.device).clip(min=1e-30)
-    soft = activations.softmax((x - waits.log()) / tau, dim)
+    soft = softmax_ops.softmax((x - waits.log()) / tau, dim)
     if hard:
         places = arange(x.shape[dim], device=x.device).reshape(-1, *[1] * (x.ndim - 1 - dim % x.ndim))
         soft = (soft - soft.detach()) + (places == soft.argmax(dim, True))

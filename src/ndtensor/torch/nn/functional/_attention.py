@@ -8,10 +8,10 @@ from ndtensor._core import checks, dtypes
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
-from ndtensor._ops.activations import softmax
 from ndtensor._ops.creation import tril
-from ndtensor._ops.manipulation import repeat
-from ndtensor._ops.searching import where
+from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.nn.softmax import softmax
+from ndtensor._ops.shape.manipulation import repeat
 from ndtensor.torch._front import promoted
 from ndtensor.torch.nn.functional._arguments import real, tensor
 from ndtensor.torch.nn.functional._dropout import dropout

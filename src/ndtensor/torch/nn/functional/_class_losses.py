@@ -6,17 +6,18 @@ import math
 from typing import Any
 
 from ndtensor._core import checks, dtypes
-from ndtensor._core.fusing import fuse
+from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.operands import cast, common_place, unify
 from ndtensor._core.tensor import Tensor
-from ndtensor._core.transfers import transfer
 from ndtensor._core.widening import widened, working_dtype
-from ndtensor._ops import activations, likelihood
 from ndtensor._ops.creation import arange
-from ndtensor._ops.rescaling import known_within, lane_unit
-from ndtensor._ops.searching import where
-from ndtensor._ops.tables import strict_indices
-from ndtensor._ops.views import moveaxis
+from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.nn import activations, softmax
+from ndtensor._ops.nn import losses as loss_ops
+from ndtensor._ops.nn.embedding import strict_indices
+from ndtensor._ops.reductions.rescaling import known_within, lane_unit
+from ndtensor._ops.shape.views import moveaxis
+from ndtensor._transforms.fuse import fuse
 from ndtensor.torch.nn.functional._arguments import per_channel, real, tensor
 from ndtensor.torch.nn.functional._reducing import Flag, like_input, reduced, reduction_of, together, weighted
 
@@ -66,11 +67,11 @@ def _of_classes(
         strict = strict_indices(classes := where(counted, classes, 0))
     try:
         if name == "nll_loss":
-            losses = -likelihood.pick(scores, strict)
+            losses = -loss_ops.pick(scores, strict)
         elif how == "mean" and counted is None and weight is None and not smoothing:
-            return cast(likelihood.categorical_cross_entropy(scores, strict, averaged=True), input._kind.dtype)
+            return cast(loss_ops.categorical_cross_entropy(scores, strict, averaged=True), input._kind.dtype)
         else:
-            losses = likelihood.categorical_cross_entropy(scores, strict)
+            losses = loss_ops.categorical_cross_entropy(scores, strict)
     except IndexError:
         raise _out_of_bounds(name, classes, scores.shape[1]) from None
     shares = counted
@@ -79,10 +80,10 @@ def _of_classes(
         if how == "mean":  # which does not depend on the unit of the weights
             unit = lane_unit(shares, (0,))
             shares, weight = shares / unit, weight / unit if smoothing else weight
-        losses = likelihood.weighed(*unify(name, (shares, losses)))
+        losses = loss_ops.weighed(*unify(name, (shares, losses)))
     if smoothing:
-        logs = activations.log_softmax(scores, 1)
-        logs = logs if weight is None else likelihood.weighed(*unify(name, (weight, logs)))
+        logs = softmax.log_softmax(scores, 1)
+        logs = logs if weight is None else loss_ops.weighed(*unify(name, (weight, logs)))
         losses = losses * (1 - smoothing) - logs.mean(axis=1) * smoothing
     if counted is not None:
         losses = where(counted, losses, 0.0)
@@ -93,7 +94,7 @@ def _of_classes(
 
 @fuse
 def _against(shares: Tensor, logs: Tensor, axis: int) -> Tensor:
-    return -likelihood.weighed(shares, logs).sum(axis=axis).contiguous()
+    return -loss_ops.weighed(shares, logs).sum(axis=axis).contiguous()
 
 
 def nll_loss(
@@ -132,7 +133,7 @@ def cross_entropy(
     axis, (dtype, (x, shares)) = min(input.ndim - 1, 1), together(name, input, target)
     shares = shares * (1 - label_smoothing) + label_smoothing / x.shape[axis] if label_smoothing else shares
     shares = shares if weight is None else shares * per_channel(cast(weight, x.dtype), x.ndim)
-    shares, logs = unify(name, (shares, activations.log_softmax(x, axis)))
+    shares, logs = unify(name, (shares, softmax.log_softmax(x, axis)))
     return cast(reduced(_against(shares, logs, axis), how), dtype)
 
 
@@ -155,7 +156,7 @@ def binary_cross_entropy(
             raise ValueError(
                 f"{name}: all elements of the {what} must be between 0 and 1; for raw scores use {name}_with_logits"
             )
-    return cast(reduced(weighted(name, likelihood.binary_cross_entropy(*operands), weight), how), input.dtype)
+    return cast(reduced(weighted(name, loss_ops.binary_cross_entropy(*operands), weight), how), input.dtype)
 
 
 @fuse
@@ -163,7 +164,7 @@ def _of_logits(name: str, x: Tensor, y: Tensor, weight: Tensor | None, pos_weigh
     if pos_weight is not None:
         checks.fits(name, tensor(name, pos_weight, "pos_weight").shape, x.shape)
         x, y, pos_weight = unify(name, (x, y, cast(pos_weight, x.dtype)))
-    return reduced(weighted(name, likelihood.logistic_cross_entropy(x, y, pos_weight), weight), how)
+    return reduced(weighted(name, loss_ops.logistic_cross_entropy(x, y, pos_weight), weight), how)
 
 
 def binary_cross_entropy_with_logits(
@@ -183,7 +184,7 @@ def binary_cross_entropy_with_logits(
 
 @fuse
 def _of_margins(x: Tensor, y: Tensor, how: str) -> Tensor:
-    return reduced(-likelihood.log_expit(x * y), how)
+    return reduced(-loss_ops.log_expit(x * y), how)
 
 
 def soft_margin_loss(
@@ -225,7 +226,7 @@ def multi_margin_loss(
     checks.choice(name, "p", p, (1, 2))
     scores, classes = _rows(name, input, target)
     try:
-        own = likelihood.pick(scores, strict_indices(classes))
+        own = loss_ops.pick(scores, strict_indices(classes))
     except IndexError:
         raise _out_of_bounds(name, classes, scores.shape[1]) from None
     is_own = arange(scores.shape[1], device=scores.device) == classes[:, None]

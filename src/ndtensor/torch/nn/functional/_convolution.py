@@ -12,9 +12,9 @@ from ndtensor._core.dtypes import DType
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
-from ndtensor._ops.convolution import convolution, transposed_convolution
-from ndtensor._ops.manipulation import stack
-from ndtensor._ops.padding import pad
+from ndtensor._ops.nn.convolution import convolution, transposed_convolution
+from ndtensor._ops.shape.manipulation import stack
+from ndtensor._ops.shape.padding import pad
 from ndtensor.torch.nn.functional._arguments import Sizes, batched, for_axes, per_axis, tensor, unbatched, with_weights
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "fold", "unfold"]

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from ndtensor._core import checks, dtypes
-from ndtensor._core.grad_mode import no_grad
-from ndtensor._core.graph import is_recorded
+from ndtensor._core.autograd.grad_mode import no_grad
+from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
-from ndtensor._ops.affine import affine
 from ndtensor._ops.creation import arange
-from ndtensor._ops.norms import vector_norm
-from ndtensor._ops.searching import where
-from ndtensor._ops.sets import unique_values
-from ndtensor._ops.tables import look_up
+from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.linalg.norms import vector_norm
+from ndtensor._ops.nn.embedding import look_up
+from ndtensor._ops.nn.linear import affine
+from ndtensor._ops.sorting.sets import unique_values
 from ndtensor.torch.nn.functional._arguments import tensor, with_weights, with_wide_weights
 
 __all__ = ["bilinear", "embedding", "linear", "one_hot"]

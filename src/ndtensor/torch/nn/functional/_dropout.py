@@ -7,7 +7,7 @@ from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened, working_dtype
 from ndtensor._methods.sampling import draw_uniform
-from ndtensor._ops.searching import where
+from ndtensor._ops.indexing.searching import where
 from ndtensor.torch.nn.functional._activations import SELU_ALPHA, SELU_SCALE
 from ndtensor.torch.nn.functional._arguments import batched, delivered, real, tensor
 

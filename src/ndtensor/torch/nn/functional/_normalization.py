@@ -10,20 +10,20 @@ import numpy as np
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Axes
-from ndtensor._core.fusing import fuse
+from ndtensor._core.memory.regions import check_writable
 from ndtensor._core.operands import cast, conform
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
 from ndtensor._ops.data_types import finfo
-from ndtensor._ops.manipulation import stack
-from ndtensor._ops.norms import vector_norm
-from ndtensor._ops.padding import pad
-from ndtensor._ops.pooling import max_pool, sum_pool
-from ndtensor._ops.regions import check_writable
-from ndtensor._ops.rescaling import as_unit, eps_in, known_moderate, known_within, lane_unit
-from ndtensor._ops.standardizing import LARGEST_OFFSET, over_root_of_squares, standardize
-from ndtensor._ops.statistical import reduced_axes
-from ndtensor._ops.views import broadcast_arrays
+from ndtensor._ops.linalg.norms import vector_norm
+from ndtensor._ops.nn.normalization import LARGEST_OFFSET, over_root_of_squares, standardize
+from ndtensor._ops.nn.pooling import max_pool, sum_pool
+from ndtensor._ops.reductions.rescaling import as_unit, eps_in, known_moderate, known_within, lane_unit
+from ndtensor._ops.reductions.standard import reduced_axes
+from ndtensor._ops.shape.manipulation import stack
+from ndtensor._ops.shape.padding import pad
+from ndtensor._ops.shape.views import broadcast_arrays
+from ndtensor._transforms.fuse import fuse
 from ndtensor.torch._front import store
 from ndtensor.torch.nn.functional._arguments import Sizes, per_channel, real, tensor, with_wide_weights
 from ndtensor.torch.nn.functional._reducing import together

@@ -6,8 +6,8 @@ from ndtensor._core.dtypes import real_of
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
-from ndtensor._ops.searching import where
-from ndtensor._ops.standardizing import over_root_of_squares
+from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.nn.normalization import over_root_of_squares
 from ndtensor.torch.nn.functional._arguments import real, tensor
 from ndtensor.torch.nn.functional._normalization import pairwise_distance
 from ndtensor.torch.nn.functional._reducing import Flag, reduced, reduction_of, together

@@ -15,9 +15,9 @@ from ndtensor._core.convert import from_host
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
-from ndtensor._ops import statistical
-from ndtensor._ops.indexing import take_along_axis
-from ndtensor._ops.pooling import max_pool, max_pool_indices, sum_pool
+from ndtensor._ops.indexing.gather import take_along_axis
+from ndtensor._ops.nn.pooling import max_pool, max_pool_indices, sum_pool
+from ndtensor._ops.reductions import standard
 from ndtensor.backend._scaled import headroom
 from ndtensor.torch.nn.functional._arguments import Sizes, along, batched, for_axes, per_axis, real, taken, unbatched
 
@@ -164,7 +164,7 @@ def adaptive_avg_pool(name: str, axes: int, input: Tensor, output_size: OutputSi
     x = widened(batched(name, real(name, input), axes))
     wanted = _wanted(name, x, output_size)
     if max(wanted) == 1:
-        x = statistical.mean(x, axis=tuple(range(2, x.ndim)), keepdims=True)
+        x = standard.mean(x, axis=tuple(range(2, x.ndim)), keepdims=True)
     elif windows := _even(x, wanted):
         x = _window_means(x, windows, lambda _: math.prod(windows.window))
     else:

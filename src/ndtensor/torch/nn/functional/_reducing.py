@@ -13,7 +13,7 @@ from ndtensor._core.operands import cast, common_place, conform
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import working_dtype
 from ndtensor._methods.defaults import get_default_dtype
-from ndtensor._ops import statistical
+from ndtensor._ops.reductions import standard
 from ndtensor.torch._front import common_dtype
 from ndtensor.torch.nn.functional._arguments import real, tensor
 
@@ -39,10 +39,10 @@ def reduced(losses: Tensor, how: str, shares: Tensor | None = None) -> Tensor:
     if how == "none":
         return losses
     if how == "sum":
-        return statistical.sum(losses)
+        return standard.sum(losses)
     if shares is None:
-        return statistical.mean(losses)
-    return statistical.mean(losses) / statistical.mean(cast(shares, losses.dtype))
+        return standard.mean(losses)
+    return standard.mean(losses) / standard.mean(cast(shares, losses.dtype))
 
 
 def weighted(name: str, losses: Tensor, weight: Tensor | None) -> Tensor:

@@ -12,7 +12,7 @@ from ndtensor._core import checks, dtypes
 from ndtensor._core.operands import COPY, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
-from ndtensor._ops import padding
+from ndtensor._ops.shape import padding
 from ndtensor.torch.nn.functional._arguments import Sizes, along, per_axis, real, taken, tensor
 from ndtensor.torch.nn.functional._pooling import adaptive_avg_pool
 

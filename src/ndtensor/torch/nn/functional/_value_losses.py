@@ -8,15 +8,15 @@ import warnings
 from collections.abc import Callable
 
 from ndtensor._core import checks
+from ndtensor._core.dispatch.composite import Composite
+from ndtensor._core.dispatch.op import Rule, unchanged
 from ndtensor._core.dtypes import real_of
-from ndtensor._core.fusing import fuse
-from ndtensor._core.op import Rule, unchanged
 from ndtensor._core.operands import cast, unify
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.composite import Composite
-from ndtensor._ops.likelihood import weighed
-from ndtensor._ops.rescaling import known_within, reduced_squares
-from ndtensor._ops.searching import where
+from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.nn.losses import weighed
+from ndtensor._ops.reductions.rescaling import known_within, reduced_squares
+from ndtensor._transforms.fuse import fuse
 from ndtensor.torch.nn.functional._arguments import real
 from ndtensor.torch.nn.functional._reducing import Flag, reduced, reduction_of, together, weighted
 

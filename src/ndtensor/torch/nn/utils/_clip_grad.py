@@ -9,19 +9,19 @@ from collections.abc import Callable, Generator, Iterable
 import numpy as np
 
 from ndtensor._core import dtypes
+from ndtensor._core.autograd.grad_mode import no_grad
 from ndtensor._core.convert import as_tensor
-from ndtensor._core.grad_mode import no_grad
 from ndtensor._core.interrupts import uninterrupted
+from ndtensor._core.memory.regions import check_writable
 from ndtensor._core.operands import ORDERED, cast, common_dtype
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
 from ndtensor._methods.defaults import get_default_dtype
 from ndtensor._ops.creation import zeros
-from ndtensor._ops.manipulation import stack
-from ndtensor._ops.norms import shrunk_norm, vector_norm
-from ndtensor._ops.reducing import binade, try_on_cpu
-from ndtensor._ops.regions import check_writable
-from ndtensor._ops.searching import where
+from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.linalg.norms import shrunk_norm, vector_norm
+from ndtensor._ops.reductions.axes import binade, try_on_cpu
+from ndtensor._ops.shape.manipulation import stack
 from ndtensor.backend import _scaled
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]

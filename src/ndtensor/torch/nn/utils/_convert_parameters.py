@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.manipulation import concat
+from ndtensor._ops.shape.manipulation import concat
 
 __all__ = ["parameters_to_vector", "vector_to_parameters"]
 

@@ -10,8 +10,8 @@ import numpy as np
 from ndtensor._core import checks, devices
 from ndtensor._core.convert import from_host
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.manipulation import stack
-from ndtensor._ops.padding import pad
+from ndtensor._ops.shape.manipulation import stack
+from ndtensor._ops.shape.padding import pad
 
 __all__ = ["PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence", "pad_sequence"]
 

@@ -1,0 +1,1 @@
+"""The graph that ops record, and the backward pass over it."""

@@ -1,0 +1,229 @@
+"""Which ops are deferred inside ``fuse``, and their nodes.
+
+The function runs afresh on every call and records the usual tape, so nothing is traced and nothing can go stale.
+A node saves formulas in place of values, and its rules are deferred in turn: that is the fused backward pass.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import warnings
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from ndtensor._core import checks, dtypes
+from ndtensor._core.autograd.engine import Flow, Pass
+from ndtensor._core.autograd.grad_mode import enabled
+from ndtensor._core.autograd.graph import Node, observers
+from ndtensor._core.devices import Kind
+from ndtensor._core.dispatch.deferred import (
+    MOST_INPUTS,
+    Deferred,
+    Group,
+    Value,
+    compute_into,
+    deferred,
+    keep,
+    open_scopes,
+    scope,
+    value_of,
+)
+from ndtensor._core.dispatch.op import Call, Op
+from ndtensor._core.memory.storage import Storage, before_write, save
+from ndtensor._core.tensor import Tensor, wrap
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_REDUCTIONS = frozenset({"all", "any", "max", "min", "sum"})
+_CAN_WAIT = frozenset({"ignore", "warn"})
+_DEEPEST = 100
+
+
+def _shared(x: Tensor) -> Storage | None:
+    """The storage of ``x``, if code outside ndtensor can write to it."""
+    storage = x._storage
+    return storage if storage and storage.exposed and not x._kind.backend.lazy else None
+
+
+class Scope:
+    """A stretch of code whose large ops are deferred into ``group``.
+
+    NumPy may write to memory that it shares, unseen. A ``wary`` scope reads that at once, unless it is trusted.
+    An op is deferred only if ``np.errstate`` names no other ``reactions``.
+    """
+
+    __slots__ = ("filters", "group", "is_open", "reactions", "used", "wary")
+
+    def __init__(self, group: Group, *, wary: bool = False, reactions: frozenset[str] = _CAN_WAIT) -> None:
+        self.group, self.wary, self.reactions, self.used = group, wary, reactions, False
+
+    def run(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Call ``function`` in this scope. Ctrl-C could skip an ``__exit__``, and leave it open for good."""
+        outer, self.is_open = scope.get(), True
+        self.filters = warnings.filters  # `catch_warnings` puts another list in its place
+        try:
+            open_scopes.append(self)
+            scope.set(self)
+            return function(*args, **kwargs)
+        finally:
+            self.is_open = False  # a copy of the context may outlive it
+            try:
+                open_scopes.remove(self)
+            finally:
+                scope.set(outer)
+
+    def _errors_if_open(self) -> dict[str, Any] | None:
+        """The ``np.errstate`` for an op that is deferred now, or ``None`` if something expects to see it run."""
+        if not self.is_open or observers.get() or warnings.filters is not self.filters:
+            return None
+        errors: dict[str, Any] = dict(np.geterr())
+        return errors if self.reactions.issuperset(errors.values()) else None
+
+    def _may_change(self, x: Tensor) -> bool:
+        return self.wary and (storage := _shared(x)) is not None and storage not in self.group.trusted
+
+    def _operand(self, x: Any, shape: tuple[int, ...]) -> Any:
+        if not isinstance(x, Tensor):
+            return x
+        value = value_of(x)
+        if value and value.source is not None and not value.options:
+            return value.source
+        if value and not value.options and value.shape == shape:
+            if value.depth < _DEEPEST and len(value.inputs) < MOST_INPUTS:
+                return value
+        return wrap(x._kind.backend.copy(x._data), x._kind) if self._may_change(x) else save(x, None)
+
+    def _result(self, op: Op, operands: Sequence[Any], options: dict[str, Any], value: Value) -> Tensor:
+        out, self.used = deferred(value), True
+        if op.rules and value.kind.floating and enabled.get():
+            out._history = op.record(operands, options, out)
+        if value.options is not None:
+            self.group.wanted.append(weakref.ref(out))
+        self.group.add(out)
+        return out
+
+    def elementwise(self, op: Op, operands: Sequence[Any], kind: Kind, **options: Any) -> Tensor | None:
+        """The deferred result, or ``None`` if the op is to run now."""
+        tensors = [x for x in operands if isinstance(x, Tensor)]
+        work, shapes, least = tensors[-1]._kind, {x.shape for x in tensors}, kind.backend.fusing_size
+        if least is None or math.prod(map(math.prod, shapes)) < least:
+            return None
+        if work.category == dtypes.INTEGER and op.kernel != "astype":  # these can fail, which must show at the call
+            return None
+        if any(type(x) is int and x.bit_length() > 63 for x in operands):  # and so can this one's conversion
+            return None
+        try:
+            shape = checks.broadcast(op.name, *shapes) if len(shapes) > 1 else shapes.pop()
+        except ValueError:
+            return None
+        if math.prod(shape) < least or (errors := self._errors_if_open()) is None:
+            return None
+        if any(self._may_change(x) and x._data.size >= least for x in tensors):
+            return None
+        inputs = [self._operand(x, shape) for x in operands]
+        return self._result(op, operands, options, Value(self.group, op.kernel, inputs, work, kind, shape, errors))
+
+    def call(self, op: Op, x: Tensor, options: dict[str, Any]) -> Tensor | None:
+        """The same for any other op, of which casts and closing reductions are deferred."""
+        work, operand = x._kind, value_of(x)
+        if op.kernel == "astype":
+            return self.elementwise(op, (x,), work.place.of(options["dtype"]), **options)
+        if (
+            op.kernel not in _REDUCTIONS
+            or operand is None
+            or operand.options
+            or not operand.operands
+            or not options["axis"]
+        ):
+            return None
+        if dtypes.is_half(work.dtype) or (errors := self._errors_if_open()) is None:
+            return None
+        if op.kernel == "sum" and not work.floating:
+            return None
+        kind = work.place.of(dtypes.bool_) if op.kernel in ("all", "any") else work
+        value = Value(self.group, op.kernel, [operand], work, kind, operand.shape, errors)
+        axis, keepdims = options["axis"], options["keepdims"]
+        value.options = dict(options)
+        value.shape = tuple([1 if at in axis else n for at, n in enumerate(x.shape) if keepdims or at not in axis])
+        return self._result(op, (x,), options, value)
+
+    @staticmethod
+    def node(op: Op, operands: Sequence[Any], edges: Sequence[Node | None], saved: dict[str, Any], out: Tensor) -> Node:
+        """``Op.node`` for a deferred result."""
+        values = {"y": keep(out, None), "x_shape": getattr(operands[0], "shape", None)}
+        for name, at in op.saves[sum([1 << at for at, edge in enumerate(reversed(edges)) if edge])]:
+            x = operands[at] if at >= 0 else values[name]
+            saved[name] = keep(x, edges[at]) if at >= 0 and isinstance(x, Tensor) else x
+        return _FusedCall(op, out, edges, saved)
+
+
+class _FusedCall(Call):
+    __slots__ = ()
+
+    def __init__(self, op: Op, out: Tensor, edges: Sequence[Node | None], saved: dict[str, Any]) -> None:
+        Node.__init__(self, out, edges, saved)
+        self.op = op
+
+    def backward(self, flow: Flow, run: Pass) -> None:
+        fused_backward(self, flow, run)
+
+
+def fused_backward(node: Call, flow: Flow, run: Pass) -> None:
+    """Run the rules of a node with their large ops deferred."""
+    run.group = run.group or Group()
+    if (storage := _shared(flow.value)) and storage not in run.group.trusted:
+        if any(x._history is node for x in run.results):  # the caller's own gradient
+            run.group.trusted.add(storage)
+        else:  # the hook or Function that gave it may use its buffer again
+            flow.value = flow.value.clone()
+    Scope(run.group).run(Call.backward, node, flow, run)
+    for edge in node.edges:  # what leaves the formula is computed in one pass
+        leaving = None if edge is None or type(edge) is _FusedCall else run.flows.get(edge.order)
+        if leaving is not None and (value := value_of(leaving.value)):
+            if not leaving.owned:
+                leaving.value, leaving.owned = deferred(value, leaving.value.grad_fn), True
+                run.group.made.append(weakref.ref(leaving.value))
+            run.group.wanted += [weakref.ref(x) for x in (leaving.value, leaving.reached) if type(x) is Deferred]
+
+
+def update_fused(function: Callable[..., None], *tensors: Tensor, **numbers: Any) -> None:
+    """Run a function that changes tensors of one shape and kind in place, as one pass over them.
+
+    It works on deferred copies, whose final formulas are then written over the originals. Small tensors lend it
+    their bare arrays, so it may use only operators and the functions of ``__array_namespace__()``.
+    """
+    kind, arrays = tensors[0]._kind, [x._data for x in tensors]
+    shape, backend, storages = arrays[0].shape, kind.backend, [x._storage for x in tensors if x._storage]
+    is_small = arrays[0].size < (backend.fusing_size or math.inf)
+    plain = backend.lazy or enabled.get() or len(set(storages)) < len(storages) or (is_small and not kind.direct_size)
+    for x, data in zip(tensors, arrays):
+        plain = plain or x._kind is not kind or data.shape != shape or not backend.is_writable(data)
+    if plain:
+        function(*tensors, **numbers)
+        return
+    if is_small:
+        for x in tensors:
+            before_write(x)
+        backend.in_parts(functools.partial(function, **numbers), arrays)
+        return
+    group = Group()
+    starts = [Value(group, "input", (), kind, kind, shape, {}) for _ in tensors]
+    for start, x in zip(starts, tensors):
+        start.source = wrap(x._data, kind)
+    copies = list(map(deferred, starts))
+    Scope(group, reactions=_CAN_WAIT | {"call"}).run(function, *copies, **numbers)  # the callback outlasts the pass
+    changed = [
+        (x, copy, value_of(copy)) for x, copy, start in zip(tensors, copies, starts) if value_of(copy) is not start
+    ]
+    for x, _, _ in changed:
+        before_write(x)
+    if formulas := [(value, x) for x, _, value in changed if value]:
+        compute_into(*zip(*formulas))
+    for x, copy, value in changed:
+        if value is None:
+            backend.write(x._data, (...,), copy._data)

@@ -1,0 +1,1 @@
+"""Storage, views, writes, transfers and exports, and the copy-on-write that protects saved values."""

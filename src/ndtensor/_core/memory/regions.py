@@ -1,0 +1,430 @@
+"""Reading and writing part of a tensor, and the gradients of both.
+
+Backward mirrors forward on one gradient buffer: a read adds into its region, and a write takes its region
+out. Both work in place, so each costs its region and not the whole tensor.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndtensor._core.autograd.engine import Flow, Pass
+from ndtensor._core.autograd.grad_mode import enable_grad, enabled
+from ndtensor._core.autograd.graph import Alias, Leaf, Node, Recipe, announce, edge_of, is_recorded, observers
+from ndtensor._core.convert import from_host
+from ndtensor._core.devices import Kind
+from ndtensor._core.dispatch.op import KERNEL_ERRORS, Call, Op, whole
+from ndtensor._core.dtypes import bool_, int64, real_of
+from ndtensor._core.memory.geometry import Geometry
+from ndtensor._core.memory.storage import before_write, geometry_of, lock_of, save, storage_of
+from ndtensor._core.tensor import Tensor, blank, new, wrap
+from ndtensor.backend import Array, Kernel, Key
+
+ALL: Key = (...,)
+_INDEX = Op("index")
+_MAX_SHORTCUT = 4
+_GATHER_COST = 4  # for each element, in plain copies
+
+
+class Region(NamedTuple):
+    """Elements of a tensor: those at ``key``, within ``window`` if there is one.
+
+    ``window`` and ``base`` are the geometries of a view and of the tensor in one storage.
+    A key is ``fancy`` if it holds tensors.
+    """
+
+    key: Key
+    fancy: bool
+    window: Geometry | None = None
+    base: Geometry | None = None
+
+    def _in_units_of(self, geometry: Geometry, buffer: Tensor) -> Geometry:
+        assert self.base is not None
+        if buffer.dtype is self.base.dtype:
+            return geometry
+        size = self.base.dtype.itemsize
+        return Geometry(bool_, geometry.shape, tuple(s // size for s in geometry.strides), geometry.offset // size)
+
+    def splits_elements(self) -> bool:
+        """Whether the window sees the components of complex numbers, which a mask cannot tell apart."""
+        return self.window is not None and self.base is not None and self.window.dtype is not self.base.dtype
+
+    def arrange(self, buffer: Tensor) -> Tensor:
+        """``buffer``, or a copy, laid out in memory like the tensor, so that the window applies to it."""
+        if self.base is None:
+            return buffer
+        layout = self._in_units_of(self.base, buffer)
+        if layout.steps_like(buffer._kind.backend.strides(buffer._data)):
+            return buffer
+        start, stop = layout.span()
+        flat = buffer.new_zeros((stop - start) // buffer.dtype.itemsize)
+        arranged = restride(flat, layout._replace(offset=layout.offset - start))
+        write(arranged, ALL, False, buffer)
+        return arranged
+
+    def open(self, buffer: Tensor) -> Tensor:
+        """The window on an arranged buffer."""
+        if self.window is None or self.base is None or self.window == self.base:
+            return buffer
+        if real_of(self.window.dtype) is not real_of(self.base.dtype):
+            raise NotImplementedError(
+                f"backward: a view of {self.base.dtype} as {self.window.dtype} has no derivative; "
+                "use astype to convert the values, or detach() before the view"
+            )
+        window, base = self._in_units_of(self.window, buffer), self._in_units_of(self.base, buffer)
+        return restride(buffer, window._replace(offset=geometry_of(buffer).offset + window.offset - base.offset))
+
+
+def _kept(key: Key) -> Key:
+    return tuple([save(part, None) if isinstance(part, Tensor) else part for part in key])
+
+
+def _raw(key: Key) -> Key:
+    return tuple([part._data if isinstance(part, Tensor) else part for part in key])
+
+
+class _RegionNode(Node):
+    __slots__ = ()
+
+    def name(self) -> str:
+        return type(self).__name__.strip("_").lower()
+
+    def region(self, run: Pass) -> Region:
+        if self.saved is None:
+            raise self.freed()
+        region: Region = self.saved["region"]
+        if region.fancy and region.window is None and not run.retain:
+            self.saved = None
+        return region
+
+
+def _shortcut(edge: Node, run: Pass) -> tuple[Node, Callable[[Tensor], Tensor], list[Callable[[Tensor], Tensor]]]:
+    """Step over the views that lie between a read and its source.
+
+    Otherwise each ``x.T[i, j]`` would make a whole gradient for its own ``x.T``. Gives the source, what must
+    be done to its buffer first, and the views to take of that.
+    """
+    steps: list[Callable[[Tensor], Tensor]] = []
+    while len(steps) < _MAX_SHORTCUT and edge.hooks is None and edge.order not in run.flows:
+        if edge.saved is None or (run.targets is not None and edge in run.targets):
+            break
+        source = edge.edges[0] if isinstance(edge, (Call, _Index)) else None
+        if source is None:
+            break
+        if isinstance(edge, _Index):
+            region = edge.saved["region"]
+            if region.fancy or region.splits_elements():
+                break
+            if region.window is not None:
+                return source, region.arrange, [region.open, *steps]
+            steps.insert(0, functools.partial(read, key=region.key, fancy=False))
+        elif edge.name() == "permute_dims":
+            steps.insert(0, functools.partial(_permute, edge.saved["axes"]))
+        elif edge.name() == "reshape":
+            return source, Tensor.contiguous, [functools.partial(_view, edge.shape), *steps]
+        else:
+            break
+        edge = source
+    return edge, _as_it_is, steps
+
+
+def _as_it_is(buffer: Tensor) -> Tensor:
+    return buffer
+
+
+def _permute(axes: tuple[int, ...], buffer: Tensor) -> Tensor:
+    return buffer.permute(axes)
+
+
+def _view(shape: tuple[int, ...], buffer: Tensor) -> Tensor:
+    return buffer.view(shape)
+
+
+class _Index(_RegionNode):
+    __slots__ = ()
+
+    def backward(self, flow: Flow, run: Pass) -> None:
+        region, edge = self.region(run), self.edges[0]
+        assert edge is not None
+        if region.window is None:
+            edge, arrange, steps = _shortcut(edge, run)
+        else:
+            arrange, steps = region.arrange, [region.open]
+        if edge.order not in run.flows:
+            unreached = blank("zeros", edge.kind.place.of(bool_), edge.shape) if edge.edges else None
+            run.send(edge, blank("zeros", edge.kind, edge.shape), unreached, True)
+            run.flows[edge.order].owns_reached = True
+        total = run.flows[edge.order]
+        total.value = part = arrange(total.own())
+        for step in steps:
+            part = step(part)
+        write(part, region.key, region.fancy, flow.value, accumulate=True)
+        if region.splits_elements():
+            total.reached = None
+        elif total.reached is not None:
+            total.reached = part = arrange(total.own_reached())
+            for step in steps:
+                part = step(part)
+            if flow.reached is None:
+                write(part, region.key, region.fancy, True)
+            else:
+                write(part, region.key, region.fancy, whole(flow.reached, self.shape), accumulate=True)
+
+
+def _winners(target: Tensor, key: Key, shape: tuple[int, ...]) -> Tensor:
+    """Which of the values written at ``key`` stayed there."""
+    ticket = from_host(np.arange(np.prod(shape, dtype=int64)).reshape(shape), target._kind.place)
+    slots = target.new_empty(target.shape, dtype=int64)
+    write(slots, key, True, ticket)
+    return read(slots, key, True) == ticket
+
+
+class _Write(_RegionNode):
+    __slots__ = ()
+
+    def backward(self, flow: Flow, run: Pass) -> None:
+        accumulate = self.saved is not None and self.saved["accumulate"]
+        region = self.region(run)
+        key, fancy = region.key, region.fancy
+        before, written = map(run.wanted, self.edges)
+        flow.value = region.arrange(flow.own() if before and not accumulate else flow.value)
+        window = region.open(flow.value)
+        masked = not region.splits_elements()
+        if written:
+            part, reached = read(window, key, fancy), None
+            if masked and flow.reached is not None:
+                flow.reached = region.arrange(flow.own_reached())
+                reached = read(region.open(flow.reached), key, fancy).clone()
+            if not accumulate and any(isinstance(index, Tensor) and index.dtype != bool_ for index in key):
+                stayed = _winners(window, key, part.shape)
+                part, reached = part.where(stayed, 0.0), stayed if reached is None else stayed & reached
+            run.send(written, part if fancy else part.clone(), reached, True)
+        if before:
+            if not accumulate:
+                write(window, key, fancy, 0.0)
+                if masked and before.edges:
+                    flow.reached = region.arrange(flow.own_reached())
+                    write(region.open(flow.reached), key, fancy, False)
+            run.pass_on(before, flow)
+
+
+def _window_node(view: Tensor, source: Tensor, edge: Node) -> Node:
+    """The node for any view of ``source``, from their geometries alone."""
+    window, base, place = geometry_of(view), geometry_of(source), view._kind.place
+    start, stop = base.span()
+
+    def flat(geometry: Geometry) -> tuple[Geometry, np.ndarray[Any, Any]]:
+        size = geometry.dtype.itemsize
+        return Geometry(geometry.dtype, ((stop - start) // size,), (size,), start), (geometry.offsets() - start) // size
+
+    if base.overlaps():  # the elements that share a slot share its gradient
+        base, slots = flat(base)
+        with enable_grad():
+            merged = source.new_zeros(base.shape)
+            write(merged, (from_host(slots, place),), True, source, accumulate=True)
+            shares = np.maximum(np.bincount(slots.ravel(), minlength=base.shape[0]), 1)
+            edge = edge_of(merged / from_host(shares, place)) or edge
+    if window.overlaps():
+        window, slots = flat(window)
+        region = Region((from_host(slots, place),), True, window, base)
+    else:
+        region = Region(ALL, False, window, base)
+    node = _Index(view, (edge,), {"region": region})
+    announce(node, view)
+    return node
+
+
+def _keep_retaining(old: Node | None, node: Node | None) -> None:
+    """``retain_grad`` follows a tensor to its new value."""
+    if old is not None and old.hooks is not None and old.hooks.retained is not None and node is not None:
+        node.hooked().retained, old.hooks.retained = old.hooks.retained, None
+
+
+class View(Alias):
+    __slots__ = ()
+
+    def refresh(self, view: Tensor) -> Node | None:
+        if base_of(view) is view:
+            return self.node
+        source = edge_of(self.base)
+        old, self.node, self.seen = self.node, source and _window_node(view, self.base, source), source
+        _keep_retaining(old, self.node)
+        return self.node
+
+
+def base_of(x: Tensor) -> Tensor:
+    """The tensor whose history a write through ``x`` changes."""
+    link = x._history
+    if isinstance(link, Alias):
+        if link.base._storage is x._storage:
+            return link.base
+        x._history = link.node  # the base has been given other memory
+    return x
+
+
+def view_of(x: Tensor, data: Array, kind: Kind) -> Tensor:
+    """A tensor for a view of ``x``. The caller sets its node."""
+    out = new(Tensor)
+    out._data = data
+    out._kind = kind
+    out._storage = x._storage or storage_of(x)
+    if kind.floating and x._kind.floating:
+        link = out._history = new(View)
+        base = link.base = base_of(x) if type(x._history) is View else x
+        link.seen = base._history
+        link.node = None
+    else:
+        out._history = None
+    return out
+
+
+def set_node(view: Tensor, node: Node | None) -> Tensor:
+    if isinstance(view._history, Alias):
+        view._history.node = node
+    return view
+
+
+def restride(x: Tensor, geometry: Geometry) -> Tensor:
+    """The view with any geometry that lies within ``x``."""
+    backend = x._kind.backend
+    data = backend.strided(storage_of(x).anchor, *geometry)
+    return strided_view(x, backend.read_only(data) if geometry.overlaps() else data, x._kind.place.of(geometry.dtype))
+
+
+def strided_view(x: Tensor, data: Array, kind: Kind) -> Tensor:
+    """The tensor for a view that was made from the storage of ``x``, and lies within ``x``."""
+    backend = kind.backend
+    out = view_of(x, data if backend.is_writable(x._data) else backend.read_only(data), kind)
+    if x._history is not None and kind.floating and enabled.get() and (edge := edge_of(x)):
+        set_node(out, _window_node(out, x, edge))
+    return out
+
+
+def read(x: Tensor, key: Key, fancy: bool) -> Tensor:
+    """``x[key]`` for a parsed key."""
+    kind = x._kind
+    kernel = kind.kernels["gather" if fancy else "index"]
+    try:
+        data = kernel(x._data, _raw(key) if fancy else key)
+    except KERNEL_ERRORS as error:
+        raise _INDEX.explain(error, (x,)) from None
+    out = wrap(data, kind) if fancy else view_of(x, data, kind)
+    if x._history is not None and enabled.get() and (edge := edge_of(x)):
+        key = _kept(key) if fancy else key
+        node = _Index(out, (edge,), {"region": Region(key, fancy)})
+        if fancy:
+            out._history = node
+        else:
+            set_node(out, node)
+        if observers.get():
+            announce(node, out, Recipe(functools.partial(_at_key, kernel, key), (x,)))
+    return out
+
+
+def _at_key(kernel: Kernel, key: Key, array: Array) -> Array:
+    return kernel(array, _raw(key))
+
+
+def read_each(x: Tensor, axis: int) -> list[Tensor]:
+    """The view at each index along an axis."""
+    data, kind, lead = x._data, x._kind, (slice(None),) * axis
+    keys = itertools.product(*zip(lead), range(data.shape[axis]), ALL)  # (*lead, index, ...) for each index
+    if is_recorded(x):
+        return [read(x, key, False) for key in keys]
+    index = kind.kernels["index"]
+    return [view_of(x, index(data, key), kind) for key in keys]
+
+
+def check_writable(name: str, x: Tensor, *sources: Any) -> Tensor | None:
+    """Refuse a write that is not allowed. Gives the base, if the write must be recorded."""
+    if not x._kind.backend.is_writable(x._data):
+        raise ValueError(
+            f"{name}: this tensor of shape {x.shape} is read-only, or is a broadcast or overlapping view in "
+            "which elements share memory; write to a clone() instead"
+        )
+    if not enabled.get():
+        return None
+    base = base_of(x)
+    if isinstance(base._history, Leaf):
+        raise RuntimeError(
+            f"{name}: cannot write in place to {'' if base is x else 'a view of '}a leaf tensor that requires "
+            "grad; do it under no_grad(), or write to a clone()"
+        )
+    if base._history is None and not any(isinstance(each, Tensor) and edge_of(each) for each in sources):
+        return None
+    return base
+
+
+def rebase(base: Tensor, node: Node | None) -> None:
+    """Give a tensor the history of its new value."""
+    if (old := edge_of(base)) is not node:
+        _keep_retaining(old, node)
+    base._history = node
+
+
+def commit(store: Callable[[], None], base: Tensor, node: Node, undo: Callable[[], None] | None = None) -> None:
+    """Change the values and the history of a tensor together.
+
+    After Ctrl-C there is no telling whether ``store`` has run, so it runs again: after ``undo``, if twice is not once.
+    """
+    try:
+        store()
+        rebase(base, node)
+    except (*KERNEL_ERRORS, ArithmeticError, MemoryError, Warning):  # the store's own, so it has changed nothing
+        raise
+    except BaseException:  # a signal's handler may raise anything
+        with contextlib.suppress(Exception):  # then it has failed, and changed nothing, both times
+            if undo is not None:
+                undo()
+            store()
+            rebase(base, node)
+        raise
+
+
+def write(x: Tensor, key: Key, fancy: bool, value: Any, name: str = "setitem", accumulate: bool = False) -> None:
+    """``x[key] = value``, or ``+=``, for a parsed key and a scalar or a tensor of the same kind."""
+    base, backend = check_writable(name, x, value), x._kind.backend
+    store = backend.scatter_add if accumulate else backend.write
+    try:
+        if base is None:
+            before_write(x)
+            store(x._data, _raw(key) if fancy else key, value._data if isinstance(value, Tensor) else value)
+        else:
+            _write_recorded(store, x, base, Region(_kept(key) if fancy else key, fancy), value, accumulate)
+    except KERNEL_ERRORS as error:
+        raise Op(name).explain(error, (x, value)) from None
+
+
+def _restorer(x: Tensor, key: Key, fancy: bool, value: Any) -> Callable[[], None]:
+    """The function that puts back the present elements at a raw key, and leaves the others to other threads."""
+    backend, data = x._kind.backend, x._data
+    if fancy and (backend.lazy or data.size < _GATHER_COST * getattr(value, "size", 1)):
+        everything = backend.copy(data)
+        return lambda: backend.write(data, key, backend.gather(everything, key))
+    old = backend.gather(data, key) if fancy else backend.copy(backend.index(data, key))
+    return lambda: backend.write(data, key, old)
+
+
+def _write_recorded(store: Kernel, x: Tensor, base: Tensor, region: Region, value: Any, accumulate: bool) -> None:
+    storage, source = storage_of(x), None
+    if base is not x:
+        region = Region(region.key, region.fancy, geometry_of(x), geometry_of(base))
+    if isinstance(value, Tensor):
+        source = edge_of(value)
+        if value._storage is storage or storage.exposed:  # so that the write cannot change it, and can be repeated
+            value = save(value, None)
+    with lock_of(storage):  # each thread's node must follow the last one's
+        before_write(x)
+        key = _raw(region.key) if region.fancy else region.key
+        undo = _restorer(x, key, region.fancy, value) if accumulate else None
+        node = _Write(base, (edge_of(base), source), {"region": region, "accumulate": accumulate})
+        commit(functools.partial(store, x._data, key, getattr(value, "_data", value)), base, node, undo)
+    announce(node, base)
+    if base is not x and hasattr(x, "_leaf"):
+        edge_of(x)  # a view that retains its gradient cannot wait for its next use

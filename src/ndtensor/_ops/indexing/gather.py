@@ -1,0 +1,73 @@
+"""Gathers along an axis."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ndtensor._core import checks, dtypes
+from ndtensor._core.convert import as_tensor, from_host
+from ndtensor._core.devices import Place
+from ndtensor._core.memory.regions import read
+from ndtensor._core.memory.subscripts import as_index, getitem
+from ndtensor._core.operands import INTEGERS
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.shape.views import reshape
+from ndtensor.backend import Key
+
+
+def _indices(name: str, indices: Any) -> Tensor:
+    if isinstance(indices, Tensor):
+        return as_tensor(indices, name, INTEGERS)
+    found = as_index(indices, name)
+    return found.to(dtypes.int64) if isinstance(indices, list) and not indices else as_tensor(found, name, INTEGERS)
+
+
+def _gather(name: str, x: Tensor, key: Key, indices: Tensor | None = None) -> Tensor:
+    """A copy of ``x[key]``. If ``indices`` is given, the rest of the key is ready for the backend of ``x``."""
+    try:
+        if indices is not None and indices._kind.place is x._kind.place and indices._data.ndim:
+            return read(x, key, True)
+        out = getitem(x, key)
+    except IndexError as error:
+        raise IndexError(f"{name}: {str(error).removeprefix('index: ')}") from None
+    return out if out._storage is None else out.clone()
+
+
+def take(x: Tensor, indices: Tensor, /, *, axis: int | None = None) -> Tensor:
+    """The elements at ``indices`` along an axis. With no axis, ``x`` is flattened first.
+
+    A negative index counts from the end. The axes of ``indices`` take the place of that axis in the result.
+    """
+    x = as_tensor(x, "take")
+    if axis is None:
+        x, axis = reshape(x, -1), 0
+    lead, indices = (slice(None),) * checks.axis_of("take", axis, x._data.ndim), _indices("take", indices)
+    return _gather("take", x, (*lead, indices), indices)
+
+
+def _positions(length: int, later: int, place: Place) -> Tensor:
+    """The indices of an axis that has ``later`` axes after it, lined up with it."""
+    return from_host(np.arange(length, dtype=dtypes.int64).reshape(length, *[1] * later), place)
+
+
+def key_along_axis(name: str, x: Tensor, indices: Tensor, axis: int) -> Key:
+    indices = _indices(name, indices)
+    axis = checks.axis_of(name, axis, x.ndim)
+    if indices.ndim != x.ndim:
+        raise ValueError(f"{name}: the indices have shape {indices.shape}, but need the dimensions of {x.shape}")
+    own, given, place = x.shape, indices.shape, x._kind.place
+    lanes = (*own[:axis], 1, *own[axis + 1 :]), (*given[:axis], 1, *given[axis + 1 :])
+    if lanes[0] != lanes[1]:
+        checks.broadcast(name, *lanes)
+    return tuple(
+        [indices if at == axis else _positions(length, len(own) - 1 - at, place) for at, length in enumerate(own)]
+    )
+
+
+def take_along_axis(x: Tensor, indices: Tensor, /, *, axis: int = -1) -> Tensor:
+    """For each position of ``indices``, the element of ``x`` that it names along an axis. The others broadcast."""
+    name = "take_along_axis"
+    x, indices = as_tensor(x, name), _indices(name, indices)
+    return _gather(name, x, key_along_axis(name, x, indices, axis), indices)

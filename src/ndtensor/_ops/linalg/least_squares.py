@@ -1,0 +1,37 @@
+"""Linear least squares."""
+
+from __future__ import annotations
+
+from ndtensor._core.convert import as_tensors
+from ndtensor._core.operands import FLOATING, cast
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.data_types import finfo
+from ndtensor._ops.linalg.decompositions import pinv, svdvals
+from ndtensor._ops.linalg.matrices import matrices
+from ndtensor._ops.linalg.results import LstsqResult
+from ndtensor._ops.reductions.standard import squared_modulus, widened
+
+
+def lstsq(x1: Tensor, x2: Tensor, /, rcond: float | None = None) -> LstsqResult:
+    """The shortest ``y`` that minimizes ``|x1 @ y - x2|``, for a matrix or a stack. ``x2`` is a vector only if 1-D.
+
+    Singular values up to ``rcond`` times the largest count as zero; the default is ``max(M, N) * eps``. The sums of
+    squared residuals are empty unless every matrix is tall and of full rank.
+    """
+    given = as_tensors("lstsq", (matrices("lstsq", x1), x2), FLOATING)
+    a, b = map(widened, given)
+    is_vector, (rows, columns) = b.ndim == 1, a.shape[-2:]
+    b = b[:, None] if is_vector else b
+    if b.shape[-2:-1] != (rows,):
+        raise ValueError(f"lstsq: the shapes {a.shape} and {given[1].shape} differ in their number of rows")
+    cut = max(rows, columns) * finfo(a).eps if rcond is None else finfo(a).eps if rcond < 0 else rcond
+    inverse, values = pinv(a, rtol=None if rcond is None else cut), svdvals(a)
+    y = inverse @ b
+    y = y + inverse @ (b - a @ y)  # an explicit inverse alone loses digits that the data determine
+    rank = (values > values[..., :1] * cut).sum(axis=-1)
+    determined = rows > columns and bool((rank == columns).all())
+    residuals = squared_modulus(b - a @ y).sum(axis=-2) if determined else values.new_zeros(0)
+    real = finfo(given[0]).dtype
+    return LstsqResult(
+        cast(y[..., 0] if is_vector else y, given[0].dtype), cast(residuals, real), rank, cast(values, real)
+    )

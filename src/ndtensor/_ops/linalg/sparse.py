@@ -1,0 +1,78 @@
+"""The product of a tensor and one of SciPy's sparse matrices, which is a constant."""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from ndtensor._core import dtypes
+from ndtensor._core.autograd.graph import is_recorded
+from ndtensor._core.convert import from_host
+from ndtensor._core.dispatch.composite import Composite
+from ndtensor._core.dispatch.op import Rule
+from ndtensor._core.memory.regions import read, write
+from ndtensor._core.operands import cast
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.shape.views import reshape
+
+_TERMS = 1 << 21
+"""A batch has about this many, or as many as an operand has elements."""
+
+
+def is_sparse_matrix(x: object) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return hasattr(sparse, "issparse") and bool(sparse.issparse(x))  # type: ignore[union-attr]
+
+
+def _through_scipy(x: Tensor, matrix: Any) -> Tensor:
+    return from_host(np.ascontiguousarray(x._kind.backend.to_host(x._data) @ matrix), x._kind.place)
+
+
+_TIMES_SPARSE: Composite = Composite(
+    "matmul",
+    _through_scipy,
+    Rule(lambda g, matrix: _TIMES_SPARSE(g, matrix=matrix.T), reach=lambda mask: mask.any(axis=-1, keepdims=True)),
+    holomorphic=True,
+)
+
+
+def _by_entries(x: Tensor, entries: Any) -> Tensor:
+    """A gather and a scatter, with a term for each row of ``x`` and each stored entry, a batch of entries at a time."""
+    place, out = x._kind.place, x.new_zeros((len(x), entries.shape[1]))
+    step = max(*entries.shape, _TERMS // max(len(x), 1), 1)
+    for start in range(0, entries.nnz or 1, step):
+        part = slice(start, start + step)
+        rows, columns = (from_host(index[part].astype(np.int64), place) for index in entries.coords)
+        terms = read(x, (slice(None), rows), True) * from_host(entries.data[part].copy(), place)
+        write(out, (slice(None), columns), True, terms, "matmul", accumulate=True)
+    return out
+
+
+def _times_sparse(x: Tensor, matrix: Any) -> Tensor:
+    dtype = dtypes.promote(x.dtype, dtypes.as_dtype(matrix.dtype, "matmul"), "matmul")
+    work = dtypes.float32 if dtypes.is_half(dtype) else dtype
+    shape = (*x.shape[:-1], *matrix.shape[1:])
+    rows = cast(reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])), work)
+    matrix = matrix if matrix.ndim == 2 else matrix.reshape((matrix.shape[0], 1))
+    matrix = matrix.asformat("csc" if matrix.format == "csc" else "csr").astype(work, copy=is_recorded(x))
+    # In SciPy's product, an entry that is not finite would spoil the zero gradient of a result that is not used.
+    if x._kind.place.is_cpu and (not is_recorded(x) or np.isfinite(matrix.data).all()):
+        return cast(reshape(_TIMES_SPARSE(rows, matrix=matrix), shape), dtype)
+    return cast(reshape(_by_entries(rows, matrix.tocoo()), shape), dtype)
+
+
+def sparse_matmul(x1: Any, x2: Any) -> Tensor:
+    """``matmul`` of a tensor and a sparse matrix or vector, in either order."""
+    left, right = x1.shape, x2.shape
+    if not (left and right) or left[-1] != right[-2 if len(right) > 1 else 0]:
+        raise ValueError(f"matmul: the shapes {left} and {right} do not line up as (..., n, k) and (..., k, m)")
+    x, matrix = (x1, x2) if isinstance(x1, Tensor) else (x2, x1)
+    if matrix.ndim > 2:
+        raise ValueError(f"matmul: a sparse operand must have one or two axes, got shape {matrix.shape}")
+    if x is x1:
+        return _times_sparse(x, matrix)
+    out = _times_sparse(x.mT if x.ndim > 1 else x, matrix.T)
+    return out.mT if min(x.ndim, matrix.ndim) > 1 else out

@@ -1,0 +1,148 @@
+"""The cross-entropies, each as one node."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ndtensor._core.autograd.grad_mode import enabled
+from ndtensor._core.dispatch.composite import Composite
+from ndtensor._core.dispatch.op import Op, Rule, unchanged
+from ndtensor._core.dtypes import int64
+from ndtensor._core.memory.regions import read, write
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.creation import create
+from ndtensor._ops.elementwise.arithmetic import minimum
+from ndtensor._ops.elementwise.transcendental import exp, expit, expm1, log, log1p
+from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.nn.softmax import softmax
+from ndtensor._ops.reductions import standard
+
+_LOG_FLOOR = -100.0
+_LEAST_VARIANCE = 1e-12
+
+
+def _key(classes: Tensor) -> tuple[Tensor, Tensor]:
+    return create("arange", classes._kind.place, int64, classes._data.shape[0]), classes
+
+
+def pick(scores: Tensor, classes: Tensor) -> Tensor:
+    """One element from each row."""
+    return read(scores, _key(classes), True)
+
+
+def _balance(powers: Tensor, classes: Tensor) -> Tensor:
+    """Put minus the sum of a row's other elements at its class, and give those sums. Nothing cancels."""
+    write(powers, key := _key(classes), True, 0)
+    others = standard.sum(powers, axis=1)
+    write(powers, key, True, -others)
+    return others
+
+
+_TERMS = Op("cross_entropy_terms")
+
+
+def _terms(scores: Tensor, classes: Tensor) -> tuple[Tensor, ...]:
+    """The losses, and their slopes as a matrix and a column to divide it by."""
+    if hasattr(scores._kind.backend, _TERMS.name):
+        return _TERMS.several(scores, classes=classes._data)
+    peaks = standard.max(scores, axis=1, keepdims=True)
+    with np.errstate(over="ignore"):  # a difference that overflows has the power 0 all the same
+        powers = exp(scores - peaks)
+    gaps, others = pick(scores, classes) - peaks[:, 0], _balance(powers, classes)
+    return log1p(others + expm1(gaps)) - gaps, powers, (others + exp(gaps))[:, None]
+
+
+def _categorical(scores: Tensor, classes: Tensor, averaged: bool, kept: list[Tensor]) -> Tensor:
+    losses, *kept[:] = _terms(scores, classes)
+    return standard.mean(losses) if averaged else losses
+
+
+def _categorical_rule(g: Tensor, x1: Tensor, x2: Tensor, averaged: bool, kept: list[Tensor]) -> Tensor:
+    g = g / max(x1._data.shape[0], 1) if averaged else g[:, None]
+    if enabled.get():
+        _balance(slopes := softmax(x1, 1), x2)
+        return slopes * g
+    slopes, totals = kept
+    return slopes * (g / totals)
+
+
+_CATEGORICAL = Composite(
+    "cross_entropy",
+    _categorical,
+    Rule(_categorical_rule, reach=lambda mask, averaged: mask if averaged else mask[:, None]),
+    None,
+)
+
+
+def categorical_cross_entropy(scores: Tensor, classes: Tensor, averaged: bool = False) -> Tensor:
+    """``-pick(log_softmax(scores), classes)`` or its mean, for a matrix and a vector in one place."""
+    return _CATEGORICAL(scores, classes, averaged=averaged, kept=[])
+
+
+def _logs(p: Tensor) -> tuple[Tensor, Tensor]:
+    with np.errstate(divide="ignore"):
+        return log(p).clip(min=_LOG_FLOOR), log1p(-p).clip(min=_LOG_FLOOR)
+
+
+def _binary(p: Tensor, target: Tensor) -> Tensor:
+    yes, no = _logs(p)
+    return (target - 1) * no - target * yes
+
+
+def _by_target(g: Tensor, x1: Tensor) -> Tensor:
+    yes, no = _logs(x1)
+    return g * (no - yes)
+
+
+binary_cross_entropy = Composite(
+    "binary_cross_entropy",
+    _binary,
+    Rule(lambda g, x1, x2: g * (x1 - x2) / ((1 - x1) * x1).clip(min=_LEAST_VARIANCE), reach=unchanged),
+    Rule(_by_target, reach=unchanged),
+)
+"""Of probabilities and targets of one kind. The value and the slope stay finite at 0 and 1."""
+
+
+weighed = Composite(
+    "multiply",
+    lambda shares, values: shares * where((shares == 0) & values.isinf(), 0.0, values),
+    Rule(lambda g, x2: g * x2, reach=unchanged),
+    Rule(lambda g, x1: g * x1, reach=unchanged),
+)
+"""``shares * values``, where a share of zero cancels even an infinite value, such as the logarithm of zero."""
+
+
+def _log_expit(x: Tensor) -> Tensor:
+    return x.clip(max=0.0) - log1p(exp(-x.abs()))
+
+
+log_expit = Composite("logsigmoid", _log_expit, Rule(lambda g, x: g * expit(-x), reach=unchanged))
+"""``log(expit(x))``, accurate in both tails."""
+
+
+def _of_logits(x: Tensor, target: Tensor, pos_weight: Tensor | None) -> Tensor:
+    """The sum of two terms that are not negative, so that neither tail cancels."""
+    yes, no = target if pos_weight is None else target * pos_weight, 1 - target
+    sizes, shares = x.abs(), where(x > 0, no, yes)
+    bend = log1p(exp(-sizes))
+    return shares * where(shares == 0, 0.0, sizes) + (bend if pos_weight is None else bend * (yes + no))
+
+
+def _by_logit(g: Tensor, x1: Tensor, x2: Tensor, x3: Tensor | None) -> Tensor:
+    return g * ((1 - x2) * expit(x1) - (x2 if x3 is None else x2 * x3) * expit(-x1))
+
+
+def _quickly_by_logit(g: Tensor, x1: Tensor, x2: Tensor, x3: Tensor | None) -> Tensor:
+    """Two powers, of which one is 1, cost less than two logistic functions."""
+    for_yes, for_no = exp(minimum(x1, 0.0)), exp(minimum(-x1, 0.0))
+    return g * (((1 - x2) * for_yes - (x2 if x3 is None else x2 * x3) * for_no) / (for_yes + for_no))
+
+
+logistic_cross_entropy = Composite(
+    "binary_cross_entropy_with_logits",
+    _of_logits,
+    Rule(_by_logit, reach=unchanged, quick=_quickly_by_logit),
+    Rule(lambda g, x1, x3: g * (-x1 if x3 is None else log_expit(-x1) - x3 * log_expit(x1)), reach=unchanged),
+    Rule(lambda g, x1, x2: -g * weighed(x2, log_expit(x1)), reach=unchanged),
+)
+"""Of logits, targets, and the weight of the positive term or ``None``."""

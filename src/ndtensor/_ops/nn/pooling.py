@@ -1,0 +1,136 @@
+"""Maxima and sums over sliding windows, for input of shape (batch, channels, ...)."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ndtensor._core import dtypes
+from ndtensor._core.autograd.engine import Flow, Pass
+from ndtensor._core.convert import as_tensor, from_host
+from ndtensor._core.dispatch.composite import Composite
+from ndtensor._core.dispatch.op import Call, Rule, moves
+from ndtensor._core.memory.regions import write
+from ndtensor._core.operands import NUMERIC, REAL_NUMERIC
+from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened, working_dtype
+from ndtensor._ops.elementwise.arithmetic import maximum
+from ndtensor._ops.indexing.gather import take_along_axis
+from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.nn.windows import Ints, Pairs, Slides, all_taps, lengths, slides_of
+from ndtensor._ops.shape.views import reshape
+
+
+def _flat(x: Tensor) -> Tensor:
+    return reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
+
+
+def _maxima(x: Tensor, *, slides: Slides) -> Tensor:
+    out = x.new_full((*x.shape[:2], *lengths(slides)), -math.inf if x._kind.floating else int(np.iinfo(x.dtype).min))
+    for _, written, read in all_taps(slides, x.shape[2:]):
+        out[:, :, *written] = maximum(out[:, :, *written], x[:, :, *read])
+    return out
+
+
+def _first_maxima(x: Tensor, y: Tensor, *, slides: Slides) -> Tensor:
+    places = from_host(np.arange(math.prod(x.shape[2:]), dtype=np.int64).reshape(x.shape[2:]), x._kind.place)
+    out = x.new_zeros(y.shape, dtype=dtypes.int64)
+    for _, written, read in reversed(list(all_taps(slides, x.shape[2:]))):
+        tap = x[:, :, *read]
+        out[:, :, *written] = where((tap == y[:, :, *written]) | (tap != tap), places[read], out[:, :, *written])
+    return out
+
+
+def _scattered(values: Tensor, indices: Tensor, *, sizes: Ints) -> Tensor:
+    dtype, values = values.dtype, widened(values)
+    out = values.new_zeros((*values.shape[:2], math.prod(sizes)))
+    planes = [from_host(grid, out._kind.place) for grid in np.indices((*out.shape[:2], 1), sparse=True)[:2]]
+    write(out, (*planes, _flat(indices)), True, _flat(values), accumulate=True)
+    return reshape(out.to(dtype), (*values.shape[:2], *sizes))
+
+
+def _sums(x: Tensor, *, slides: Slides) -> Tensor:
+    wide = working_dtype(x.dtype)
+    out = x.new_zeros((*x.shape[:2], *lengths(slides)), dtype=wide)
+    for _, written, read in all_taps(slides, x.shape[2:]):
+        out[:, :, *written].add_(x[:, :, *read])
+    return out.to(x.dtype)
+
+
+def _spread(g: Tensor, x_shape: Ints, slides: Slides) -> Tensor:
+    """The adjoint of the sums, one axis at a time."""
+    for axis in reversed(range(2, g.ndim)):
+        lead = (slice(None),) * axis
+        out = g.new_zeros((*g.shape[:axis], x_shape[axis], *g.shape[axis + 1 :]))
+        for _, read, written in slides[axis - 2].taps(x_shape[axis]):
+            write(out, (*lead, written, ...), False, g[*lead, read], accumulate=True)
+        g = out
+    return g
+
+
+_SUM = Composite("sum_pool", _sums, moves(_spread), replaceable=True)
+_INDICES = Composite("max_pool_indices", _first_maxima, replaceable=True)
+_UNPOOL = Composite(
+    "unpool",
+    _scattered,
+    moves(lambda g, x2: reshape(take_along_axis(_flat(g), _flat(x2)), x2.shape)),
+    None,
+    replaceable=True,
+)
+_MAX = Composite("max_pool", _maxima, Rule(lambda g, x, y, slides: _INDICES(x, y, slides=slides)), replaceable=True)
+
+
+class _MaxCall(Call):
+    """The rule finds the maxima. The gradient and its mask then both go to them."""
+
+    __slots__ = ()
+
+    def backward(self, flow: Flow, run: Pass) -> None:
+        saved, edge, rule = self.saved, self.edges[0], self.op.rules[0]
+        assert edge is not None and rule is not None
+        if saved is None:
+            raise self.freed()
+        if not run.retain:
+            self.saved = None
+        indices, sizes, mask = rule.gradient(flow.value, saved), edge.shape[2:], None
+        if edge.edges:
+            reached = indices.new_ones((), dtype=dtypes.bool_) if flow.reached is None else flow.reached
+            mask = _UNPOOL(reached.expand(self.shape), indices, sizes=sizes)
+        run.send(edge, _UNPOOL(flow.value, indices, sizes=sizes), mask, True)
+
+
+_MAX.node_type = _MaxCall
+
+
+def _for_maxima(x: Tensor, window: Ints, stride: Ints, padding: Pairs, dilation: Ints) -> tuple[Tensor, Slides]:
+    x = as_tensor(x, "max_pool", REAL_NUMERIC)
+    slides = slides_of("max_pool", x.shape, window, stride, padding, dilation)
+    for slide, size in zip(slides, x.shape[2:]):
+        covered = 0
+        for _, outputs, _ in reversed(slide.taps(size)):
+            covered = max(covered, outputs.stop) if outputs.start <= covered else covered
+        if covered < slide.length:
+            raise ValueError(
+                f"max_pool: with padding {tuple(padding)}, a window holds no element of input of shape {x.shape}; "
+                "use less padding or dilation"
+            )
+    return x, slides
+
+
+def max_pool(x: Tensor, window: Ints, stride: Ints, padding: Pairs, dilation: Ints) -> Tensor:
+    """The greatest element in each window. Of equal ones, the first gets the gradient."""
+    x, slides = _for_maxima(x, window, stride, padding, dilation)
+    return _MAX(x, slides=slides)
+
+
+def max_pool_indices(x: Tensor, window: Ints, stride: Ints, padding: Pairs, dilation: Ints) -> Tensor:
+    """Where each element of ``max_pool`` lies in the flattened spatial axes of ``x``."""
+    x, slides = _for_maxima(x, window, stride, padding, dilation)
+    return _INDICES(x, _MAX(x.detach(), slides=slides), slides=slides)
+
+
+def sum_pool(x: Tensor, window: Ints, stride: Ints, padding: Pairs) -> Tensor:
+    """The sum of each window, after padding with zeros."""
+    x = as_tensor(x, "sum_pool", NUMERIC)
+    return _SUM(x, slides=slides_of("sum_pool", x.shape, window, stride, padding, (1,) * len(window)))

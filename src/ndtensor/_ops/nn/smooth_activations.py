@@ -1,0 +1,132 @@
+"""Smooth activations, each as one node, for float32 and float64. They hold in both tails and at the infinities."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ndtensor._core.autograd.grad_mode import call_in, enabled
+from ndtensor._core.dispatch.composite import Composite
+from ndtensor._core.dispatch.op import Rule, unchanged
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.elementwise.arithmetic import maximum, minimum
+from ndtensor._ops.elementwise.transcendental import exp, expit, log1p, tanh
+from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.special.normal import erfc
+
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+_CUBIC, _GELU_GAIN = 0.044715, math.sqrt(8 / math.pi)  # tanh's form of GELU, written with the logistic function
+_FAR = 1e3
+"""Beyond this, every gate is exactly 0 or 1. To stop there keeps infinity from meeting a zero."""
+
+
+def _smooth(name: str, forward: Callable[..., Tensor], rule: Callable[..., Tensor]) -> Composite:
+    return Composite(name, forward, Rule(rule, reach=unchanged))
+
+
+def _gated(x: Tensor, gate: Tensor) -> Tensor:
+    return maximum(x, -_FAR) * gate
+
+
+def _near(x: Tensor) -> Tensor:
+    return x.clip(-_FAR, _FAR)
+
+
+def _with_saved_gate(
+    name: str, gate_of: Callable[[Tensor], Tensor], rule: Callable[..., Tensor]
+) -> Callable[[Tensor], Tensor]:
+    """``x * gate_of(x)``. The rule gets the gate as ``x2``, a constant, so a recorded pass must compute it again."""
+    op = Composite(name, _gated, Rule(rule, reach=unchanged), None)
+    return lambda x: op(x, call_in(False, gate_of, x))
+
+
+def _silu_rule(g: Tensor, x1: Tensor, x2: Tensor, y: Tensor) -> Tensor:
+    gate = expit(x1) if enabled.get() else x2
+    return g * (gate + (1 - gate) * minimum(y, _FAR))
+
+
+silu = _with_saved_gate("silu", expit, _silu_rule)
+
+
+def _tanh_gate(near: Tensor) -> Tensor:
+    return expit(near * (near * near * (_CUBIC * _GELU_GAIN) + _GELU_GAIN))
+
+
+def _tanh_gelu_rule(g: Tensor, x: Tensor) -> Tensor:
+    x = _near(x)
+    gate, stretch = _tanh_gate(x), x * (x * x * (3 * _CUBIC * _GELU_GAIN) + _GELU_GAIN)
+    return g * (gate * ((1 - gate) * stretch + 1))
+
+
+tanh_gelu = _smooth("gelu", lambda x: _gated(x, _tanh_gate(_near(x))), _tanh_gelu_rule)
+
+
+def _normal_pdf(x: Tensor) -> Tensor:
+    return exp(x * x * -0.5 - _LOG_ROOT_TWO_PI)
+
+
+_NORMAL_CDF = Composite(
+    "normal_cdf",
+    lambda x: erfc(x * -math.sqrt(0.5)) * 0.5,
+    Rule(lambda g, x: g * _normal_pdf(_near(x)), reach=unchanged),
+    replaceable=True,
+)
+
+
+def _gelu_rule(g: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
+    x = _near(x1)
+    return g * ((_NORMAL_CDF(x) if enabled.get() else x2) + x * _normal_pdf(x))
+
+
+gelu = _with_saved_gate("gelu", _NORMAL_CDF, _gelu_rule)
+
+
+def _mish_gate(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """``tanh(softplus(x))`` as a rational function of ``exp(x)``, that power, and the denominator."""
+    power = exp(minimum(x, 40.0))
+    numerator = power * (power + 2)
+    denominator = numerator + 2
+    return numerator / denominator, power, denominator
+
+
+def _mish_rule(g: Tensor, x: Tensor) -> Tensor:
+    gate, power, denominator = _mish_gate(x)
+    return g * (gate + _near(x) * 4 * (power / denominator) * ((power + 1) / denominator))
+
+
+mish = _smooth("mish", lambda x: _gated(x, _mish_gate(x)[0]), _mish_rule)
+
+
+def _softplus(x: Tensor, beta: float, threshold: float) -> Tensor:
+    with np.errstate(over="ignore"):
+        scaled = x * beta
+    ramp = maximum(x, 0.0) if beta > 0 else minimum(x, 0.0)
+    return where(scaled > threshold, x, ramp + log1p(exp(-scaled.abs())) / beta)
+
+
+softplus = _smooth(
+    "softplus", _softplus, lambda g, x, beta, threshold: where(x * beta > threshold, g, g * expit(x * beta))
+)
+
+
+def _softsign(x: Tensor) -> Tensor:
+    x = x.clip(-1e30, 1e30)
+    return x / (x.abs() + 1)
+
+
+softsign = _smooth("softsign", _softsign, lambda g, x: g / (size := x.abs() + 1) / size)
+
+
+def _tanhshrink(x: Tensor) -> Tensor:
+    """Near zero, where the difference cancels, from Lambert's continued fraction for ``tanh``."""
+    near = x.clip(-0.5, 0.5)
+    squares = near * near
+    fraction = squares / 17
+    for odd in range(15, 1, -2):
+        fraction = squares / (fraction + odd)
+    return where(near == x, near * (fraction / (fraction + 1)), x - tanh(x))
+
+
+tanhshrink = _smooth("tanhshrink", _tanhshrink, lambda g, x: g * tanh(x).square())

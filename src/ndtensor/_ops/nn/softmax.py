@@ -1,0 +1,134 @@
+"""Softmax, its logarithm, and ``logsumexp``."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ndtensor._core import checks
+from ndtensor._core.autograd.grad_mode import enabled
+from ndtensor._core.checks import Axes
+from ndtensor._core.convert import as_tensor
+from ndtensor._core.dispatch.composite import Composite
+from ndtensor._core.dispatch.op import Op, Rule, unchanged
+from ndtensor._core.operands import REAL_FLOATING, cast
+from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened
+from ndtensor._ops.elementwise.transcendental import exp, log, log1p
+from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.reductions import standard
+from ndtensor._ops.reductions.rescaling import known_within
+from ndtensor._ops.reductions.standard import reduced_axes, total, whole_lanes
+from ndtensor._ops.shape.views import squeeze
+from ndtensor._transforms.fuse import fuse
+
+_EXPONENTIALS = Op("exponentials")
+_CLEAR_OF_ONE = 1 + 1 / 16
+"""The logarithm of a rounded total that is at least this large loses at most four bits."""
+
+
+def _exponentials(x: Tensor, axis: tuple[int, ...]) -> tuple[Tensor, ...]:
+    """``exp(x - peaks)``, which cannot overflow, the maxima of the lanes, and the sums of the first. Not recorded."""
+    if hasattr(x._kind.backend, _EXPONENTIALS.name):
+        return _EXPONENTIALS.several(x, axis=axis)
+    peaks = standard.max(x, axis=axis, keepdims=True)
+    with np.errstate(over="ignore"):
+        powers = exp(x - peaks)
+    return powers, peaks, total(powers, axis)
+
+
+@fuse
+def _total_below_one(powers: Tensor, axis: tuple[int, ...]) -> Tensor:
+    return total(powers - powers.floor(), axis)
+
+
+def _log_of(totals: Tensor, powers: Tensor, axis: tuple[int, ...]) -> Tensor:
+    """A total just above 1 has lost the digits of its small terms, so those are added again without the 1."""
+    if known_within(totals, _CLEAR_OF_ONE, math.inf):
+        return log(totals)
+    return where((totals >= 1) & (totals < 2), log1p(_total_below_one(powers, axis)), log(totals))
+
+
+def _softmax(x: Tensor, axis: tuple[int, ...]) -> Tensor:
+    powers, _, totals = _exponentials(x, axis)
+    return powers.div_(totals)
+
+
+def _log_softmax(x: Tensor, axis: tuple[int, ...]) -> Tensor:
+    powers, peaks, totals = _exponentials(x, axis)
+    return (x - peaks).sub_(_log_of(totals, powers, axis))
+
+
+def _shifted(x: Tensor, axis: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
+    """``_exponentials`` for lanes whose peak may be infinite. It may be recorded."""
+    peaks = standard.max(x.detach(), axis=axis, keepdims=True)
+    peaks = where(peaks.isfinite(), peaks, 0.0)
+    powers = exp(x - peaks)
+    return powers, peaks, total(powers, axis)
+
+
+def _logsumexp(x: Tensor, axis: tuple[int, ...], kept: list[Tensor]) -> Tensor:
+    with np.errstate(all="ignore"):  # a lane whose peak is infinite has that as its result
+        powers, *kept[:] = _shifted(x, axis)
+        peaks, totals = kept
+        return _log_of(totals, powers, axis) + peaks
+
+
+def _logsumexp_rule(g: Tensor, x: Tensor, axis: tuple[int, ...], kept: list[Tensor]) -> Tensor:
+    """The softmax. ``exp(x - y)`` would take it from a result in which a large peak has swallowed the logarithm."""
+    powers, _, totals = _shifted(x, axis) if enabled.get() else (exp(x - kept[0]), *kept)
+    return powers * (g / totals)
+
+
+_SOFTMAX_VJP = Op("softmax_vjp")
+
+
+@fuse
+def _refined_vjp(g: Tensor, y: Tensor, axis: tuple[int, ...], is_log: bool) -> Tensor:
+    """The gradient of a lane adds up to zero. One step of refinement makes it so where a share near 1 cancels."""
+    shares = exp(y) if is_log else y
+    rough = g - shares * total(g, axis) if is_log else y * (g - total(g * y, axis))
+    return rough - shares * total(rough, axis)
+
+
+def _softmax_vjp(g: Tensor, y: Tensor, axis: tuple[int, ...], is_log: bool) -> Tensor:
+    if enabled.get() or not hasattr(y._kind.backend, _SOFTMAX_VJP.name):
+        return _refined_vjp(g, y, axis, is_log)
+    return _SOFTMAX_VJP(g, y, axis=axis, is_log=is_log)
+
+
+_SOFTMAX = Composite("softmax", _softmax, Rule(lambda g, y, axis: _softmax_vjp(g, y, axis, False), reach=whole_lanes))
+_LOG_SOFTMAX = Composite(
+    "log_softmax", _log_softmax, Rule(lambda g, y, axis: _softmax_vjp(g, y, axis, True), reach=whole_lanes)
+)
+_LOGSUMEXP = Composite("logsumexp", _logsumexp, Rule(_logsumexp_rule, reach=unchanged))
+
+
+def _normalized(op: Composite, x: Tensor, axis: int) -> Tensor:
+    x = as_tensor(x, op.name, REAL_FLOATING)
+    ndim = x._data.ndim
+    axis = checks.axis_of(op.name, axis, ndim or 1)
+    if not x._data.size:
+        return x.clone()
+    return cast(op(widened(x.contiguous()), axis=(axis,) if ndim else ()), x._kind.dtype)
+
+
+def softmax(x: Tensor, /, axis: int = -1) -> Tensor:
+    """``exp(x)``, scaled to sum to one along an axis."""
+    return _normalized(_SOFTMAX, x, axis)
+
+
+def log_softmax(x: Tensor, /, axis: int = -1) -> Tensor:
+    """``log(softmax(x))``, without underflow."""
+    return _normalized(_LOG_SOFTMAX, x, axis)
+
+
+def logsumexp(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
+    """``log(sum(exp(x)))`` over axes, or over all, without overflow."""
+    x = as_tensor(x, "logsumexp", REAL_FLOATING)
+    axes = reduced_axes("logsumexp", x, axis)
+    if not x._data.size:
+        return standard.sum(x, axis=axes, keepdims=keepdims) - math.inf
+    out = cast(_LOGSUMEXP(widened(x), axis=axes, kept=[]), x._kind.dtype)
+    return out if keepdims else squeeze(out, axes)

@@ -1,0 +1,338 @@
+"""The distributions of ``random.Generator``."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+
+from ndtensor._core import checks, dtypes
+from ndtensor._core.checks import Shape
+from ndtensor._core.convert import Operand, as_operand, as_tensor, asarray
+from ndtensor._core.devices import DeviceLike
+from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.operands import REAL_FLOATING, cast
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.data_types import finfo, iinfo
+from ndtensor._ops.indexing.gather import take
+from ndtensor._ops.indexing.searching import searchsorted, where
+from ndtensor._ops.linalg.decompositions import cholesky
+from ndtensor._ops.random.intervals import last_exact_integer, rounded_within
+from ndtensor._ops.random.streams import (
+    ANY_NUMBER,
+    CHANCE,
+    COUNT,
+    FINITE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    PROBABILITY,
+    Range,
+    Request,
+    Stream,
+    require,
+    shifted,
+)
+from ndtensor._ops.reductions.standard import cumulative_sum
+from ndtensor._ops.shape.manipulation import concat, stack
+from ndtensor._ops.sorting.sort import argsort
+
+Size = Shape | None
+
+
+class _Where(TypedDict, total=False):
+    dtype: DTypeLike | None
+    device: DeviceLike | None
+
+
+class Generator:
+    """A seeded source of random tensors, with the methods and arguments of NumPy's ``Generator``.
+
+    Each method also takes ``dtype=`` and ``device=``. Parameters may be tensors, which broadcast, and gradients reach
+    every location and scale. The numbers are not NumPy's for the same seed. A copy or a pickle continues alike.
+    """
+
+    __module__ = "ndtensor.random"
+
+    def __init__(self, seed: int | Sequence[int] | None = None) -> None:
+        self._stream = Stream(seed)
+
+    def __getstate__(self) -> tuple[int, tuple[int, ...], int]:
+        return 1, self._stream.root, self._stream.count  # the first is the version of this format
+
+    def __setstate__(self, state: tuple[int, tuple[int, ...], int]) -> None:
+        self._stream = Stream(0)
+        _, self._stream.root, self._stream.count = state
+
+    def spawn(self, n_children: int) -> list[Generator]:
+        """New generators that are independent of this one and of each other."""
+        return [Generator(self._stream.next_key()) for _ in range(checks.count("spawn", "n_children", n_children))]
+
+    def _ask(self, name: str, size: Size, to: _Where, discrete: bool = False, **given: tuple[Any, Range]) -> Request:
+        if unknown := to.keys() - {"dtype", "device"}:
+            raise TypeError(f"{name}() got an unexpected keyword argument {min(unknown)!r}")
+        return Request(name, self._stream, size, to.get("dtype"), to.get("device"), discrete, **given)
+
+    def _shifted(self, name: str, kernel: str, loc: Operand, scale: Operand, size: Size, to: _Where) -> Tensor:
+        call = self._ask(name, size, to, scale=(scale, NOT_NEGATIVE), loc=(loc, ANY_NUMBER))
+        return call.done(call.draw(kernel), *call.values)
+
+    def _plain(self, name: str, size: Size, to: _Where, **given: tuple[Any, Range]) -> Tensor:
+        call = self._ask(name, size, to, False, **given)
+        return call.done(call.draw(name, *call.values))
+
+    def _counts(self, name: str, size: Size, to: _Where, **given: tuple[Any, Range]) -> Tensor:
+        call = self._ask(name, size, to, True, **given)
+        return call.counts(name, *call.values)
+
+    # Continuous distributions
+
+    def random(self, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """Uniform on [0, 1)."""
+        out = self._plain("random", size, to)
+        return out.clip(max=1 - finfo(out).eps / 2) if dtypes.is_half(out.dtype) else out
+
+    def uniform(self, low: Operand = 0.0, high: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """Uniform from ``low`` up to but not including ``high``."""
+        call = self._ask("uniform", size, to, low=(low, FINITE), high=(high, FINITE))
+        start, stop = call.values
+        require("uniform", start <= stop, "low must not be above high")
+        fits = stop / 2 - start / 2 <= finfo(call.working).max / 2
+        require("uniform", fits, f"high - low is too large for {call.working}")
+        return rounded_within("uniform", shifted(call.draw("random"), stop - start, start), start, stop, call.dtype)
+
+    def standard_normal(self, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """Normal with mean 0 and variance 1."""
+        return self._plain("standard_normal", size, to)
+
+    def normal(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """Normal with mean ``loc`` and standard deviation ``scale``."""
+        return self._shifted("normal", "standard_normal", loc, scale, size, to)
+
+    def lognormal(self, mean: Operand = 0.0, sigma: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """The exponential of a normal with this mean and standard deviation."""
+        call = self._ask("lognormal", size, to, sigma=(sigma, NOT_NEGATIVE), mean=(mean, ANY_NUMBER))
+        return call.done((call.draw("standard_normal") * call.values[0] + call.values[1]).exp())
+
+    def laplace(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """The double exponential distribution."""
+        return self._shifted("laplace", "laplace", loc, scale, size, to)
+
+    def logistic(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """The logistic distribution."""
+        return self._shifted("logistic", "logistic", loc, scale, size, to)
+
+    def gumbel(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """The Gumbel distribution of maxima."""
+        return self._shifted("gumbel", "gumbel", loc, scale, size, to)
+
+    def exponential(self, scale: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """Exponential with mean ``scale``."""
+        return self._shifted("exponential", "standard_exponential", 0.0, scale, size, to)
+
+    def gamma(self, shape: Operand, scale: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """The gamma distribution."""
+        call = self._ask("gamma", size, to, shape=(shape, NOT_NEGATIVE), scale=(scale, NOT_NEGATIVE))
+        return call.done(call.draw("standard_gamma", call.values[0]), call.values[1])
+
+    def beta(self, a: Operand, b: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """The beta distribution."""
+        return self._plain("beta", size, to, a=(a, POSITIVE), b=(b, POSITIVE))
+
+    def chisquare(self, df: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """Chi-squared with ``df`` degrees of freedom."""
+        return self._plain("chisquare", size, to, df=(df, POSITIVE))
+
+    def standard_t(self, df: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """Student's t with ``df`` degrees of freedom."""
+        return self._plain("standard_t", size, to, df=(df, POSITIVE))
+
+    def standard_cauchy(self, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """The Cauchy distribution."""
+        return self._plain("standard_cauchy", size, to)
+
+    def weibull(self, a: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """Weibull with shape ``a``."""
+        call = self._ask("weibull", size, to, a=(a, POSITIVE))
+        return call.done(call.draw("standard_exponential") ** (1 / call.values[0]))
+
+    def dirichlet(self, alpha: Operand | Sequence[float], size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """Points on the simplex, along a new last axis."""
+        weights = _vector("dirichlet", "alpha", alpha)
+        call = self._ask("dirichlet", (*_lengths("dirichlet", size), len(weights)), to, alpha=(weights, POSITIVE))
+        (a,) = call.values  # in logarithms, since gamma draws underflow for a small alpha
+        logs = call.draw("standard_gamma", a + 1).log() - call.draw("standard_exponential") / a
+        shares = (logs - logs.max(axis=-1, keepdims=True)).exp()
+        return call.done(shares / shares.sum(axis=-1, keepdims=True))
+
+    def multivariate_normal(self, mean: Any, cov: Any, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """Normal vectors along a new last axis. ``cov`` must be symmetric and positive definite."""
+        name = "multivariate_normal"
+        centre, spread = _vector(name, "mean", mean), as_tensor(cov, name, REAL_FLOATING)
+        if spread.shape != centre.shape * 2:
+            raise ValueError(f"{name}: cov must have shape {centre.shape * 2}, got {spread.shape}")
+        require(
+            name, abs(spread - spread.T) <= math.sqrt(finfo(spread).eps) * abs(spread).max(), "cov is not symmetric"
+        )
+        call = self._ask(name, (*_lengths(name, size), len(centre)), to, mean=(centre, ANY_NUMBER))
+        factor = cholesky(spread).to(call.place.device)
+        return call.done(call.draw("standard_normal") @ factor.T, loc=call.values[0])
+
+    # Discrete distributions
+
+    def integers(
+        self,
+        low: Operand,
+        high: Operand | None = None,
+        size: Size = None,
+        *,
+        endpoint: bool = False,
+        **to: Unpack[_Where],
+    ) -> Tensor:
+        """Uniform from ``low`` up to ``high``, which counts only with ``endpoint``. With one bound, from 0 up to it."""
+        bounds = [as_operand(x, "integers") for x in ((0, low) if high is None else (low, high))]
+        if any(x._kind.floating if isinstance(x, Tensor) else not isinstance(x, int) for x in bounds):
+            raise TypeError("integers: the bounds must be integers")
+        call = self._ask("integers", size, to, True, low=(bounds[0], ANY_NUMBER), high=(bounds[1], ANY_NUMBER))
+        start, stop = (cast(x, dtypes.int64) if isinstance(x, Tensor) else x for x in call.values)
+        too_large = "a bound that is a tensor must stay below 2**63; pass a Python int"
+        for given, signed in zip(call.values, (start, stop)):
+            if isinstance(given, Tensor) and given.dtype == dtypes.uint64:
+                require("integers", signed >= 0, too_large)
+        if endpoint and isinstance(stop, Tensor):
+            require("integers", stop < 2**63 - 1, too_large)
+        stop = stop + 1 if endpoint else stop
+        require("integers", start < stop, "low must be below high, or equal to it with endpoint=True")
+        if dtypes.category(call.dtype) == dtypes.REAL:
+            found = call.draw("integers", start, stop, dtype=dtypes.int64)
+            if type(start) is type(stop) is int and max(-start, stop - 1) <= last_exact_integer(call.dtype):
+                return cast(found, call.dtype)
+            return rounded_within("integers", cast(found, dtypes.float64), start, stop - 1, call.dtype, closed=True)
+        least, most = (0, 1) if call.dtype == dtypes.bool_ else (iinfo(call.dtype).min, iinfo(call.dtype).max)
+        top = min(most, 2**63 - 1) if isinstance(stop, Tensor) else most
+        require("integers", (start >= least) & (stop - 1 <= top), f"the bounds do not fit in {call.dtype}")
+        return call.draw("integers", start, stop, dtype=call.dtype)
+
+    def binomial(self, n: Operand, p: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """The successes in ``n`` trials."""
+        call = self._ask("binomial", size, to, True, n=(n, COUNT), p=(p, PROBABILITY))
+        trials, chance = call.values
+        return call.counts(
+            "binomial", cast(trials, dtypes.int64) if isinstance(trials, Tensor) else int(trials), chance
+        )
+
+    def multinomial(self, n: Operand, pvals: Any, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """How often each outcome comes up in ``n`` trials. The last axis of ``pvals`` must add up to 1."""
+        name, trials = "multinomial", as_operand(n, "multinomial")
+        p = as_tensor(pvals, name, REAL_FLOATING).detach()
+        if not p.ndim or not p.shape[-1]:
+            raise ValueError(f"{name}: pvals needs a last axis with at least one outcome, got shape {p.shape}")
+        slack, p = math.sqrt(finfo(p).eps), cast(p, dtypes.float64)
+        sums = (p >= 0).all() & (abs(p.sum(axis=-1) - 1) <= slack).all()
+        require(name, sums, "pvals must not be negative, and must add up to 1")
+        call = self._ask(name, size, to, True, n=(trials, COUNT), pvals=(p[..., 0], ANY_NUMBER))
+        totals = asarray(call.values[0], device=call.place.device).to(dtypes.int64).broadcast_to(call.shape)
+        return call.fitted(self._shared_out(totals[..., None], p.to(call.place.device)))
+
+    def _shared_out(self, totals: Tensor, weights: Tensor) -> Tensor:
+        """Counts for pairs of outcomes, each then split in two, so that the steps grow as a logarithm."""
+        count = weights.shape[-1]
+        if count == 1:
+            return totals.clone()
+        if count % 2:
+            weights = concat([weights, weights[..., :1] * 0], axis=-1)
+        pairs = weights[..., 0::2] + weights[..., 1::2]
+        shared = self._shared_out(totals, pairs)
+        first = self.binomial(shared, weights[..., 0::2] / where(pairs > 0, pairs, 1.0))
+        return stack([first, shared - first], axis=-1).flatten(-2)[..., :count].contiguous()
+
+    def negative_binomial(self, n: Operand, p: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """The failures before the ``n``-th success."""
+        return self._counts("negative_binomial", size, to, n=(n, POSITIVE), p=(p, CHANCE))
+
+    def geometric(self, p: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """The trials up to and including the first success."""
+        call = self._ask("geometric", size, to, True, p=(p, CHANCE))
+        chance = call.values[0]
+        chance = cast(chance.detach(), dtypes.float64) if isinstance(chance, Tensor) else chance
+        is_rare = chance < 2**-56  # then a draw may pass the end of int64, where the kernels stop counting
+        if not (is_rare.any() if isinstance(is_rare, Tensor) else is_rare):
+            return call.counts("geometric", chance)
+        with np.errstate(divide="ignore"):
+            rate = -(-asarray(chance, dtype=dtypes.float64, device=call.place.device)).log1p()
+        trials = (call.draw("standard_exponential", dtype=dtypes.float64) / rate).floor() + 1
+        if dtypes.category(call.dtype) == dtypes.REAL:
+            return cast(trials, call.dtype)
+        require("geometric", trials < 2.0**63, f"a draw does not fit in {call.dtype}; use a floating-point dtype")
+        return call.fitted(cast(trials, dtypes.int64))
+
+    def poisson(self, lam: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+        """Poisson with mean ``lam``."""
+        return self._counts("poisson", size, to, lam=(lam, NOT_NEGATIVE))
+
+    # Sampling from a population
+
+    def permutation(self, x: Any, axis: int = 0, **to: Unpack[_Where]) -> Tensor:
+        """A copy of a tensor shuffled along an axis, or ``arange(x)`` shuffled."""
+        return self._sample("permutation", x, None, False, None, axis, to)
+
+    def shuffle(self, x: Tensor, axis: int = 0) -> None:
+        """Shuffle a tensor along an axis, in place."""
+        if not isinstance(x, Tensor) or not x.ndim:
+            raise TypeError("shuffle: needs a tensor with at least one axis; use permutation for anything else")
+        x.copy_(self.permutation(x, axis))
+
+    def choice(
+        self, a: Any, size: Size = None, replace: bool = True, p: Any = None, axis: int = 0, **to: Unpack[_Where]
+    ) -> Tensor:
+        """Items along an axis of ``a``, or of ``arange(a)``, with the probabilities ``p`` or equal ones."""
+        return self._sample("choice", a, _lengths("choice", size), replace, p, axis, to)
+
+    def _sample(self, name: str, a: Any, size: Size, replace: bool, p: Any, axis: int, to: _Where) -> Tensor:
+        items = as_operand(a, name)
+        is_count = not isinstance(items, Tensor) or not items.ndim
+        axis = checks.axis_of(name, axis, 1 if is_count else items.ndim)
+        count = checks.count(name, "the number of items", items) if is_count else items.shape[axis]
+        weights = None if p is None else _vector(name, "p", p).detach()
+        home = to.get("device") or next((x.device for x in (items, weights) if isinstance(x, Tensor)), None)
+        call = self._ask(name, count if size is None else size, {**to, "dtype": None, "device": home}, True)
+        wanted = math.prod(call.shape)
+        if wanted > count and not (replace and count):
+            raise ValueError(f"{name}: cannot take {wanted} of {count} items{' without replacement' * (not replace)}")
+        if weights is not None:
+            chosen = _weighted(call, weights, count, replace)
+        else:
+            chosen = call.draw(*(("integers", 0, count or 1) if replace else ("sample", count)), dtype=dtypes.int64)
+        if is_count and to.get("dtype") is not None:
+            dtype = dtypes.as_dtype(to["dtype"], name)
+            require(
+                name, count - 1 <= last_exact_integer(dtype), f"0 to {count - 1} does not fit in that dtype, {dtype}"
+            )
+        return asarray(chosen if is_count else take(items.to(chosen.device), chosen, axis=axis), dtype=to.get("dtype"))
+
+
+def _lengths(name: str, size: Size) -> tuple[int, ...]:
+    return () if size is None else checks.shape_of(name, size)
+
+
+def _vector(name: str, what: str, values: Any) -> Tensor:
+    found = as_tensor(values, name, REAL_FLOATING)
+    if found.ndim != 1 or not len(found):
+        raise ValueError(f"{name}: {what} must be 1-D and not empty, got shape {found.shape}")
+    return found
+
+
+def _weighted(call: Request, p: Tensor, count: int, replace: bool) -> Tensor:
+    if len(p) != count:
+        raise ValueError(f"choice: p has {len(p)} probabilities for {count} items")
+    slack, p = math.sqrt(finfo(p).eps), p.to(call.place.device, dtypes.float64)
+    require("choice", (p >= 0).all() & (abs(p.sum() - 1) <= slack), "p must not be negative, and must add up to 1")
+    if replace:
+        totals = cumulative_sum(p)
+        return searchsorted(totals / totals[-1], call.draw("random", dtype=dtypes.float64), side="right")
+    shape, wanted, possible = call.shape, math.prod(call.shape), p > 0
+    require("choice", possible.sum() >= wanted, f"fewer than {wanted} items have a probability above 0")
+    call.shape = (count,)  # the items race, each at the rate of its probability
+    times = call.draw("standard_exponential", dtype=dtypes.float64) / where(possible, p, 1.0)
+    return argsort(where(possible, times, math.inf))[:wanted].reshape(shape).clone()

@@ -1,0 +1,160 @@
+"""What a random generator is made of: a seed, a count of its draws, and checked calls of the backend."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndtensor._core import checks, devices, dtypes
+from ndtensor._core.autograd.graph import is_recorded
+from ndtensor._core.checks import Shape
+from ndtensor._core.convert import as_operand
+from ndtensor._core.devices import DeviceLike, Place
+from ndtensor._core.dispatch.op import KERNEL_ERRORS
+from ndtensor._core.dtypes import DType, DTypeLike
+from ndtensor._core.memory.transfers import transfer
+from ndtensor._core.operands import cast, common_place
+from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._ops.shape.views import broadcast_to, reshape
+from ndtensor.backend import Seed
+from ndtensor.backend._locks import new_lock
+
+_counting = new_lock()
+_ORDINARY_SCALES = 1e-36, 1e36
+"""Beyond these, float32 may lose a scale or its product with a draw, although the result fits."""
+
+
+class Stream:
+    """A source of keys. Each draw takes one, whatever its size."""
+
+    def __init__(self, seed: int | Sequence[int] | None) -> None:
+        entropy = None if seed is None else checks.integers("Generator", "the seed", seed)
+        if entropy is not None and min(entropy, default=-1) < 0:
+            raise ValueError(f"Generator: the seed must be one or more integers that are not negative, got {seed}")
+        self.root: Seed = tuple(np.random.SeedSequence(entropy).generate_state(4).tolist())
+        self.count = 0
+
+    def next_key(self) -> Seed:
+        with _counting:
+            count = self.count
+            self.count += 1
+        return (*self.root, *divmod(count, 1 << 32))
+
+    def fraction(self) -> float:
+        """A number between 0 and 1 that depends on the next key, and leaves that key to be taken."""
+        return (hash((*self.root, self.count)) % 2**23 + 0.5) / 2**23
+
+
+class Range(NamedTuple):
+    """The values that a parameter may have."""
+
+    words: str
+    holds: Callable[[Any], Any]
+
+
+ANY_NUMBER = Range("a number", lambda x: True)
+FINITE = Range("finite", lambda x: abs(x) < math.inf)
+POSITIVE = Range("positive", lambda x: x > 0)
+NOT_NEGATIVE = Range("at least 0", lambda x: x >= 0)
+COUNT = Range("a whole number that is not negative", lambda x: (x >= 0) & (x % 1 == 0))
+PROBABILITY = Range("from 0 to 1", lambda x: (x >= 0) & (x <= 1))
+CHANCE = Range("above 0 and at most 1", lambda x: (x > 0) & (x <= 1))
+
+
+def require(name: str, condition: Any, problem: str) -> None:
+    if not (condition.all() if isinstance(condition, Tensor) else condition):
+        raise ValueError(f"{name}: {problem}")
+
+
+def shifted(values: Tensor, scale: Any, loc: Any) -> Tensor:
+    """``loc + scale * values``."""
+    if isinstance(scale, Tensor):
+        values = values * scale
+    elif scale != 1:
+        if not _ORDINARY_SCALES[0] < scale < _ORDINARY_SCALES[1] and scale:
+            values = cast(values, dtypes.complex128 if values._kind.is_complex else dtypes.float64)
+        values = values * scale
+    return values + loc if isinstance(loc, Tensor) or loc != 0 else values
+
+
+class Request:
+    """One call of a distribution, with its arguments checked. ``parameters`` maps a name to a value and its range."""
+
+    def __init__(
+        self,
+        name: str,
+        stream: Stream,
+        size: Shape | None,
+        dtype: DTypeLike | None,
+        device: DeviceLike | None,
+        discrete: bool = False,
+        /,
+        **parameters: tuple[Any, Range],
+    ) -> None:
+        self.name, self.stream = name, stream
+        values = [as_operand(value, name) for value, _ in parameters.values()]
+        for (what, (_, allowed)), x in zip(parameters.items(), values):
+            if isinstance(x, complex) or (isinstance(x, Tensor) and x._kind.is_complex):
+                raise TypeError(f"{name}: {what} must be real")
+            got = "" if isinstance(x, Tensor) else f", got {x}"
+            require(name, allowed.holds(x), f"{what} must be {allowed.words}{got}")
+        tensors = [x for x in values if isinstance(x, Tensor)]
+        self.place: Place = common_place(name, tensors) if tensors and device is None else devices.place(device)
+        self.values = [transfer(x, self.place) if isinstance(x, Tensor) else x for x in values]
+        self.shape = (
+            checks.broadcast(name, *(x.shape for x in tensors)) if size is None else checks.shape_of(name, size)
+        )
+        for x in tensors:
+            checks.fits(name, x.shape, self.shape)
+        floats = [x.dtype for x in tensors if x._kind.floating]
+        natural = max(floats, key=lambda each: each.itemsize, default=dtypes.get_default_dtype())
+        self.dtype = dtypes.as_dtype(dtype, name) if dtype is not None else dtypes.int64 if discrete else natural
+        if dtypes.category(self.dtype) == dtypes.COMPLEX or not (
+            discrete or dtypes.category(self.dtype) == dtypes.REAL
+        ):
+            raise TypeError(f"{name}: needs a real{'' if discrete else ' floating-point'} dtype, got {self.dtype}")
+        self.working = dtypes.float64 if self.dtype == dtypes.float64 else dtypes.float32
+        if not discrete:  # arithmetic on narrow parameters would overflow, or wrap round
+            self.values = [self._widened(x) for x in self.values]
+
+    def _widened(self, x: Any) -> Any:
+        if not isinstance(x, Tensor) or x.dtype == dtypes.float64:
+            return x
+        return cast(x, self.working if x._kind.floating else dtypes.float64)
+
+    def draw(self, kernel: str, *parameters: Any, dtype: DType | None = None) -> Tensor:
+        """Draws of the requested shape, by default in a floating-point dtype of at least 32 bits."""
+        dtype = dtype or self.working
+        arrays = []
+        for x in parameters:
+            if isinstance(x, Tensor) and is_recorded(x) and dtypes.category(dtype) == dtypes.REAL:
+                raise NotImplementedError(f"{self.name}: has no derivative in its shape parameters; detach() them")
+            if isinstance(x, Tensor):
+                x = cast(x.detach(), dtypes.float64) if x._kind.floating else x
+                x = reshape(broadcast_to(x, self.shape), -1 if math.prod(self.shape) else 0)._data
+            arrays.append(x)
+        backend, key = self.place.backend, self.stream.next_key()
+        try:
+            data = backend.draw(kernel, self.place.index, key, math.prod(self.shape), dtype, *arrays)
+        except KERNEL_ERRORS as error:
+            raise type(error)(f"{self.name}: {error}") from None
+        return reshape(wrap(data, self.place.of(dtype)), self.shape)
+
+    def done(self, values: Tensor, scale: Any = 1.0, loc: Any = 0.0) -> Tensor:
+        """``loc + scale * values`` in the requested dtype. Gradients reach both."""
+        return cast(shifted(values, scale, loc), self.dtype)
+
+    def counts(self, kernel: str, *parameters: Any) -> Tensor:
+        """Draws of a discrete distribution, which must fit the requested dtype."""
+        return self.fitted(self.draw(kernel, *parameters, dtype=dtypes.int64))
+
+    def fitted(self, found: Tensor) -> Tensor:
+        out = cast(found, self.dtype)
+        if out is not found and not out._kind.floating:
+            require(
+                self.name, cast(out, dtypes.int64) == found, f"a draw does not fit in {self.dtype}; use a wider dtype"
+            )
+        return out

@@ -1,0 +1,134 @@
+"""The mean and the variance of a tensor of 32 bits or more, without overflow or underflow on the way."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ndtensor._core.autograd.grad_mode import enabled
+from ndtensor._core.dispatch.composite import Composite
+from ndtensor._core.dispatch.op import Op, Rule
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.reductions.axes import (
+    count_of,
+    inverse_root,
+    namespace,
+    restored,
+    results_of,
+    spread,
+    summed,
+    unless_out_of_range,
+    untracked,
+)
+from ndtensor._ops.shape.views import squeeze
+from ndtensor._transforms.fuse import fuse
+from ndtensor.backend import _scaled
+
+_Axes = tuple[int, ...]
+_WORTH_FUSING = 1 << 21
+
+
+def _divided_sum(x: Tensor, axis: _Axes, keepdims: bool, shape: tuple[int, ...], count: Tensor | int) -> Tensor:
+    shrink = _scaled.headroom(count_of(shape, axis))
+
+    def shrunk() -> Tensor:
+        with np.errstate(over="ignore", under="ignore"):
+            return summed(x * shrink, axis, keepdims) / (count * shrink)
+
+    return unless_out_of_range(lambda: summed(x, axis, keepdims) / count, shrunk)
+
+
+def _mean_rule(g: Tensor, x_shape: tuple[int, ...], axis: _Axes, keepdims: bool) -> Tensor:
+    return spread(g / count_of(x_shape, axis), x_shape, axis, keepdims)
+
+
+_MEAN = Op("mean", Rule(_mean_rule, reach=restored))
+_DIVIDED_SUM = Composite(
+    "mean",
+    _divided_sum,
+    Rule(lambda g, axis, keepdims, shape, count: spread(g / count, shape, axis, keepdims), reach=restored),
+)
+
+
+def divided_sum(x: Tensor, axes: _Axes, keepdims: bool, count: Tensor | int) -> Tensor:
+    """The sum over a constant ``count``."""
+    return _DIVIDED_SUM(x, axis=axes, keepdims=keepdims, shape=x.shape, count=count)
+
+
+def mean(x: Tensor, axes: _Axes, keepdims: bool) -> Tensor:
+    if type(x) is Tensor and x._data.size and hasattr(x._kind.backend, _MEAN.name):  # a deferred one joins its sum
+        return _MEAN.run((x,), {"axis": axes, "keepdims": keepdims})
+    return divided_sum(x, axes, keepdims, count_of(x.shape, axes))
+
+
+_SCALED_VARIANCE = Op("scaled_variance")
+
+
+def _variance(
+    x: Tensor,
+    axis: _Axes,
+    keepdims: bool,
+    freedom: Tensor | float,
+    root: bool,
+    centre: Tensor | None,
+    residuals: list[Tensor],
+) -> Tensor:
+    xp, is_number = namespace(x), not isinstance(freedom, Tensor)
+    if hasattr(x._kind.backend, _SCALED_VARIANCE.name):
+        options = {"axis": axis, "keepdims": keepdims, "freedom": freedom if is_number else math.inf, "root": root}
+        out, *residuals[:] = results_of(_SCALED_VARIANCE, (x,) if centre is None else (x, centre), options)
+        if is_number:
+            return out
+        _, scale, total, _ = residuals
+    else:
+        centre = mean(x, axis, True) if centre is None else centre
+        scale, total, drift = _scaled.central_sums(xp, x, centre, axis)
+        total, offset = _scaled.about_mean(xp, total, drift, count_of(x.shape, axis))
+        residuals[:] = centre, scale, total, offset
+    out = _scaled.spread_from(xp, scale, total, freedom, root)
+    return out if keepdims else squeeze(out, axis)
+
+
+def _slopes(x: Tensor, scale: Tensor, centre: Tensor, offset: Tensor, gain: Tensor, root: bool) -> Tensor:
+    slopes = (x / scale - centre - offset) * gain
+    return slopes if root else slopes * scale
+
+
+_fused_slopes = fuse(_slopes)
+
+
+def _variance_rule(
+    g: Tensor, x: Tensor, axis: _Axes, keepdims: bool, freedom: Tensor | float, root: bool, residuals: list[Tensor]
+) -> Tensor:
+    centre, scale, total, offset = residuals
+    g, centre = restored(g, axis, keepdims), centre / scale
+    if enabled.get():  # a higher derivative needs them as functions of x
+        gaps = x / scale - centre
+        offset = mean(gaps, axis, True)
+        total = summed(_scaled.squared(gaps - offset), axis, True)
+    gain = g * (inverse_root(total * freedom) if root else 2 / freedom)
+    return (_slopes if math.prod(x.shape) < _WORTH_FUSING else _fused_slopes)(x, scale, centre, offset, gain, root)
+
+
+_VARIANCE = {
+    root: Composite(name, _variance, Rule(_variance_rule, reach=restored))
+    for root, name in ((False, "var"), (True, "std"))
+}
+
+
+def variance(x: Tensor, axes: _Axes, keepdims: bool, correction: float, root: bool) -> Tensor:
+    """The variance, or its ``root``."""
+    freedom = count_of(shape := x.shape, axes) - correction
+    if 0 in shape:
+        return summed(x.real, axes, keepdims) * math.nan
+    options = {"axis": axes, "keepdims": keepdims, "freedom": freedom if freedom > 0 else math.nan, "root": root}
+    out = untracked(_SCALED_VARIANCE, x, options)
+    return out if out is not None else _VARIANCE[root](x, **options, centre=None, residuals=[])
+
+
+def spread_about(x: Tensor, centre: Tensor, axes: _Axes, freedom: Tensor, root: bool) -> Tensor:
+    """The same, given the mean and a divisor for each lane. Both are lined up with ``x``, as the result is."""
+    if 0 in x.shape:
+        return variance(x, axes, True, 0.0, root)
+    return _VARIANCE[root](x, axis=axes, keepdims=True, freedom=freedom, root=root, centre=centre, residuals=[])

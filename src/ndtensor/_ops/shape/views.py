@@ -1,0 +1,271 @@
+"""Ops whose result shares the memory of their input."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ndtensor._core import checks, dtypes
+from ndtensor._core.autograd.grad_mode import enabled
+from ndtensor._core.autograd.graph import edge_of
+from ndtensor._core.checks import Axes, Shape
+from ndtensor._core.convert import as_tensor
+from ndtensor._core.devices import Kind
+from ndtensor._core.dispatch.op import Op, Rule, moves, unchanged
+from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.memory.geometry import Geometry
+from ndtensor._core.memory.regions import ALL, base_of, read, read_each, restride, set_node, strided_view, view_of
+from ndtensor._core.memory.storage import alias, geometry_of, storage_of
+from ndtensor._core.operands import COPY
+from ndtensor._core.tensor import Tensor, wrap
+from ndtensor.backend import Array
+
+
+def _inverse(axes: Sequence[int]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(axes)), key=axes.__getitem__))
+
+
+_FORWARD, _BACKWARD = slice(None, None, 1), slice(None, None, -1)
+_PERMUTE = Op("permute_dims", moves(lambda g, axes: permute(g, _inverse(axes))))
+_RESHAPE = Op("reshape", moves(lambda g, x_shape: reshaped(g, x_shape)), kernel="view")
+_BROADCAST = Op("broadcast_to", moves(unchanged))
+_REAL = Op("real", moves(unchanged))
+_IMAG = Op("imag", Rule(lambda g: g * 1j, reach=unchanged))
+
+
+def _as_view(op: Op, x: Tensor, data: Array, kind: Kind, options: dict[str, Any]) -> Tensor:
+    out = view_of(x, data, kind)
+    if x._history is not None and enabled.get() and (edge := edge_of(x)):
+        set_node(out, op.node((x,), (edge,), 1, options, out))
+    return out
+
+
+def _component(op: Op, x: Tensor) -> Tensor:
+    data = x._kind.kernels[op.kernel](x._data)
+    return _as_view(op, x, data, x._kind.place.of(data.dtype), {})
+
+
+def permute(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """``permute_dims`` for checked axes."""
+    kind = x._kind
+    return _as_view(_PERMUTE, x, kind.kernels["permute_dims"](x._data, axes), kind, {"axes": axes})
+
+
+def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
+    """A view with the axes in the given order: its axis ``i`` is axis ``axes[i]`` of ``x``."""
+    x = as_tensor(x, "permute_dims")
+    ndim = x._data.ndim
+    if axes is None or len(order := checks.axes_of("permute_dims", axes, ndim)) != ndim:
+        raise ValueError(f"permute_dims: the axes {axes} must name each axis of shape {x.shape} once")
+    return permute(x, order)
+
+
+def matrix_transpose(x: Tensor, /) -> Tensor:
+    """A view with the last two axes swapped."""
+    x = as_tensor(x, "matrix_transpose")
+    last = x._data.ndim - 1
+    if last == 1:
+        return permute(x, (1, 0))
+    checks.at_least_dims("matrix_transpose", x.shape, 2)
+    return permute(x, (*range(last - 1), last, last - 1))
+
+
+def moveaxis(x: Tensor, source: Axes, destination: Axes, /) -> Tensor:
+    """A view with the ``source`` axes at the ``destination`` positions."""
+    x = as_tensor(x, "moveaxis")
+    ndim = x.ndim
+    moved, spots = checks.axes_of("moveaxis", source, ndim), checks.axes_of("moveaxis", destination, ndim)
+    if len(moved) != len(spots):
+        raise ValueError(f"moveaxis: the source {source} and the destination {destination} differ in length")
+    order = [axis for axis in range(ndim) if axis not in moved]
+    for spot, axis in sorted(zip(spots, moved)):
+        order.insert(spot, axis)
+    return permute(x, tuple(order))
+
+
+def resolve_shape(name: str, x: Tensor, shape: Shape) -> tuple[int, ...]:
+    """``shape`` with its -1 worked out."""
+    lengths, size = checks.integers(name, "the shape", shape), x._data.size
+    if lengths == (-1,):
+        return (size,)
+    known = math.prod(lengths)
+    if lengths and min(lengths) < 0:
+        if sum(length < 0 for length in lengths) > 1 or min(lengths) < -1:
+            raise ValueError(f"{name}: the shape {lengths} may hold one -1 and no other negative length")
+        if known and size % known == 0:
+            return tuple([size // -known if length == -1 else length for length in lengths])
+    elif known == size:
+        return lengths
+    raise ValueError(f"{name}: cannot turn shape {x.shape}, which has {size} elements, into shape {lengths}")
+
+
+def try_view(x: Tensor, shape: tuple[int, ...]) -> Tensor | None:
+    data = x._kind.kernels["view"](x._data, shape)
+    return None if data is None else _as_view(_RESHAPE, x, data, x._kind, {"shape": shape})
+
+
+def reshaped(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """``reshape`` for a checked shape."""
+    data = x._kind.kernels["view"](x._data, shape)
+    return reshape(x, shape, copy=True) if data is None else _as_view(_RESHAPE, x, data, x._kind, {"shape": shape})
+
+
+def reshape(x: Tensor, /, shape: Shape, *, copy: bool | None = None) -> Tensor:
+    """The same elements, in C order, in another shape. One length may be -1, and is then worked out.
+
+    The result is a view if the strides allow it. ``copy=True`` always copies, and ``copy=False`` raises instead.
+    """
+    x = as_tensor(x, "reshape")
+    lengths = resolve_shape("reshape", x, shape)
+    out = None if copy else try_view(x, lengths)
+    if out is None and copy is not False:
+        out = try_view(COPY(x), lengths)
+    if out is None:
+        raise ValueError(f"reshape: copy=False, but shape {x.shape} with strides {x.stride()} has no view {lengths}")
+    return out
+
+
+def expand_dims(x: Tensor, /, axis: Axes = 0) -> Tensor:
+    """A view with new axes of length 1 at the given positions of the result."""
+    x = as_tensor(x, "expand_dims")
+    given, shape = checks.integers("expand_dims", "the axes", axis), [*x._data.shape]
+    for at in sorted(checks.axes_of("expand_dims", given, len(shape) + len(given))):
+        shape.insert(at, 1)
+    return reshaped(x, tuple(shape))
+
+
+def squeeze(x: Tensor, /, axis: Axes | None = None) -> Tensor:
+    """A view without the given axes, which must have length 1. ``None`` means all such axes."""
+    x = as_tensor(x, "squeeze")
+    shape = [*x._data.shape]
+    if axis is None:
+        return reshaped(x, tuple([length for length in shape if length != 1]))
+    axes = checks.axes_of("squeeze", axis, len(shape))
+    for at in axes if len(axes) < 2 else sorted(axes, reverse=True):
+        if shape.pop(at) != 1:
+            raise ValueError(f"squeeze: axis {axis} of shape {x.shape} does not have length 1")
+    return reshaped(x, tuple(shape))
+
+
+def broadcast_to(x: Tensor, /, shape: Shape) -> Tensor:
+    """A view that repeats ``x`` to fill ``shape``. It is read-only if it repeats any element."""
+    x = as_tensor(x, "broadcast_to")
+    lengths = checks.shape_of("broadcast_to", shape)
+    checks.fits("broadcast_to", x.shape, lengths)
+    return expanded(x, lengths)
+
+
+def expanded(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """``broadcast_to`` for a checked shape."""
+    data, kind = x._data, x._kind
+    if math.prod(shape) == data.size:
+        return reshaped(x, shape)
+    return _as_view(_BROADCAST, x, kind.kernels["broadcast_to"](data, shape), kind, {"shape": shape})
+
+
+def broadcast_shapes(*shapes: Shape) -> tuple[int, ...]:
+    """The shape that all of ``shapes`` broadcast to."""
+    return checks.broadcast("broadcast_shapes", *(checks.shape_of("broadcast_shapes", each) for each in shapes))
+
+
+def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors, all with their common shape."""
+    tensors = [as_tensor(x, "broadcast_arrays") for x in arrays]
+    shape = checks.broadcast("broadcast_arrays", *[x.shape for x in tensors])
+    return tuple([x if x.shape == shape else expanded(x, shape) for x in tensors])
+
+
+def flip(x: Tensor, /, *, axis: Axes | None = None) -> Tensor:
+    """A view with the given axes, or all, reversed."""
+    x = as_tensor(x, "flip")
+    key = [_FORWARD] * x._data.ndim
+    for at in checks.axes_of("flip", axis, len(key)):
+        key[at] = _BACKWARD
+    return read(x, (*key, ...), False)
+
+
+def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+    """A view for each index along an axis."""
+    x = as_tensor(x, "unstack")
+    return tuple(read_each(x, checks.axis_of("unstack", axis, x.ndim)))
+
+
+def real(x: Tensor, /) -> Tensor:
+    """A view of the real part."""
+    x = as_tensor(x, "real")
+    return _component(_REAL, x) if x._kind.is_complex else read(x, ALL, False)
+
+
+def imag(x: Tensor, /) -> Tensor:
+    """A view of the imaginary part. For real input, read-only zeros."""
+    x = as_tensor(x, "imag")
+    if x._kind.is_complex:
+        return _component(_IMAG, x)
+    return wrap(x._kind.backend.read_only(x.new_zeros(x.shape)._data), x._kind)
+
+
+def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
+    """A view of a diagonal of the last two axes. A positive ``offset`` is above the main one."""
+    x = as_tensor(x, "diagonal")
+    checks.at_least_dims("diagonal", x._data.shape, 2)
+    if offset := checks.integer("diagonal", "the offset", offset):
+        x = read(x, (..., slice(max(-offset, 0), None), slice(max(offset, 0), None)), False)
+    data, kind, anchor = x._data, x._kind, storage_of(x).anchor
+    backend = kind.backend
+    shape, steps = data.shape, backend.strides(data)
+    shape = shape[:-1] if shape[-2] <= shape[-1] else shape[:-2] + shape[-1:]
+    steps = (*steps[:-2], steps[-2] + steps[-1])
+    return strided_view(x, backend.strided(anchor, kind.dtype, shape, steps, backend.offset(data, anchor)), kind)
+
+
+def as_strided(x: Tensor, /, size: Shape, stride: Shape, storage_offset: int | None = None) -> Tensor:
+    """Any view of the storage, counted in elements. It is read-only if two indices name one element.
+
+    ``size`` is its shape and ``stride`` its step along each axis. ``storage_offset`` is where it starts in the
+    storage, by default where ``x`` does.
+    """
+    x = as_tensor(x, "as_strided")
+    shape, steps = checks.shape_of("as_strided", size), checks.integers("as_strided", "the strides", stride)
+    if len(shape) != len(steps):
+        raise ValueError(f"as_strided: the size {shape} and the stride {steps} differ in length")
+    own, unit = geometry_of(x), x.dtype.itemsize
+    first = own.offset // unit if storage_offset is None else checks.count("as_strided", "the offset", storage_offset)
+    wanted = Geometry(x.dtype, shape, tuple(step * unit for step in steps), first * unit)
+    anchor, backend = storage_of(x).anchor, x._kind.backend
+    (start, stop), extent = wanted.span(), backend.extent(anchor)
+    if start < stop and (start < 0 or stop > extent):
+        raise ValueError(
+            f"as_strided: size {shape}, stride {steps} and offset {first} reach elements {start // unit} to "
+            f"{stop // unit - 1}, outside a storage of {extent // unit}"
+        )
+    if not x._kind.floating or own.holds(wanted):
+        return restride(x, wanted)
+    base = base_of(x)
+    tracked = enabled.get() and edge_of(x) is not None
+    if geometry_of(base).holds(wanted):
+        out = restride(base, wanted)
+        return out if tracked else set_node(out, None)
+    if tracked:
+        raise ValueError(
+            "as_strided: the view takes in storage elements that are not part of the tensor that requires "
+            "grad, so they have no gradient; detach() first, or make the whole storage require grad"
+        )
+    return restride(alias(x), wanted).detach()
+
+
+def view_as_dtype(x: Tensor, dtype: DTypeLike) -> Tensor:
+    """The same bytes read as another dtype. A change of item size rescales the last axis."""
+    target = dtypes.as_dtype(dtype, "view")
+    _, shape, strides, offset = geometry_of(x)
+    old, size = x.dtype.itemsize, target.itemsize
+    if size != old:
+        packed = shape and (shape[-1] < 2 or strides[-1] == old)
+        steps = [step for step, length in zip(strides[:-1], shape) if length > 1]
+        if not packed or any(amount % size for amount in (shape[-1] * old, offset, *steps)):
+            raise ValueError(
+                f"view: cannot read {x.dtype} of shape {shape} and strides {x.stride()} as {target}; the last "
+                f"axis must be contiguous and each row a multiple of {size} bytes, so clone() or reshape first"
+            )
+        shape, strides = (*shape[:-1], shape[-1] * old // size), (*strides[:-1], size)
+    return restride(x, Geometry(target, shape, strides, offset))

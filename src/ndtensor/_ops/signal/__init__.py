@@ -1,0 +1,1 @@
+"""Fourier transforms, convolution, interpolation and calculus on samples."""

@@ -1,0 +1,1 @@
+"""Sorting, selection by rank, quantiles and sets."""

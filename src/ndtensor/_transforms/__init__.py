@@ -1,0 +1,1 @@
+"""Functions of functions, and the nested containers that they take."""
