@@ -464,7 +464,7 @@ __all__ += [
     "vander", "vdot", "vstack",
 ]  # fmt: skip
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __array_api_version__ = "2025.12"
 
 newaxis = None

@@ -17,6 +17,7 @@ PATHS = [T.__name__] + [m.name for m in pkgutil.walk_packages(T.__path__, f"{T._
 # Where a call that is written for our signature would not work in PyTorch.
 DEPARTURES = {
     "torch.serialization.save(compact)",  # an option of ndtensor's own
+    "torch.serialization.save(durable)",  # and another
     "torch.utils.data.sampler.Sampler(data_source)",  # PyTorch took it until lately, and subclasses still pass it
     "torch.utils.data.dataset.random_split(generator)",  # None stands for the default generator
     "torch.nn.utils.rnn.PackedSequence(batch_sizes)",  # PyTorch refuses its own default

@@ -16,7 +16,7 @@ def _cgroups() -> Iterator[Path]:
     """The folders whose limits apply: the process's own and their ancestors. A container sees its own as the root."""
     yield from (_CGROUPS, _CGROUPS / "cpu")
     with contextlib.suppress(OSError):
-        for line in _MEMBERSHIP.read_text(errors="surrogateescape").splitlines():
+        for line in _MEMBERSHIP.read_text("utf-8", "surrogateescape").splitlines():
             _, controllers, path = line.split(":", 2)
             if not controllers or "cpu" in controllers.split(","):
                 own = Path(path.lstrip("/"))
@@ -27,7 +27,7 @@ def _quota(folder: Path) -> float:
     """In cores, for cgroups of version 2 or 1. No limit is spelt "max" in one and -1 in the other."""
     for names in (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us")):
         with contextlib.suppress(OSError, ValueError):
-            quota, period = map(int, " ".join([(folder / name).read_text() for name in names]).split())
+            quota, period = map(int, " ".join([(folder / name).read_text("utf-8") for name in names]).split())
             if quota > 0:
                 return quota / period
     return math.inf
