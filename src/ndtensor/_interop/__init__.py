@@ -1,7 +1,7 @@
 """How other libraries find their way to ndtensor: NumPy's protocols, and the registries of scipy.fft and einops."""
 
 from ndtensor._core.tensor import Tensor
-from ndtensor._interop import einops_backend, numpy_protocols, scipy_fft, xarray_copies, xarray_probes
+from ndtensor._interop import einops_backend, numpy_protocols, scipy_fft, xarray_workarounds
 from ndtensor._interop.after_import import after_import
 from ndtensor._methods import Methods
 from ndtensor._ops.chunking import chunks
@@ -9,8 +9,8 @@ from ndtensor._ops.chunking import chunks
 for _name, _method in {
     "__array_function__": numpy_protocols.array_function,
     "__array_ufunc__": numpy_protocols.array_ufunc,
-    "__deepcopy__": xarray_copies.keeping_the_graph(Methods.__deepcopy__),
-    "chunks": xarray_probes.answering_xarray(chunks),
+    "__deepcopy__": xarray_workarounds.wrap_deepcopy(Methods.__deepcopy__),
+    "chunks": xarray_workarounds.chunks_property(chunks),
 }.items():
     setattr(Tensor, _name, _method)
 
