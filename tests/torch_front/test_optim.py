@@ -1,6 +1,7 @@
 """Optimizers: against PyTorch over their options, and their own promises."""
 
 import copy
+import inspect
 import pickle
 
 import numpy as np
@@ -264,3 +265,14 @@ def test_a_state_dict_that_was_taken_earlier_keeps_its_count_in_step_with_its_bu
     optimizer.step()
     assert earlier["step"].item() == 2
     assert all(value is optimizer.state[p][key] for key, value in earlier.items())
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_each_argument_is_kept_under_its_own_name_and_in_order(name, monkeypatch):
+    cls = getattr(optim, name)
+    monkeypatch.setattr(cls, "_check_group", lambda self, group: None)  # so that every value can be distinct
+    names = list(inspect.signature(cls).parameters)[1:]
+    given = {key: number for number, key in enumerate(names, 1)}
+    given |= {key: 0 for key in ("capturable", "nesterov") if key in given}
+    implied = {"decoupled_weight_decay": True} if name == "AdamW" else {}
+    assert list(cls([torch.ones(1)], **given).defaults.items()) == list((given | implied).items())

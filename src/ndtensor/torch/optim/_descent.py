@@ -39,7 +39,18 @@ class SGD(ElementwiseOptimizer):
     ) -> None:
         if nesterov and (momentum <= 0 or dampening):
             raise ValueError("SGD: Nesterov momentum needs a momentum above 0 and no dampening")
-        super().__init__(params, locals())
+        defaults = {
+            "lr": lr,
+            "momentum": momentum,
+            "dampening": dampening,
+            "weight_decay": weight_decay,
+            "nesterov": nesterov,
+            "maximize": maximize,
+            "foreach": foreach,
+            "differentiable": differentiable,
+            "fused": fused,
+        }
+        super().__init__(params, defaults)
 
     def _plan(self, parameter: Tensor, state: State, options: Options) -> Plan:
         if not options["momentum"]:
@@ -69,7 +80,19 @@ class RMSprop(ElementwiseOptimizer):
         maximize: bool = False,
         differentiable: bool = False,
     ) -> None:
-        super().__init__(params, locals())
+        defaults = {
+            "lr": lr,
+            "alpha": alpha,
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "momentum": momentum,
+            "centered": centered,
+            "capturable": capturable,
+            "foreach": foreach,
+            "maximize": maximize,
+            "differentiable": differentiable,
+        }
+        super().__init__(params, defaults)
 
     def _plan(self, parameter: Tensor, state: State, options: Options) -> Plan:
         count_step(state)
@@ -97,7 +120,18 @@ class Adagrad(ElementwiseOptimizer):
         differentiable: bool = False,
         fused: bool | None = None,
     ) -> None:
-        super().__init__(params, locals())
+        defaults = {
+            "lr": lr,
+            "lr_decay": lr_decay,
+            "weight_decay": weight_decay,
+            "initial_accumulator_value": initial_accumulator_value,
+            "eps": eps,
+            "foreach": foreach,
+            "maximize": maximize,
+            "differentiable": differentiable,
+            "fused": fused,
+        }
+        super().__init__(params, defaults)
         for group in self.param_groups:  # PyTorch expects this state before the first step
             for parameter in group["params"]:
                 self.state[parameter] = self._start(parameter, group["initial_accumulator_value"])
@@ -131,7 +165,17 @@ class Adadelta(ElementwiseOptimizer):
         maximize: bool = False,
         differentiable: bool = False,
     ) -> None:
-        super().__init__(params, locals())
+        defaults = {
+            "lr": lr,
+            "rho": rho,
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "foreach": foreach,
+            "capturable": capturable,
+            "maximize": maximize,
+            "differentiable": differentiable,
+        }
+        super().__init__(params, defaults)
 
     def _plan(self, parameter: Tensor, state: State, options: Options) -> Plan:
         count_step(state)
