@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet
 
 .PHONY: demo test lint docs test-torch test-gpu test-install test-oldest fuzz-views fuzz-files conformance conformance-libraries bench
 
-demo: $(VENV)/.ready
+demo: $(VENV)/.demo
 	$(BIN)/python examples/ridge_penalties.py
 
 test: $(VENV)/.ready
@@ -60,10 +60,16 @@ bench: bench-peers
 bench-%: $(VENV)/.peers
 	$(BIN)/python benchmarks/$*.py
 
+$(VENV)/.demo: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --editable ".[demo]"
+	touch $@
+
+# The dev extra includes the demo's.
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) --editable ".[dev]"
-	touch $@
+	touch $@ $(VENV)/.demo
 
 $(VENV)/.torch: $(VENV)/.ready
 	$(PIP) torch==2.13.0
