@@ -12,11 +12,12 @@ import numpy as np
 from ndtensor._core import devices, dtypes
 from ndtensor._core.autograd.graph import Leaf, edge_of
 from ndtensor._core.devices import DeviceLike, Place
+from ndtensor._core.dispatch.joins import join
 from ndtensor._core.dtypes import SCALAR_CATEGORY, DType, DTypeLike, Scalar
 from ndtensor._core.memory.geometry import Geometry
 from ndtensor._core.memory.storage import alias, new_storage
 from ndtensor._core.memory.transfers import transfer
-from ndtensor._core.operands import ANY, COPY, Domain, cast, common_dtype, common_place, join, unify
+from ndtensor._core.operands import ANY, COPY, Domain, cast, common_dtype, common_place, unify
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor.backend import backend_names, get_backend
 

@@ -10,10 +10,11 @@ import numpy as np
 from ndtensor._core import devices, dtypes
 from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import asarray
-from ndtensor._core.memory.storage import expose, geometry_of, new_storage, storage_of
+from ndtensor._core.memory.copy_on_write import expose
+from ndtensor._core.memory.layout import flat_alias
+from ndtensor._core.memory.storage import geometry_of, new_storage, storage_of
 from ndtensor._core.operands import COPY
 from ndtensor._core.tensor import Tensor, wrap
-from ndtensor._methods.memory import flat_alias
 
 
 def _flags_like(x: Tensor, out: Tensor, grad: Tensor | None) -> Tensor:

@@ -8,21 +8,15 @@ from typing import Any, Self, overload
 from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.dtypes import DType
 from ndtensor._core.memory.geometry import c_strides
-from ndtensor._core.memory.storage import geometry_of, storage_of
+from ndtensor._core.memory.layout import _is_packed, flat_alias
+from ndtensor._core.memory.storage import geometry_of
 from ndtensor._core.operands import COPY
-from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.tensor import Tensor
 from ndtensor._methods.defaults import CHANNEL_DIMS, axis_order
 from ndtensor._methods.defaults import memory_format as Format
 from ndtensor._ops.shape.views import permute
 
 _ROW_MAJOR = Format.contiguous_format
-
-
-def flat_alias(x: Tensor, dtype: DType) -> Tensor:
-    """The whole storage of ``x`` as a 1-D tensor outside the graph."""
-    storage, backend, size = storage_of(x), x._kind.backend, dtype.itemsize
-    data = backend.strided(storage.anchor, dtype, (backend.extent(storage.anchor) // size,), (size,), 0)
-    return wrap(data, x._kind.place.of(dtype), storage)
 
 
 class _Storage:
@@ -175,12 +169,6 @@ def element_size(x: Tensor, /) -> int:
 def nbytes(x: Tensor, /) -> int:
     """The bytes in all elements."""
     return int(x.size) * x.dtype.itemsize
-
-
-def _is_packed(x: Tensor) -> bool:
-    shape, steps = x._data.shape, x._kind.backend.strides(x._data)
-    packed = c_strides(shape, x._kind.dtype.itemsize)
-    return steps == packed or 0 in shape or all(n == 1 or have == want for n, have, want in zip(shape, steps, packed))
 
 
 def is_contiguous(x: Tensor, /, memory_format: Format = _ROW_MAJOR) -> bool:

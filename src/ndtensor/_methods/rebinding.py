@@ -11,10 +11,11 @@ from ndtensor._core.autograd.grad_mode import enable_grad, enabled
 from ndtensor._core.autograd.graph import Leaf, edge_of
 from ndtensor._core.checks import Shape
 from ndtensor._core.memory.geometry import c_strides
+from ndtensor._core.memory.layout import flat_alias
 from ndtensor._core.memory.regions import base_of
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.autograd import set_data
-from ndtensor._methods.memory import TypedStorage, UntypedStorage, flat_alias
+from ndtensor._methods.memory import TypedStorage, UntypedStorage
 from ndtensor._methods.shapes import sizes
 from ndtensor._ops.shape.views import as_strided
 

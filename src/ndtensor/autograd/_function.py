@@ -12,9 +12,10 @@ from ndtensor._core.autograd.engine import Flow, Pass
 from ndtensor._core.autograd.grad_mode import enabled, no_grad
 from ndtensor._core.autograd.graph import Joint, Node, announce, edge_of
 from ndtensor._core.dispatch.op import with_history
+from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.memory.exchange import exported
 from ndtensor._core.memory.in_use import in_use
-from ndtensor._core.memory.storage import alias, save, storage_of
+from ndtensor._core.memory.storage import alias, storage_of
 from ndtensor._core.tensor import Tensor
 from ndtensor.autograd._closures import captured, may_set_gradients
 

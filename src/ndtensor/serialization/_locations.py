@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ndtensor._core import devices, dtypes
 from ndtensor._core.devices import DeviceLike
+from ndtensor._core.memory.layout import flat_alias
 from ndtensor._core.tensor import Tensor
-from ndtensor._methods.memory import TypedStorage, UntypedStorage, flat_alias, untyped_storage
+from ndtensor._methods.memory import TypedStorage, UntypedStorage, untyped_storage
 from ndtensor.backend import backend_names, get_backend
 from ndtensor.serialization._errors import LoadError, printable
 from ndtensor.serialization._stored import Stored

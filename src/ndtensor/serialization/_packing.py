@@ -10,9 +10,10 @@ import numpy as np
 
 from ndtensor._core import dtypes
 from ndtensor._core.memory.geometry import Geometry, c_strides
+from ndtensor._core.memory.layout import flat_alias
 from ndtensor._core.memory.storage import Storage, geometry_of, storage_of
 from ndtensor._core.tensor import Tensor, wrap
-from ndtensor._methods.memory import flat_alias, is_contiguous
+from ndtensor._methods.memory import is_contiguous
 
 
 class Placed(NamedTuple):

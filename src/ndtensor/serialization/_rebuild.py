@@ -13,9 +13,10 @@ from ndtensor._core import devices, dtypes
 from ndtensor._core.convert import from_host
 from ndtensor._core.dtypes import DType
 from ndtensor._core.memory.geometry import Geometry
+from ndtensor._core.memory.layout import flat_alias
 from ndtensor._core.memory.storage import Storage, alias, storage_of
 from ndtensor._core.tensor import Tensor, wrap
-from ndtensor._methods.memory import TypedStorage, UntypedStorage, flat_alias
+from ndtensor._methods.memory import TypedStorage, UntypedStorage
 from ndtensor._ops.elementwise.arithmetic import conj, negative
 from ndtensor.backend import backend_names
 from ndtensor.serialization import _names

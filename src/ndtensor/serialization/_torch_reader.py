@@ -14,9 +14,10 @@ from ndtensor._core import dtypes
 from ndtensor._core.convert import from_host
 from ndtensor._core.dtypes import DType
 from ndtensor._core.memory.geometry import Geometry
+from ndtensor._core.memory.layout import flat_alias
 from ndtensor._core.memory.storage import Storage, storage_of
 from ndtensor._core.tensor import Tensor
-from ndtensor._methods.memory import TypedStorage, UntypedStorage, flat_alias
+from ndtensor._methods.memory import TypedStorage, UntypedStorage
 from ndtensor.serialization._api import Request
 from ndtensor.serialization._decoding import widen, widened
 from ndtensor.serialization._errors import LoadError, corrupt, parsing, printable, require, truncated, users_own

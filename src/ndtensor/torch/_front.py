@@ -16,8 +16,8 @@ from ndtensor._core import dtypes
 from ndtensor._core.convert import Operand, as_operand, as_tensor
 from ndtensor._core.dtypes import BOOL, COMPLEX, REAL, SCALAR_CATEGORY, DType
 from ndtensor._core.interrupts import uninterrupted
+from ndtensor._core.memory.copy_on_write import before_write
 from ndtensor._core.memory.regions import check_writable
-from ndtensor._core.memory.storage import before_write
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import as_float32, narrowed, would_round

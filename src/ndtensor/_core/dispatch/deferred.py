@@ -16,8 +16,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ndtensor._core.devices import Kind
+from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.memory.in_use import using
-from ndtensor._core.memory.storage import Storage, save
+from ndtensor._core.memory.storage import Storage
 from ndtensor._core.tensor import ElementCount, Tensor, new
 from ndtensor.backend import Array, Formula, Output, Step
 from ndtensor.backend._locks import new_lock

@@ -33,7 +33,8 @@ from ndtensor._core.dispatch.deferred import (
     value_of,
 )
 from ndtensor._core.dispatch.op import Call, Op
-from ndtensor._core.memory.storage import Storage, before_write, save
+from ndtensor._core.memory.copy_on_write import before_write, save
+from ndtensor._core.memory.storage import Storage
 from ndtensor._core.tensor import Tensor, wrap
 
 P = ParamSpec("P")

@@ -13,8 +13,8 @@ from ndtensor._core.dispatch.deferred import Deferred, redefine, value_of
 from ndtensor._core.dispatch.elementwise import Elementwise, Operator, declaration, is_operand
 from ndtensor._core.dispatch.op import KERNEL_ERRORS
 from ndtensor._core.dtypes import SCALAR_CATEGORY
+from ndtensor._core.memory.copy_on_write import before_write
 from ndtensor._core.memory.regions import ALL, check_writable, commit, rebase, write
-from ndtensor._core.memory.storage import before_write
 from ndtensor._core.memory.subscripts import assignable
 from ndtensor._core.tensor import Tensor
 

@@ -22,7 +22,8 @@ from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.autograd.graph import Joint, Node, Recipe, announce, edge_of, next_order, observers
 from ndtensor._core.dispatch.deferred import Deferred, keep, open_scopes, scope
 from ndtensor._core.dtypes import bool_
-from ndtensor._core.memory.storage import alias, save, storage_of
+from ndtensor._core.memory.copy_on_write import save
+from ndtensor._core.memory.storage import alias, storage_of
 from ndtensor._core.tensor import Tensor, blank, new, wrap, wrap_result
 
 RuleFunction: TypeAlias = Callable[..., Any]

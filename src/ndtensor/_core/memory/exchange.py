@@ -11,8 +11,9 @@ from ndtensor._core import devices
 from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import asarray
 from ndtensor._core.devices import DeviceLike
+from ndtensor._core.memory.copy_on_write import expose
 from ndtensor._core.memory.export_errors import departure
-from ndtensor._core.memory.storage import alias, expose
+from ndtensor._core.memory.storage import alias
 from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.tensor import Tensor
 from ndtensor.backend import backend_names, get_backend

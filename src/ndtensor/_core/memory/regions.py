@@ -21,8 +21,9 @@ from ndtensor._core.convert import from_host
 from ndtensor._core.devices import Kind
 from ndtensor._core.dispatch.op import KERNEL_ERRORS, Call, Op, whole
 from ndtensor._core.dtypes import bool_, int64, real_of
+from ndtensor._core.memory.copy_on_write import before_write, save
 from ndtensor._core.memory.geometry import Geometry
-from ndtensor._core.memory.storage import before_write, geometry_of, lock_of, save, storage_of
+from ndtensor._core.memory.storage import geometry_of, lock_of, storage_of
 from ndtensor._core.tensor import Tensor, blank, new, wrap
 from ndtensor.backend import Array, Kernel, Key
 

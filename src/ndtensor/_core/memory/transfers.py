@@ -12,7 +12,8 @@ from ndtensor._core.autograd.engine import Flow, Pass
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.autograd.graph import Node, announce, edge_of
 from ndtensor._core.devices import Place
-from ndtensor._core.memory.storage import add_reader, save, storage_of
+from ndtensor._core.memory.copy_on_write import add_reader, save
+from ndtensor._core.memory.storage import storage_of
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor.backend import Array, Backend, Event
 

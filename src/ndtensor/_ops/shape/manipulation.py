@@ -10,9 +10,10 @@ from ndtensor._core import checks
 from ndtensor._core.checks import Axes, Shape
 from ndtensor._core.convert import as_tensor
 from ndtensor._core.dispatch.composite import Composite
+from ndtensor._core.dispatch.joins import join
 from ndtensor._core.dispatch.op import Op, moves
 from ndtensor._core.memory.subscripts import as_index
-from ndtensor._core.operands import COPY, INTEGERS, join, unify
+from ndtensor._core.operands import COPY, INTEGERS, unify
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import arange
 from ndtensor._ops.indexing.gather import take

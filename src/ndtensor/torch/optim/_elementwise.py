@@ -17,8 +17,8 @@ from ndtensor._core.autograd.grad_mode import call_in
 from ndtensor._core.dispatch.fusion import update_fused
 from ndtensor._core.dtypes import DType
 from ndtensor._core.interrupts import uninterrupted
+from ndtensor._core.memory.copy_on_write import before_write
 from ndtensor._core.memory.regions import check_writable
-from ndtensor._core.memory.storage import before_write
 from ndtensor.torch.optim import _formulas
 from ndtensor.torch.optim.optimizer import Optimizer, ParamsT
 

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from ndtensor._core.autograd.graph import Node, Recipe, observers
+from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.memory.in_use import using
-from ndtensor._core.memory.storage import save
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor.backend import Backend, Kernel
 
