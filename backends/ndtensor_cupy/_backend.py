@@ -9,11 +9,32 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend import Event, Formula, Kernel, Key, Seed, Window, WindowBackend, get_backend, with_scalars
-from ndtensor_cupy import _creation, _devices, _elementwise, _fused, _indexing, _linalg, _random, _routines, _transfers
-from ndtensor_cupy._arrays import SINGLE, Native, adopt, dense, device_of, is_half, native
+from ndtensor_cupy import (
+    _creation,
+    _devices,
+    _elementwise,
+    _fft,
+    _fused,
+    _indexing,
+    _linalg,
+    _manipulation,
+    _random,
+    _reductions,
+    _sets,
+    _sorting,
+    _transfers,
+)
 from ndtensor_cupy._library import cupy
+from ndtensor_cupy._views import SINGLE, Native, adopt, dense, device_of, is_half, native
 
-_ROUTINES = _routines.KERNELS | _linalg.KERNELS
+_ROUTINES = {
+    **_fft.KERNELS,
+    **_linalg.KERNELS,
+    **_manipulation.KERNELS,
+    **_reductions.KERNELS,
+    **_sets.KERNELS,
+    **_sorting.KERNELS,
+}
 
 
 def _native(x: Any) -> Any:
@@ -64,8 +85,8 @@ class CuPyBackend(WindowBackend):
         own: Kernel | None = getattr(self, name.replace(".", "_"), None)
         if own and name != "expit":
             return own
-        if name in _routines.MOVERS:
-            return with_scalars(self, name, dtype, _on_windows(_routines.MOVERS[name]))
+        if name in _manipulation.MOVERS:
+            return with_scalars(self, name, dtype, _on_windows(_manipulation.MOVERS[name]))
         # cuBLAS accumulates a float16 product in float32 by itself.
         widened = is_half(dtype) and name != "nextafter" and (name, dtype.name) != ("matmul", "float16")
         work = SINGLE if widened else dtype

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend import Kernel
-from ndtensor_cupy._arrays import Native, filled
 from ndtensor_cupy._library import cupy
+from ndtensor_cupy._views import Native, filled
 
 
 def _full(shape: tuple[int, ...], value: complex, dtype: np.dtype[Any]) -> Native:

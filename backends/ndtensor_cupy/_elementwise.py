@@ -9,8 +9,8 @@ import numpy as np
 
 from ndtensor.backend import Kernel
 from ndtensor_cupy import _special
-from ndtensor_cupy._arrays import Native
 from ndtensor_cupy._library import cupy
+from ndtensor_cupy._views import Native
 
 
 def _truncated_remainder(x1: Native, x2: Native) -> tuple[Native, Native]:

@@ -10,8 +10,8 @@ import numpy as np
 
 from ndtensor.backend import Formula, Kernel, Step
 from ndtensor_cupy import _elementwise
-from ndtensor_cupy._arrays import Native
 from ndtensor_cupy._library import cupy
+from ndtensor_cupy._views import Native
 
 _Code = tuple[tuple[Kernel, tuple[int, ...]], ...]
 

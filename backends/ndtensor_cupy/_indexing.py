@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend import Key, Selection, Window, WindowBackend, select
-from ndtensor_cupy._arrays import SINGLE, Native, adopt, device_of, filled, is_half, may_overlap, native
 from ndtensor_cupy._library import cupy
+from ndtensor_cupy._views import SINGLE, Native, adopt, device_of, filled, is_half, may_overlap, native
 
 
 def _apart(x: Window, target: Window) -> Native:

@@ -1,15 +1,14 @@
-"""Products, factorizations and Fourier transforms, which fail where the CPU's do."""
+"""Products and factorizations, which fail where the CPU's do."""
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from ndtensor.backend import Kernel
-from ndtensor_cupy._arrays import SINGLE, Native
 from ndtensor_cupy._library import cupy, cupyx
+from ndtensor_cupy._views import SINGLE, Native
 
 _SINGULAR, _NO_EIGENVALUES, _NO_SVD = "Singular matrix", "Eigenvalues did not converge", "SVD did not converge"
 
@@ -57,19 +56,6 @@ def _vecdot(x1: Native, x2: Native) -> Native:
     return cupy.sum(terms, axis=-1).astype(terms.dtype, copy=False)
 
 
-def _transform(name: str, x: Native, s: tuple[int, ...], axes: tuple[int, ...], norm: str) -> Native:
-    result = getattr(cupy.fft, name)(x, s=s, axes=axes, norm=norm)
-    return result.copy() if cupy.may_share_memory(result, x) else result
-
-
-def _irfftn(x: Native, s: tuple[int, ...], axes: tuple[int, ...], norm: str) -> Native:
-    """cuFFT's result is undefined unless the first and the Nyquist bin are real. The CPU ignores what else is there."""
-    x = _transform("ifftn", x, s[:-1], axes[:-1], norm) if len(axes) > 1 else x.copy()
-    for bin in {0, 0 if s[-1] % 2 else s[-1] // 2}:
-        x.imag[(slice(None),) * axes[-1] + (slice(bin, bin + 1),)].fill(0)
-    return cupy.fft.irfft(x, n=s[-1], axis=axes[-1], norm=norm)
-
-
 _NOT_FINITE = f"{_NO_EIGENVALUES}, or the matrix holds an infinity or NaN"
 
 KERNELS: dict[str, Kernel] = {
@@ -88,6 +74,4 @@ KERNELS: dict[str, Kernel] = {
     "linalg.solve": _raising(_SINGULAR, _solve),
     "linalg.svd": _raising(_NO_SVD, lambda x, full_matrices: cupy.linalg.svd(_no_nan(x), full_matrices=full_matrices)),
     "linalg.svdvals": _raising(_NO_SVD, lambda x: cupy.linalg.svd(_no_nan(x), compute_uv=False)),
-    **{f"fft.{name}": functools.partial(_transform, name) for name in ("fftn", "ifftn", "rfftn")},
-    "fft.irfftn": _irfftn,
 }

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend import Seed
-from ndtensor_cupy._arrays import Native
 from ndtensor_cupy._creation import wrapped
 from ndtensor_cupy._library import cupy
+from ndtensor_cupy._views import Native
 
 _PHILOX = 161  # CURAND_RNG_PSEUDO_PHILOX4_32_10, which is counter-based and so cheap to seed for every draw
 _SPARSE = 8

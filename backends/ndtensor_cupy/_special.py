@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend import Kernel, get_backend
-from ndtensor_cupy._arrays import Native, filled, native
 from ndtensor_cupy._library import cupy, special
 from ndtensor_cupy._transfers import from_host
+from ndtensor_cupy._views import Native, filled, native
 
 
 def _stdtr(df: Native, t: Native) -> Native:

@@ -8,8 +8,8 @@ import numpy as np
 
 from ndtensor.backend import Event, Window
 from ndtensor_cupy import _devices
-from ndtensor_cupy._arrays import adopt, dense, device_of, native, share
 from ndtensor_cupy._library import cupy, cupyx
+from ndtensor_cupy._views import adopt, dense, device_of, native, share
 
 DLPACK_TYPES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 

@@ -15,32 +15,36 @@ from ndtensor.backend import Array, Kernel, Key, Seed, Window, WindowBackend
 from ndtensor_dask import (
     _chunks,
     _compute,
+    _convolution,
     _creation,
-    _exchange,
+    _elementwise,
+    _fft,
     _fused,
     _grid,
-    _joining,
-    _lanes,
     _linalg,
+    _manipulation,
     _moments,
+    _pooling,
+    _random,
     _reductions,
     _sets,
-    _sliding,
+    _sorting,
+    _transfers,
     _views,
 )
-from ndtensor_dask._blockwise import cast, elementwise
-from ndtensor_dask._grid import Grid
+from ndtensor_dask._blockwise import cast
 from ndtensor_dask._indexing import Selection
 from ndtensor_dask._layout import broadcast, regrid
-from ndtensor_dask._nodes import Block, DType, Op, cpu
+from ndtensor_dask._nodes import Block, DType, Op
 from ndtensor_dask._views import fresh, read
 
 _KERNELS: dict[str, Any] = {
-    **_joining.KERNELS,
-    **_lanes.KERNELS,
+    **_manipulation.KERNELS,
+    **_fft.KERNELS,
     **_linalg.KERNELS,
     **_reductions.KERNELS,
     **_sets.KERNELS,
+    **_sorting.KERNELS,
     "astype": cast,
 }
 _DLPACK_CPU = (1, 0)
@@ -51,17 +55,6 @@ def _is_elementwise(name: str) -> bool:
         return True
     function = getattr(np, name, None)
     return name in ("expit", "round", "where") or (isinstance(function, np.ufunc) and not function.signature)
-
-
-def _elementwise(name: str, dtype: DType, *operands: Any) -> Grid:
-    function = cpu(name, dtype)
-    trial = function(*[np.ones(0, x.dtype) if type(x) is Grid else x for x in operands])  # refuses a bad scalar now
-    if name == "pow" and dtype.kind == "i":  # the one elementwise op that fails on values, which `**=` must not keep
-        exponent = operands[1]
-        if type(exponent) is Grid and 0 not in exponent.shape:
-            exponent = _compute.to_host([_KERNELS["min"](exponent, tuple(range(exponent.ndim)), False)])[0]
-        function(np.ones(1, dtype), np.ones(1, dtype) if type(exponent) is Grid else exponent)
-    return elementwise(Op(name, function), trial.dtype, *operands)
 
 
 def _as_grid(x: Any) -> Any:
@@ -93,31 +86,31 @@ class DaskBackend(WindowBackend):
     fusing_size = 1 << 16
 
     fused = staticmethod(_on_windows(_fused.fused))
-    convolution = staticmethod(_on_windows(_sliding.convolution))
-    convolution_weight = staticmethod(_on_windows(_sliding.weight_gradient))
-    max_pool = staticmethod(_on_windows(functools.partial(_sliding.pool, "max_pool")))
-    max_pool_indices = staticmethod(_on_windows(functools.partial(_sliding.pool, "max_pool_indices")))
+    convolution = staticmethod(_on_windows(_convolution.convolution))
+    convolution_weight = staticmethod(_on_windows(_convolution.weight_gradient))
+    max_pool = staticmethod(_on_windows(functools.partial(_pooling.pool, "max_pool")))
+    max_pool_indices = staticmethod(_on_windows(functools.partial(_pooling.pool, "max_pool_indices")))
     mean = staticmethod(_on_windows(_moments.mean))
     scaled_norm = staticmethod(_on_windows(_moments.scaled_norm))
     scaled_variance = staticmethod(_on_windows(_moments.scaled_variance))
-    sum_pool = staticmethod(_on_windows(functools.partial(_sliding.pool, "sum_pool")))
-    unpool = staticmethod(_on_windows(_sliding.unpool))
+    sum_pool = staticmethod(_on_windows(functools.partial(_pooling.pool, "sum_pool")))
+    unpool = staticmethod(_on_windows(_pooling.unpool))
 
     def kernel(self, name: str, dtype: DType) -> Kernel:
         if name in _KERNELS:
             return _on_windows(_KERNELS[name])
         if _is_elementwise(name):
-            return _on_windows(functools.partial(_elementwise, name, dtype))
+            return _on_windows(functools.partial(_elementwise.run, name, dtype))
         return super().kernel(name, dtype)
 
     def owns(self, obj: object) -> bool:
         return isinstance(obj, getattr(sys.modules.get("dask.array"), "Array", ()))
 
     def wrap(self, obj: Any) -> tuple[Array, None]:
-        return fresh(_exchange.from_dask(obj)), None
+        return fresh(_transfers.from_dask(obj)), None
 
     def unwrap(self, array: Window) -> Any:
-        return _exchange.to_dask(read(array))
+        return _transfers.to_dask(read(array))
 
     def from_host(self, host: Block, index: int | None) -> Window:
         return fresh(_grid.from_host(host))
@@ -156,10 +149,10 @@ class DaskBackend(WindowBackend):
         return shared.__dlpack__(**options)
 
     def create(self, name: str, index: int | None, /, *args: Any, **options: Any) -> Window:
-        return fresh(_creation.CREATORS[name](*args, **options))
+        return fresh(_creation.KERNELS[name](*args, **options))
 
     def draw(self, name: str, index: int | None, key: Seed, size: int, dtype: DType, *parameters: Any) -> Window:
-        return fresh(_creation.draw(name, key, size, dtype, *map(_as_grid, parameters)))
+        return fresh(_random.draw(name, key, size, dtype, *map(_as_grid, parameters)))
 
     def chunks(self, array: Window) -> _chunks.Solid:
         return _views.chunks(array)
@@ -187,7 +180,7 @@ class DaskBackend(WindowBackend):
         part = self.index(array, key)
         grid = broadcast(grid, part.shape)
         with array.buffer.lock:
-            _views.assign(part, _elementwise("add", part.dtype, read(part), grid) if accumulate else grid)
+            _views.assign(part, _elementwise.run("add", part.dtype, read(part), grid) if accumulate else grid)
 
     def write(self, array: Window, key: Key, value: Array) -> None:
         self._put(array, key, value, accumulate=False)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Hashable, Mapping, Sequence
+import operator
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from ndtensor_dask import _chunks, _settings
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid, build, positions
 from ndtensor_dask._layout import regrid
-from ndtensor_dask._nodes import Block, DType, Node, Op, cpu
+from ndtensor_dask._nodes import Block, DType, Node, Op, cpu, run_kernel
 
 Labels: TypeAlias = Sequence[Hashable]
 _WIDEST = 16
@@ -148,3 +149,24 @@ def _accumulate(function: np.ufunc, first: Block, second: Block, *rest: Block) -
 def combining(function: np.ufunc) -> Op:
     """The op that combines any number of blocks by a binary ufunc."""
     return Op(function.__name__, functools.partial(_accumulate, function), wide=True)
+
+
+def part(results: Grid, number: int, dtype: DType, core: Ints = ()) -> Grid:
+    """One result of an op whose blocks are tuples. It has the further axes ``core``, each in one block."""
+    op, ndim = Op("item", operator.getitem), results.ndim
+    chunks = (*results.chunks, *[(length,) for length in core])
+    return build(chunks, dtype, lambda index, _: op(results.nodes[index[:ndim]], number), results.shape + core)
+
+
+def along(name: str, x: Grid, axis: int, **options: Any) -> Grid:
+    """A kernel that keeps the shape, and works on each lane of one axis."""
+    dtype, labels = run_kernel(name, x.dtype, np.ones(1, x.dtype), axis=0, **options).dtype, range(x.ndim)
+    return blockwise(Op(name, cpu(name, x.dtype, axis=axis, **options)), dtype, labels, (x, labels), whole=[axis])
+
+
+def axis_labels(name: str, count: int) -> list[Any]:
+    return [(name, axis) for axis in range(count)]
+
+
+def new_axes(lengths: Iterable[int]) -> dict[Any, int]:
+    return {("new", axis): length for axis, length in enumerate(lengths)}

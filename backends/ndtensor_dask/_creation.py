@@ -1,4 +1,4 @@
-"""Creation functions and random draws, each block made on its own."""
+"""Creation functions, each block made on its own."""
 
 from __future__ import annotations
 
@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ndtensor.backend import SEGMENT, Kernel, Seed, draw_on_host
-from ndtensor_dask import _chunks, _settings
+from ndtensor.backend import Kernel
 from ndtensor_dask._chunks import Ints
-from ndtensor_dask._grid import Grid, build, constant, generated
-from ndtensor_dask._layout import regrid
-from ndtensor_dask._nodes import Block, DType, Node, Op, working
+from ndtensor_dask._grid import Grid, constant, generated
+from ndtensor_dask._nodes import Block, DType, Op
 
 _Key = tuple[slice, ...]
 
@@ -65,7 +63,7 @@ def _diagonal(dtype: DType, k: int, key: _Key) -> Block:
     return np.eye(rows.stop - rows.start, columns.stop - columns.start, k + rows.start - columns.start, dtype)
 
 
-CREATORS: dict[str, Kernel] = {
+KERNELS: dict[str, Kernel] = {
     "arange": _arange,
     "empty": lambda shape, dtype: constant(0, shape, dtype),
     "eye": lambda rows, columns, k, dtype: _made("eye", (rows, columns), dtype, _diagonal, k),
@@ -74,22 +72,3 @@ CREATORS: dict[str, Kernel] = {
     "ones": lambda shape, dtype: constant(1, shape, dtype),
     "zeros": lambda shape, dtype: constant(0, shape, dtype),
 }
-
-
-def draw(name: str, key: Seed, size: int, dtype: DType, *parameters: Any) -> Grid:
-    """Each block knows its own streams, so it comes out the same whenever it is computed."""
-    if name == "sample":
-        _settings.check_gather(min(parameters[0], 50 * size) * dtype.itemsize)  # NumPy shuffles all but for a few
-        lengths: Ints = (size,)
-    else:
-        lengths = _chunks.even(size, max(_chunks.room(working(dtype).itemsize) // SEGMENT, 1) * SEGMENT)
-    starts, op = _chunks.edges(lengths), Op(name, draw_on_host)
-    given = [regrid(x, (lengths,)) if type(x) is Grid else x for x in parameters]
-
-    def make(index: Ints, shape: Ints) -> Node:
-        return op(
-            name, key, starts[index[0]], shape[0], dtype, *[x.nodes[index] if type(x) is Grid else x for x in given]
-        )
-
-    drawn = build((lengths,), dtype, make)
-    return regrid(drawn, _chunks.automatic((size,), dtype.itemsize)) if len(lengths) == 1 else drawn

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ndtensor_dask import _chunks, _lanes, _settings, _tall
+from ndtensor_dask import _blockwise, _chunks, _settings, _tsqr
 from ndtensor_dask._blockwise import blockwise, cast, combining, fold, trailing
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid
@@ -62,9 +62,9 @@ def _pinv_of_block(block: Block, rtol: Block) -> Block:
 
 
 def _pinv(x: Grid, rtol: Grid) -> Grid:
-    if _tall.suits(x) and not rtol.ndim:
-        q, r = _tall.qr(x)
-        return cast(matmul(_pinv(r, rtol), _tall.adjoint(q)), x.dtype)
+    if _tsqr.suits(x) and not rtol.ndim:
+        q, r = _tsqr.qr(x)
+        return cast(matmul(_pinv(r, rtol), _tsqr.adjoint(q)), x.dtype)
     batch = trailing(max(x.ndim - 2, rtol.ndim))
     x = reshape(x, (1,) * (len(batch) + 2 - x.ndim) + x.shape)
     operands = (x, _labels(x, "ij")), (rtol, trailing(rtol.ndim))
@@ -103,34 +103,34 @@ def _each_matrix(name: str, x: Grid, **options: Any) -> Any:
     size = _chunks.block_size(results.chunks) * max(_chunks.block_size([(n,) for n in shape]) for shape in shapes)
     if size > _chunks.block_size(x.chunks):
         _settings.check_gather(size * x.dtype.itemsize)
-    parts = [_lanes.part(results, at, dtype, shape) for at, (dtype, shape) in enumerate(zip(dtypes, shapes))]
+    parts = [_blockwise.part(results, at, dtype, shape) for at, (dtype, shape) in enumerate(zip(dtypes, shapes))]
     return tuple(parts) if len(parts) > 1 else parts[0]
 
 
 def _qr(x: Grid, mode: str) -> Any:
-    if mode == "reduced" and _tall.suits(x):
-        return tuple([cast(each, x.dtype) for each in _tall.qr(x)])
+    if mode == "reduced" and _tsqr.suits(x):
+        return tuple([cast(each, x.dtype) for each in _tsqr.qr(x)])
     return _each_matrix("qr", x, mode=mode)
 
 
 def _svd(x: Grid, full_matrices: bool) -> Any:
-    if not full_matrices and _tall.suits(x):
-        q, r = _tall.qr(x)
+    if not full_matrices and _tsqr.suits(x):
+        q, r = _tsqr.qr(x)
         u, s, vh = _svd(r, False)
         parts = matmul(q, u), s, vh
-    elif not full_matrices and x.ndim == 2 and _tall.suits(other := _tall.adjoint(x)):
-        q, r = _tall.qr(other)
-        u, s, vh = _svd(_tall.adjoint(r), False)
-        parts = u, s, matmul(vh, _tall.adjoint(q))
+    elif not full_matrices and x.ndim == 2 and _tsqr.suits(other := _tsqr.adjoint(x)):
+        q, r = _tsqr.qr(other)
+        u, s, vh = _svd(_tsqr.adjoint(r), False)
+        parts = u, s, matmul(vh, _tsqr.adjoint(q))
     else:
         return _each_matrix("svd", x, full_matrices=full_matrices)
     return parts if working(x.dtype) == x.dtype else tuple([cast(each, x.dtype) for each in parts])
 
 
 def _svdvals(x: Grid) -> Any:
-    for side in (x, _tall.adjoint(x)) if x.ndim == 2 else ():
-        if _tall.suits(side):
-            values = _svdvals(_tall.qr(side)[1])
+    for side in (x, _tsqr.adjoint(x)) if x.ndim == 2 else ():
+        if _tsqr.suits(side):
+            values = _svdvals(_tsqr.qr(side)[1])
             return values if working(x.dtype) == x.dtype else cast(values, x.dtype)
     return _each_matrix("svdvals", x)
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from ndtensor.backend import Kernel, _scaled
-from ndtensor_dask import _lanes
+from ndtensor_dask import _blockwise
 from ndtensor_dask._blockwise import elementwise
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid
@@ -32,7 +32,7 @@ def _results(
     """The result, and then the residuals, which keep their axes."""
     found = elementwise(Op(name, finish), parts.dtype, parts)
     return tuple(
-        [finished(_lanes.part(found, at, each), x, axis, keepdims or at > 0) for at, each in enumerate(dtypes)]
+        [finished(_blockwise.part(found, at, each), x, axis, keepdims or at > 0) for at, each in enumerate(dtypes)]
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend import Kernel, _scaled
-from ndtensor_dask import _chunks, _lanes
+from ndtensor_dask import _blockwise, _chunks
 from ndtensor_dask._blockwise import blockwise, cast, combining, elementwise, fold
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid, build
@@ -112,7 +112,7 @@ def _position(name: str, x: Grid, axis: int | None, keepdims: bool) -> Grid:
         lambda index, _: op(tuple([edges[at] for edges, at in zip(bounds, index)]), x.nodes[index]),
     )
     best = fold(partial, axes, Op(name, functools.partial(_best_of, name), wide=True))
-    return finished(_lanes.part(best, 1, dtype), x, axes, keepdims)
+    return finished(_blockwise.part(best, 1, dtype), x, axes, keepdims)
 
 
 def _block_total(axis: int, dtype: DType, block: Block) -> Block:
@@ -130,13 +130,13 @@ def cumulative_sum(x: Grid, axis: int) -> Grid:
     """Each block continues from the total of those before it."""
     dtype, (x, chunks), labels = _tried("cumulative_sum", x, axis=axis), solid(x), range(x.ndim)
     if len(chunks[axis]) == 1:
-        return _lanes.along("cumulative_sum", x, axis)
+        return _blockwise.along("cumulative_sum", x, axis)
     wide = dtype if dtype.kind in "iu" else np.promote_types(working(dtype), np.float64)
     totals = blockwise(
         Op("sum", functools.partial(_block_total, axis, wide)), wide, labels, (x, labels), collapsed=[axis]
     )
     totals = regrid(totals, (*chunks[:axis], totals.shape[axis : axis + 1], *chunks[axis + 1 :]))
-    totals = _lanes.along("cumulative_sum", totals, axis).keep(for_good=True)
+    totals = _blockwise.along("cumulative_sum", totals, axis).keep(for_good=True)
     op = Op("cumulative_sum", functools.partial(_continued, axis, dtype))
 
     def make(index: Ints, _: Ints) -> Node:
@@ -149,6 +149,7 @@ def cumulative_sum(x: Grid, axis: int) -> Grid:
 KERNELS: dict[str, Any] = {
     **{name: functools.partial(_reduce, name) for name in _COMBINE},
     **{name: functools.partial(_position, name) for name in ("argmax", "argmin")},
+    "cumulative_prod": functools.partial(_blockwise.along, "cumulative_prod"),
     "cumulative_sum": cumulative_sum,
     "prod": _prod,
 }

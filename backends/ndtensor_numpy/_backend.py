@@ -10,27 +10,29 @@ from typing import Any
 import numpy as np
 from numpy import asarray, ndarray
 
-from ndtensor.backend import SEGMENT, Array, Backend, Formula, Kernel, Seed, draw_on_host
+from ndtensor.backend import Array, Backend, Formula, Kernel
 from ndtensor_numpy import (
     _buffers,
     _convolution,
     _creation,
     _elementwise,
+    _fft,
     _fused,
-    _memory,
+    _indexing,
+    _linalg,
+    _manipulation,
     _moments,
     _normal,
-    _pool,
     _pooling,
     _prod,
-    _products,
-    _rearranging,
+    _random,
     _reductions,
     _rows,
     _shortcuts,
     _softmax,
-    _special_functions,
+    _special,
     _tiles,
+    _views,
 )
 from ndtensor_numpy._half import is_half, through_float32
 from ndtensor_numpy._tiles import LARGE
@@ -52,17 +54,6 @@ def _as_arrays(function: Kernel) -> Kernel:
     return kernel
 
 
-def _fourier(name: str) -> Kernel:
-    along_one, along_many = getattr(np.fft, name[:-1]), getattr(np.fft, name)
-
-    def kernel(x: Array, s: Sequence[int], axes: Sequence[int], norm: str) -> Array:
-        if not x.shape[last := axes[-1]]:  # NumPy's irfft would pad this with whatever is in memory
-            x = np.zeros((*x.shape[:last], 1, *x.shape[last + 1 :]), x.dtype)
-        return along_one(x, s[0], axes[0], norm) if len(axes) == 1 else along_many(x, s, axes, norm)
-
-    return kernel
-
-
 def _unique(**wanted: bool) -> Kernel:
     return functools.partial(np.unique, equal_nan=False, **wanted)
 
@@ -80,13 +71,13 @@ class NumPyBackend(Backend):
 
     def kernel(self, name: str, dtype: np.dtype[Any]) -> Kernel:
         if name.startswith("special."):
-            return _special_functions.kernel(name, dtype)
+            return _special.kernel(name, dtype)
         if elementwise := _elementwise.find(name, dtype):
             return _elementwise.kernel(name, *elementwise, dtype)
         if is_half(dtype) and name not in _MOVERS:
             return through_float32(self.kernel(name, np.dtype(np.float32)), dtype)
         if name.startswith("fft."):
-            return _fourier(name.removeprefix("fft."))
+            return _fft.kernel(name.removeprefix("fft."))
         if name in _reductions.UFUNCS:
             return _reductions.kernel(name, dtype)
         found = super().kernel(name, dtype)
@@ -107,51 +98,52 @@ class NumPyBackend(Backend):
     def to_host(self, array: Array) -> Any:
         return array
 
-    address = staticmethod(_memory.address)
-    broadcast_to = staticmethod(_memory.broadcast_to)
+    address = staticmethod(_views.address)
+    broadcast_to = staticmethod(_views.broadcast_to)
     central_sums = staticmethod(_moments.central_sums)
-    concat = staticmethod(_rearranging.concat)
+    concat = staticmethod(_manipulation.concat)
     convolution = staticmethod(_convolution.convolution)
     convolution_weight = staticmethod(_convolution.weight_gradient)
-    copy = staticmethod(_rearranging.copy)
+    copy = staticmethod(_manipulation.copy)
     create = staticmethod(_creation.create)
     cross_entropy_terms = staticmethod(_softmax.cross_entropy_terms)
     cumulative_prod = staticmethod(_prod.cumulative_prod)
     cumulative_sum = staticmethod(_reductions.cumulative_sum)
+    draw = staticmethod(_random.draw)
     exponentials = staticmethod(_softmax.exponentials)
-    extent = staticmethod(_memory.extent)
-    gather = staticmethod(_rearranging.gather)
+    extent = staticmethod(_views.extent)
+    gather = staticmethod(_indexing.gather)
     in_parts = staticmethod(_tiles.in_parts)
     index: Any = staticmethod(operator.getitem)
-    matmul = staticmethod(_products.matmul)
+    matmul = staticmethod(_linalg.matmul)
     max_pool = staticmethod(_pooling.max_pool)
     max_pool_indices = staticmethod(_pooling.max_pool_indices)
     mean = staticmethod(_moments.mean)
-    nonzero = staticmethod(_rearranging.nonzero)
+    nonzero = staticmethod(_indexing.nonzero)
     normal_cdf = staticmethod(_normal.normal_cdf)
-    offset = staticmethod(_memory.offset)
-    read_only = staticmethod(_memory.read_only)
-    repeat = staticmethod(_rearranging.repeat)
-    roll = staticmethod(_rearranging.roll)
+    offset = staticmethod(_views.offset)
+    read_only = staticmethod(_views.read_only)
+    repeat = staticmethod(_manipulation.repeat)
+    roll = staticmethod(_manipulation.roll)
     row_sums = staticmethod(_rows.row_sums)
     scaled_norm = staticmethod(_moments.scaled_norm)
     scaled_prod = staticmethod(_prod.scaled_prod)
     scaled_variance = staticmethod(_moments.scaled_variance)
-    scatter_add = staticmethod(_memory.scatter_add)
+    scatter_add = staticmethod(_indexing.scatter_add)
     softmax_vjp = staticmethod(_softmax.softmax_vjp)
-    stack = staticmethod(_rearranging.stack)
-    strided = staticmethod(_memory.strided)
+    stack = staticmethod(_manipulation.stack)
+    strided = staticmethod(_views.strided)
     strides: Any = staticmethod(operator.attrgetter("strides"))
     sum_pool = staticmethod(_pooling.sum_pool)
-    tile = staticmethod(_rearranging.tile)
+    tile = staticmethod(_manipulation.tile)
     unique_all = staticmethod(_unique(return_index=True, return_inverse=True, return_counts=True))
     unique_counts = staticmethod(_unique(return_counts=True))
     unique_inverse = staticmethod(_unique(return_inverse=True))
     unique_values = staticmethod(_unique())
     unpool = staticmethod(_pooling.unpool)
-    view = staticmethod(_memory.view)
+    view = staticmethod(_views.view)
     where = staticmethod(_elementwise.where)
-    write = staticmethod(_memory.write)
+    write = staticmethod(_indexing.write)
 
     def is_writable(self, array: Array) -> bool:
         writable: bool = array.flags.writeable
@@ -189,10 +181,10 @@ class NumPyBackend(Backend):
         return self._cached_kernel("sum", array.dtype)(line, axis=(line.ndim - 1,), keepdims=False)
 
     def update(self, name: str, array: Array, *operands: Array) -> None:
-        if array.size < _memory.DIRECT:
+        if array.size < _indexing.DIRECT:
             array[...] = self._cached_kernel(name, array.dtype)(array, *operands)
-        elif not _memory.update_directly(self._cached_step(name, array.dtype), array, operands):
-            _memory.assign(array, self._cached_kernel(name, array.dtype)(array, *operands))
+        elif not _indexing.update_directly(self._cached_step(name, array.dtype), array, operands):
+            _indexing.assign(array, self._cached_kernel(name, array.dtype)(array, *operands))
 
     @functools.cache  # noqa: B019 (a backend lives as long as the process)
     def _cached_kernel(self, name: str, dtype: np.dtype[Any]) -> Kernel:
@@ -224,19 +216,6 @@ class NumPyBackend(Backend):
         product = self.matmul(gradient, other)
         finite = np.isfinite(min(product, other, key=np.size))  # a flaw in `other` would show in the product
         return product if finite.all() else super().matmul_reached(gradient, other, reached)
-
-    def draw(self, name: str, index: int | None, key: Seed, size: int, dtype: np.dtype[Any], *parameters: Any) -> Array:
-        if size < LARGE or name == "sample":
-            return draw_on_host(name, key, 0, size, dtype, *parameters)
-        out = _buffers.empty((size,), dtype)
-
-        def fill(start: int) -> None:
-            part = slice(start, start + SEGMENT)
-            own = [x[part] if type(x) is ndarray else x for x in parameters]
-            out[part] = draw_on_host(name, key, start, len(out[part]), dtype, *own)
-
-        _pool.run(fill, range(0, size, SEGMENT))
-        return out
 
     def empty_cache(self) -> None:
         _buffers.clear()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from ndtensor.backend import Array, Key, Slide, one_blas_thread
-from ndtensor_numpy import _buffers, _pool, _tiles
+from ndtensor_numpy import _buffers, _threads, _tiles
 
 _COLUMNS = 1 << 18
 """The elements that a tile aims for."""
@@ -36,7 +36,7 @@ def _windows(x: Array, slides: Sequence[Slide], groups: int) -> Array:
             padded[key] = 0
             padded[key][:, :, *target] = x[key]
 
-        _pool.run(fill, _tiles.tiles(x.shape[:2], math.prod(extents)))
+        _threads.run(fill, _tiles.tiles(x.shape[:2], math.prod(extents)))
         x = padded
     (batch, channels), (per_sample, per_channel, *steps) = x.shape[:2], x.strides
     shape = (groups, channels // groups, *[s.window for s in slides], batch, *[s.length for s in slides])
@@ -109,7 +109,7 @@ def convolution(x: Array, weight: Array, bias: Array = None, *, slides: Sequence
         if direct is None:
             target[...] = product.reshape(target.shape)
 
-    one_blas_thread.run(_pool.run, fill, list(itertools.product(tiling.groups, tiling.outputs, tiling.places)))
+    one_blas_thread.run(_threads.run, fill, list(itertools.product(tiling.groups, tiling.outputs, tiling.places)))
     return out
 
 
@@ -131,5 +131,5 @@ def weight_gradient(x: Array, g: Array, *, slides: Sequence[Slide], groups: int)
             if number:
                 total += product
 
-    one_blas_thread.run(_pool.run, fill, list(itertools.product(tiling.groups, tiling.outputs, range(len(lanes)))))
+    one_blas_thread.run(_threads.run, fill, list(itertools.product(tiling.groups, tiling.outputs, range(len(lanes)))))
     return (totals[0] if len(lanes) == 1 else totals.sum(0, x.dtype)).reshape(shape)

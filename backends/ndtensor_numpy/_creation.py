@@ -8,7 +8,7 @@ import numpy as np
 
 from ndtensor.backend import Array, Kernel
 from ndtensor_numpy import _buffers, _tiles
-from ndtensor_numpy._memory import SHARED_BYTES
+from ndtensor_numpy._tiles import SHARED_BYTES
 
 
 def _full(shape: tuple[int, ...], value: Any = 1, *, dtype: np.dtype[Any]) -> Array:

@@ -8,12 +8,12 @@ import math
 import numpy as np
 
 from ndtensor.backend import Array
-from ndtensor_numpy import _shortcuts, _special_functions, _tiles
+from ndtensor_numpy import _shortcuts, _special, _tiles
 
 _PER_UNIT = 2048
 _LOWEST, _HIGHEST = -15, 6  # beyond these, it is 0 or 1 in float32
 _ROUNDER = np.float32(1.5 * 2**23 / _PER_UNIT)
-_erfc = functools.cache(functools.partial(_special_functions.kernel, "special.erfc"))
+_erfc = functools.cache(functools.partial(_special.kernel, "special.erfc"))
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend import Array, Slide
-from ndtensor_numpy import _buffers, _pool
+from ndtensor_numpy import _buffers, _threads
 
 _TILE = 1 << 17
 
@@ -22,7 +22,7 @@ def _by_planes(function: Callable[..., object], sizes: Sequence[int], dtype: np.
     count = out.shape[0] * out.shape[1]
     flat = [x.reshape(count, *x.shape[2:]) for x in (out, *operands)]
     step = max(_TILE // max(*[math.prod(x.shape[1:]) for x in flat], 1), 1)
-    _pool.run(lambda start: function(*[x[start : start + step] for x in flat]), range(0, count, step))
+    _threads.run(lambda start: function(*[x[start : start + step] for x in flat]), range(0, count, step))
     return out
 
 

@@ -10,9 +10,8 @@ import numpy as np
 from numpy import asarray, ndarray
 
 from ndtensor.backend import Array, Kernel, Key
-from ndtensor_numpy import _buffers, _pool, _prod
-from ndtensor_numpy._memory import SHARED_BYTES
-from ndtensor_numpy._tiles import LARGE, cut, memory_order, tiles
+from ndtensor_numpy import _buffers, _prod, _threads
+from ndtensor_numpy._tiles import LARGE, SHARED_BYTES, cut, memory_order, tiles
 
 UFUNCS = {
     "sum": np.add,
@@ -48,7 +47,7 @@ def _add_rows(x: Array, out: Array) -> None:
 def _short_rows(ufunc: np.ufunc, x: Array) -> Array:
     rows = x.reshape(-1, x.shape[-1])
     out = _buffers.empty((len(rows),), x.dtype)
-    _pool.run(lambda key: ufunc.reduce(rows[key].T.copy(), 0, None, out[key]), cut(out.shape, x.shape[-1], _BLOCK))
+    _threads.run(lambda key: ufunc.reduce(rows[key].T.copy(), 0, None, out[key]), cut(out.shape, x.shape[-1], _BLOCK))
     return out
 
 
@@ -65,10 +64,10 @@ def _along(ufunc: np.ufunc, x: Array, axis: int, dtype: np.dtype[Any]) -> Array:
     out = _buffers.empty(kept, dtype)
     keys = tiles(kept, x.shape[axis]) if x.nbytes >= SHARED_BYTES or not _is_quick(ufunc, x.dtype) else [(...,)]
     if ufunc is np.add and dtype.char in "fd" and _are_rows(x, (axis,)):
-        _pool.run(lambda key: _add_rows(x[key], out[key]), keys)
+        _threads.run(lambda key: _add_rows(x[key], out[key]), keys)
     else:
         first = x.transpose(axis, *range(axis), *range(axis + 1, x.ndim))
-        _pool.run(lambda key: ufunc.reduce(first[:, *key], 0, dtype, out[key]), keys)
+        _threads.run(lambda key: ufunc.reduce(first[:, *key], 0, dtype, out[key]), keys)
     return out
 
 
@@ -184,5 +183,5 @@ def cumulative_sum(array: Array, axis: int) -> Array:
     def scan(key: Key) -> None:
         out[key] = np.add.accumulate(array[key], axis, wide)
 
-    _pool.run(scan, tiles(others, math.prod(array.shape[axis:])))
+    _threads.run(scan, tiles(others, math.prod(array.shape[axis:])))
     return out

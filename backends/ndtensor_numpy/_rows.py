@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ndtensor.backend import Array, Key
-from ndtensor_numpy import _buffers, _pool, _tiles
+from ndtensor_numpy import _buffers, _threads, _tiles
 
 _NARROWEST, _FEWEST_ELEMENTS = 16, 1 << 14
 _ROUNDS = 16
@@ -24,7 +24,7 @@ def _take(array: Array, indices: Array) -> Array:
     """The same, for indices in range. NumPy writes straight into ``out`` only in a mode that cannot fail."""
     out, flat = _buffers.empty((indices.size, *array.shape[1:]), array.dtype), indices.ravel()
     parts = _tiles.shared(flat.size, array.size // len(array), 1)
-    _pool.run(lambda part: array.take(flat[part], 0, out[part], "wrap"), parts)
+    _threads.run(lambda part: array.take(flat[part], 0, out[part], "wrap"), parts)
     return out.reshape(indices.shape + array.shape[1:])
 
 
@@ -65,7 +65,7 @@ def added_rows(array: Array, indices: Array, value: Array) -> tuple[Array, Array
     def add(key: Key) -> None:
         totals[key] += array.take(targets[key], 0) if array.flags.c_contiguous else array[targets[key]]
 
-    _pool.run(add, _tiles.tiles(targets.shape, totals[0].size))
+    _threads.run(add, _tiles.tiles(targets.shape, totals[0].size))
     return targets, totals[:-1]
 
 

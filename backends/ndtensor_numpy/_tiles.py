@@ -19,9 +19,12 @@ import numpy as np
 from numpy import ndarray
 
 from ndtensor.backend import Array, Kernel, Key, get_num_threads
-from ndtensor_numpy import _buffers, _pool
+from ndtensor_numpy import _buffers, _threads
 
 Runner = Callable[[Callable[[Any], object], Sequence[Any]], None]
+
+SHARED_BYTES = 1 << 23
+"""Work that runs at the speed of memory, such as a fill or a maximum, repays waking a thread only from this size."""
 
 LARGE = 1 << 18
 """Below this many elements, waking a thread costs more than it saves."""
@@ -61,7 +64,7 @@ def cut(shape: Sequence[int], weight: int, work: int) -> list[Key]:
 def shared(length: int, weight: int, grain: int) -> Sequence[slice]:
     """One part of a range for each thread that it is worth, for work whose result does not depend on the cuts."""
     count = min(get_num_threads(), length * weight // _SMALLEST_TILE, length // grain) or 1
-    return _pool.shares(length, count, _HEAD_START // weight, grain)
+    return _threads.shares(length, count, _HEAD_START // weight, grain)
 
 
 def memory_order(array: Array) -> list[int]:
@@ -112,10 +115,12 @@ def in_parts(function: Callable[..., object], arrays: Sequence[Array]) -> None:
         function(*arrays)
         return
     count = min(get_num_threads(), 2 * size // _SMALLEST_TILE)  # in shorter passes, threads would queue for the GIL
-    _pool.run(lambda part: function(*[x[part] for x in flat]), _pool.shares(size, count, _PAGE, _PAGE))
+    _threads.run(lambda part: function(*[x[part] for x in flat]), _threads.shares(size, count, _PAGE, _PAGE))
 
 
-def fill(function: Kernel, out: Array, operands: Sequence[Array], weight: int = 1, runner: Runner = _pool.run) -> None:
+def fill(
+    function: Kernel, out: Array, operands: Sequence[Array], weight: int = 1, runner: Runner = _threads.run
+) -> None:
     """Run ``function(*operands, out=out)`` tile by tile."""
     shape = out.shape
     if out.size * weight <= _BRIEF and (flat := _flattened(shape, (out, *operands))):
@@ -134,9 +139,9 @@ def fill(function: Kernel, out: Array, operands: Sequence[Array], weight: int = 
 
 
 def run(
-    task: Callable[[Any], object], items: Sequence[Any], operands: Sequence[Array], runner: Runner = _pool.run
+    task: Callable[[Any], object], items: Sequence[Any], operands: Sequence[Array], runner: Runner = _threads.run
 ) -> None:
-    """``_pool.run`` for ufuncs. NumPy copies a broadcast operand into its buffer unless a row is longer than that."""
+    """``_threads.run`` for ufuncs. NumPy copies a broadcast operand into its buffer unless a row is longer."""
     if any(0 in x.strides for x in operands):
         _with_short_buffer(runner, task, items)
     else:
@@ -155,7 +160,7 @@ def apply(function: Kernel, dtype: np.dtype[Any], *operands: Array, weight: int 
     if type(first) is ndarray and LARGE <= first.size * weight <= _BRIEF:
         if flat := _flattened(first.shape, operands):
             out = _buffers.empty(first.shape, dtype)
-            _pool.run(operator.call, _flat_calls(function, out.ravel(), flat, weight))
+            _threads.run(operator.call, _flat_calls(function, out.ravel(), flat, weight))
             return out
     shape = np.broadcast(*operands).shape if len(operands) > 1 else operands[0].shape
     if math.prod(shape) * weight < LARGE:

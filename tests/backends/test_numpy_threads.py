@@ -15,7 +15,7 @@ import pytest
 import threadpoolctl
 
 import ndtensor as xp
-from ndtensor_numpy import _buffers, _pool
+from ndtensor_numpy import _buffers, _threads
 from tests.support import run_python
 
 RNG = np.random.default_rng(0)
@@ -116,10 +116,10 @@ def test_large_updates_in_place_read_old_values():
 def test_the_pool_uses_its_threads_and_allows_nested_and_concurrent_calls(threads):
     threads(3)
     together = threading.Barrier(3, timeout=30)
-    _pool.run(lambda _: together.wait(), range(3))
+    _threads.run(lambda _: together.wait(), range(3))
     done = []
     with ThreadPoolExecutor(4) as outside:
-        list(outside.map(lambda _: _pool.run(lambda _: _pool.run(done.append, range(5)), range(5)), range(4)))
+        list(outside.map(lambda _: _threads.run(lambda _: _threads.run(done.append, range(5)), range(5)), range(4)))
     assert sorted(done) == sorted(list(range(5)) * 20)
 
 
@@ -136,7 +136,7 @@ def test_ctrl_c_stops_the_work_and_leaves_the_pool_usable(threads):
         running.remove(item)
 
     with pytest.raises(KeyboardInterrupt):
-        _pool.run(task, range(5000))
+        _threads.run(task, range(5000))
     assert not running
     assert len(started) < 5000
     assert xp.sum(xp.ones(1 << 20)) == 1 << 20

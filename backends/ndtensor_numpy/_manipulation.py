@@ -7,18 +7,15 @@ import operator
 from collections.abc import Sequence
 
 import numpy as np
-from numpy import asarray, ndarray
+from numpy import asarray
 
-from ndtensor.backend import Array, Key
-from ndtensor_numpy import _buffers, _rows, _tiles
-from ndtensor_numpy._memory import SHARED_BYTES
-from ndtensor_numpy._tiles import LARGE
+from ndtensor.backend import Array
+from ndtensor_numpy import _buffers, _tiles
+from ndtensor_numpy._tiles import LARGE, SHARED_BYTES
 
 _WHOLE = slice(None)
 _SHORTEST_RUN = 64
 """``repeat`` is faster than a broadcast that copies fewer elements than this at a time."""
-
-_FEWEST_FLATTENED = 1 << 9
 
 
 def _copy_into(out: Array, source: Array) -> None:
@@ -91,33 +88,3 @@ def tile(array: Array, repetitions: tuple[int, ...]) -> Array:
     out = _buffers.empty(wide, array.dtype)
     _copy_into(out, array[(None, _WHOLE) * array.ndim])
     return out.reshape(*map(operator.mul, repetitions, array.shape))
-
-
-def gather(array: Array, key: Key) -> Array:
-    last, axis = key[-1], len(key) - 1
-    if (
-        type(last) is ndarray
-        and last.dtype.kind == "i"
-        and axis < array.ndim
-        and array.flags.c_contiguous
-        and array.size
-    ):
-        if not axis:
-            return _rows.take(array, last)
-        if all(type(part) is slice and part == _WHOLE for part in key[:-1]):
-            return array.take(last, axis)
-    out = array[key]  # NumPy lays the indexed axes out first
-    return out if out.flags.c_contiguous else _tiles.copy(out, out.dtype)
-
-
-def nonzero(array: Array) -> tuple[Array, ...]:
-    """NumPy is many times faster along one axis than over several."""
-    if array.ndim == 1 or array.size < _FEWEST_FLATTENED:
-        return tuple(map(np.ascontiguousarray, array.nonzero()))
-    (rest,), found = array.astype(bool, copy=False).ravel().nonzero(), []
-    for length in array.shape[:0:-1]:
-        earlier = rest // length
-        rest -= earlier * length
-        found.append(rest)
-        rest = earlier
-    return (rest, *reversed(found))

@@ -1,16 +1,15 @@
-"""Reductions, sorting, sets and joins on CuPy's arrays, with the standard's arguments."""
+"""Reductions and running totals on CuPy's arrays, with the standard's arguments."""
 
 from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
 from ndtensor.backend import Kernel, _scaled
-from ndtensor_cupy._arrays import Native, dense
 from ndtensor_cupy._library import cupy
+from ndtensor_cupy._views import Native
 
 _RUN = 1 << 12
 """One GPU thread may add a whole column by itself. Past this many terms, a float32 total would drift."""
@@ -58,42 +57,6 @@ def _cumulative_sum(x: Native, axis: int) -> Native:
     return cupy.cumsum(x, axis=axis)
 
 
-def _reversed(x: Native, axis: int) -> Native:
-    return x[(slice(None),) * axis + (slice(None, None, -1),)]
-
-
-def _sort(x: Native, axis: int, descending: bool, stable: bool) -> Native:
-    """CuPy's sorts are always stable."""
-    ordered = cupy.sort(x, axis=axis)
-    return _reversed(ordered, axis).copy() if descending else ordered
-
-
-def _argsort(x: Native, axis: int, descending: bool, stable: bool) -> Native:
-    if not descending:
-        return cupy.argsort(x, axis=axis)
-    return cupy.subtract(x.shape[axis] - 1, _reversed(cupy.argsort(_reversed(x, axis), axis=axis), axis))
-
-
-def _unique(x: Native, index: bool = False, inverse: bool = False, counts: bool = False) -> Any:
-    return cupy.unique(x, return_index=index, return_inverse=inverse, return_counts=counts, equal_nan=False)
-
-
-def _searchsorted(x1: Native, x2: Native, side: str) -> Native:
-    return cupy.searchsorted(dense(x1), x2, side=side) if x1.size else cupy.zeros(x2.shape, np.int64)
-
-
-def _repeat(x: Native, counts: Native) -> Native:
-    if counts.min() < 0:
-        raise ValueError("repeats may not contain negative values.")
-    ends = cupy.cumsum(counts)
-    return cupy.take(x, cupy.searchsorted(ends, cupy.arange(ends[-1].item(), dtype=np.int64), side="right"))
-
-
-def _where(condition: Native, x1: Native, x2: Native) -> Native:
-    """CuPy has no loop for bfloat16, and gives float32."""
-    return cupy.where(condition, x1, x2).astype(x1.dtype, copy=False)
-
-
 KERNELS: dict[str, Kernel] = {
     **{name: functools.partial(_reduce, name) for name in ("all", "any", "max", "min")},
     "prod": _prod,
@@ -101,22 +64,4 @@ KERNELS: dict[str, Kernel] = {
     **{name: functools.partial(_position, name) for name in ("argmax", "argmin")},
     "cumulative_sum": _cumulative_sum,
     "cumulative_prod": _cumulative_prod,
-    "sort": _sort,
-    "argsort": _argsort,
-    "searchsorted": _searchsorted,
-    "nonzero": lambda x: cupy.nonzero(x),
-    "isin": lambda x1, x2, invert: cupy.isin(x1, x2, invert=invert),
-    "unique_all": functools.partial(_unique, index=True, inverse=True, counts=True),
-    "unique_counts": functools.partial(_unique, counts=True),
-    "unique_inverse": functools.partial(_unique, inverse=True),
-    "unique_values": _unique,
-    "repeat": _repeat,
 }
-
-MOVERS: dict[str, Kernel] = {
-    "concat": lambda arrays, axis: cupy.concatenate(arrays, axis=axis),
-    "stack": lambda arrays, axis: cupy.stack(arrays, axis=axis),
-    "roll": lambda x, shift, axis: cupy.roll(dense(x), shift, axis=axis),
-    "where": _where,
-}
-"""These never round, so half types need no detour through float32."""

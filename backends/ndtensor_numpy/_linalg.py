@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from ndtensor.backend import Array, get_num_threads, one_blas_thread
-from ndtensor_numpy import _buffers, _pool
+from ndtensor_numpy import _buffers, _threads
 
 _WAKES_BLAS = 400_000
 """Below this many multiplications, BLAS stays on one thread anyway."""
@@ -43,8 +43,8 @@ def matmul(x1: Array, x2: Array) -> Array:
         x1, x2 = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (x1, x2))
 
     rest, calls = [slice(None)] * (-axis - 1), []
-    for part in _pool.shares(length, threads, length * _HEAD_START // work, 1 if is_stack else 4):
+    for part in _threads.shares(length, threads, length * _HEAD_START // work, 1 if is_stack else 4):
         key = ..., part, *rest
         calls.append(partial(np.matmul, x1 if axis == -1 else x1[key], x2 if axis == -2 else x2[key], out[key]))
-    one_blas_thread.run(_pool.run, operator.call, calls)
+    one_blas_thread.run(_threads.run, operator.call, calls)
     return out

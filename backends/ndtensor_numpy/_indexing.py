@@ -1,93 +1,21 @@
-"""Addresses, strided views and writes for NumPy arrays."""
+"""Reads and writes by key, and updates in place."""
 
 from __future__ import annotations
 
 import warnings
-from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from ndtensor.backend import Array, Kernel, Key
-from ndtensor_numpy import _pool, _rows, _shortcuts, _tiles
+from ndtensor_numpy import _rows, _shortcuts, _threads, _tiles
 from ndtensor_numpy._half import is_half, widen
 
-SHARED_BYTES = 1 << 23
-"""Work that runs at the speed of memory, such as a fill or a maximum, repays waking a thread only from this size."""
+_WHOLE = slice(None)
+_FEWEST_FLATTENED = 1 << 9
 
 DIRECT = 4 * _shortcuts.WORTHWHILE
 """Below this many elements, a temporary costs less than finding out whether it is needed."""
-
-
-def address(array: Array) -> int:
-    pointer: int = array.ctypes.data
-    return pointer
-
-
-def below(array: Array) -> int:
-    """How many bytes of the array lie below its element at index 0."""
-    if array.flags.forc:
-        return 0
-    steps = zip(array.shape, array.strides)
-    return sum((1 - length) * step for length, step in steps if step < 0) if array.size else 0
-
-
-def extent(anchor: Array) -> int:
-    if anchor.flags.forc:
-        return int(anchor.nbytes)
-    return int(anchor.itemsize + sum((length - 1) * abs(step) for length, step in zip(anchor.shape, anchor.strides)))
-
-
-class _Bytes:
-    """Offers the memory that an array spans to NumPy as plain bytes, and keeps the array alive."""
-
-    def __init__(self, array: Array) -> None:
-        self.array = array
-        self.__array_interface__ = {
-            "version": 3,
-            "typestr": "|u1",
-            "shape": (extent(array),),
-            "data": (address(array) - below(array), not array.flags.writeable),
-        }
-
-
-def strided(
-    anchor: Array, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...], offset: int
-) -> Array:
-    if anchor.flags.c_contiguous and anchor.dtype.kind != "V":
-        return ndarray(shape, dtype, anchor, offset and min(offset, anchor.nbytes), strides)
-    memory = np.asarray(_Bytes(anchor))
-    return ndarray(shape, dtype, memory, min(offset, memory.size), strides)
-
-
-def offset(array: Array, anchor: Array) -> int:
-    return below(anchor) if array is anchor else address(array) - address(anchor) + below(anchor)
-
-
-def read_only(array: Array) -> Array:
-    view = array.view()
-    view.setflags(write=False)
-    return view
-
-
-def view(array: Array, shape: tuple[int, ...]) -> Array | None:
-    if array.flags.c_contiguous:
-        return array.reshape(shape)
-    try:
-        return array.reshape(shape, copy=False)
-    except ValueError:
-        return None
-
-
-def broadcast_to(array: Array, shape: tuple[int, ...]) -> Array:
-    if not (array.flags.c_contiguous and array.size) or array.dtype.kind == "V":
-        return np.broadcast_to(array, shape)
-    steps = [0] * len(shape)
-    if array.size > 1:
-        steps[-array.ndim :] = [step * (length > 1) for step, length in zip(array.strides, array.shape)]
-    view = ndarray(shape, array.dtype, array, 0, steps)
-    view.setflags(write=False)
-    return view
 
 
 def _apart(x: Array, target: Array) -> Array:
@@ -176,10 +104,40 @@ def update_directly(function: Kernel, array: Array, operands: tuple[Array, ...])
         operands = tuple([np.broadcast_to(x, array.shape).transpose(order) if x.ndim else x for x in operands])
         array = array.transpose(order)
     try:
-        _tiles.fill(function, array, (array, *operands), runner=_pool.run if is_bound else _pool.run_to_end)
+        _tiles.fill(function, array, (array, *operands), runner=_threads.run if is_bound else _threads.run_to_end)
     except BaseException as error:
         if is_bound:  # it is Python code, but twice is the same as once
             function(array, *operands, out=array)
         if not (is_bound and isinstance(error, MemoryError)):
             raise
     return True
+
+
+def gather(array: Array, key: Key) -> Array:
+    last, axis = key[-1], len(key) - 1
+    if (
+        type(last) is ndarray
+        and last.dtype.kind == "i"
+        and axis < array.ndim
+        and array.flags.c_contiguous
+        and array.size
+    ):
+        if not axis:
+            return _rows.take(array, last)
+        if all(type(part) is slice and part == _WHOLE for part in key[:-1]):
+            return array.take(last, axis)
+    out = array[key]  # NumPy lays the indexed axes out first
+    return out if out.flags.c_contiguous else _tiles.copy(out, out.dtype)
+
+
+def nonzero(array: Array) -> tuple[Array, ...]:
+    """NumPy is many times faster along one axis than over several."""
+    if array.ndim == 1 or array.size < _FEWEST_FLATTENED:
+        return tuple(map(np.ascontiguousarray, array.nonzero()))
+    (rest,), found = array.astype(bool, copy=False).ravel().nonzero(), []
+    for length in array.shape[:0:-1]:
+        earlier = rest // length
+        rest -= earlier * length
+        found.append(rest)
+        rest = earlier
+    return (rest, *reversed(found))

@@ -1,0 +1,26 @@
+"""Elementwise kernels, block by block."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ndtensor_dask import (
+    _compute,
+    _reductions,
+)
+from ndtensor_dask._blockwise import elementwise
+from ndtensor_dask._grid import Grid
+from ndtensor_dask._nodes import DType, Op, cpu
+
+
+def run(name: str, dtype: DType, *operands: Any) -> Grid:
+    function = cpu(name, dtype)
+    trial = function(*[np.ones(0, x.dtype) if type(x) is Grid else x for x in operands])  # refuses a bad scalar now
+    if name == "pow" and dtype.kind == "i":  # the one elementwise op that fails on values, which `**=` must not keep
+        exponent = operands[1]
+        if type(exponent) is Grid and 0 not in exponent.shape:
+            exponent = _compute.to_host([_reductions.KERNELS["min"](exponent, tuple(range(exponent.ndim)), False)])[0]
+        function(np.ones(1, dtype), np.ones(1, dtype) if type(exponent) is Grid else exponent)
+    return elementwise(Op(name, function), trial.dtype, *operands)
