@@ -33,9 +33,9 @@ from ndtensor_dask import (
     _views,
 )
 from ndtensor_dask._blockwise import cast
-from ndtensor_dask._indexing import Selection
+from ndtensor_dask._indexing import AdvancedIndex
 from ndtensor_dask._layout import broadcast, regrid
-from ndtensor_dask._nodes import Block, DType, Op
+from ndtensor_dask._nodes import Block, BlockOp, DType
 from ndtensor_dask._views import fresh, read
 
 _KERNELS: dict[str, Any] = {
@@ -123,7 +123,7 @@ class DaskBackend(WindowBackend):
     ) -> Window:
         if 0 in shape:
             return fresh(_grid.constant(0, shape, dtype))
-        grid = _grid.generated(shape, dtype, Op("load", read))
+        grid = _grid.generated(shape, dtype, BlockOp("load", read))
         if grain and grid.remake is not None:
             counts = tuple([-(-length // unit) for length, unit in zip(shape, grain)])
             grains = _chunks.automatic(counts, math.prod(grain) * dtype.itemsize)
@@ -168,12 +168,12 @@ class DaskBackend(WindowBackend):
         return fresh(read(array))
 
     def gather(self, array: Window, key: Key) -> Window:
-        return fresh(Selection(self, array, key).read())
+        return fresh(AdvancedIndex(self, array, key).read())
 
     def _put(self, array: Window, key: Key, value: Array, accumulate: bool) -> None:
         grid = read(value) if type(value) is Window else _grid.constant(value, (), array.dtype)
         if Window in map(type, key):
-            selection = Selection(self, array, key)
+            selection = AdvancedIndex(self, array, key)
             with array.buffer.lock:
                 selection.write(grid, accumulate)
             return

@@ -13,7 +13,7 @@ from ndtensor_dask import _chunks, _settings
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid, build, positions
 from ndtensor_dask._layout import regrid
-from ndtensor_dask._nodes import Block, DType, Node, Op, cpu, run_kernel
+from ndtensor_dask._nodes import Block, BlockOp, DType, TaskNode, cpu, run_kernel
 
 Labels: TypeAlias = Sequence[Hashable]
 _WIDEST = 16
@@ -47,7 +47,7 @@ def aligned(operands: Sequence[tuple[Grid, Labels]]) -> tuple[dict[Any, int], di
 
 
 def blockwise(
-    op: Op,
+    op: BlockOp,
     dtype: DType,
     out: Labels,
     *operands: tuple[Any, Labels],
@@ -95,7 +95,7 @@ def blockwise(
             (x.nodes, [-1 if keep or label in whole else out.index(label) for label, keep in zip(labels, own)])
         )
 
-    def make(index: Ints, _: Ints) -> Node:
+    def make(index: Ints, _: Ints) -> TaskNode:
         index = (*index, 0)
         return op(*[x if axes is None else x[tuple([index[at] for at in axes])] for x, axes in sources])
 
@@ -104,7 +104,7 @@ def blockwise(
     return build(found, dtype, make, shape)
 
 
-def elementwise(op: Op, dtype: DType, *operands: Any) -> Grid:
+def elementwise(op: BlockOp, dtype: DType, *operands: Any) -> Grid:
     shape = common_shape(*[x.shape for x in operands if type(x) is Grid])
     labelled = [(x, trailing(x.ndim) if type(x) is Grid else ()) for x in operands]
     return blockwise(op, dtype, trailing(len(shape)), *labelled, broadcasts=True)
@@ -112,11 +112,13 @@ def elementwise(op: Op, dtype: DType, *operands: Any) -> Grid:
 
 def cast(grid: Grid, dtype: DType) -> Grid:
     return (
-        grid if grid.dtype == dtype else elementwise(Op("astype", cpu("astype", grid.dtype, dtype=dtype)), dtype, grid)
+        grid
+        if grid.dtype == dtype
+        else elementwise(BlockOp("astype", cpu("astype", grid.dtype, dtype=dtype)), dtype, grid)
     )
 
 
-def tree(op: Op, nodes: list[Node]) -> Node:
+def tree(op: BlockOp, nodes: list[TaskNode]) -> TaskNode:
     """Combine nodes of one size in order, a few at a time."""
     size = nodes[0].nbytes
     width = min(max(_settings.chunk_size() // (size or 1), 2), _WIDEST) if len(nodes) > 2 else 2
@@ -128,11 +130,11 @@ def tree(op: Op, nodes: list[Node]) -> Node:
     return nodes[0]
 
 
-def fold(grid: Grid, axes: Ints, combine: Op) -> Grid:
+def fold(grid: Grid, axes: Ints, combine: BlockOp) -> Grid:
     """Combine the blocks along collapsed axes, which are dropped. The blocks must lack those axes already."""
     kept = [axis for axis in range(grid.ndim) if axis not in axes]
     chunks = tuple([grid.chunks[axis] for axis in kept])
-    lanes: dict[Ints, list[Node]] = {index: [] for index in positions(chunks)}
+    lanes: dict[Ints, list[TaskNode]] = {index: [] for index in positions(chunks)}
     for index, node in grid.nodes.items():
         lanes[tuple([index[axis] for axis in kept])].append(node)
     out = build(chunks, grid.dtype, lambda index, _: tree(combine, lanes[index]))
@@ -146,14 +148,14 @@ def _accumulate(function: np.ufunc, first: Block, second: Block, *rest: Block) -
     return total
 
 
-def combining(function: np.ufunc) -> Op:
+def combining(function: np.ufunc) -> BlockOp:
     """The op that combines any number of blocks by a binary ufunc."""
-    return Op(function.__name__, functools.partial(_accumulate, function), wide=True)
+    return BlockOp(function.__name__, functools.partial(_accumulate, function), wide=True)
 
 
 def part(results: Grid, number: int, dtype: DType, core: Ints = ()) -> Grid:
     """One result of an op whose blocks are tuples. It has the further axes ``core``, each in one block."""
-    op, ndim = Op("item", operator.getitem), results.ndim
+    op, ndim = BlockOp("item", operator.getitem), results.ndim
     chunks = (*results.chunks, *[(length,) for length in core])
     return build(chunks, dtype, lambda index, _: op(results.nodes[index[:ndim]], number), results.shape + core)
 
@@ -161,7 +163,7 @@ def part(results: Grid, number: int, dtype: DType, core: Ints = ()) -> Grid:
 def along(name: str, x: Grid, axis: int, **options: Any) -> Grid:
     """A kernel that keeps the shape, and works on each lane of one axis."""
     dtype, labels = run_kernel(name, x.dtype, np.ones(1, x.dtype), axis=0, **options).dtype, range(x.ndim)
-    return blockwise(Op(name, cpu(name, x.dtype, axis=axis, **options)), dtype, labels, (x, labels), whole=[axis])
+    return blockwise(BlockOp(name, cpu(name, x.dtype, axis=axis, **options)), dtype, labels, (x, labels), whole=[axis])
 
 
 def axis_labels(name: str, count: int) -> list[Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ndtensor_dask import _chunks, _plan, _settings
 from ndtensor_dask._grid import Grid, build
-from ndtensor_dask._nodes import Block, Node, Op, known
+from ndtensor_dask._nodes import Block, BlockOp, TaskNode, known
 from ndtensor_dask._plan import Program, Trace
 from ndtensor_dask._schedulers import Scheduler
 
@@ -18,7 +18,7 @@ _KEPT_EACH_TIME = 32 << 20
 _NOT_WORTH_THREADS = 4 << 20
 
 
-def _worth_keeping(trace: Trace) -> list[Node]:
+def _worth_keeping(trace: Trace) -> list[TaskNode]:
     found, left = [], _KEPT_EACH_TIME
     for node in reversed(trace.steps):
         if node.holder is not None and node.holder() is not None and node.nbytes <= left:
@@ -27,20 +27,24 @@ def _worth_keeping(trace: Trace) -> list[Node]:
     return found
 
 
-def _results(scheduler: Scheduler, trace: Trace, outputs: list[Node], label: str, leave: int) -> dict[Node, Any]:
+def _results(
+    scheduler: Scheduler, trace: Trace, outputs: list[TaskNode], label: str, leave: int
+) -> dict[TaskNode, Any]:
     if scheduler.is_default and trace.is_local() and sum([x.nbytes for x in trace.steps]) <= _NOT_WORTH_THREADS:
         return dict(zip(outputs, Program(trace, list(trace.steps), [], outputs, True).results()))
     return dict(zip(outputs, scheduler.run(_plan.graph_of(trace, outputs), label, leave)))
 
 
-def _settle(trace: Trace, results: dict[Node, Any]) -> None:
+def _settle(trace: Trace, results: dict[TaskNode, Any]) -> None:
     results = {node: trace.owned(value) for node, value in results.items()}
     trace.check_loans()
     for node, value in results.items():
         node.settle(value)
 
 
-def _run(scheduler: Scheduler, trace: Trace, wanted: Sequence[Node], label: str, leave: bool) -> dict[Node, Any]:
+def _run(
+    scheduler: Scheduler, trace: Trace, wanted: Sequence[TaskNode], label: str, leave: bool
+) -> dict[TaskNode, Any]:
     first = {
         node: None for node in wanted if node in trace.steps or type(trace.values[node]) is not np.ndarray or leave
     }
@@ -55,8 +59,8 @@ def _run(scheduler: Scheduler, trace: Trace, wanted: Sequence[Node], label: str,
     return {node: found[node] if node in found else trace.values[node] for node in wanted}
 
 
-def _compute(trace: Trace, scheduler: Scheduler, targets: Sequence[Node], leave: bool = False) -> list[Any]:
-    stages, early = _plan.stages(trace), dict[Node, Any]()
+def _compute(trace: Trace, scheduler: Scheduler, targets: Sequence[TaskNode], leave: bool = False) -> list[Any]:
+    stages, early = _plan.stages(trace), dict[TaskNode, Any]()
     for number, nodes in enumerate(stages, 1):
         results = _run(scheduler, Trace(nodes, early), nodes, f"pass {number} of {len(stages) + 1}", False)
         if sum([node.nbytes for node in nodes]) <= _settings.chunk_size():
@@ -68,14 +72,14 @@ def _compute(trace: Trace, scheduler: Scheduler, targets: Sequence[Node], leave:
     return [found[node] for node in targets]
 
 
-def _values(trace: Trace, targets: Sequence[Node]) -> list[Any]:
+def _values(trace: Trace, targets: Sequence[TaskNode]) -> list[Any]:
     if not trace.steps and trace.is_local():
         return [trace.values[node] for node in targets]
     return _compute(trace, Scheduler(trace.values.values()), targets)
 
 
 @_plan.retrying
-def compute(targets: Sequence[Node]) -> list[Any]:
+def compute(targets: Sequence[TaskNode]) -> list[Any]:
     """The values of nodes, which must not be written to."""
     trace = Trace(targets, {})
     found = list(map(trace.owned, _values(trace, targets)))
@@ -91,14 +95,14 @@ def _store(out: Block, block: Block) -> None:
 def to_host(grids: Sequence[Grid]) -> list[Block]:
     """Each grid in a new NumPy array, all in one computation."""
     arrays: list[Block] = [np.empty(grid.shape, grid.dtype) for grid in grids]
-    jobs: list[tuple[Node, Block, bool]] = []
+    jobs: list[tuple[TaskNode, Block, bool]] = []
     for grid, out in zip(grids, arrays):
         keys = itertools.product(*[_chunks.slices(each) if each else [slice(None)] for each in grid.chunks])
         large = len(grid.nodes) > 1 and out.nbytes > _settings.SMALL
         jobs += [(node, out[*key, ...], large) for key, node in zip(keys, grid.nodes.values()) if out.size]
     nodes = [node for node, _, _ in jobs]
     if any(large for _, _, large in jobs) and Scheduler(Trace(nodes, {}).values.values()).shares_memory:
-        store = Op("store", _store)  # so that the blocks need not all wait for the last
+        store = BlockOp("store", _store)  # so that the blocks need not all wait for the last
         nodes = [store(part, node) if large else node for node, part, large in jobs]
     trace = Trace(nodes, {})
     for (_, part, _), value in zip(jobs, _values(trace, nodes)):

@@ -11,13 +11,13 @@ import numpy as np
 from ndtensor.backend import Kernel
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid, constant, generated
-from ndtensor_dask._nodes import Block, DType, Op
+from ndtensor_dask._nodes import Block, BlockOp, DType
 
 _Key = tuple[slice, ...]
 
 
 def _made(name: str, shape: Ints, dtype: DType, function: Kernel, *given: Any) -> Grid:
-    return generated(shape, dtype, Op(name, functools.partial(function, dtype, *given)))
+    return generated(shape, dtype, BlockOp(name, functools.partial(function, dtype, *given)))
 
 
 def _whole_numbers(dtype: DType, numbers: range, key: _Key) -> Block:

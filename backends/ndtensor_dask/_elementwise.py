@@ -12,7 +12,7 @@ from ndtensor_dask import (
 )
 from ndtensor_dask._blockwise import elementwise
 from ndtensor_dask._grid import Grid
-from ndtensor_dask._nodes import DType, Op, cpu
+from ndtensor_dask._nodes import BlockOp, DType, cpu
 
 
 def run(name: str, dtype: DType, *operands: Any) -> Grid:
@@ -23,4 +23,4 @@ def run(name: str, dtype: DType, *operands: Any) -> Grid:
         if type(exponent) is Grid and 0 not in exponent.shape:
             exponent = _compute.to_host([_reductions.KERNELS["min"](exponent, tuple(range(exponent.ndim)), False)])[0]
         function(np.ones(1, dtype), np.ones(1, dtype) if type(exponent) is Grid else exponent)
-    return elementwise(Op(name, function), trial.dtype, *operands)
+    return elementwise(BlockOp(name, function), trial.dtype, *operands)

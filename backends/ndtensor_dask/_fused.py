@@ -11,7 +11,7 @@ from ndtensor.backend import Formula, Output, get_backend
 from ndtensor_dask import _blockwise, _reductions
 from ndtensor_dask._blockwise import blockwise, common_shape, trailing
 from ndtensor_dask._grid import Grid
-from ndtensor_dask._nodes import Block, Op
+from ndtensor_dask._nodes import Block, BlockOp
 
 
 def _on_blocks(formula: Formula, *blocks: Any) -> Block:
@@ -26,7 +26,9 @@ def fused(formula: Formula, *inputs: Any) -> tuple[Grid, ...]:
     labelled = [(x, trailing(x.ndim) if type(x) is Grid else ()) for x in inputs]
     labels = trailing(len(common_shape(*[x.shape for x in inputs if type(x) is Grid])))
     widest = max([dtype for _, dtype in values], key=lambda dtype: np.dtype(dtype).itemsize)
-    grid = blockwise(Op("fused", functools.partial(_on_blocks, stored)), widest, labels, *labelled, broadcasts=True)
+    grid = blockwise(
+        BlockOp("fused", functools.partial(_on_blocks, stored)), widest, labels, *labelled, broadcasts=True
+    )
     parts = [grid] if len(values) == 1 else [_blockwise.part(grid, at, dtype) for at, (_, dtype) in enumerate(values)]
     found = [(parts[values.index(output[:2])], output) for output in formula.outputs]
     reductions: dict[str, Any] = _reductions.KERNELS

@@ -12,14 +12,14 @@ import numpy as np
 
 from ndtensor_dask import _chunks
 from ndtensor_dask._chunks import Chunks, Ints, Solid
-from ndtensor_dask._nodes import Block, Borrowed, DType, Node, Op, known
+from ndtensor_dask._nodes import Block, BlockOp, Borrowed, DType, TaskNode, known
 from ndtensor_dask._settings import SMALL
 
 
 class Grid:
     __slots__ = ("__weakref__", "chunks", "dtype", "nodes", "notes", "remake", "shape")
 
-    def __init__(self, shape: Ints, chunks: Chunks, dtype: DType, nodes: dict[Ints, Node]) -> None:
+    def __init__(self, shape: Ints, chunks: Chunks, dtype: DType, nodes: dict[Ints, TaskNode]) -> None:
         self.shape, self.chunks, self.dtype = shape, chunks, dtype
         self.nodes = nodes  # in C order
         self.remake: Callable[[Solid], Grid] | None = None  # the same values in any chunks, at no cost
@@ -55,7 +55,7 @@ def positions(chunks: Chunks) -> itertools.product[Ints]:
     return itertools.product(*[range(len(lengths)) if lengths else (0,) for lengths in chunks])
 
 
-def build(chunks: Chunks, dtype: DType, make: Callable[[Ints, Ints], Node], shape: Ints | None = None) -> Grid:
+def build(chunks: Chunks, dtype: DType, make: Callable[[Ints, Ints], TaskNode], shape: Ints | None = None) -> Grid:
     """The grid of ``make(index, block shape)``. ``shape`` is needed if an axis is spread."""
     nodes, itemsize = {}, dtype.itemsize
     for index, lengths in zip(positions(chunks), itertools.product(*[each or (1,) for each in chunks])):
@@ -64,12 +64,12 @@ def build(chunks: Chunks, dtype: DType, make: Callable[[Ints, Ints], Node], shap
     return Grid(tuple([sum(each or ()) for each in chunks]) if shape is None else shape, chunks, dtype, nodes)
 
 
-def mapped(grid: Grid, op: Op, dtype: DType | None = None) -> Grid:
+def mapped(grid: Grid, op: BlockOp, dtype: DType | None = None) -> Grid:
     """A function of each block that keeps its shape."""
     return build(grid.chunks, dtype or grid.dtype, lambda index, _: op(grid.nodes[index]), grid.shape)
 
 
-def generated(shape: Ints, dtype: DType, make: Callable[[tuple[slice, ...]], Node]) -> Grid:
+def generated(shape: Ints, dtype: DType, make: Callable[[tuple[slice, ...]], TaskNode]) -> Grid:
     """A grid of which any part can be made directly."""
 
     def cut(chunks: Solid) -> Grid:

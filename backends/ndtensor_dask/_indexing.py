@@ -16,7 +16,7 @@ def _axes_used(part: object) -> int:
     return int(part is not None and part is not ...)
 
 
-class Selection:
+class AdvancedIndex:
     """A key in two steps: a window whose leading axes the arrays address, and those arrays."""
 
     def __init__(self, backend: WindowBackend, array: Window, key: Key) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from ndtensor_dask import _chunks, _settings
 from ndtensor_dask._chunks import Chunks, Ints, Solid
 from ndtensor_dask._grid import Grid, build, constant
-from ndtensor_dask._nodes import Block, Node, Op, known
+from ndtensor_dask._nodes import Block, BlockOp, TaskNode, known
 
 _ALL = slice(None)
 _FEW_REPEATS = 256
@@ -24,7 +24,7 @@ def _slice(block: Block, key: _Key) -> Block:
     return part.copy(order="K") if 2 * part.size <= block.size else part  # a view would keep all of the block
 
 
-def _piece(op: Op, node: Node, key: _Key) -> Node:
+def _piece(op: BlockOp, node: TaskNode, key: _Key) -> TaskNode:
     if key.count(_ALL) == len(key):
         return node
     return known(node.value[key]) if type(node.value) is np.ndarray else op(node, key)
@@ -59,9 +59,13 @@ def regrid(grid: Grid, chunks: Chunks) -> Grid:
         return grid.remake(tuple([lengths or () for lengths in chunks]))
     sources = list(map(_sources, grid.chunks, chunks))
     spreads = any(old is None and new is not None for old, new in zip(grid.chunks, chunks))
-    cut, join, repeat = Op("slice", _slice), Op("rechunk", _assemble, wide=True), Op("broadcast", np.broadcast_to)
+    cut, join, repeat = (
+        BlockOp("slice", _slice),
+        BlockOp("rechunk", _assemble, wide=True),
+        BlockOp("broadcast", np.broadcast_to),
+    )
 
-    def make(index: Ints, shape: Ints) -> Node:
+    def make(index: Ints, shape: Ints) -> TaskNode:
         parts = [tuple(zip(*each)) for each in itertools.product(*[axis[at] for axis, at in zip(sources, index)])]
         pieces = [_piece(cut, grid.nodes[block], key) for block, key, _ in parts]
         if len(pieces) > 1:
@@ -103,13 +107,13 @@ def take_box(grid: Grid, ranges: Sequence[range]) -> Grid:
         return grid
     if 0 in shape:
         return constant(0, shape, grid.dtype)
-    touched, cut = list(map(_touched, grid.chunks, ranges)), Op("slice", _slice)
+    touched, cut = list(map(_touched, grid.chunks, ranges)), BlockOp("slice", _slice)
     chunks = tuple(
         None if old is None and length > 1 else tuple([count for _, _, count in parts])
         for old, length, parts in zip(grid.chunks, shape, touched)
     )
 
-    def make(index: Ints, _: Ints) -> Node:
+    def make(index: Ints, _: Ints) -> TaskNode:
         block, key, _ = zip(*[axis[at] for axis, at in zip(touched, index)])
         return _piece(cut, grid.nodes[block], key)
 
@@ -142,7 +146,7 @@ def put_box(grid: Grid, ranges: Sequence[range], value: Grid) -> Grid:
         return regrid(value, tuple([old or new for old, new in zip(grid.chunks, value.chunks)]))
     if None in grid.chunks:
         grid = regrid(grid, _chunks_for_write(grid, ranges, value))
-    touched, patch = list(map(_touched, grid.chunks, ranges)), Op("setitem", _patch)
+    touched, patch = list(map(_touched, grid.chunks, ranges)), BlockOp("setitem", _patch)
     counts = [lengths and tuple([count for _, _, count in parts]) for lengths, parts in zip(grid.chunks, touched)]
     nodes = grid.nodes.copy()
     for parts, piece in zip(itertools.product(*touched), regrid(value, tuple(counts)).nodes.values()):
@@ -157,13 +161,13 @@ def put_box(grid: Grid, ranges: Sequence[range], value: Grid) -> Grid:
 def transpose(grid: Grid, axes: Sequence[int]) -> Grid:
     if list(axes) == sorted(axes):
         return grid
-    order, back, op = tuple(axes), inverse(axes), Op("transpose", np.transpose)
+    order, back, op = tuple(axes), inverse(axes), BlockOp("transpose", np.transpose)
 
-    def make(index: Ints, _: Ints) -> Node:
+    def make(index: Ints, _: Ints) -> TaskNode:
         node = grid.nodes[tuple([index[at] for at in back])]
         task = node.task
         if task is not None and task[0].function is np.transpose and task[1][1] == back:
-            original: Node = task[1][0]
+            original: TaskNode = task[1][0]
             return original
         return op.now_or_later(node, order)
 
@@ -177,11 +181,11 @@ def inverse(axes: Sequence[int]) -> Ints:
 def flip(grid: Grid, axes: Ints) -> Grid:
     if not axes:
         return grid
-    op = Op("flip", np.flip)
+    op = BlockOp("flip", np.flip)
     chunks = tuple([lengths[::-1] if lengths and at in axes else lengths for at, lengths in enumerate(grid.chunks)])
     last = [len(lengths or (1,)) - 1 for lengths in chunks]
 
-    def make(index: Ints, _: Ints) -> Node:
+    def make(index: Ints, _: Ints) -> TaskNode:
         source = tuple([last[axis] - at if axis in axes else at for axis, at in enumerate(index)])
         return op.now_or_later(grid.nodes[source], axes)
 
@@ -202,7 +206,7 @@ def _groups(old: Ints, new: Ints) -> list[tuple[list[int], list[int]]]:
 
 def _reblock(grid: Grid, shape: Ints, chunks: Chunks) -> Grid:
     """Reshape each block, where the blocks of both grids come in the same order."""
-    nodes, op = iter(grid.nodes.values()), Op("reshape", np.reshape)
+    nodes, op = iter(grid.nodes.values()), BlockOp("reshape", np.reshape)
     if shape == grid.shape:
         return grid
     return build(chunks, grid.dtype, lambda _, lengths: op.now_or_later(next(nodes), lengths), shape)

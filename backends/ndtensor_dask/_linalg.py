@@ -13,10 +13,10 @@ from ndtensor_dask._blockwise import blockwise, cast, combining, fold, trailing
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid
 from ndtensor_dask._layout import reshape
-from ndtensor_dask._nodes import Block, Op, cpu, run_kernel, working
+from ndtensor_dask._nodes import Block, BlockOp, cpu, run_kernel, working
 
 
-def _summed(op: Op, out: list[Any], *operands: tuple[Grid, list[Any]]) -> Grid:
+def _summed(op: BlockOp, out: list[Any], *operands: tuple[Grid, list[Any]]) -> Grid:
     """Partial products for each block of the label ``k``, added up."""
     dtype = operands[0][0].dtype
     wide = [(cast(x, working(x.dtype)), labels) for x, labels in operands]
@@ -35,24 +35,26 @@ def _labels(x: Grid, matrix: str, vector: str = "k") -> list[Any]:
 
 
 def _matmul_reached(x1: Grid, x2: Grid, reached: Grid) -> Grid:
-    op = Op("matmul", functools.partial(_for_blas, "matmul_reached"))
+    op = BlockOp("matmul", functools.partial(_for_blas, "matmul_reached"))
     out = [*trailing(max(x1.ndim, x2.ndim) - 2), "i", "j"]
     return _summed(op, out, (x1, _labels(x1, "ik")), (x2, _labels(x2, "kj")), (reached, _labels(reached, "ik")))
 
 
 def matmul(x1: Grid, x2: Grid) -> Grid:
     out = [*trailing(max(x1.ndim, x2.ndim) - 2), *"i" * (x1.ndim > 1), *"j" * (x2.ndim > 1)]
-    op = Op("matmul", functools.partial(_for_blas, "matmul"))
+    op = BlockOp("matmul", functools.partial(_for_blas, "matmul"))
     return _summed(op, out, (x1, _labels(x1, "ik")), (x2, _labels(x2, "kj")))
 
 
 def vecdot(x1: Grid, x2: Grid) -> Grid:
     operands = [(x, [*trailing(x.ndim - 1), "k"]) for x in (x1, x2)]
-    return _summed(Op("vecdot", cpu("vecdot", working(x1.dtype))), [*trailing(max(x1.ndim, x2.ndim) - 1)], *operands)
+    return _summed(
+        BlockOp("vecdot", cpu("vecdot", working(x1.dtype))), [*trailing(max(x1.ndim, x2.ndim) - 1)], *operands
+    )
 
 
 def _solve(x1: Grid, x2: Grid) -> Grid:
-    op, out = Op("solve", cpu("linalg.solve", x1.dtype)), [*trailing(max(x1.ndim, x2.ndim) - 2), "i", "j"]
+    op, out = BlockOp("solve", cpu("linalg.solve", x1.dtype)), [*trailing(max(x1.ndim, x2.ndim) - 2), "i", "j"]
     return blockwise(op, x1.dtype, out, (x1, _labels(x1, "ik")), (x2, _labels(x2, "ij")), whole="ik")
 
 
@@ -68,7 +70,7 @@ def _pinv(x: Grid, rtol: Grid) -> Grid:
     batch = trailing(max(x.ndim - 2, rtol.ndim))
     x = reshape(x, (1,) * (len(batch) + 2 - x.ndim) + x.shape)
     operands = (x, _labels(x, "ij")), (rtol, trailing(rtol.ndim))
-    return blockwise(Op("pinv", _pinv_of_block), x.dtype, [*batch, "j", "i"], *operands, whole="ij")
+    return blockwise(BlockOp("pinv", _pinv_of_block), x.dtype, [*batch, "j", "i"], *operands, whole="ij")
 
 
 _SHAPES: dict[str, Callable[..., list[Ints]]] = {
@@ -98,7 +100,7 @@ def _in_a_tuple(name: str, options: dict[str, Any], block: Block) -> tuple[Block
 def _each_matrix(name: str, x: Grid, **options: Any) -> Any:
     shapes = _SHAPES[name](*x.shape[-2:], **options)
     dtypes = [each.dtype for each in _in_a_tuple(name, options, np.ones((1, 1), x.dtype))]
-    op = Op(name, functools.partial(_in_a_tuple, name, options))
+    op = BlockOp(name, functools.partial(_in_a_tuple, name, options))
     results = blockwise(op, x.dtype, trailing(x.ndim - 2), (x, _labels(x, "ij")), whole="ij")
     size = _chunks.block_size(results.chunks) * max(_chunks.block_size([(n,) for n in shape]) for shape in shapes)
     if size > _chunks.block_size(x.chunks):

@@ -13,7 +13,7 @@ from ndtensor_dask._chunks import Ints
 from ndtensor_dask._compute import compute
 from ndtensor_dask._grid import Grid, build, constant
 from ndtensor_dask._layout import regrid, reshape, solid, take_box
-from ndtensor_dask._nodes import Block, Node, Op
+from ndtensor_dask._nodes import Block, BlockOp, TaskNode
 
 _FEW_PIECES = 8
 
@@ -26,14 +26,14 @@ def concat(grids: Sequence[Grid], axis: int) -> Grid:
     shared = _chunks.filled(
         longest.shape, tuple([longest.chunks[at] if at == axis else found[at] for at in found]), itemsize
     )
-    parts, lengths = list[tuple[dict[Ints, Node], int]](), list[int]()
+    parts, lengths = list[tuple[dict[Ints, TaskNode], int]](), list[int]()
     for x in grids:
         chunks = _chunks.filled(x.shape, (*shared[:axis], x.chunks[axis], *shared[axis + 1 :]), itemsize)
         nodes = regrid(x, chunks).nodes
         parts += [(nodes, at) for at in range(len(chunks[axis]))]
         lengths += chunks[axis]
 
-    def make(index: Ints, _: Ints) -> Node:
+    def make(index: Ints, _: Ints) -> TaskNode:
         nodes, at = parts[index[axis]]
         return nodes[*index[:axis], at, *index[axis + 1 :]]
 
@@ -66,7 +66,7 @@ def _total(counts: Block) -> Any:
 def repeat(x: Grid, counts: Grid) -> Grid:
     """For a 1-D ``x``. The length of the result is computed at once."""
     counts, chunks = solid(counts)
-    x, total, op = regrid(x, chunks), Op("repeat", _total), Op("repeat", np.repeat)
+    x, total, op = regrid(x, chunks), BlockOp("repeat", _total), BlockOp("repeat", np.repeat)
     totals = list(map(int, compute([total.now_or_later(node) for node in counts.nodes.values()])))
     if not any(totals):
         return constant(0, (0,), x.dtype)

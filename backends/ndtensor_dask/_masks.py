@@ -12,7 +12,7 @@ from ndtensor_dask._chunks import Ints, Solid
 from ndtensor_dask._compute import compute
 from ndtensor_dask._grid import Grid, build, constant
 from ndtensor_dask._layout import regrid, reshape, solid
-from ndtensor_dask._nodes import Block, Node, Op, cpu
+from ndtensor_dask._nodes import Block, BlockOp, TaskNode, cpu
 
 _INDEX = np.dtype(np.int64)
 
@@ -34,7 +34,7 @@ class _Lanes:
         self.source = regrid(source, self.chunks)
         self.masks = list(regrid(flat, (lengths,)).nodes.values())
         if lengths not in mask.notes:
-            count = Op("count", _count)
+            count = BlockOp("count", _count)
             mask.notes[lengths] = list(map(int, compute([count.now_or_later(node) for node in self.masks])))
         self.used = [at for at, count in enumerate(mask.notes[lengths]) if count]
         self.counts: Ints = tuple(filter(None, mask.notes[lengths]))
@@ -46,11 +46,11 @@ def _compress(block: Block, mask: Block) -> Block:
 
 def select(x: Grid, mask: Grid) -> Grid:
     """``x[mask]``."""
-    lanes, op = _Lanes(mask, x), Op("select", _compress)
+    lanes, op = _Lanes(mask, x), BlockOp("select", _compress)
     if not lanes.counts:
         return constant(0, (0, *x.shape[mask.ndim :]), x.dtype)
 
-    def make(index: Ints, _: Ints) -> Node:
+    def make(index: Ints, _: Ints) -> TaskNode:
         at = lanes.used[index[0]]
         return op(lanes.source.nodes[at, *index[1:]], lanes.masks[at])
 
@@ -69,7 +69,7 @@ def _place(accumulate: bool, block: Block, mask: Block, values: Block) -> Block:
 
 def place(x: Grid, mask: Grid, value: Grid, accumulate: bool) -> Grid:
     """``x`` after ``x[mask] = value``, or ``+=``. ``value`` has the shape of the selection."""
-    lanes, op = _Lanes(mask, x), Op("setitem", _place)
+    lanes, op = _Lanes(mask, x), BlockOp("setitem", _place)
     if not lanes.counts:
         return x
     nodes = lanes.source.nodes.copy()
@@ -83,9 +83,9 @@ def place(x: Grid, mask: Grid, value: Grid, accumulate: bool) -> Grid:
 def fill(x: Grid, mask: Grid, value: Grid, accumulate: bool) -> Grid:
     """``place`` for one value of the shape ``x.shape[mask.ndim:]``, which needs no count."""
     if accumulate:
-        value = elementwise(Op("add", cpu("add", x.dtype)), x.dtype, x, value)
+        value = elementwise(BlockOp("add", cpu("add", x.dtype)), x.dtype, x, value)
     mask = reshape(mask, mask.shape + (1,) * (x.ndim - mask.ndim))
-    return elementwise(Op("where", cpu("where", x.dtype)), x.dtype, mask, value, x)
+    return elementwise(BlockOp("where", cpu("where", x.dtype)), x.dtype, mask, value, x)
 
 
 def _coordinate(start: int, step: int, length: int, mask: Block) -> Block:
@@ -93,7 +93,7 @@ def _coordinate(start: int, step: int, length: int, mask: Block) -> Block:
 
 
 def nonzero(mask: Grid) -> tuple[Grid, ...]:
-    lanes, op = _Lanes(mask), Op("nonzero", _coordinate)
+    lanes, op = _Lanes(mask), BlockOp("nonzero", _coordinate)
     if not lanes.counts:
         return (constant(0, (0,), _INDEX),) * mask.ndim
     starts = _chunks.edges(lanes.chunks[0])

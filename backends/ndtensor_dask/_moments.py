@@ -12,7 +12,7 @@ from ndtensor_dask import _blockwise
 from ndtensor_dask._blockwise import elementwise
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid
-from ndtensor_dask._nodes import Block, DType, Op, run_kernel
+from ndtensor_dask._nodes import Block, BlockOp, DType, run_kernel
 from ndtensor_dask._reductions import finished, folded
 
 _Parts = tuple[Block, ...]
@@ -30,7 +30,7 @@ def _results(
     name: str, finish: Kernel, parts: Grid, dtypes: list[DType], x: Grid, axis: Ints, keepdims: bool
 ) -> tuple[Grid, ...]:
     """The result, and then the residuals, which keep their axes."""
-    found = elementwise(Op(name, finish), parts.dtype, parts)
+    found = elementwise(BlockOp(name, finish), parts.dtype, parts)
     return tuple(
         [finished(_blockwise.part(found, at, each), x, axis, keepdims or at > 0) for at, each in enumerate(dtypes)]
     )
@@ -61,7 +61,7 @@ def _quotient(count: int, shrink: float, sums: _Parts) -> _Parts:
 
 def mean(x: Grid, axis: Ints, keepdims: bool) -> Grid:
     shrink = _scaled.headroom(count := _count(x, axis))
-    sums = folded(x, axis, Op("mean", functools.partial(_sums, axis, shrink)), _join_sums)
+    sums = folded(x, axis, BlockOp("mean", functools.partial(_sums, axis, shrink)), _join_sums)
     return _results("mean", functools.partial(_quotient, count, shrink), sums, [x.dtype], x, axis, keepdims)[0]
 
 
@@ -79,7 +79,7 @@ def _norm(ord: float, parts: _Parts) -> _Parts:
 
 
 def scaled_norm(x: Grid, axis: Ints, keepdims: bool, ord: float) -> tuple[Grid, ...]:
-    parts = folded(x, axis, Op("norm", functools.partial(_power_sum, axis, ord)), functools.partial(_joined, ord))
+    parts = folded(x, axis, BlockOp("norm", functools.partial(_power_sum, axis, ord)), functools.partial(_joined, ord))
     return _results("norm", functools.partial(_norm, ord), parts, [np.finfo(x.dtype).dtype] * 3, x, axis, keepdims)
 
 
@@ -96,7 +96,9 @@ def scaled_variance(
     x: Grid, centre: Grid | None = None, *, axis: Ints, keepdims: bool, freedom: float, root: bool
 ) -> tuple[Grid, ...]:
     centre = mean(x, axis, True) if centre is None else centre
-    parts = folded(x, axis, Op("var", functools.partial(_central_sums, axis)), functools.partial(_joined, 2), centre)
+    parts = folded(
+        x, axis, BlockOp("var", functools.partial(_central_sums, axis)), functools.partial(_joined, 2), centre
+    )
     finish, real = functools.partial(_variance, _count(x, axis), freedom, root), np.finfo(x.dtype).dtype
     out, *residuals = _results("var", finish, parts, [real, real, real, x.dtype], x, axis, keepdims)
     return out, centre, *residuals

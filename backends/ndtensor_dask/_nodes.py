@@ -16,7 +16,7 @@ Block: TypeAlias = Any
 DType: TypeAlias = np.dtype[Any]
 
 
-class Op:
+class BlockOp:
     """What the nodes of one call share. The function must pickle, and must not write to its arguments.
 
     A ``wide`` op brings together blocks from different parts of a tensor.
@@ -28,17 +28,17 @@ class Op:
         self.name, self.function, self.wide = name, function, wide
         self.errors = np.geterr()
 
-    def __call__(self, *arguments: Any) -> Node:
+    def __call__(self, *arguments: Any) -> TaskNode:
         """The node for ``function(*arguments)``, where a node stands for its value."""
-        return Node((self, arguments), None)
+        return TaskNode((self, arguments), None)
 
-    def now_or_later(self, *arguments: Any) -> Node:
+    def now_or_later(self, *arguments: Any) -> TaskNode:
         """For cheap functions: run it at once if the values are at hand."""
         values = []
         for x in arguments:
-            if type(x) is Node:
+            if type(x) is TaskNode:
                 if type(x.value) is not np.ndarray:
-                    return Node((self, arguments), None)
+                    return TaskNode((self, arguments), None)
                 x = x.value
             values.append(x)
         return known(self.function(*values))
@@ -58,10 +58,10 @@ class Foreign(NamedTuple):
     key: Any
 
 
-class Node:
+class TaskNode:
     __slots__ = ("holder", "nbytes", "task", "value")
 
-    def __init__(self, task: tuple[Op, tuple[Any, ...]] | None, value: Any) -> None:
+    def __init__(self, task: tuple[BlockOp, tuple[Any, ...]] | None, value: Any) -> None:
         self.task = task
         self.value = value  # if there is no task: a result, a Future, Borrowed or Foreign
         self.nbytes = 0
@@ -73,8 +73,8 @@ class Node:
         self.task = None  # last, for a thread that is reading the graph
 
 
-def known(value: Any) -> Node:
-    return Node(None, np.asarray(value) if isinstance(value, np.generic) else value)
+def known(value: Any) -> TaskNode:
+    return TaskNode(None, np.asarray(value) if isinstance(value, np.generic) else value)
 
 
 @functools.cache

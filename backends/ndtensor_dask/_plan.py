@@ -13,7 +13,7 @@ import numpy as np
 
 from ndtensor.backend import one_thread
 from ndtensor_dask import _order, _settings
-from ndtensor_dask._nodes import Block, Borrowed, Foreign, Node, Op
+from ndtensor_dask._nodes import Block, BlockOp, Borrowed, Foreign, TaskNode
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -25,10 +25,10 @@ _TRIVIAL = 1 << 10
 _EMBEDDED = 1 << 16
 
 
-class Step(NamedTuple):
-    op: Op
+class TracedTask(NamedTuple):
+    op: BlockOp
     arguments: tuple[Any, ...]
-    inputs: list[Node]
+    inputs: list[TaskNode]
 
 
 class _Recalled(Exception):
@@ -50,12 +50,12 @@ def retrying(function: Callable[P, R]) -> Callable[P, R]:
 class Trace:
     """The steps that some nodes need, inputs first, and the values that those steps start from."""
 
-    def __init__(self, targets: Iterable[Node], known: Mapping[Node, Any]) -> None:
-        self.steps: dict[Node, Step] = {}
-        self.values: dict[Node, Any] = {}
+    def __init__(self, targets: Iterable[TaskNode], known: Mapping[TaskNode, Any]) -> None:
+        self.steps: dict[TaskNode, TracedTask] = {}
+        self.values: dict[TaskNode, Any] = {}
         self.loans: dict[Callable[[], Block], Block] = {}  # a result may be a view of these, which will change
         steps, values = self.steps, self.values
-        stack: list[tuple[Node, Step | None]] = [(node, None) for node in reversed(list(targets))]
+        stack: list[tuple[TaskNode, TracedTask | None]] = [(node, None) for node in reversed(list(targets))]
         while stack:
             node, step = stack.pop()
             if step is not None:
@@ -68,8 +68,8 @@ class Trace:
                         value = self._borrow(value)
                     values[node] = value
                 else:
-                    inputs = [x for x in task[1] if type(x) is Node]
-                    stack.append((node, Step(*task, inputs)))
+                    inputs = [x for x in task[1] if type(x) is TaskNode]
+                    stack.append((node, TracedTask(*task, inputs)))
                     stack += [(x, None) for x in reversed(inputs)]
 
     def _borrow(self, part: Borrowed) -> Block:
@@ -94,24 +94,24 @@ def is_remote(value: Any) -> bool:
     return type(value) is Foreign or hasattr(value, "client")
 
 
-def stages(trace: Trace) -> list[list[Node]]:
+def stages(trace: Trace) -> list[list[TaskNode]]:
     """The nodes to compute ahead of the rest, in turn.
 
     A result that many blocks go into and many blocks then use, like the mean in ``X - mean(X)``, would keep all those
     blocks waiting in memory. It is cheaper to compute it first, and to compute the blocks again afterwards.
     """
     steps = trace.steps
-    users: Counter[Node] = Counter()
+    users: Counter[TaskNode] = Counter()
     for node, step in steps.items():
         if step.inputs and max(node.nbytes, *[x.nbytes for x in step.inputs]) >= _TRIVIAL:
             users.update(step.inputs)
     shared = {node for node, count in users.items() if count > _FEW and node in steps}
     if not shared:
         return []
-    totals: Counter[Op] = Counter()
+    totals: Counter[BlockOp] = Counter()
     for node in shared:
         totals[steps[node].op] += node.nbytes
-    limit, found = _settings.gather_limit(), list[list[Node]]()
+    limit, found = _settings.gather_limit(), list[list[TaskNode]]()
     behind = {node: (1, node.nbytes, 0) for node in trace.values}  # the blocks, their bytes, and the stages needed
     for node, (op, _, inputs) in steps.items():
         counts, sizes, depths = zip(*[behind[x] for x in inputs]) if inputs else ((1,), (0,), (0,))
@@ -134,7 +134,12 @@ class Program:
     """Several steps as one task. Each value is dropped after its last use."""
 
     def __init__(
-        self, trace: Trace, nodes: Sequence[Node], inputs: Sequence[Node], outputs: Sequence[Node], alone: bool
+        self,
+        trace: Trace,
+        nodes: Sequence[TaskNode],
+        inputs: Sequence[TaskNode],
+        outputs: Sequence[TaskNode],
+        alone: bool,
     ) -> None:
         slots = {node: _Slot(at) for at, node in enumerate([*inputs, *nodes])}
         self.outputs, self.alone = [slots[node] for node in outputs], alone
@@ -144,7 +149,7 @@ class Program:
             op, arguments, needs = trace.steps[node]
             done = {slots[x] for x in needs if x not in used and x in slots}
             used.update(needs)
-            given = [(slots[x] if x in slots else trace.values[x]) if type(x) is Node else x for x in arguments]
+            given = [(slots[x] if x in slots else trace.values[x]) if type(x) is TaskNode else x for x in arguments]
             self.steps.append((op.function, op.errors, given, done))
         self.steps.reverse()
 
@@ -164,14 +169,14 @@ class Program:
         return self.results(*inputs)[0]
 
 
-def _tasks(trace: Trace, outputs: Collection[Node]) -> dict[Node, list[Node]]:
+def _tasks(trace: Trace, outputs: Collection[TaskNode]) -> dict[TaskNode, list[TaskNode]]:
     """The steps of each task, under its last. A task follows one block; steps that join blocks start another."""
     lanes = {node: node for node, value in trace.values.items() if is_remote(value)}
     for node, step in trace.steps.items():
         joined = {lanes[x] for x in step.inputs if x in lanes}
         lanes[node] = joined.pop() if len(joined) == 1 else node
-    owners: dict[Node, Node] = {node: node for node in outputs}
-    tasks: dict[Node, list[Node]] = {}
+    owners: dict[TaskNode, TaskNode] = {node: node for node in outputs}
+    tasks: dict[TaskNode, list[TaskNode]] = {}
     for node in reversed(trace.steps):
         owner = owners[node]
         tasks.setdefault(owner, []).append(node)
@@ -190,9 +195,9 @@ class Graph(NamedTuple):
     ranks: dict[Any, int]  # of the tasks that are ready, the lowest should run first
 
 
-def graph_of(trace: Trace, outputs: Sequence[Node]) -> Graph:
+def graph_of(trace: Trace, outputs: Sequence[TaskNode]) -> Graph:
     """A Dask graph under keys that no other graph has."""
-    token, graph, keys = uuid.uuid4().hex[:16], dict[Any, Any](), dict[Node, Any]()
+    token, graph, keys = uuid.uuid4().hex[:16], dict[Any, Any](), dict[TaskNode, Any]()
     wanted, foreign = set(outputs), dict[Any, list[Any]]()
     needs: dict[Any, Iterable[Any]] = {}
     for node, value in trace.values.items():
@@ -208,7 +213,7 @@ def graph_of(trace: Trace, outputs: Sequence[Node]) -> Graph:
         culled, dependencies = cull(source(), needed)
         graph.update(culled)
         needs.update(dependencies)
-    tasks, numbers = _tasks(trace, wanted), dict[Op, int]()
+    tasks, numbers = _tasks(trace, wanted), dict[BlockOp, int]()
     for last, nodes in tasks.items():
         inputs = list({x: None for node in nodes for x in trace.steps[node].inputs if x in keys})
         op = trace.steps[last].op

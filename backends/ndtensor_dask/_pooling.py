@@ -9,10 +9,10 @@ import numpy as np
 from ndtensor.backend import Slide
 from ndtensor_dask._blockwise import axis_labels, blockwise, new_axes
 from ndtensor_dask._grid import Grid
-from ndtensor_dask._nodes import DType, Op, cpu
+from ndtensor_dask._nodes import BlockOp, DType, cpu
 
 
-def _by_plane(op: Op, dtype: DType, lengths: Iterable[int], operands: Sequence[Grid]) -> Grid:
+def _by_plane(op: BlockOp, dtype: DType, lengths: Iterable[int], operands: Sequence[Grid]) -> Grid:
     planes, new = [axis_labels(str(at), x.ndim - 2) for at, x in enumerate(operands)], new_axes(lengths)
     labelled = [(x, ["n", "c", *plane]) for x, plane in zip(operands, planes)]
     whole = [label for plane in planes for label in plane]
@@ -21,9 +21,11 @@ def _by_plane(op: Op, dtype: DType, lengths: Iterable[int], operands: Sequence[G
 
 def pool(name: str, *operands: Grid, slides: Sequence[Slide]) -> Grid:
     dtype = np.dtype(np.int64) if name == "max_pool_indices" else operands[0].dtype
-    op = Op(name, cpu(name, operands[0].dtype, slides=slides))
+    op = BlockOp(name, cpu(name, operands[0].dtype, slides=slides))
     return _by_plane(op, dtype, [slide.length for slide in slides], operands)
 
 
 def unpool(values: Grid, indices: Grid, sizes: Sequence[int]) -> Grid:
-    return _by_plane(Op("unpool", cpu("unpool", values.dtype, sizes=sizes)), values.dtype, sizes, (values, indices))
+    return _by_plane(
+        BlockOp("unpool", cpu("unpool", values.dtype, sizes=sizes)), values.dtype, sizes, (values, indices)
+    )

@@ -9,7 +9,7 @@ from ndtensor_dask import _chunks, _settings
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid, build
 from ndtensor_dask._layout import regrid
-from ndtensor_dask._nodes import DType, Node, Op, working
+from ndtensor_dask._nodes import BlockOp, DType, TaskNode, working
 
 
 def draw(name: str, key: Seed, size: int, dtype: DType, *parameters: Any) -> Grid:
@@ -19,10 +19,10 @@ def draw(name: str, key: Seed, size: int, dtype: DType, *parameters: Any) -> Gri
         lengths: Ints = (size,)
     else:
         lengths = _chunks.even(size, max(_chunks.room(working(dtype).itemsize) // SEGMENT, 1) * SEGMENT)
-    starts, op = _chunks.edges(lengths), Op(name, draw_on_host)
+    starts, op = _chunks.edges(lengths), BlockOp(name, draw_on_host)
     given = [regrid(x, (lengths,)) if type(x) is Grid else x for x in parameters]
 
-    def make(index: Ints, shape: Ints) -> Node:
+    def make(index: Ints, shape: Ints) -> TaskNode:
         return op(
             name, key, starts[index[0]], shape[0], dtype, *[x.nodes[index] if type(x) is Grid else x for x in given]
         )

@@ -14,7 +14,7 @@ from ndtensor_dask._blockwise import blockwise, cast, combining, elementwise, fo
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid, build
 from ndtensor_dask._layout import regrid, reshape, solid
-from ndtensor_dask._nodes import Block, DType, Node, Op, cpu, run_kernel, working
+from ndtensor_dask._nodes import Block, BlockOp, DType, TaskNode, cpu, run_kernel, working
 
 _COMBINE = {
     "sum": np.add,
@@ -39,16 +39,16 @@ def finished(found: Grid, x: Grid, axes: Ints, keepdims: bool) -> Grid:
 
 def _reduce(name: str, x: Grid, axis: Ints, keepdims: bool) -> Grid:
     dtype, x = _tried(name, x, axis=axis, keepdims=keepdims), cast(x, working(x.dtype))
-    op, labels = Op(name, cpu(name, x.dtype, axis=axis, keepdims=False)), range(x.ndim)
+    op, labels = BlockOp(name, cpu(name, x.dtype, axis=axis, keepdims=False)), range(x.ndim)
     partial = blockwise(op, working(dtype), labels, (x, labels), collapsed=axis)
     return finished(cast(fold(partial, axis, combining(_COMBINE[name])), dtype), x, axis, keepdims)
 
 
-def folded(x: Grid, axes: Ints, each: Op, join: Kernel, *others: Grid) -> Grid:
+def folded(x: Grid, axes: Ints, each: BlockOp, join: Kernel, *others: Grid) -> Grid:
     """A reduction whose partial results are tuples. ``join`` gets each of their members stacked on a first axis."""
     labels = range(x.ndim)
     partial = blockwise(each, working(x.dtype), labels, *[(grid, labels) for grid in (x, *others)], collapsed=axes)
-    return fold(partial, axes, Op(each.name, functools.partial(_stacked, join), wide=True))
+    return fold(partial, axes, BlockOp(each.name, functools.partial(_stacked, join), wide=True))
 
 
 def _stacked(join: Kernel, *parts: tuple[Block, ...]) -> tuple[Block, ...]:
@@ -79,8 +79,10 @@ def _whole_prod(dtype: DType, part: tuple[Block, Block]) -> Block:
 def _prod(x: Grid, axis: Ints, keepdims: bool) -> Grid:
     if x.dtype.kind in "biu" or 0 in x.shape:
         return _reduce("prod", x, axis, keepdims)
-    parts = folded(cast(x, working(x.dtype)), axis, Op("prod", functools.partial(_split_prod, axis)), _join_prods)
-    return finished(elementwise(Op("prod", functools.partial(_whole_prod, x.dtype)), x.dtype, parts), x, axis, keepdims)
+    parts = folded(cast(x, working(x.dtype)), axis, BlockOp("prod", functools.partial(_split_prod, axis)), _join_prods)
+    return finished(
+        elementwise(BlockOp("prod", functools.partial(_whole_prod, x.dtype)), x.dtype, parts), x, axis, keepdims
+    )
 
 
 def _best_in_block(name: str, axis: int | None, shape: Ints, corner: Ints, block: Block) -> _Best:
@@ -105,13 +107,13 @@ def _position(name: str, x: Grid, axis: int | None, keepdims: bool) -> Grid:
     dtype = _tried(name, x, axis=axis, keepdims=keepdims)
     x, chunks = solid(cast(x, working(x.dtype)))
     axes, bounds = tuple(range(x.ndim)) if axis is None else (axis,), list(map(_chunks.edges, chunks))
-    op = Op(name, functools.partial(_best_in_block, name, axis, x.shape))
+    op = BlockOp(name, functools.partial(_best_in_block, name, axis, x.shape))
     partial = build(
         tuple([(1,) * len(lengths) if at in axes else lengths for at, lengths in enumerate(chunks)]),
         dtype,
         lambda index, _: op(tuple([edges[at] for edges, at in zip(bounds, index)]), x.nodes[index]),
     )
-    best = fold(partial, axes, Op(name, functools.partial(_best_of, name), wide=True))
+    best = fold(partial, axes, BlockOp(name, functools.partial(_best_of, name), wide=True))
     return finished(_blockwise.part(best, 1, dtype), x, axes, keepdims)
 
 
@@ -133,13 +135,13 @@ def cumulative_sum(x: Grid, axis: int) -> Grid:
         return _blockwise.along("cumulative_sum", x, axis)
     wide = dtype if dtype.kind in "iu" else np.promote_types(working(dtype), np.float64)
     totals = blockwise(
-        Op("sum", functools.partial(_block_total, axis, wide)), wide, labels, (x, labels), collapsed=[axis]
+        BlockOp("sum", functools.partial(_block_total, axis, wide)), wide, labels, (x, labels), collapsed=[axis]
     )
     totals = regrid(totals, (*chunks[:axis], totals.shape[axis : axis + 1], *chunks[axis + 1 :]))
     totals = _blockwise.along("cumulative_sum", totals, axis).keep(for_good=True)
-    op = Op("cumulative_sum", functools.partial(_continued, axis, dtype))
+    op = BlockOp("cumulative_sum", functools.partial(_continued, axis, dtype))
 
-    def make(index: Ints, _: Ints) -> Node:
+    def make(index: Ints, _: Ints) -> TaskNode:
         before = totals.nodes[*index[:axis], 0, *index[axis + 1 :]]
         return op(x.nodes[index], before, index[axis])
 

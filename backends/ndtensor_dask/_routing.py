@@ -19,7 +19,7 @@ from ndtensor_dask._chunks import Ints
 from ndtensor_dask._compute import compute
 from ndtensor_dask._grid import Grid, build, constant, positions
 from ndtensor_dask._layout import broadcast, regrid, solid
-from ndtensor_dask._nodes import Block, Node, Op, cpu, working
+from ndtensor_dask._nodes import Block, BlockOp, TaskNode, cpu, working
 
 _Route: TypeAlias = dict[Ints, tuple[Block | slice, tuple[Block, ...]]]
 """For each block pointed into: which of the flattened indices do so, and their positions in it."""
@@ -93,15 +93,15 @@ class _Routing:
 
     @staticmethod
     def _in_range(index: Grid, length: int) -> Grid:
-        check = Op("index", _checked)
+        check = BlockOp("index", _checked)
         return build(index.chunks, _INDEX, lambda at, _: check.now_or_later(length, index.nodes[at]), index.shape)
 
     def check_now(self) -> None:
-        size = Op("index", np.size)
+        size = BlockOp("index", np.size)
         compute([size(node) for index in self.indices for node in index.nodes.values() if node.task is not None])
 
-    def routes(self) -> dict[Ints, Node]:
-        op, found = Op("route", _route), {}
+    def routes(self) -> dict[Ints, TaskNode]:
+        op, found = BlockOp("route", _route), {}
         for at in positions(self.chunks):
             found[at] = op(self.bounds, *[blocks[at] for blocks in self.blocks])
             found[at].nbytes = self.blocks[0][at].nbytes * (len(self.blocks) + 1)
@@ -109,7 +109,7 @@ class _Routing:
 
     def candidates(self) -> dict[Ints, list[Ints]]:
         """Lazy indices into a large tensor are computed now, which spares reading every block for each of theirs."""
-        every, op = list(positions(self.leading)), Op("route", _touched)
+        every, op = list(positions(self.leading)), BlockOp("route", _touched)
         cut = [axis for axis, lengths in enumerate(self.leading) if len(lengths) > 1]
         if not cut:
             return dict.fromkeys(positions(self.chunks), every)
@@ -146,9 +146,9 @@ def gather(x: Grid, indices: Sequence[Grid]) -> Grid:
             routing.check_now()
         return constant(0, shape, x.dtype)
     candidates, routes, blocks = routing.candidates(), routing.routes(), routing.source.nodes
-    take, pick, merge = Op("take", _take), Op("take", _pick), Op("take", _merge, wide=True)
+    take, pick, merge = BlockOp("take", _take), BlockOp("take", _pick), BlockOp("take", _merge, wide=True)
 
-    def make(index: Ints, lengths: Ints) -> Node:
+    def make(index: Ints, lengths: Ints) -> TaskNode:
         at, rest = index[:ndim], index[ndim:]
         if len(sources := candidates[at]) > 1:
             picked = [pick(blocks[source + rest], routes[at], source) for source in sources]
@@ -188,9 +188,12 @@ def scatter(x: Grid, indices: Sequence[Grid], value: Grid, accumulate: bool) -> 
             sources.setdefault(target, []).append(at)
     wide = working(x.dtype) if accumulate else x.dtype  # a sum is rounded once, after its last part
     values, routes = regrid(cast(value, wide), routing.chunks + routing.rest).nodes, routing.routes()
-    extract = Op("put", functools.partial(_extract, len(routing.shape)))
-    apply, blank = Op("put", functools.partial(_apply, accumulate), wide=True), Op("put", np.zeros)
-    widen, narrow = Op("put", cpu("astype", x.dtype, dtype=wide)), Op("put", cpu("astype", wide, dtype=x.dtype))
+    extract = BlockOp("put", functools.partial(_extract, len(routing.shape)))
+    apply, blank = BlockOp("put", functools.partial(_apply, accumulate), wide=True), BlockOp("put", np.zeros)
+    widen, narrow = (
+        BlockOp("put", cpu("astype", x.dtype, dtype=wide)),
+        BlockOp("put", cpu("astype", wide, dtype=x.dtype)),
+    )
     add, nodes = combining(np.add), routing.source.nodes.copy()
     for index, node in nodes.items():
         target, rest, size = index[: len(indices)], index[len(indices) :], node.nbytes

@@ -13,7 +13,7 @@ from ndtensor_dask._blockwise import blockwise, cast, combining, fold
 from ndtensor_dask._compute import compute
 from ndtensor_dask._grid import Grid, build, mapped
 from ndtensor_dask._layout import reshape, solid
-from ndtensor_dask._nodes import Block, Op, cpu, known, run_kernel
+from ndtensor_dask._nodes import Block, BlockOp, cpu, known, run_kernel
 
 _BOOL, _INDEX = np.dtype(np.bool_), np.dtype(np.int64)
 _RESULTS = {"all": (0, 1, 2, 3), "counts": (0, 3), "inverse": (0, 2), "values": (0,)}
@@ -42,13 +42,13 @@ def _unique(what: str, x: Grid) -> Any:
     flat, (lengths,) = solid(_flat(x))
     blocks, entry = list(flat.nodes.values()), x.dtype.itemsize + 2 * _INDEX.itemsize
     if len(blocks) > 1 and sum(lengths) * entry > _settings.gather_limit():
-        _settings.check_gather(sum(compute(list(map(Op("unique", _how_many), blocks)))) * entry)
-    local = compute(list(map(Op("unique", _distinct), _chunks.edges(lengths), blocks)))
+        _settings.check_gather(sum(compute(list(map(BlockOp("unique", _how_many), blocks)))) * entry)
+    local = compute(list(map(BlockOp("unique", _distinct), _chunks.edges(lengths), blocks)))
     candidates, firsts, tallies = map(np.concatenate, zip(*local))
     values, chosen, numbers, _ = run_kernel("unique_all", x.dtype, candidates)
     counts = np.zeros(len(values), _INDEX)
     np.add.at(counts, numbers, tallies)
-    tables, op = _chunks.slices([len(each[0]) for each in local]), Op("unique", _renumbered)
+    tables, op = _chunks.slices([len(each[0]) for each in local]), BlockOp("unique", _renumbered)
     inverse = build((lengths,), _INDEX, lambda index, _: op(blocks[index[0]], known(numbers[tables[index[0]]])))
     results = (
         _grid.from_host(values),
@@ -59,15 +59,15 @@ def _unique(what: str, x: Grid) -> Any:
     return results[0] if what == "values" else tuple([results[at] for at in _RESULTS[what]])
 
 
-def _against_each_block(op: Op, combine: np.ufunc, dtype: np.dtype[Any], wanted: Grid, known: Grid) -> Grid:
+def _against_each_block(op: BlockOp, combine: np.ufunc, dtype: np.dtype[Any], wanted: Grid, known: Grid) -> Grid:
     labels = range(wanted.ndim)
     partial = blockwise(op, dtype, [*labels, "k"], (wanted, labels), (_flat(known), "k"), collapsed="k")
     return fold(partial, (wanted.ndim,), combining(combine))
 
 
 def _isin(x1: Grid, x2: Grid, invert: bool) -> Grid:
-    found = _against_each_block(Op("isin", cpu("isin", x1.dtype)), np.logical_or, _BOOL, x1, x2)
-    return mapped(found, Op("isin", np.logical_not)) if invert else found
+    found = _against_each_block(BlockOp("isin", cpu("isin", x1.dtype)), np.logical_or, _BOOL, x1, x2)
+    return mapped(found, BlockOp("isin", np.logical_not)) if invert else found
 
 
 def _count_before(side: str, wanted: Block, known: Block) -> Block:
@@ -76,7 +76,7 @@ def _count_before(side: str, wanted: Block, known: Block) -> Block:
 
 
 def _searchsorted(x1: Grid, x2: Grid, side: str) -> Grid:
-    return _against_each_block(Op("searchsorted", functools.partial(_count_before, side)), np.add, _INDEX, x2, x1)
+    return _against_each_block(BlockOp("searchsorted", functools.partial(_count_before, side)), np.add, _INDEX, x2, x1)
 
 
 KERNELS = {

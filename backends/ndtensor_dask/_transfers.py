@@ -13,7 +13,7 @@ from ndtensor_dask import _plan
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid, build, constant
 from ndtensor_dask._layout import solid
-from ndtensor_dask._nodes import Block, DType, Foreign, Node, Op, known
+from ndtensor_dask._nodes import Block, BlockOp, DType, Foreign, TaskNode, known
 
 _ORIGIN = "dask.array"
 
@@ -45,10 +45,10 @@ def from_dask(array: Any) -> Grid:
     graph = functools.cache(lambda: dict(array.__dask_optimize__(array.__dask_graph__(), array.__dask_keys__())))
     used, op = (
         [[at for at, length in enumerate(lengths) if length] for lengths in array.chunks],
-        Op("read", _as_promised),
+        BlockOp("read", _as_promised),
     )
 
-    def make(index: Ints, lengths: Ints) -> Node:
+    def make(index: Ints, lengths: Ints) -> TaskNode:
         source = known(Foreign(graph, (array.name, *[each[at] for each, at in zip(used, index)])))
         source.nbytes = math.prod(lengths) * dtype.itemsize
         return op(lengths, dtype, source)

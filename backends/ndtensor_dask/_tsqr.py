@@ -9,7 +9,7 @@ from ndtensor_dask._blockwise import cast, elementwise
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid, build, mapped
 from ndtensor_dask._layout import regrid, reshape, take_box, transpose
-from ndtensor_dask._nodes import Block, Node, Op, working
+from ndtensor_dask._nodes import Block, BlockOp, TaskNode, working
 
 _FEWEST_MERGED = 8
 
@@ -19,7 +19,7 @@ def suits(x: Grid) -> bool:
 
 
 def adjoint(x: Grid) -> Grid:
-    return transpose(mapped(x, Op("conj", np.conj)) if x.dtype.kind == "c" else x, (1, 0))
+    return transpose(mapped(x, BlockOp("conj", np.conj)) if x.dtype.kind == "c" else x, (1, 0))
 
 
 def _q(block: Block) -> Block:
@@ -36,11 +36,11 @@ def _q_times(block: Block, inner: Block, rows: slice) -> Block:
 
 def _factors(x: Grid, rows: Ints) -> tuple[Grid, Grid]:
     """The triangles of the blocks are stacked and decomposed in turn."""
-    width, triangle = x.shape[1], Op("qr", _r)
+    width, triangle = x.shape[1], BlockOp("qr", _r)
     x, heights = regrid(x, (rows, (width,))), [min(height, width) for height in rows]
     stacked = build((tuple(heights), (width,)), x.dtype, lambda index, _: triangle(x.nodes[index]))
     if len(rows) == 1:
-        return mapped(x, Op("qr", _q)), stacked.keep(for_good=True)
+        return mapped(x, BlockOp("qr", _q)), stacked.keep(for_good=True)
     count = max(_chunks.room(x.dtype.itemsize) // width**2, _FEWEST_MERGED)
     groups = [heights[at : at + count] for at in range(0, len(heights), count)]
     merged = tuple(map(sum, groups))
@@ -48,9 +48,9 @@ def _factors(x: Grid, rows: Ints) -> tuple[Grid, Grid]:
         groups = [heights] if min(merged[:-1]) < width else [*groups[:-2], groups[-2] + groups[-1]]
     inner, r = _factors(stacked, tuple(map(sum, groups)))
     spots = [(number, part) for number, group in enumerate(groups) for part in _chunks.slices(group)]
-    op = Op("qr", _q_times)
+    op = BlockOp("qr", _q_times)
 
-    def make(index: Ints, _: Ints) -> Node:
+    def make(index: Ints, _: Ints) -> TaskNode:
         number, part = spots[index[0]]
         return op(x.nodes[index], inner.nodes[number, 0], part)
 
@@ -72,9 +72,13 @@ def qr(x: Grid) -> tuple[Grid, Grid]:
     x, width = cast(x, working(x.dtype)), x.shape[1]
     q, r = _factors(x, x.solid_chunks()[0])
     top = regrid(take_box(q, [range(width)] * 2), ((width,), (width,)))
-    signs = build(((width,),), x.dtype, lambda *_: Op("qr", _householder_signs)(top.nodes[0, 0])).keep(for_good=True)
-    times = Op("qr", np.multiply)
-    return elementwise(times, x.dtype, q, signs), elementwise(Op("qr", _upper), x.dtype, r, reshape(signs, (width, 1)))
+    signs = build(((width,),), x.dtype, lambda *_: BlockOp("qr", _householder_signs)(top.nodes[0, 0])).keep(
+        for_good=True
+    )
+    times = BlockOp("qr", np.multiply)
+    return elementwise(times, x.dtype, q, signs), elementwise(
+        BlockOp("qr", _upper), x.dtype, r, reshape(signs, (width, 1))
+    )
 
 
 def _upper(r: Block, signs: Block) -> Block:

@@ -18,7 +18,7 @@ from ndtensor_dask._blockwise import blockwise
 from ndtensor_dask._chunks import Ints, Solid
 from ndtensor_dask._grid import Grid, build, constant, generated
 from ndtensor_dask._layout import broadcast, flip, inverse, put_box, regrid, reshape, take_box, transpose
-from ndtensor_dask._nodes import Block, DType, Node, Op, known
+from ndtensor_dask._nodes import Block, BlockOp, DType, TaskNode, known
 
 _INDEX = np.dtype(np.int64)
 
@@ -63,14 +63,14 @@ def _join(dtype: DType, block: Block) -> Block:
 
 def _into_units(grid: Grid, unit: DType) -> Grid:
     """The bytes of each element as a new last axis."""
-    count, op = grid.dtype.itemsize // unit.itemsize, Op("view", _split)
+    count, op = grid.dtype.itemsize // unit.itemsize, BlockOp("view", _split)
     make = lambda index, _: op.now_or_later(unit, grid.nodes[index[:-1]])  # noqa: E731
     return build((*grid.chunks, (count,)), unit, make, (*grid.shape, count))
 
 
 def _from_units(grid: Grid, dtype: DType) -> Grid:
     grid, axes = regrid(grid, (*grid.chunks[:-1], grid.shape[-1:])), range(grid.ndim)
-    op = Op("view", functools.partial(_join, dtype))
+    op = BlockOp("view", functools.partial(_join, dtype))
     return blockwise(op, dtype, axes[:-1], (grid, axes), whole=axes[-1:], broadcasts=True)
 
 
@@ -141,10 +141,10 @@ class _Pattern:
         self.box = _box(self.base.shape, self.shape, self.steps, self.start)
 
     def _indices(self) -> list[Grid]:
-        op, small = Op("view", _coordinate), math.prod(self.shape) * _INDEX.itemsize <= _settings.SMALL
+        op, small = BlockOp("view", _coordinate), math.prod(self.shape) * _INDEX.itemsize <= _settings.SMALL
 
         def along(axis: int) -> Grid:
-            def make(key: tuple[slice, ...]) -> Node:
+            def make(key: tuple[slice, ...]) -> TaskNode:
                 given = self.steps, self.start, math.prod(self.base.shape[axis + 1 :]), self.base.shape[axis], key
                 return known(_coordinate(*given)) if small else op(*given)
 
