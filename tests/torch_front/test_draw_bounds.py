@@ -149,11 +149,11 @@ def test_a_geometric_count_may_pass_int64():
 @pytest.mark.parametrize("as_tensor", [False, True])
 @pytest.mark.parametrize(("draw", "p", "chance"), [(0, 2**-26, 0.25), (0, 1e-12, 0), (0, 0, 0), (1 - 2**-24, 1, 1)])
 def test_a_draw_that_ties_with_its_probability_decides_in_proportion(monkeypatch, draw, p, chance, as_tensor):
-    def constant(generator, shape, dtype, device):
+    def constant(generator, shape, *, dtype, device):
         Stream.next_key(T.default_generator._source._stream)
         return T.full(shape, draw, dtype=dtype)
 
-    monkeypatch.setattr("ndtensor._methods.sampling.draw_uniform", constant)
+    monkeypatch.setattr(xp.random.Generator, "random", constant)
     found = np.mean([T.empty(()).bernoulli_(T.tensor(float(p)) if as_tensor else p).item() for _ in range(400)])
     assert abs(found - chance) <= 3 * math.sqrt(chance * (1 - chance) / 400)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from ndtensor._core import checks, dtypes
+from ndtensor._core import checks
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import as_tensor
 from ndtensor._core.dtypes import DTypeLike, Scalar
@@ -15,12 +15,8 @@ from ndtensor._methods.adapters import factor_first
 from ndtensor._methods.reductions import cast_floating
 from ndtensor._methods.shapes import adjoint
 from ndtensor._ops import creation
-from ndtensor._ops.linalg import decompositions, norms, products, solvers
-from ndtensor._ops.linalg.matrices import square_matrices
+from ndtensor._ops.linalg import decompositions, matrix_functions, normalize, norms, products, solvers, triangular
 from ndtensor._ops.linalg.results import QRResult
-from ndtensor._ops.reductions.axes import try_on_cpu, unit_of
-
-_TAYLOR_TERMS = 18  # 1 / 19! is below the precision of float64
 
 
 class OldSVDResult(NamedTuple):
@@ -129,18 +125,7 @@ def trace(x: Tensor, /) -> Tensor:
 
 def matrix_exp(x: Tensor, /) -> Tensor:
     """The matrix exponential: a Taylor series of the matrix scaled to a norm below 1, squared back."""
-    x = square_matrices("matrix_exp", x)
-    wide = x.to(dtypes.promote(x.dtype, dtypes.float64, "matrix_exp"))
-    norm = norms.matrix_norm(wide.detach(), ord=1, keepdims=True)
-    halvings = norm.where(norm.isfinite(), 1.0).clip(1).log2().ceil()
-    small = wide / 2**halvings
-    out = identity = creation.eye(x.shape[-1], dtype=wide.dtype, device=x.device)
-    for term in range(_TAYLOR_TERMS, 0, -1):
-        out = identity + small @ out / term
-    for done in range(int(halvings.max()) if halvings.numel() else 0):
-        more = halvings > done
-        out = (out @ out.where(more, 0.0)).where(more, out)
-    return out.to(x.dtype)
+    return matrix_functions.matrix_exp(x)
 
 
 def logdet(x: Tensor, /) -> Tensor:
@@ -164,11 +149,9 @@ def cholesky(x: Tensor, /, upper: bool = False) -> Tensor:
     return decompositions.cholesky(x, upper=upper)
 
 
-@rounded_once
 def cholesky_solve(x: Tensor, /, input2: Tensor, upper: bool = False) -> Tensor:
     """The solution for right-hand sides ``x``, given a matrix's Cholesky factor."""
-    lower = adjoint(creation.triu(input2)) if upper else creation.tril(input2)
-    return solvers.solve(adjoint(lower), solvers.solve(lower, x))
+    return triangular.cholesky_solve(x, input2, upper)
 
 
 def cholesky_inverse(x: Tensor, /, upper: bool = False) -> Tensor:
@@ -235,20 +218,6 @@ def dist(x: Tensor, /, other: Tensor, p: float = 2) -> Tensor:
     return vector_norm(x - other, p)
 
 
-@rounded_once
 def renorm(x: Tensor, /, p: float, dim: int, maxnorm: float) -> Tensor:
     """A copy in which each slice along an axis is scaled down to a ``p``-norm of at most ``maxnorm``."""
-    checks.at_least_dims("renorm", x.shape, 2)
-    if not (p > 0 and maxnorm >= 0):
-        raise ValueError(f"renorm: p must be positive and maxnorm at least 0, got {p} and {maxnorm}")
-    axis = checks.axis_of("renorm", dim, x.ndim)
-    others = [at for at in range(x.ndim) if at != axis]
-    unit: Tensor | float = 1.0
-    scaled = x
-    lengths = try_on_cpu([x], lambda: vector_norm(x, p, others, True))
-    if lengths is None:
-        unit = unit_of(x, others).clip(min=1)
-        lengths = vector_norm(scaled := x / unit, p, others, True)
-    is_long = lengths > maxnorm / unit
-    # The factor by itself might underflow, and its slope does so much sooner.
-    return (scaled / (lengths + 1e-7 / unit) * maxnorm).where(is_long, x)
+    return normalize.renorm(x, p, dim, maxnorm)

@@ -7,27 +7,19 @@ from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 
-from ndtensor._core import checks, dtypes
-from ndtensor._core.autograd.graph import is_recorded
+from ndtensor._core import checks
 from ndtensor._core.convert import Operand, as_tensor, from_host
-from ndtensor._core.dispatch.in_place import in_place
-from ndtensor._core.memory import subscripts
-from ndtensor._core.memory.regions import check_writable, write
-from ndtensor._core.memory.storage import lock_of, storage_of
-from ndtensor._core.memory.subscripts import as_index, assignable
+from ndtensor._core.memory.subscripts import as_index
 from ndtensor._core.operands import INTEGERS
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
-from ndtensor._ops.creation import arange
 from ndtensor._ops.indexing import gather as gather_ops
+from ndtensor._ops.indexing import scatter as scatter_ops
 from ndtensor._ops.indexing import searching
+from ndtensor._ops.indexing.scatter import as_fill_value, as_mask, put, reduce_into
 from ndtensor._ops.nn.embedding import strict_indices
-from ndtensor._ops.reductions.axes import unless_out_of_range
-from ndtensor._ops.shape.manipulation import concat
 from ndtensor._ops.shape.rearranging import argwhere
 from ndtensor._ops.shape.views import broadcast_arrays
-from ndtensor._ops.sorting.sort import argsort
-from ndtensor.backend import _scaled
 
 P = ParamSpec("P")
 _ALL = slice(None)
@@ -83,29 +75,6 @@ def _along(name: str, x: Tensor, dim: int, index: Tensor, from_end: bool = False
     return (*[_ALL] * axis, index)
 
 
-def _check_lazy_indices(name: str, x: Tensor, key: tuple[Any, ...]) -> None:
-    """A lazy sum finds a bad index only when it is computed, and by then the old values are gone."""
-    if x._kind.backend.lazy:
-        _put(name, x.new_empty(x.shape), key, 0)
-
-
-def _put(name: str, x: Tensor, key: tuple[Any, ...], value: Any, accumulate: bool = False) -> None:
-    if accumulate and dtypes.is_half(x.dtype) and getattr(value, "dtype", None) is not x.dtype:
-        check_writable(name, x, value)
-        _put(name, wide := widened(x), key, value, True)  # so that only the sums are rounded
-        _put(name, x, key, wide[key])
-        return
-    parsed, tensors = subscripts._parse(key)
-    source = assignable(name, x, value)
-    if accumulate and not tensors:
-        x[key].add_(source)
-        return
-    if accumulate:
-        _check_lazy_indices(name, x, key)
-        source = source if isinstance(source, Tensor) else x.new_full((), source)
-    write(x, subscripts._placed(parsed, x._kind.place), bool(tensors), source, name, accumulate)
-
-
 def gather(x: Tensor, /, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """For each position of ``index``, the element that it names along an axis."""
     if sparse_grad:
@@ -132,60 +101,29 @@ def take_along_dim(x: Tensor, /, indices: Tensor, dim: int | None = None) -> Ten
     return gather_ops.take(x, indices.flatten()) if dim is None else gather_ops.take_along_axis(x, indices, axis=dim)
 
 
-def _mask(name: str, mask: Tensor) -> Tensor:
-    mask = as_tensor(mask, name)
-    if mask.dtype != dtypes.bool_:
-        raise TypeError(f"{name}: the mask must be boolean, got {mask.dtype}; use mask.bool() or a comparison")
-    return mask
-
-
-def _scalar(name: str, x: Tensor, value: Any) -> Any:
-    filler = assignable(name, x, value)
-    if not isinstance(filler, Tensor):
-        fits = x._kind.floating and (type(filler) is not complex or x._kind.is_complex)
-        return filler if fits else x.new_full((), filler)
-    if filler.ndim:
-        raise ValueError(f"{name}: needs a scalar or a 0-d tensor, got shape {filler.shape}; use torch.where")
-    return filler
-
-
 def masked_fill(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
     """A copy with one value wherever the mask is true."""
-    return searching.where(_mask("masked_fill", mask), _scalar("masked_fill", x, value), x)
-
-
-_replace_by_masked_fill = in_place(masked_fill)
+    return scatter_ops.masked_fill(x, mask, value)
 
 
 def masked_fill_(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
     """``masked_fill`` in place. Returns the tensor itself."""
-    name, place = "masked_fill_", x._kind.place
-    mask = _mask(name, mask)
-    if type(x) is not Tensor:  # it is being fused
-        return _replace_by_masked_fill(x, mask, value)
-    waits = not (place.is_cpu or place.backend.lazy)  # a GPU would have to count the mask
-    if waits or mask._kind.place is not place or check_writable(name, x, value) is not None:
-        with lock_of(storage_of(x)):  # which other recorded writes hold too
-            return _replace_by_masked_fill(x, mask, value)
-    checks.fits(name, mask.shape, x.shape)
-    lanes = lanes_of(x)
-    write(lanes, (mask.expand(lanes.shape),), True, _scalar(name, x, value), name)
-    return x
+    return scatter_ops.masked_fill_(x, mask, value)
 
 
 def masked_select(x: Tensor, /, mask: Tensor) -> Tensor:
     """The elements where the mask is true, in one axis. The two broadcast."""
-    values, picked = broadcast_arrays(lanes_of(x), _mask("masked_select", mask))
+    values, picked = broadcast_arrays(lanes_of(x), as_mask("masked_select", mask))
     return values[picked]
 
 
 def masked_scatter_(x: Tensor, /, mask: Tensor, source: Tensor) -> Tensor:
     """Put the first elements of ``source``, in order, where the mask is true."""
     lanes = lanes_of(x)
-    picked = _mask("masked_scatter_", mask).expand(lanes.shape)
+    picked = as_mask("masked_scatter_", mask).expand(lanes.shape)
     if (count := int(picked.sum())) > source.numel():
         raise ValueError(f"masked_scatter_: the mask picks {count} elements, but the source has {source.numel()}")
-    _put("masked_scatter_", lanes, (picked,), source.flatten()[:count])
+    put("masked_scatter_", lanes, (picked,), source.flatten()[:count])
     return x
 
 
@@ -196,7 +134,7 @@ def masked_scatter(x: Tensor, /, mask: Tensor, source: Tensor) -> Tensor:
 
 def index_put_(x: Tensor, /, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
     """``x[indices] = values``; with ``accumulate``, add each value, also where an index repeats."""
-    _put("index_put_", x, tuple(_ALL if index is None else index for index in indices), values, accumulate)
+    put("index_put_", x, tuple(_ALL if index is None else index for index in indices), values, accumulate)
     return x
 
 
@@ -207,14 +145,14 @@ def put_(x: Tensor, /, index: Tensor, source: Tensor, accumulate: bool = False) 
     key, target = [index.flatten()], x.view(-1) if x.is_contiguous() else x
     for length in target.shape[:0:-1]:
         key[:1] = key[0].long() // length, key[0].long() % length
-    _put("put_", target, tuple(key), source.flatten(), accumulate)
+    put("put_", target, tuple(key), source.flatten(), accumulate)
     return x
 
 
 def index_fill_(x: Tensor, /, dim: int, index: Tensor, value: Operand) -> Tensor:
     """Set the slices at ``index`` along an axis to one value."""
     name, lanes = "index_fill_", lanes_of(x)
-    _put(name, lanes, _along(name, lanes, dim, index, from_end=True), _scalar(name, x, value))
+    put(name, lanes, _along(name, lanes, dim, index, from_end=True), as_fill_value(name, x, value))
     return x
 
 
@@ -229,13 +167,13 @@ def _slices(name: str, x: Tensor, dim: int, index: Tensor, source: Tensor) -> tu
 
 def index_copy_(x: Tensor, /, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """Put the slices of ``source`` at ``index`` along an axis."""
-    _put("index_copy_", *_slices("index_copy_", x, dim, index, source))
+    put("index_copy_", *_slices("index_copy_", x, dim, index, source))
     return x
 
 
 def index_add_(x: Tensor, /, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """Add ``alpha`` times the slices of ``source`` at ``index`` along an axis."""
-    _put("index_add_", *_slices("index_add_", x, dim, index, source if alpha == 1 else widened(source) * alpha), True)
+    put("index_add_", *_slices("index_add_", x, dim, index, source if alpha == 1 else widened(source) * alpha), True)
     return x
 
 
@@ -243,7 +181,7 @@ def index_reduce_(
     x: Tensor, /, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
     """``index_add_`` with any reduction of ``scatter_reduce_``."""
-    _reduce_into("index_reduce_", *_slices("index_reduce_", x, dim, index, source), reduce, include_self)
+    reduce_into("index_reduce_", *_slices("index_reduce_", x, dim, index, source), reduce, include_self)
     return x
 
 
@@ -251,7 +189,7 @@ def _elements(name: str, x: Tensor, dim: int, index: Tensor, src: Any) -> tuple[
     lanes = lanes_of(x)
     key, shape = _spots(name, lanes, dim, index), index.shape or (1,)
     if not isinstance(src, Tensor):
-        return lanes, key, widened(x.new_empty(())).new_full((), _scalar(name, x, src)).expand(shape)
+        return lanes, key, widened(x.new_empty(())).new_full((), as_fill_value(name, x, src)).expand(shape)
     src = lanes_of(src)
     if src.shape != shape:
         if src.ndim != len(shape) or any(have < want for have, want in zip(src.shape, shape)):
@@ -276,19 +214,19 @@ def scatter_(
     checks.choice("scatter_", "reduce", reduce, (None, "add", "multiply"))
     source = value if src is None else src
     if reduce is None and not isinstance(source, Tensor):
-        _put("scatter_", lanes_of(x), _spots("scatter_", lanes_of(x), dim, index), _scalar("scatter_", x, source))
+        put("scatter_", lanes_of(x), _spots("scatter_", lanes_of(x), dim, index), as_fill_value("scatter_", x, source))
         return x
     placed = _elements("scatter_", x, dim, index, source)
     if reduce == "multiply":
-        _reduce_into("scatter_", *placed, "prod", True)
+        reduce_into("scatter_", *placed, "prod", True)
     else:
-        _put("scatter_", *placed, reduce == "add")
+        put("scatter_", *placed, reduce == "add")
     return x
 
 
 def scatter_add_(x: Tensor, /, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """``scatter_`` that adds each element, also where an index repeats."""
-    _put("scatter_add_", *_elements("scatter_add_", x, dim, index, src), True)
+    put("scatter_add_", *_elements("scatter_add_", x, dim, index, src), True)
     return x
 
 
@@ -296,72 +234,8 @@ def scatter_reduce_(
     x: Tensor, /, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
     """``scatter_`` that takes the ``"sum"``, ``"prod"``, ``"mean"``, ``"amax"`` or ``"amin"`` of what meets."""
-    _reduce_into("scatter_reduce_", *_elements("scatter_reduce_", x, dim, index, src), reduce, include_self)
+    reduce_into("scatter_reduce_", *_elements("scatter_reduce_", x, dim, index, src), reduce, include_self)
     return x
-
-
-def _totals(count: int, slots: Tensor, values: Tensor) -> Tensor:
-    out = values.new_zeros(count)
-    write(out, (slots,), True, values, accumulate=True)
-    return out
-
-
-def _means(count: int, slots: Tensor, values: Tensor, arrivals: Tensor) -> Tensor:
-    if not values._kind.floating:
-        return (_totals(count, slots, values) // arrivals).to(values.dtype)
-    shrink, arrivals = _scaled.headroom(len(slots)), arrivals.to(dtypes.real_of(values.dtype))
-
-    def shrunk() -> Tensor:
-        with np.errstate(under="ignore"):
-            return _totals(count, slots, values * shrink) / (arrivals * shrink)
-
-    return unless_out_of_range(lambda: _totals(count, slots, values) / arrivals, shrunk)
-
-
-def _products(count: int, slots: Tensor, values: Tensor) -> Tensor:
-    """Each round multiplies neighbours in a slot, which halves their number."""
-    order = argsort(slots)
-    slots, values = slots[order], values[order]
-    if values._kind.floating:  # a partial product may leave the range of a narrower dtype
-        values = values.to(dtypes.promote(values.dtype, dtypes.float64, "prod"))
-    while True:
-        rank = arange(len(slots), device=slots.device) - searching.searchsorted(slots, slots)
-        (seconds,) = searching.nonzero(rank % 2)
-        if not len(seconds):
-            return index_put_(values.new_ones(count), (slots,), values)
-        values[seconds - 1] = values[seconds - 1] * values[seconds]
-        slots, values = slots[rank % 2 == 0], values[rank % 2 == 0]
-
-
-def _extremes(count: int, slots: Tensor, values: Tensor, largest: bool) -> Tensor:
-    plain = values.detach()
-    order = argsort(plain, descending=not largest)
-    if not largest:  # NaN wins either way
-        order = order[argsort(plain[order].isnan())]
-    best = index_put_(plain.new_zeros(count), (slots[order],), plain[order])  # the last write stays
-    if not is_recorded(values):
-        return best
-    wins = plain == best[slots]
-    change = values.where(wins & plain.isfinite(), 0.0)  # ties share the gradient
-    return best + _totals(count, slots, change - change.detach()) / _totals(count, slots, wins.to(plain.dtype)).clip(1)
-
-
-def _reduce_into(name: str, x: Tensor, key: tuple[Any, ...], src: Tensor, reduce: str, include_self: bool) -> None:
-    checks.choice(name, "reduce", reduce, ("sum", "prod", "mean", "amax", "amin"))
-    check_writable(name, x, src)
-    count, old = x.numel(), widened(x).flatten()
-    every = arange(count, device=x.device)
-    slots, values = gather_ops._gather(name, every.view(x.shape), key).flatten(), assignable(name, old, src).flatten()
-    if include_self:
-        slots, values = concat([every, slots]), concat([old, values])
-    arrivals = _totals(count, slots, slots.new_ones(slots.shape))
-    if reduce in ("amax", "amin"):
-        new = _extremes(count, slots, values, reduce == "amax")
-    elif reduce == "mean":
-        new = _means(count, slots, values, arrivals.clip(1))
-    else:
-        new = (_products if reduce == "prod" else _totals)(count, slots, values)
-    _put(name, x, key, new.view(x.shape)[key])
 
 
 def nonzero(x: Tensor, /, *, as_tuple: bool = False) -> Any:

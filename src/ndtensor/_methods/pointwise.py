@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from ndtensor._core import checks, dtypes
-from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors
+from ndtensor._core.convert import Operand, as_operand, as_tensor
 from ndtensor._core.dispatch.in_place import in_place
 from ndtensor._core.dtypes import Scalar
-from ndtensor._core.operands import FLOATING, INTEGERS, REAL_FLOATING
+from ndtensor._core.operands import FLOATING, REAL_FLOATING
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import narrowed, wide_operands, wide_tensors
 from ndtensor._methods.adapters import factor_first
-from ndtensor._ops.elementwise import arithmetic, logic, miscellaneous, transcendental
+from ndtensor._ops.elementwise import arithmetic, division, logic, miscellaneous, multiply_add, transcendental
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.nn import softmax as softmax_ops
 from ndtensor._ops.reductions import nan as nan_ops
@@ -31,8 +31,7 @@ def div(x: Tensor, /, other: Operand, *, rounding_mode: Rounding = None) -> Tens
     checks.choice("div", "rounding_mode", rounding_mode, (None, "trunc", "floor"))
     if rounding_mode == "floor":
         return arithmetic.floor_divide(x, other)
-    (a, b), dtype = wide_tensors("div", (x, other))
-    return narrowed(arithmetic.trunc(a / b), dtype) if a._kind.floating else (a - miscellaneous.fmod(a, b)) // b
+    return division.trunc_divide(x, other)
 
 
 _rounded_in_place = in_place(div)
@@ -100,43 +99,21 @@ def logaddexp2(x: Tensor, /, other: Operand) -> Tensor:
 
 def lerp(x: Tensor, /, end: Tensor, weight: Operand) -> Tensor:
     """The point a share ``weight`` of the way from ``x`` to ``end``. It is exact at both."""
-    (x, end, share), dtype = wide_operands("lerp", (x, end, weight))
-    is_early = abs(share) < 0.5
-    if isinstance(share, Tensor):
-        nearer, step = where(is_early, x, end), where(is_early, share, share - 1)
-    else:
-        nearer, step = (x, share) if is_early else (end, share - 1)
-    # `end - x` may overflow between two ends that fit
-    if not x._kind.floating:
-        change = (end - x) * step
-    elif isinstance(step, Tensor) or abs(step) > 0.5:
-        change = (end * 0.5 - x * 0.5) * (step * 2)
-    else:
-        change = end * step - x * step
-    return narrowed(nearer + change, dtype)
-
-
-def _scaled_term(combine: Callable[[Any, Any], Tensor], a: Any, b: Any, factor: Any) -> Tensor:
-    """``factor * combine(a, b)``. A factor that enlarges comes last, so that no step overflows before the term does."""
-    if isinstance(factor, Tensor) or abs(factor) > 1:
-        return arithmetic.multiply(combine(a, b), factor)
-    return combine(a if factor == 1 else a * factor, b)
+    return multiply_add.lerp(x, end, weight)
 
 
 def addcmul(x: Tensor, /, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Scalar = 1) -> Tensor:
     """``x + value * tensor1 * tensor2``. Old code may give ``value`` first, by position."""
     if old:
         value, tensor1, tensor2 = factor_first("addcmul", (tensor1, tensor2, *old), 2, value)
-    (x, a, b, factor), dtype = wide_operands("addcmul", (x, tensor1, tensor2, value))
-    return narrowed(x + _scaled_term(arithmetic.multiply, a, b, factor), dtype)
+    return multiply_add.addcmul(x, tensor1, tensor2, value)
 
 
 def addcdiv(x: Tensor, /, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Scalar = 1) -> Tensor:
     """``x + value * tensor1 / tensor2``. Old code may give ``value`` first, by position."""
     if old:
         value, tensor1, tensor2 = factor_first("addcdiv", (tensor1, tensor2, *old), 2, value)
-    (x, a, b, factor), dtype = wide_operands("addcdiv", (x, tensor1, tensor2, value), FLOATING)
-    return narrowed(x + _scaled_term(arithmetic.divide, a, b, factor), dtype)
+    return multiply_add.addcdiv(x, tensor1, tensor2, value)
 
 
 def nan_to_num(
@@ -159,16 +136,12 @@ def isreal(x: Tensor, /) -> Tensor:
 
 def gcd(x: Tensor, /, other: Operand) -> Tensor:
     """The greatest common divisor."""
-    first, second = (each.abs() for each in as_tensors("gcd", (x, other), INTEGERS))
-    a, b = arithmetic.maximum(first, second), arithmetic.minimum(first, second)
-    while b.any():
-        a, b = b.where(b != 0, a), a % b.clip(1)
-    return a
+    return division.gcd(x, other)
 
 
 def lcm(x: Tensor, /, other: Operand) -> Tensor:
     """The least common multiple."""
-    return (x // gcd(x, other).clip(1) * other).abs()
+    return division.lcm(x, other)
 
 
 def equal(x: Tensor, /, other: Tensor) -> bool:

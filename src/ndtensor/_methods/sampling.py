@@ -13,18 +13,15 @@ import numpy as np
 
 from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.checks import Shape
-from ndtensor._core.convert import as_operand, as_tensor, from_host
+from ndtensor._core.convert import as_operand, from_host
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DType
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.data_types import finfo
-from ndtensor._ops.indexing.searching import searchsorted, where
+from ndtensor._ops.random import discrete
 from ndtensor._ops.random import generator as generator_ops
 from ndtensor._ops.random.intervals import last_exact_integer, rounded_within
 from ndtensor._ops.random.streams import require, shifted
-from ndtensor._ops.reductions.standard import cumulative_sum
-from ndtensor._ops.shape.views import reshape
-from ndtensor._ops.sorting.sort import argsort
 
 P = ParamSpec("P")
 
@@ -214,56 +211,18 @@ def random_(x: Tensor, /, a: int | None = None, to: int | None = None, *, genera
     return x.copy_(source(generator).integers(low, high, **_like(x)))
 
 
-def _coins(name: str, x: Tensor, p: float | Tensor, generator: Generator | None) -> Tensor:
-    chance = p.detach() if isinstance(p, Tensor) else p
-    require(name, (chance >= 0) & (chance <= 1), "each probability must be from 0 to 1")
-    if x.dtype == dtypes.float64:
-        return draw_uniform(generator, x.shape, x.dtype, x.device) < chance
-    # Float32 draws are multiples of 2**-24, so alone they would give any smaller probability that one. They share an
-    # offset within that step, which matters only to a draw that ties with its probability.
-    offset = source(generator)._stream.fraction()
-    draws = draw_uniform(generator, x.shape, dtypes.float32, x.device)
-    if isinstance(chance, Tensor):
-        return draws - chance < -offset / 2**24
-    return draws < math.ceil(float(chance) * 2**24 - offset) / 2**24
-
-
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
     """Ones with the probabilities in ``input``, or with probability ``p``, and zeros elsewhere."""
-    return _coins("bernoulli", input, input if p is None else p, generator).to(input.dtype)
+    return discrete.bernoulli("bernoulli", source(generator), input, input if p is None else p).to(input.dtype)
 
 
 def bernoulli_(x: Tensor, /, p: float | Tensor = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with ones with probability ``p``, and zeros elsewhere."""
-    return x.copy_(_coins("bernoulli_", x, p, generator))
+    return x.copy_(discrete.bernoulli("bernoulli_", source(generator), x, p))
 
 
 def multinomial(
     input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
     """Indices drawn from each row of weights."""
-    name = "multinomial"
-    weights, wanted = (
-        as_tensor(input, name).detach().to(dtypes.float64),
-        checks.count(name, "num_samples", num_samples, 1),
-    )
-    if weights.ndim not in (1, 2):
-        raise ValueError(f"{name}: needs 1 or 2 dimensions, got shape {weights.shape}")
-    require(name, (weights >= 0) & (weights < math.inf), "the weights must be finite and not negative")
-    possible = weights > 0
-    require(name, possible.any(-1), "each row needs a weight above 0")
-    draws = source(generator)
-    if not replacement or wanted == 1:  # the items race, each at the rate of its weight
-        require(name, wanted <= weights.shape[-1], f"cannot take {wanted} of {weights.shape[-1]} without replacement")
-        times = where(
-            possible, draws.exponential(**_like(weights)).log() - weights.where(possible, 1.0).log(), math.inf
-        )
-        return times.argmin(-1, True) if wanted == 1 else argsort(times)[..., :wanted].clone()
-    if as_tensor(input, name).dtype == dtypes.float64:  # their sum may overflow
-        weights = weights / where(weights.amax(-1, True) > 2.0**900, weights.new_tensor(2.0**100), 1.0)
-    totals = cumulative_sum(reshape(weights, (-1, weights.shape[-1])), axis=-1)
-    spots = draws.random((len(totals), wanted), dtype=dtypes.float64, device=weights.device)
-    out = spots.new_empty(spots.shape, dtype=dtypes.int64)
-    for at, row in enumerate(totals / totals[:, -1:]):
-        out[at] = searchsorted(row, spots[at], side="right")
-    return out if weights.ndim == 2 else out[0]
+    return discrete.multinomial(source(generator), input, num_samples, replacement)

@@ -7,19 +7,14 @@ from collections.abc import Sequence
 
 from ndtensor._core import checks
 from ndtensor._core.checks import Axes, Shape
-from ndtensor._core.memory.regions import read
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.reductions import UNSET
 from ndtensor._methods.shapes import diagonal, sizes
 from ndtensor._ops import creation
+from ndtensor._ops.indexing.along_axis import part
 from ndtensor._ops.shape import manipulation, rearranging, views
 
 Parts = tuple[Tensor, ...]
-
-
-def part(x: Tensor, axis: int, key: int | slice) -> Tensor:
-    """The view ``x[..., key, ...]`` along a checked axis."""
-    return read(x, (*[slice(None)] * axis, key, ...), False)
 
 
 def narrow(x: Tensor, /, dim: int, start: int, length: int) -> Tensor:

@@ -5,19 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ndtensor._core import checks, dtypes
-from ndtensor._core.operands import common_dtype
+from ndtensor._core import checks
 from ndtensor._core.tensor import Tensor
-from ndtensor._core.widening import rounded_once
-from ndtensor._methods.algebra import vector_norm
-from ndtensor._ops.data_types import finfo
-from ndtensor._ops.elementwise.arithmetic import root
+from ndtensor._ops.linalg import distances, lu, products
 from ndtensor._ops.linalg import einsum as einsum_ops
-from ndtensor._ops.linalg import lu, products
-from ndtensor._ops.reductions.axes import unit_of
-from ndtensor._ops.reductions.rescaling import known_within
 from ndtensor.torch._front import plain, unary, with_out
 
 __all__ = [
@@ -88,10 +79,8 @@ def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpa
 
 _BY_PRODUCT = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
 _FEW_ROWS = 25
-_MODERATE = 2.0**255  # its fourth power fits float64
 
 
-@rounded_once
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _BY_PRODUCT[0]) -> Tensor:
     """The ``p``-norm distance from each row of ``x1`` to each row of ``x2``.
 
@@ -101,30 +90,4 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _BY_PRODUC
     if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1] or not p >= 0:
         raise ValueError(f"cdist: needs rows of one length and p of at least 0, got {x1.shape}, {x2.shape} and {p}")
     few = max(x1.shape[-2], x2.shape[-2]) <= _FEW_ROWS
-    if p != 2 or (few, False, True)[_BY_PRODUCT.index(compute_mode)]:
-        return vector_norm(x1[..., None, :] - x2[..., None, :, :], p, -1).contiguous()
-    dtype, a, b = common_dtype("cdist", (x1, x2, 0.0)), x1.double(), x2.double()
-    if dtype is dtypes.float64 and not (_fit(a) and _fit(b)):
-        return _rescaled_distances(a, b)
-    return _distances(a.square().sum(-1)[..., None], b.square().sum(-1)[..., None, :], a @ b.mT).to(dtype)
-
-
-def _distances(left: Tensor, right: Tensor, products: Tensor) -> Tensor:
-    return root((left + right - 2 * products).clip(0))
-
-
-def _fit(rows: Tensor) -> bool:
-    """Whether the lengths of all rows are known to be 0 or well within range."""
-    with np.errstate(over="ignore", under="ignore"):
-        lengths = vector_norm(rows.detach(), 2, -1)
-    return known_within(lengths.where(lengths != 0, 1.0), 1 / _MODERATE, _MODERATE)
-
-
-@np.errstate(under="ignore")
-def _rescaled_distances(a: Tensor, b: Tensor) -> Tensor:
-    """Each row has a unit of its own, and each pair the larger of its two."""
-    first, second = (unit_of(rows.detach().abs().clip(min=finfo(rows).smallest_normal), -1) for rows in (a, b))
-    a, b, unit = a / first, b / second, first.maximum(second.mT)
-    first, second = first / unit, second.mT / unit
-    left, right = a.square().sum(-1)[..., None], b.square().sum(-1)[..., None, :]
-    return _distances(left * first * first, right * second * second, a @ b.mT * first * second) * unit
+    return distances.cdist(x1, x2, p, by_product=(not few, True, False)[_BY_PRODUCT.index(compute_mode)])

@@ -12,16 +12,21 @@ from ndtensor._core import checks
 from ndtensor._core.checks import Axes
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.tensor import Tensor
-from ndtensor._core.widening import rounded_once, widened
 from ndtensor._methods import algebra
 from ndtensor._methods.reductions import cast_floating
-from ndtensor._ops import creation
-from ndtensor._ops.data_types import finfo
-from ndtensor._ops.linalg import decompositions, least_squares, norms, products, solvers
+from ndtensor._ops.linalg import (
+    conditioning,
+    decompositions,
+    householder,
+    least_squares,
+    norms,
+    products,
+    solvers,
+    triangular,
+)
 from ndtensor._ops.linalg import lu as lu_ops
-from ndtensor._ops.linalg.matrices import matrices, square_matrices
+from ndtensor._ops.linalg import multi_dot as multi_dot_ops
 from ndtensor._ops.linalg.results import EigResult, QRResult, SVDResult
-from ndtensor._ops.reductions.axes import unit_of
 from ndtensor.torch import _algebra, _structure
 from ndtensor.torch._front import F, described, unary, with_out
 
@@ -111,11 +116,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
 @_of_matrices
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     """``solve`` for matrices ``B``, reading one triangle of ``A``. ``unitriangular`` takes its diagonal as ones."""
-    A, B = square_matrices("solve_triangular", A), matrices("solve_triangular", B)
-    triangle = A.triu(int(unitriangular)) if upper else A.tril(-int(unitriangular))
-    if unitriangular:
-        triangle = triangle + creation.eye(A.shape[-1], dtype=A.dtype, device=A.device)
-    return solvers.solve(triangle, B) if left else solvers.solve(triangle.mT, B.mT).mT
+    return triangular.solve_triangular(A, B, upper=upper, left=left, unitriangular=unitriangular)
 
 
 @_of_matrices
@@ -134,32 +135,15 @@ def lu(A: Tensor, *, pivot: bool = True) -> Any:
 
 
 @with_out
-@rounded_once
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
     """``solve`` for matrices ``B``, given ``lu_factor(A)``. With ``adjoint``, for the adjoint of ``A``."""
-    lower, upper = lu_ops.triangles(square_matrices("lu_solve", LU))
-    A, B = lu_ops.permutation("lu_solve", LU, pivots) @ lower @ upper, matrices("lu_solve", B)
-    A = A.mH if adjoint else A
-    return solvers.solve(A, B) if left else solvers.solve(A.mT, B.mT).mT
+    return triangular.lu_solve(LU, pivots, B, left=left, adjoint=adjoint)
 
 
 @_of_matrices
-@rounded_once
 def householder_product(A: Tensor, tau: Tensor) -> Tensor:
     """The first columns of a product of reflections, whose vectors lie below the diagonal of ``A``."""
-    m, n = matrices("householder_product", A).shape[-2:]
-    if tau.shape[:-1] != A.shape[:-2] or not tau.ndim or not m >= n >= tau.shape[-1]:
-        raise ValueError(
-            f"householder_product: needs tall matrices and a tau per column, got {A.shape} and {tau.shape}"
-        )
-    vectors, out = (
-        lu_ops.triangles(A)[0],
-        creation.eye(m, n, dtype=A.dtype, device=A.device).expand(A.shape).clone(),
-    )
-    for at in reversed(range(tau.shape[-1])):
-        v = vectors[..., at, None]
-        out = out - tau[..., at, None, None] * v * (v.mH @ out)
-    return out
+    return householder.householder_product(A, tau)
 
 
 @_of_matrices
@@ -176,26 +160,12 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | Non
     )
 
 
-def _cut_off(name: str, A: Tensor, atol: Any, rtol: Any, hermitian: bool) -> tuple[Tensor, Any]:
-    """The matrices that are meant, and the one relative tolerance that both tolerances come to."""
-    A = matrices(name, A)
-    if hermitian:
-        mirrored = A.detach().tril(-1) + A.detach().tril(-1).mH + A.detach().real.diagonal(0, -2, -1).diag_embed()
-        A = mirrored + (A - A.detach()) if A.requires_grad else mirrored
-    if atol is None or not A.numel():
-        return A, rtol
-    largest = decompositions.svdvals(widened(A.detach()))[..., 0]
-    limit = atol + largest * 0
-    default = (largest * 0 + max(A.shape[-2:]) * finfo(A).eps).where(limit <= 0, 0.0)
-    return A, (limit / largest.where(largest > 0, 1.0)).maximum(default if rtol is None else rtol)
-
-
 @_of_matrices
 def pinv(A: Tensor, rcond: Any = None, hermitian: bool = False, *, atol: Any = None, rtol: Any = None) -> Tensor:
     """The pseudo-inverse. Singular values up to ``atol``, or ``rtol`` times the largest, count as zero."""
     if rcond is not None and rtol is not None:
         raise TypeError("pinv: give rtol or rcond, not both")
-    A, tolerance = _cut_off("pinv", A, atol, rcond if rtol is None else rtol, hermitian)
+    A, tolerance = conditioning.rank_tolerance("pinv", A, atol, rcond if rtol is None else rtol, hermitian)
     return decompositions.pinv(A, rtol=tolerance)
 
 
@@ -204,7 +174,7 @@ def matrix_rank(A: Tensor, tol: Any = None, hermitian: bool = False, *, atol: An
     """How many singular values exceed both ``atol`` (or ``tol``) and ``rtol`` times the largest."""
     if tol is not None and atol is not None:
         raise TypeError("matrix_rank: give atol or tol, not both")
-    A, tolerance = _cut_off("matrix_rank", A, tol if atol is None else atol, rtol, hermitian)
+    A, tolerance = conditioning.rank_tolerance("matrix_rank", A, tol if atol is None else atol, rtol, hermitian)
     return decompositions.matrix_rank(A, rtol=tolerance)
 
 
@@ -222,17 +192,9 @@ def norm(
 
 
 @_of_matrices
-@rounded_once
 def cond(A: Tensor, p: float | str | None = None) -> Tensor:
     """The condition number in a matrix norm, by default the 2-norm."""
-    A = matrices("cond", A) / unit_of(A, (-2, -1))  # the inverse of a tiny matrix would overflow
-    if p is None or p in (2, -2):
-        values = decompositions.svdvals(A)
-        return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
-    identity = creation.eye(A.shape[-1], dtype=A.dtype, device=A.device)
-    singular = solvers.slogdet(A.detach()).sign == 0
-    inverse = solvers.inv(identity.where(singular[..., None, None], A))
-    return (algebra.matrix_norm(A, p) * algebra.matrix_norm(inverse, p)).where(~singular, math.inf)
+    return conditioning.cond(A, p)
 
 
 @unary
@@ -256,19 +218,7 @@ def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> T
 @with_out
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """The product of two or more matrices, in a cheap order. The first and the last may be vectors."""
-    if len(tensors) < 2 or any(x.ndim != 2 for x in tensors[1:-1]) or {tensors[0].ndim, tensors[-1].ndim} - {1, 2}:
-        raise ValueError(f"multi_dot: needs two or more matrices, got shapes {[x.shape for x in tensors]}")
-    return _chained(*tensors)
-
-
-@rounded_once
-def _chained(*tensors: Tensor) -> Tensor:
-    chain = [tensors[0] if tensors[0].ndim == 2 else tensors[0][None], *tensors[1:]]
-    chain[-1] = chain[-1] if chain[-1].ndim == 2 else chain[-1][:, None]
-    while len(chain) > 1:  # take out the longest shared axis first
-        at = max(range(len(chain) - 1), key=lambda at: chain[at].shape[1])
-        chain[at : at + 2] = [chain[at] @ chain[at + 1]]
-    return chain[0].reshape(tensors[0].shape[:-1] + tensors[-1].shape[1:])
+    return multi_dot_ops.multi_dot(tensors)
 
 
 def vander(x: Tensor, N: int | None = None) -> Tensor:

@@ -12,9 +12,8 @@ from ndtensor._core.convert import asarray
 from ndtensor._core.dtypes import DType
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.defaults import get_default_dtype
-from ndtensor._ops.creation import arange
 from ndtensor._ops.shape.padding import pad
-from ndtensor._ops.signal import fft
+from ndtensor._ops.signal import stft as stft_ops
 from ndtensor.torch._creation import Options, make
 from ndtensor.torch._pointwise import view_as_real
 
@@ -94,13 +93,13 @@ def stft(
     if input.ndim not in (1, 2):
         raise ValueError(f"stft: needs 1 or 2 dimensions, got shape {input.shape}")
     hop, window = _framing("stft", input, n_fft, hop_length, win_length, window)
-    if center:
-        input = pad(input, [(0, 0)] * (input.ndim - 1) + [(n_fft // 2, n_fft // 2)], _PAD_MODES[pad_mode])
-    frames = input.unfold(-1, n_fft, hop) * window
-    if return_complex is None and not frames._kind.is_complex:
+    is_complex = input._kind.is_complex or window._kind.is_complex
+    if return_complex is None and not is_complex:
         raise TypeError("stft: real input needs return_complex=True, or False for a last axis of two parts")
-    transform = fft.rfft if (not frames._kind.is_complex if onesided is None else onesided) else fft.fft
-    out = transform(frames, norm="ortho" if normalized else "backward").mT
+    onesided = not is_complex if onesided is None else onesided
+    out = stft_ops.stft(
+        input, window, hop, _PAD_MODES[pad_mode] if center else None, onesided, "ortho" if normalized else "backward"
+    )
     return view_as_real(out) if return_complex is False else out
 
 
@@ -120,21 +119,8 @@ def istft(
     if input.ndim not in (2, 3) or not input._kind.is_complex:
         raise ValueError(f"istft: needs a complex tensor of 2 or 3 dimensions, got {input.dtype} {input.shape}")
     hop, window = _framing("istft", input, n_fft, hop_length, win_length, window)
-    bins, count = input.shape[-2:]
+    bins = input.shape[-2]
     onesided = bins != n_fft if onesided is None else onesided
     if bins != (n_fft // 2 + 1 if onesided else n_fft) or (onesided and return_complex):
         raise ValueError(f"istft: {bins} frequencies do not fit n_fft={n_fft}, {onesided=} and {return_complex=}")
-    spectra = input.mT if return_complex else input.mT[..., : n_fft // 2 + 1]
-    inverse = fft.ifft if return_complex else fft.irfft
-    frames = inverse(spectra, n=n_fft, norm="ortho" if normalized else "backward") * window
-    total, start = n_fft + hop * (count - 1), n_fft // 2 if center else 0
-    times = arange(total, device=input.device).unfold(0, n_fft, hop).flatten()
-    kept = slice(start, total - start if length is None else start + checks.count("istft", "length", length))
-    signal, weight = (
-        x.new_zeros((*x.shape[:-2], total)).index_add_(-1, times, x.flatten(-2))[..., kept]
-        for x in (frames, window.square().expand(count, n_fft))
-    )
-    if (weight.abs() < 1e-11).any():
-        raise ValueError("istft: the windows leave samples uncovered; use a smaller hop_length, or center=True")
-    missing = 0 if length is None else length - len(weight)
-    return pad(signal / weight, [(0, 0)] * (signal.ndim - 1) + [(0, missing)])
+    return stft_ops.istft(input, window, hop, center, length, return_complex, "ortho" if normalized else "backward")

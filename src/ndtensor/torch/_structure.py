@@ -10,11 +10,12 @@ from typing import Any, Literal
 from ndtensor._core import checks
 from ndtensor._core.checks import Shape
 from ndtensor._core.convert import as_tensor
-from ndtensor._core.operands import INTEGERS, common_dtype, common_place
+from ndtensor._core.operands import INTEGERS, common_dtype
 from ndtensor._core.size import Size
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.adapters import or_axis
 from ndtensor._ops import creation
+from ndtensor._ops.linalg import special_matrices
 from ndtensor._ops.shape import manipulation, rearranging, views
 from ndtensor._ops.signal import polynomials
 from ndtensor.torch._front import plain, unary, with_out
@@ -199,18 +200,7 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
 
 def block_diag(*tensors: Tensor) -> Tensor:
     """The matrix with the given blocks along its diagonal."""
-    blocks = [rearranging.atleast_2d(x) for x in tensors]
-    if not blocks or any(x.ndim > 2 for x in blocks):
-        raise ValueError(f"block_diag: needs matrices, vectors or scalars, got shapes {[x.shape for x in tensors]}")
-    shape = [sum(lengths) for lengths in zip(*(x.shape for x in blocks))]
-    rest = out = creation.zeros(
-        shape, dtype=common_dtype("block_diag", blocks), device=common_place("block_diag", blocks).device
-    )
-    for x in blocks:
-        rows, columns = x.shape
-        rest[:rows, :columns] = x
-        rest = rest[rows:, columns:]
-    return out
+    return special_matrices.block_diag(*tensors)
 
 
 def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:

@@ -1,14 +1,18 @@
-"""The rectifiers, and the logistic function."""
+"""The rectifiers, the exponential linear units and the logistic function."""
 
 from __future__ import annotations
 
+import numpy as np
+
 from ndtensor._core.convert import Operand
+from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.elementwise import elementwise, selects
 from ndtensor._core.dispatch.in_place import in_place
-from ndtensor._core.dispatch.op import unchanged
+from ndtensor._core.dispatch.op import Rule, unchanged
 from ndtensor._core.operands import REAL_NUMERIC
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.elementwise.transcendental import expit
+from ndtensor._ops.elementwise.transcendental import expit, expm1
+from ndtensor._ops.indexing.searching import where
 
 
 @elementwise(REAL_NUMERIC, selects(unchanged, lambda y: y != 0), None, kernel="maximum")
@@ -33,3 +37,40 @@ def relu_(x: Tensor, /) -> Tensor:
 def sigmoid(x: Tensor, /) -> Tensor:
     """The logistic function, ``1 / (1 + exp(-x))``."""
     return expit(x)
+
+
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+
+def _leaky(x: Tensor, slope: float) -> Tensor:
+    if 0 < slope <= 1:
+        return x.maximum(x * slope)
+    return x.maximum(0.0) + x.minimum(0.0) * slope if slope else x.maximum(0.0)
+
+
+leaky_relu = Composite("leaky_relu", _leaky, Rule(lambda g, x, slope: where(x > 0, g, g * slope), reach=unchanged))
+
+
+hardtanh = Composite(
+    "hardtanh",
+    lambda x, low, high: x.clip(low, high),
+    selects(unchanged, lambda y, low, high: (y != low) & (y != high)),
+)
+
+
+def prelu(x: Tensor, slopes: Tensor) -> Tensor:
+    with np.errstate(over="ignore", invalid="ignore"):  # in the product that a positive element does not use
+        return where(x > 0, x, x * slopes)
+
+
+def elu(x: Tensor, alpha: float, width: float = 1.0) -> Tensor:
+    below = x.clip(max=0.0)
+    if width != 1:
+        with np.errstate(over="ignore"):
+            below = below / width
+    return where(x > 0, x, expm1(below) * alpha)
+
+
+def selu(x: Tensor) -> Tensor:
+    """``elu`` with the constants that keep mean 0 and variance 1."""
+    return elu(x, SELU_ALPHA) * SELU_SCALE

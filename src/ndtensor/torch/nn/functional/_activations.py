@@ -6,12 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ndtensor._core import checks
-from ndtensor._core.dispatch.composite import Composite
-from ndtensor._core.dispatch.elementwise import selects
-from ndtensor._core.dispatch.op import Rule, unchanged
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
@@ -19,7 +14,7 @@ from ndtensor._core.widening import widened
 from ndtensor._methods.sampling import draw_uniform, source
 from ndtensor._ops.creation import arange
 from ndtensor._ops.elementwise import transcendental
-from ndtensor._ops.elementwise.transcendental import expit, expm1
+from ndtensor._ops.elementwise.transcendental import expit
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.nn import activations, smooth_activations
 from ndtensor._ops.nn import softmax as softmax_ops
@@ -35,8 +30,6 @@ __all__ = [
     "tanh", "tanhshrink", "threshold", "threshold_",
 ]  # fmt: skip
 
-SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-
 
 @fuse
 def _through(name: str, formula: Callable[..., Tensor], x: Tensor, inplace: bool = False, **options: Any) -> Tensor:
@@ -44,19 +37,7 @@ def _through(name: str, formula: Callable[..., Tensor], x: Tensor, inplace: bool
     return delivered(x, cast(formula(widened(real(name, x)), **options), x._kind.dtype), inplace)
 
 
-def _leaky(x: Tensor, slope: float) -> Tensor:
-    if 0 < slope <= 1:
-        return x.maximum(x * slope)
-    return x.maximum(0.0) + x.minimum(0.0) * slope if slope else x.maximum(0.0)
-
-
-_LEAKY = Composite("leaky_relu", _leaky, Rule(lambda g, x, slope: where(x > 0, g, g * slope), reach=unchanged))
 _GELUS: dict[str, Callable[[Tensor], Tensor]] = {"none": smooth_activations.gelu, "tanh": smooth_activations.tanh_gelu}
-_HARDTANH = Composite(
-    "hardtanh",
-    lambda x, low, high: x.clip(low, high),
-    selects(unchanged, lambda y, low, high: (y != low) & (y != high)),
-)
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -69,7 +50,7 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     if min_val > max_val:
         raise ValueError(f"hardtanh: min_val {min_val} cannot be greater than max_val {max_val}")
     number = float if tensor("hardtanh", input)._kind.floating else int
-    return delivered(input, _HARDTANH(input, low=number(min_val), high=number(max_val)), inplace)
+    return delivered(input, activations.hardtanh(input, low=number(min_val), high=number(max_val)), inplace)
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
@@ -79,12 +60,7 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """``x`` above zero and ``negative_slope * x`` elsewhere."""
-    return _through("leaky_relu", _LEAKY, input, inplace, slope=float(negative_slope))
-
-
-def _sloped(x: Tensor, slopes: Tensor) -> Tensor:
-    with np.errstate(over="ignore", invalid="ignore"):  # in the product that a positive element does not use
-        return where(x > 0, x, x * slopes)
+    return _through("leaky_relu", activations.leaky_relu, input, inplace, slope=float(negative_slope))
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
@@ -92,7 +68,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     dtype, (x, weight) = with_wide_weights("prelu", input, weight)
     if weight.ndim > 1 or weight.size not in (1, *x.shape[1:2]):
         raise ValueError(f"prelu: input of shape {x.shape} needs one slope or one for each channel, got {weight.shape}")
-    return cast(_sloped(x, weight.reshape(()) if weight.size == 1 else per_channel(weight, x.ndim)), dtype)
+    return cast(activations.prelu(x, weight.reshape(()) if weight.size == 1 else per_channel(weight, x.ndim)), dtype)
 
 
 def rrelu(
@@ -105,32 +81,24 @@ def rrelu(
         return delivered(input, leaky_relu(input, (lower + upper) / 2).contiguous(), inplace)
     x = widened(real("rrelu", input))
     slopes = draw_uniform(None, x.shape, x.dtype, x.device) * (upper - lower) + lower
-    return delivered(input, cast(_sloped(x, slopes), input.dtype), inplace)
-
-
-def _elu(x: Tensor, alpha: float, width: float = 1.0) -> Tensor:
-    below = x.clip(max=0.0)
-    if width != 1:
-        with np.errstate(over="ignore"):
-            below = below / width
-    return where(x > 0, x, expm1(below) * alpha)
+    return delivered(input, cast(activations.prelu(x, slopes), input.dtype), inplace)
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """``x`` above zero and ``alpha * expm1(x)`` elsewhere."""
-    return _through("elu", _elu, input, inplace, alpha=alpha)
+    return _through("elu", activations.elu, input, inplace, alpha=alpha)
 
 
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """``x`` above zero and ``alpha * expm1(x / alpha)`` elsewhere."""
     if alpha == 0:
         raise ValueError("celu: alpha cannot be 0")
-    return _through("celu", _elu, input, inplace, alpha=alpha, width=alpha)
+    return _through("celu", activations.elu, input, inplace, alpha=alpha, width=alpha)
 
 
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """``elu`` with the constants that keep mean 0 and variance 1."""
-    return _through("selu", lambda x: _elu(x, SELU_ALPHA) * SELU_SCALE, input, inplace)
+    return _through("selu", activations.selu, input, inplace)
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:

@@ -6,10 +6,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
-import numpy as np
-
 from ndtensor._core import checks, dtypes
-from ndtensor._core.convert import from_host
 from ndtensor._core.dtypes import DType
 from ndtensor._core.operands import common_place, conform
 from ndtensor._core.tensor import Tensor
@@ -97,17 +94,6 @@ def delivered(x: Tensor, result: Tensor, inplace: bool) -> Tensor:
 def per_channel(values: Tensor, ndim: int) -> Tensor:
     """A vector, lined up with axis 1 of a tensor of ``ndim`` axes."""
     return values[:, *[None] * (ndim - 2)] if ndim > 2 else values
-
-
-def along(values: np.ndarray[Any, Any], axis: int, like: Tensor) -> Tensor:
-    """Host values in the dtype and place of ``like``, with their first axis at ``axis``."""
-    lined_up = values.reshape(values.shape + (1,) * (like.ndim - axis - values.ndim))
-    return from_host(lined_up.astype(like.dtype), like._kind.place)
-
-
-def taken(x: Tensor, indices: np.ndarray[Any, Any], axis: int) -> Tensor:
-    """The elements at host indices along an axis."""
-    return x[*[slice(None)] * axis, from_host(indices.astype(np.int64), x._kind.place)]
 
 
 def for_axes(function: Callable[Concatenate[str, int, P], R], axes: int) -> Callable[P, R]:

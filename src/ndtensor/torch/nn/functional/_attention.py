@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from ndtensor._core import checks, dtypes
+from ndtensor._core import dtypes
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
 from ndtensor._ops.creation import tril
 from ndtensor._ops.indexing.searching import where
-from ndtensor._ops.nn.softmax import softmax
+from ndtensor._ops.nn import attention
 from ndtensor._ops.shape.manipulation import repeat
 from ndtensor.torch._front import promoted
 from ndtensor.torch.nn.functional._arguments import real, tensor
@@ -30,15 +30,7 @@ def additive(name: str, mask: Tensor, like: Tensor, true_attends: bool) -> Tenso
 
 
 def attention_weights(query: Tensor, key: Tensor, bias: Tensor | None, dropout_p: float, scale: float | None) -> Tensor:
-    """A query for which the bias rules out every key gets zeros."""
-    scores = (query * (1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale)) @ key.mT
-    if bias is None:
-        return dropout(softmax(scores, -1), dropout_p)
-    checks.fits("attention mask", bias.shape, scores.shape)
-    barred = (bias == -math.inf).all(axis=-1, keepdims=True)
-    if barred._kind.place.is_cpu and not barred.any():  # elsewhere, to ask would be to wait for the device
-        return dropout(softmax(scores + bias, -1), dropout_p)
-    return dropout(where(barred, 0.0, softmax(scores + where(barred, 0.0, bias), -1)), dropout_p)
+    return dropout(attention.attention_weights(query, key, bias, scale), dropout_p)
 
 
 def _for_each_head(shared: Tensor, query: Tensor) -> Tensor:

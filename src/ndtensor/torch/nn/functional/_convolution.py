@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,15 +9,12 @@ from ndtensor._core import checks
 from ndtensor._core.dtypes import DType
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
-from ndtensor._core.widening import widened
+from ndtensor._ops.nn import im2col
 from ndtensor._ops.nn.convolution import convolution, transposed_convolution
-from ndtensor._ops.shape.manipulation import stack
-from ndtensor._ops.shape.padding import pad
+from ndtensor._ops.nn.windows import Ints
 from ndtensor.torch.nn.functional._arguments import Sizes, batched, for_axes, per_axis, tensor, unbatched, with_weights
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "fold", "unfold"]
-
-Ints = tuple[int, ...]
 
 
 def margins(name: str, padding: Sizes | str, window: Ints, stride: Ints, dilation: Ints) -> tuple[tuple[int, int], ...]:
@@ -89,28 +84,19 @@ conv_transpose2d = for_axes(_conv_transpose, 2)
 conv_transpose3d = for_axes(_conv_transpose, 3)
 
 
-def _taps(name: str, sizes: Ints, **given: Sizes) -> tuple[list[tuple[slice, ...]], list[int], Ints]:
-    """The part of a padded image that each tap of the window sees, its shape, and the padding."""
+def _geometry(name: str, **given: Sizes) -> tuple[Ints, Ints, Ints, Ints]:
     window, dilation, padding, stride = (per_axis(name, what, value, 2) for what, value in given.items())
     if min(*window, *dilation, *stride) < 1 or min(padding) < 0:
         raise ValueError(f"{name}: padding must be at least 0 and the other sizes at least 1, got {given}")
-    parts, counts = [], []
-    for size, length, gap, margin, step in zip(sizes, window, dilation, padding, stride):
-        counts.append((size + 2 * margin - gap * (length - 1) - 1) // step + 1)
-        parts.append([slice(k * gap, k * gap + (counts[-1] - 1) * step + 1, step) for k in range(length)])
-    if min(counts) < 1:
-        raise ValueError(f"{name}: a window of {window} with dilation {dilation} does not fit in {sizes}")
-    return list(itertools.product(*parts)), counts, padding
+    return window, dilation, padding, stride
 
 
 def unfold(input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1) -> Tensor:
     """The blocks under a sliding window, with shape (batch, channels times taps, positions)."""
     x = batched("unfold", input, 2)
-    taps, _, (rows, cols) = _taps(
-        "unfold", x.shape[2:], kernel_size=kernel_size, dilation=dilation, padding=padding, stride=stride
+    blocks = im2col.unfold(
+        x, *_geometry("unfold", kernel_size=kernel_size, dilation=dilation, padding=padding, stride=stride)
     )
-    x = pad(widened(x), {2: rows, 3: cols})
-    blocks = cast(stack([x[..., *tap] for tap in taps], axis=2), input.dtype).flatten(3).flatten(1, 2)
     return blocks if input.ndim == 4 else blocks[0]
 
 
@@ -118,15 +104,8 @@ def fold(
     input: Tensor, output_size: Sizes, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
 ) -> Tensor:
     """The adjoint of ``unfold``: the blocks added back into an image."""
-    x, (height, width) = batched("fold", input, 1), per_axis("fold", "output_size", output_size, 2)
-    taps, counts, (rows, cols) = _taps(
-        "fold", (height, width), kernel_size=kernel_size, dilation=dilation, padding=padding, stride=stride
+    x, size = batched("fold", input, 1), per_axis("fold", "output_size", output_size, 2)
+    out = im2col.fold(
+        x, size, *_geometry("fold", kernel_size=kernel_size, dilation=dilation, padding=padding, stride=stride)
     )
-    if x.shape[1] % len(taps) or x.shape[2] != math.prod(counts):
-        raise ValueError(f"fold: needs {math.prod(counts)} blocks of a multiple of {len(taps)} values, got {x.shape}")
-    blocks = widened(x).reshape(x.shape[0], x.shape[1] // len(taps), len(taps), *counts)
-    out = blocks.new_zeros((*blocks.shape[:2], height + 2 * rows, width + 2 * cols))
-    for at, tap in enumerate(taps):
-        out[..., *tap] = out[..., *tap] + blocks[:, :, at]
-    out = cast(out[..., rows : rows + height, cols : cols + width].contiguous(), x.dtype)
     return out if input.ndim == 3 else out[0]

@@ -8,7 +8,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened, working_dtype
 from ndtensor._methods.sampling import draw_uniform
 from ndtensor._ops.indexing.searching import where
-from ndtensor.torch.nn.functional._activations import SELU_ALPHA, SELU_SCALE
+from ndtensor._ops.nn.activations import SELU_ALPHA, SELU_SCALE
 from ndtensor.torch.nn.functional._arguments import batched, delivered, real, tensor
 
 __all__ = ["alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d"]

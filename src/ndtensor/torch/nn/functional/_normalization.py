@@ -15,13 +15,12 @@ from ndtensor._core.operands import cast, conform
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
 from ndtensor._ops.data_types import finfo
+from ndtensor._ops.linalg.normalize import unit_vectors
 from ndtensor._ops.linalg.norms import vector_norm
+from ndtensor._ops.nn import local_response
 from ndtensor._ops.nn.normalization import LARGEST_OFFSET, over_root_of_squares, standardize
-from ndtensor._ops.nn.pooling import max_pool, sum_pool
-from ndtensor._ops.reductions.rescaling import as_unit, eps_in, known_moderate, known_within, lane_unit
-from ndtensor._ops.reductions.standard import reduced_axes
+from ndtensor._ops.reductions.rescaling import known_within
 from ndtensor._ops.shape.manipulation import stack
-from ndtensor._ops.shape.padding import pad
 from ndtensor._ops.shape.views import broadcast_arrays
 from ndtensor._transforms.fuse import fuse
 from ndtensor.torch._front import store
@@ -194,43 +193,21 @@ def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: flo
     x = widened(real("local_response_norm", input))
     checks.at_least_dims("local_response_norm", x.shape, 3)
     size = checks.count("local_response_norm", "size", size, 1)
-    planes, margins = x.flatten(2)[:, None], (size // 2, (size - 1) // 2)
-    windows = (size, 1), (1, 1), (margins, (0, 0))
-    if x._kind.place.is_cpu:
-        with np.errstate(all="ignore"):
-            bases = sum_pool(planes.square(), *windows) * (alpha / size) + k
-        if known_moderate(bases):
-            return cast(x / bases.reshape(x.shape) ** beta, input.dtype)
-    unit = as_unit(max_pool(planes.detach().abs(), *windows, (1, 1)), math.sqrt(abs(k)))  # each window has its own
-    padded = pad(planes, {2: margins})
-    first, *rest = ((padded[:, :, at : at + x.shape[1]] / unit).square() for at in range(size))
-    bases, power = sum(rest, first) * (alpha / size) + eps_in(unit, k), unit**beta
-    return cast((planes / power / power / bases**beta).reshape(x.shape), input.dtype)
-
-
-def _directions(x: Tensor, p: float, dim: Axes, eps: float) -> Tensor:
-    if x._kind.place.is_cpu:
-        with np.errstate(over="ignore"):
-            lengths = vector_norm(x, axis=dim, keepdims=True, ord=p)
-        if known_moderate(lengths, eps) or known_moderate(lengths := lengths.clip(min=eps)):
-            return x / lengths
-    unit = lane_unit(x, reduced_axes("normalize", x, dim), eps) if p > 0 else 1.0
-    x = x / unit
-    return x / vector_norm(x, axis=dim, keepdims=True, ord=p).clip(min=eps / unit)
+    return cast(local_response.local_response_norm(x, size, alpha, beta, k), input.dtype)
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: Axes = 1, eps: float = 1e-12, out: Tensor | None = None) -> Tensor:
     """Divide by the ``p``-norm along a dimension, or by ``eps`` if that is greater."""
     if not tensor("normalize", input)._kind.is_complex:
         real("normalize", input)
-    result = cast(_directions(widened(input), p, dim, eps), input.dtype)
+    result = cast(unit_vectors(widened(input), p, dim, eps), input.dtype)
     return result if out is None else store("normalize", result, out)
 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along a dimension."""
     dtype, operands = together("cosine_similarity", x1, x2)
-    a, b = (_directions(x, 2.0, dim, eps) for x in broadcast_arrays(*operands))
+    a, b = (unit_vectors(x, 2.0, dim, eps) for x in broadcast_arrays(*operands))
     return cast((a * b).sum(axis=dim), dtype)
 
 

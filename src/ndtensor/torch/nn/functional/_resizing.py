@@ -6,19 +6,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from ndtensor._core import checks, dtypes
+from ndtensor._core import checks
 from ndtensor._core.operands import COPY, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
+from ndtensor._ops.nn import resampling
 from ndtensor._ops.shape import padding
-from ndtensor.torch.nn.functional._arguments import Sizes, along, per_axis, real, taken, tensor
+from ndtensor.torch.nn.functional._arguments import Sizes, per_axis, real, tensor
 from ndtensor.torch.nn.functional._pooling import adaptive_avg_pool
 
 __all__ = ["interpolate", "pad", "pixel_shuffle", "pixel_unshuffle"]
 
-Host = np.ndarray[Any, Any]
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 _AXES_OF = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
 
@@ -45,32 +43,6 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
         x, cuts = x[*kept], False
     out = padding.pad(x, added, _PAD_MODES[mode], constant_values=fill)
     return out[*kept].contiguous() if cuts else out
-
-
-def _cubic(distance: Host, a: float) -> Host:
-    d = np.abs(distance)
-    return np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, np.where(d < 2, (((d - 5) * d + 8) * d - 4) * a, 0))
-
-
-def _tent(distance: Host) -> Host:
-    return np.asarray(1 - np.abs(distance)).clip(min=0)
-
-
-def _filter(size: int, count: int, step: Any, cubic: bool, align_corners: bool, antialias: bool) -> tuple[Host, Host]:
-    """For each output, the inputs that it mixes and their weights. ``step`` is the inputs per output."""
-    at, radius = np.arange(count, dtype=step.dtype), 2 if cubic else 1
-    centers = at * step if align_corners and not antialias else (at + 0.5) * step - 0.5
-    if not antialias:
-        centers = centers if cubic else np.maximum(centers, 0)
-        places = np.floor(centers)[:, None] + np.arange(1 - radius, radius + 1)
-        distances = places - centers[:, None]
-        return places.clip(0, size - 1), _cubic(distances, -0.75) if cubic else _tent(distances)
-    stretch = max(step, 1)
-    reach = math.ceil(radius * stretch)
-    places = np.floor(centers)[:, None] + np.arange(1 - reach, reach + 1)
-    distances = (places - centers[:, None]) / stretch
-    weights = (_cubic(distances, -0.5) if cubic else _tent(distances)) * ((places >= 0) & (places < size))
-    return places.clip(0, size - 1), weights / weights.sum(axis=1, keepdims=True)
 
 
 def _targets(sizes: tuple[int, ...], size: Any, scale_factor: Any, recompute: bool | None) -> list[tuple[int, Any]]:
@@ -109,18 +81,7 @@ def interpolate(
     if mode == "area":
         return adaptive_avg_pool(name, x.ndim - 2, x, [count for count, _ in targets])
     x = widened(real(name, x) if mode in _AXES_OF else x)  # even the gradient of a repeated sample is a sum
-    number = np.float64 if x.dtype == dtypes.float64 else np.float32  # rounding decides where a sample falls
-    for axis, (count, factor) in reversed(list(enumerate(targets, 2))):
-        old = x.shape[axis]
-        step = number(1 / factor) if factor else number(old) / number(count)
-        if mode not in _AXES_OF:
-            spots = (np.arange(count, dtype=number) + number(0.5 * (mode != "nearest"))) * step
-            x = taken(x, np.minimum(np.floor(spots.astype(np.float32)), old - 1), axis)
-        elif count != old or (mode == "bicubic" and not antialias):
-            step = number(old - 1) / number(max(count - 1, 1)) * (count > 1) if align_corners else step
-            places, weights = _filter(old, count, step, mode == "bicubic", bool(align_corners), antialias)
-            first, *rest = (taken(x, at, axis) * along(share, axis, x) for at, share in zip(places.T, weights.T))
-            x = sum(rest, first)
+    x = resampling.resample(x, targets, mode, bool(align_corners), antialias)
     return COPY(x) if x is input else cast(x.contiguous(), input.dtype)
 
 

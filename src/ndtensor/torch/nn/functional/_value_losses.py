@@ -8,12 +8,11 @@ import warnings
 from collections.abc import Callable
 
 from ndtensor._core import checks
-from ndtensor._core.dispatch.composite import Composite
-from ndtensor._core.dispatch.op import Rule, unchanged
 from ndtensor._core.dtypes import real_of
 from ndtensor._core.operands import cast, unify
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.nn.huber import huber
 from ndtensor._ops.nn.losses import weighed
 from ndtensor._ops.reductions.rescaling import known_within, reduced_squares
 from ndtensor._transforms.fuse import fuse
@@ -83,20 +82,6 @@ def l1_loss(
     return _of_gaps("l1_loss", input, target, lambda gaps: _by_weight("l1_loss", gaps.abs(), weight, how))
 
 
-def _huber(gaps: Tensor, delta: float, divisor: float) -> Tensor:
-    sizes = gaps.abs()
-    near = sizes.clip(max=delta)
-    return (near if divisor == 1 else near / divisor) * (sizes - near * 0.5)
-
-
-def _huber_rule(g: Tensor, x: Tensor, delta: float, divisor: float) -> Tensor:
-    slopes = where(x.abs() < delta, x, x.sign() * delta)
-    return g * (slopes if divisor == 1 else slopes / divisor)
-
-
-_HUBER = Composite("huber_loss", _huber, Rule(_huber_rule, reach=unchanged))
-
-
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -110,7 +95,7 @@ def smooth_l1_loss(
     how = reduction_of(name, reduction, size_average, reduce)
     if not beta >= 0:
         raise ValueError(f"smooth_l1_loss: beta must be at least 0, got {beta}")
-    sizes = functools.partial(_HUBER, delta=float(beta), divisor=float(beta)) if beta else Tensor.abs
+    sizes = functools.partial(huber, delta=float(beta), divisor=float(beta)) if beta else Tensor.abs
     return _of_gaps(name, input, target, lambda gaps: reduced(sizes(gaps), how))
 
 
@@ -121,7 +106,7 @@ def huber_loss(
     if not delta > 0:
         raise ValueError(f"huber_loss: delta must be positive, got {delta}")
     name, how = "huber_loss", reduction_of("huber_loss", reduction)
-    sizes = functools.partial(_HUBER, delta=float(delta), divisor=1.0)
+    sizes = functools.partial(huber, delta=float(delta), divisor=1.0)
     return _of_gaps(name, input, target, lambda gaps: reduced(weighted(name, sizes(gaps), weight), how))
 
 

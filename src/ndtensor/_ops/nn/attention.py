@@ -1,0 +1,22 @@
+"""The weights of scaled dot-product attention."""
+
+from __future__ import annotations
+
+import math
+
+from ndtensor._core import checks
+from ndtensor._core.tensor import Tensor
+from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.nn.softmax import softmax
+
+
+def attention_weights(query: Tensor, key: Tensor, bias: Tensor | None, scale: float | None) -> Tensor:
+    """A query for which the bias rules out every key gets zeros."""
+    scores = (query * (1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale)) @ key.mT
+    if bias is None:
+        return softmax(scores, -1)
+    checks.fits("attention mask", bias.shape, scores.shape)
+    barred = (bias == -math.inf).all(axis=-1, keepdims=True)
+    if barred._kind.place.is_cpu and not barred.any():  # elsewhere, to ask would be to wait for the device
+        return softmax(scores + bias, -1)
+    return where(barred, 0.0, softmax(scores + where(barred, 0.0, bias), -1))
