@@ -39,7 +39,7 @@ def on_copy(method: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Concat
 
 def lanes_of(x: Tensor) -> Tensor:
     """PyTorch lets a 0-d tensor have an axis 0."""
-    return x if x._data.ndim else x[None]
+    return x if x.ndim else x[None]
 
 
 def _positions(name: str, index: Tensor, length: int) -> Tensor:

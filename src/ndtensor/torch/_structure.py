@@ -119,7 +119,7 @@ def _members(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
 @with_out
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along an existing axis. One of shape ``(0,)`` fits with any."""
-    kept = [x for x in _members("cat", tensors) if x._data.shape != (0,)]
+    kept = [x for x in _members("cat", tensors) if x.shape != (0,)]
     if len(kept) == len(tensors):
         return manipulation.concat(tensors, axis=dim)
     if not kept:

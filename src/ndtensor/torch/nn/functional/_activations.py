@@ -66,9 +66,9 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """``leaky_relu`` with a learned slope, or one for each channel."""
     dtype, (x, weight) = with_wide_weights("prelu", input, weight)
-    if weight.ndim > 1 or weight.size not in (1, *x.shape[1:2]):
+    if weight.ndim > 1 or weight.numel() not in (1, *x.shape[1:2]):
         raise ValueError(f"prelu: input of shape {x.shape} needs one slope or one for each channel, got {weight.shape}")
-    return cast(activations.prelu(x, weight.reshape(()) if weight.size == 1 else per_channel(weight, x.ndim)), dtype)
+    return cast(activations.prelu(x, weight.reshape(()) if weight.numel() == 1 else per_channel(weight, x.ndim)), dtype)
 
 
 def rrelu(

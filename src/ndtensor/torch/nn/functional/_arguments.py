@@ -73,7 +73,7 @@ def per_axis(name: str, what: str, value: Any, count: int) -> tuple[int, ...]:
 
 def batched(name: str, x: Tensor, axes: int) -> Tensor:
     """Input with ``axes`` spatial axes as (batch, channels, ...)."""
-    ndim = tensor(name, x)._data.ndim
+    ndim = tensor(name, x).ndim
     if ndim not in (axes + 1, axes + 2):
         raise ValueError(
             f"{name}: expected {axes + 1}D (unbatched) or {axes + 2}D (batched) input, got shape {x.shape}"
@@ -83,7 +83,7 @@ def batched(name: str, x: Tensor, axes: int) -> Tensor:
 
 def unbatched(out: Tensor, like: Tensor) -> Tensor:
     """Undoes ``batched(like)``."""
-    return out if out._data.ndim == like._data.ndim else out[0]
+    return out if out.ndim == like.ndim else out[0]
 
 
 def delivered(x: Tensor, result: Tensor, inplace: bool) -> Tensor:

@@ -39,13 +39,13 @@ def _rows(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     """A matrix with a row of scores for each target, and a vector of the targets, in one place."""
     if tensor(name, target, "the target")._kind.category != dtypes.INTEGER:
         raise TypeError(f"{name}: class indices must be integers, got {target.dtype}; cast them with .long()")
-    shape = input._data.shape
-    if target._data.shape != shape[:1] + shape[2:] if len(shape) > 1 else target.shape not in ((), (1,)):
+    shape = input.shape
+    if target.shape != shape[:1] + shape[2:] if len(shape) > 1 else target.shape not in ((), (1,)):
         raise ValueError(
             f"{name}: input of shape {shape}, read as (batch, classes, ...), does not match a target of {target.shape}"
         )
     if len(shape) != 2:
-        input = input[None] if len(shape) == 1 else moveaxis(input, 1, -1).reshape(target.size, shape[1])
+        input = input[None] if len(shape) == 1 else moveaxis(input, 1, -1).reshape(target.numel(), shape[1])
         target = target.reshape(-1)
     place = common_place(name, (input, target))
     return transfer(widened(input), place), transfer(cast(target, dtypes.int64), place)

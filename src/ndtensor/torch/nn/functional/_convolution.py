@@ -34,7 +34,7 @@ def margins(name: str, padding: Sizes | str, window: Ints, stride: Ints, dilatio
 
 
 def _operands(name: str, axes: int, x: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[DType, Sequence[Any]]:
-    if tensor(name, weight, "the weight")._data.ndim != axes + 2:
+    if tensor(name, weight, "the weight").ndim != axes + 2:
         raise ValueError(f"{name}: the weight must have {axes + 2} axes, got shape {weight.shape}")
     return with_weights(name, batched(name, x, axes), weight, bias)
 

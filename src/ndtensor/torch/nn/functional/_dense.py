@@ -22,13 +22,13 @@ __all__ = ["bilinear", "embedding", "linear", "one_hot"]
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``input @ weight.T + bias``."""
     dtype, (x, weight, bias) = with_weights("linear", input, weight, bias)
-    shape = weight._data.shape
-    if len(shape) not in (1, 2) or x._data.shape[-1:] != shape[-1:]:
+    shape = weight.shape
+    if len(shape) not in (1, 2) or x.shape[-1:] != shape[-1:]:
         raise ValueError(
             f"linear: input of shape {x.shape} and a weight of shape {shape} cannot be multiplied; "
             "the last axis of the input must have in_features elements"
         )
-    if len(shape) == 2 and (bias is None or bias._data.shape == shape[:1]):
+    if len(shape) == 2 and (bias is None or bias.shape == shape[:1]):
         return cast(affine(x, weight, bias), dtype)
     out: Tensor = widened(x) @ widened(weight).t()
     if bias is not None:
@@ -78,11 +78,11 @@ def embedding(
 ) -> Tensor:
     """The rows of ``weight`` that ``input`` names. With ``max_norm``, longer ones are first shortened in place."""
     indices = _integers("embedding", input)
-    if tensor("embedding", weight, "the weight")._data.ndim != 2:
+    if tensor("embedding", weight, "the weight").ndim != 2:
         raise ValueError(f"embedding: the weight must be 2-D, got shape {weight.shape}")
     if sparse and is_recorded(weight):
         raise ValueError("embedding: sparse gradients are not offered; use sparse=False")
-    padding = padding_row(padding_idx, weight._data.shape[0])
+    padding = padding_row(padding_idx, weight.shape[0])
     if max_norm is not None:
         _limit_rows(weight, indices, max_norm, norm_type)
     return look_up("embedding", weight, indices, padding, scale_grad_by_freq)
@@ -90,7 +90,7 @@ def embedding(
 
 def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     """An int64 tensor with a new last axis that is 1 at each index. By default the largest index sets its length."""
-    count, filled = checks.count("one_hot", "num_classes", num_classes, -1), _integers("one_hot", input).size > 0
+    count, filled = checks.count("one_hot", "num_classes", num_classes, -1), _integers("one_hot", input).numel() > 0
     if count == -1 and not filled:
         raise ValueError("one_hot: an empty tensor needs num_classes")
     low, high = (int(input.min()), int(input.max())) if filled else (0, -1)

@@ -37,7 +37,7 @@ def _wide(name: str, x: Tensor, shape: tuple[int, ...], *weights: Tensor | None)
     """The dtype of the result, and the operands in the dtype that is computed in."""
     found = with_wide_weights(name, real(name, x).contiguous(), *weights)  # so that the result can be viewed
     for weight in weights:
-        if weight is not None and weight._data.shape != shape:
+        if weight is not None and weight.shape != shape:
             raise ValueError(
                 f"{name}: input of shape {x.shape} needs weights and statistics of shape {shape}, got {weight.shape}"
             )
@@ -73,7 +73,7 @@ def _write_all(name: str, targets: Sequence[Any], values: Sequence[Tensor]) -> N
 
 def _by_statistics(x: Tensor, mean: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
     """``(x - mean) * scale + bias`` for vectors, in two passes if the mean is small enough to join the bias."""
-    ndim = x._data.ndim
+    ndim = x.ndim
     with np.errstate(over="ignore"):
         offset = mean * scale
     if known_within(offset, -LARGEST_OFFSET, LARGEST_OFFSET):
@@ -99,7 +99,7 @@ def channel_norm(
         raise ValueError(f"{name}: give both running_mean and running_var; only training can do without them")
     if not eps >= 0:
         raise ValueError(f"{name}: eps must be at least 0, got {eps}")
-    ndim = x._data.ndim
+    ndim = x.ndim
     if not measure:
         spread = (variance + eps).sqrt()
         return cast(_by_statistics(x, mean, 1.0 / spread if weight is None else weight / spread, bias), dtype)
@@ -109,7 +109,7 @@ def channel_norm(
         raise ValueError(f"{name}: expected more than 1 value per channel when training, got input of shape {x.shape}")
     weight, bias = (None if each is None else per_channel(each, ndim) for each in (weight, bias))
     targets, values = ([], []) if batches is None else ([batches], [batches + 1])
-    if x.size:
+    if x.numel():
         out, moments = standardize(x, weight, bias, axes, eps)
         if mean is not None:
             values += _followed(running, moments.of_input(momentum, count / (count - 1)), momentum)
@@ -164,8 +164,8 @@ def group_norm(
 
 
 def _last_axes(name: str, x: Tensor, normalized_shape: Sizes) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    shape, ndim = checks.shape_of(name, normalized_shape), tensor(name, x)._data.ndim
-    if not shape or x._data.shape[-len(shape) :] != shape:
+    shape, ndim = checks.shape_of(name, normalized_shape), tensor(name, x).ndim
+    if not shape or x.shape[-len(shape) :] != shape:
         raise ValueError(f"{name}: the input's shape {x.shape} must end in normalized_shape {shape}")
     return shape, tuple(range(ndim - len(shape), ndim))
 

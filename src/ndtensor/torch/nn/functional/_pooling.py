@@ -27,7 +27,7 @@ def _windows(
     name: str, x: Tensor, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes, ceil_mode: bool
 ) -> PoolGeometry:
     """With ``ceil_mode`` the padding at the end grows to take a last window, if that starts within the input."""
-    axes = x._data.ndim - 2
+    axes = x.ndim - 2
     window = per_axis(name, "kernel_size", kernel_size, axes)
     steps = window if stride is None or stride in ((), []) else per_axis(name, "stride", stride, axes)
     gaps, pairs = per_axis(name, "dilation", dilation, axes), []
