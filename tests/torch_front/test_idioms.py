@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ndtensor.torch as T
-from ndtensor._methods import absent
+from ndtensor._methods import unsupported
 from tests.torch_front.function_table import evaluate
 
 IDIOMS = [
@@ -81,7 +81,7 @@ def test_topk_of_long_lanes_is_the_start_of_a_stable_sort(kind, k, largest):
 
 def test_a_missing_method_is_not_found_but_a_subclass_may_have_it():
     x, own = T.ones(1), T.nn.Parameter(T.ones(1))
-    assert not [name for name in absent.NAMES if hasattr(x, name) or hasattr(T.Tensor, name) or name in dir(x)]
+    assert not [name for name in unsupported.NAMES if hasattr(x, name) or hasattr(T.Tensor, name) or name in dir(x)]
     own.volatile = True
     assert own.volatile and "volatile" in dir(own)
 

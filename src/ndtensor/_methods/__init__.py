@@ -18,7 +18,6 @@ from ndtensor._core.dispatch.in_place import augmented
 from ndtensor._core.memory import exchange, subscripts
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods import (
-    absent,
     adapters,
     autograd,
     constructors,
@@ -29,11 +28,12 @@ from ndtensor._methods import (
     rebinding,
     scalars,
     shapes,
+    unsupported,
 )
-from ndtensor._methods.attaching import attach
+from ndtensor._methods.nonpointwise_table import NonPointwiseMethods
 from ndtensor._methods.pointwise_table import PointwiseMethods
 from ndtensor._methods.rebinding import rebinds
-from ndtensor._methods.structure_table import StructureMethods
+from ndtensor._methods.registration import attach
 from ndtensor._ops import chunking, data_types
 from ndtensor._ops.elementwise import arithmetic, logic
 from ndtensor._ops.linalg import products
@@ -46,7 +46,7 @@ def _attribute(get: Callable[[Tensor], _T], put: Callable[[Tensor, _T], object] 
     return cast(_T, property(get, cast("Callable[[Tensor, _T], None] | None", put)))
 
 
-class Methods(PointwiseMethods, StructureMethods):
+class Methods(PointwiseMethods, NonPointwiseMethods):
     if TYPE_CHECKING:  # an assigned __init__ would hide the type of new tensors
 
         def __init__(self, *given: Any, device: DeviceLike | None = None) -> None: ...
@@ -59,7 +59,7 @@ class Methods(PointwiseMethods, StructureMethods):
     __bool__ = scalars.to_bool
     __complex__ = scalars.to_complex
     __contains__ = scalars.contains
-    __dir__ = absent.listing
+    __dir__ = unsupported.attribute_names
     __float__ = scalars.to_float
     __format__ = scalars.format_with
     __index__ = scalars.to_index
@@ -163,12 +163,12 @@ class Methods(PointwiseMethods, StructureMethods):
     # Storage
     itemsize: builtins.int = _attribute(memory.element_size)
     nbytes: builtins.int = _attribute(memory.nbytes)
-    is_sparse: builtins.bool = _attribute(absent.never)
-    is_meta: builtins.bool = _attribute(absent.never)
-    is_mps: builtins.bool = _attribute(absent.never)
-    is_nested: builtins.bool = _attribute(absent.never)
-    is_quantized: builtins.bool = _attribute(absent.never)
-    is_conj = is_neg = absent.never
+    is_sparse: builtins.bool = _attribute(unsupported.always_false)
+    is_meta: builtins.bool = _attribute(unsupported.always_false)
+    is_mps: builtins.bool = _attribute(unsupported.always_false)
+    is_nested: builtins.bool = _attribute(unsupported.always_false)
+    is_quantized: builtins.bool = _attribute(unsupported.always_false)
+    is_conj = is_neg = unsupported.always_false
     clone = memory.clone
     contiguous = memory.contiguous
     data_ptr = memory.data_ptr
@@ -268,7 +268,7 @@ class Methods(PointwiseMethods, StructureMethods):
     rechunk = chunking.rechunk
 
 
-for _table in (PointwiseMethods, StructureMethods, Methods):
+for _table in (PointwiseMethods, NonPointwiseMethods, Methods):
     attach(_table)
-for _name in absent.NAMES:
-    setattr(Tensor, _name, absent.NotOffered(_name))
+for _name in unsupported.NAMES:
+    setattr(Tensor, _name, unsupported.NotOffered(_name))

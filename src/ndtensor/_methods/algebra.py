@@ -25,7 +25,7 @@ class OldSVDResult(NamedTuple):
     V: Tensor
 
 
-def _product(name: str, x1: Tensor, x2: Tensor, dims: tuple[int, int]) -> Tensor:
+def _strict_matmul(name: str, x1: Tensor, x2: Tensor, dims: tuple[int, int]) -> Tensor:
     if (x1.ndim, x2.ndim) != dims or x1.shape[:-2] != x2.shape[:-2]:
         raise ValueError(
             f"{name}: needs {dims[0]} and {dims[1]} dimensions and does not broadcast, got shapes {x1.shape} and "
@@ -36,27 +36,27 @@ def _product(name: str, x1: Tensor, x2: Tensor, dims: tuple[int, int]) -> Tensor
 
 def mm(x: Tensor, /, mat2: Tensor) -> Tensor:
     """The product of two matrices."""
-    return _product("mm", x, mat2, (2, 2))
+    return _strict_matmul("mm", x, mat2, (2, 2))
 
 
 def bmm(x: Tensor, /, mat2: Tensor) -> Tensor:
     """The products of two equally long stacks of matrices."""
-    return _product("bmm", x, mat2, (3, 3))
+    return _strict_matmul("bmm", x, mat2, (3, 3))
 
 
 def mv(x: Tensor, /, vec: Tensor) -> Tensor:
     """The product of a matrix and a vector."""
-    return _product("mv", x, vec, (2, 1))
+    return _strict_matmul("mv", x, vec, (2, 1))
 
 
 def dot(x: Tensor, /, tensor: Tensor) -> Tensor:
     """The dot product of two vectors."""
-    return _product("dot", x, tensor, (1, 1))
+    return _strict_matmul("dot", x, tensor, (1, 1))
 
 
 def vdot(x: Tensor, /, other: Tensor) -> Tensor:
     """The dot product of two vectors, the first of them conjugated."""
-    return _product("vdot", x.conj(), other, (1, 1))
+    return _strict_matmul("vdot", x.conj(), other, (1, 1))
 
 
 def outer(x: Tensor, /, vec2: Tensor) -> Tensor:
@@ -64,10 +64,10 @@ def outer(x: Tensor, /, vec2: Tensor) -> Tensor:
     return products.outer(x, vec2)
 
 
-def _added(name: str, x: Tensor, product: Tensor, beta: Scalar, alpha: Scalar) -> Tensor:
+def _scale_and_add(name: str, x: Tensor, product: Tensor, beta: Scalar, alpha: Scalar) -> Tensor:
     checks.fits(name, x.shape, product.shape)
     out = product if alpha == 1 else product * alpha
-    if beta == 0:  # not even a NaN of x counts
+    if beta == 0:  # x is ignored, even where it is NaN
         return out + x.where(x.new_zeros((), dtype=bool), 0)
     return out + (x if beta == 1 else x * beta)
 
@@ -78,32 +78,32 @@ def addmm(x: Tensor, /, mat1: Any, mat2: Any, *old: Tensor, beta: Scalar = 1, al
     if old:
         beta, *rest = factor_first("addmm", (mat1, mat2, *old), min(len(old), 2) + 1, beta)
         alpha, mat1, mat2 = factor_first("addmm", tuple(rest), 2, alpha) if len(rest) > 2 else (alpha, *rest)
-    return _added("addmm", x, _product("addmm", mat1, mat2, (2, 2)), beta, alpha)
+    return _scale_and_add("addmm", x, _strict_matmul("addmm", mat1, mat2, (2, 2)), beta, alpha)
 
 
 @rounded_once
 def addmv(x: Tensor, /, mat: Tensor, vec: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
     """``beta * x + alpha * mv(mat, vec)``."""
-    return _added("addmv", x, _product("addmv", mat, vec, (2, 1)), beta, alpha)
+    return _scale_and_add("addmv", x, _strict_matmul("addmv", mat, vec, (2, 1)), beta, alpha)
 
 
 @rounded_once
 def addr(x: Tensor, /, vec1: Tensor, vec2: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
     """``beta * x + alpha * outer(vec1, vec2)``."""
-    return _added("addr", x, products.outer(vec1, vec2), beta, alpha)
+    return _scale_and_add("addr", x, products.outer(vec1, vec2), beta, alpha)
 
 
 @rounded_once
 def baddbmm(x: Tensor, /, batch1: Tensor, batch2: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
     """``beta * x + alpha * bmm(batch1, batch2)``."""
-    return _added("baddbmm", x, _product("baddbmm", batch1, batch2, (3, 3)), beta, alpha)
+    return _scale_and_add("baddbmm", x, _strict_matmul("baddbmm", batch1, batch2, (3, 3)), beta, alpha)
 
 
 @rounded_once
 def addbmm(x: Tensor, /, batch1: Tensor, batch2: Tensor, *, beta: Scalar = 1, alpha: Scalar = 1) -> Tensor:
     """``beta * x + alpha * bmm(batch1, batch2).sum(0)``."""
-    each = _product("addbmm", batch1, batch2, (3, 3))
-    return _added("addbmm", x, each.sum(0, dtype=each.dtype), beta, alpha)
+    each = _strict_matmul("addbmm", batch1, batch2, (3, 3))
+    return _scale_and_add("addbmm", x, each.sum(0, dtype=each.dtype), beta, alpha)
 
 
 def cross(x: Tensor, /, other: Tensor, dim: int | None = None) -> Tensor:
@@ -178,7 +178,7 @@ def vector_norm(
 ) -> Tensor:
     """The ``ord``-norm over axes, or over all."""
     axes = None if dim is None else checks.integers("vector_norm", "dim", dim) or None
-    if axes and not x.ndim:  # PyTorch lets it have an axis 0
+    if axes and not x.ndim:  # PyTorch accepts dim=0 for a 0-d tensor
         checks.axes_of("vector_norm", axes, 1)
         axes = None
     return norms.vector_norm(cast_floating("vector_norm", x, dtype), axis=axes, keepdims=keepdim, ord=ord)
@@ -213,7 +213,7 @@ def norm(
 def dist(x: Tensor, /, other: Tensor, p: float = 2) -> Tensor:
     """The ``p``-norm of the difference."""
     other = as_tensor(other, "dist")
-    if p < 0:  # a difference that overflows need not be the smallest
+    if p < 0:  # a difference that overflows may still affect the norm
         return vector_norm(x / 2 - other / 2, p) * 2
     return vector_norm(x - other, p)
 

@@ -16,7 +16,7 @@ from ndtensor._core.widening import widened
 from ndtensor._ops.indexing import gather as gather_ops
 from ndtensor._ops.indexing import scatter as scatter_ops
 from ndtensor._ops.indexing import searching
-from ndtensor._ops.indexing.scatter import as_fill_value, as_mask, put, reduce_into
+from ndtensor._ops.indexing.scatter import as_fill_value, as_mask, put_at, reduce_at
 from ndtensor._ops.nn.embedding import strict_indices
 from ndtensor._ops.shape.rearranging import argwhere
 from ndtensor._ops.shape.views import broadcast_arrays
@@ -25,8 +25,8 @@ P = ParamSpec("P")
 _ALL = slice(None)
 
 
-def on_copy(method: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Concatenate[Tensor, P], Tensor]:
-    """The form of an in-place method that leaves its tensor alone."""
+def out_of_place(method: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Concatenate[Tensor, P], Tensor]:
+    """The out-of-place form of an in-place method."""
 
     def function(x: Tensor, /, *args: P.args, **options: P.kwargs) -> Tensor:
         return method(x.clone(), *args, **options)
@@ -37,24 +37,24 @@ def on_copy(method: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Concat
     return function
 
 
-def lanes_of(x: Tensor) -> Tensor:
-    """PyTorch lets a 0-d tensor have an axis 0."""
+def with_axis(x: Tensor) -> Tensor:
+    """A 0-d tensor as a 1-D view, since PyTorch accepts ``dim=0`` for it."""
     return x if x.ndim else x[None]
 
 
-def _positions(name: str, index: Tensor, length: int) -> Tensor:
-    """Indices that must not count from the end, where a padding label of -100 would pick some element."""
-    index = lanes_of(as_tensor(as_index(index, name), name, INTEGERS))
+def _nonnegative_indices(name: str, index: Tensor, length: int) -> Tensor:
+    """Reject negative indices, so that a padding label of -100 does not select an element."""
+    index = with_axis(as_tensor(as_index(index, name), name, INTEGERS))
     checked = strict_indices(index)
     if checked is not index and index._kind.place.is_cpu:
         raise IndexError(f"{name}: index {int(index.min())} is negative, but must be from 0 to {length - 1}")
     return checked
 
 
-def _spots(name: str, x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, ...]:
+def _element_key(name: str, x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, ...]:
     """The key that reads ``index`` along an axis, and each element's own position along the others."""
     axis = checks.axis_of(name, dim, x.ndim)
-    index = _positions(name, index, x.shape[axis])
+    index = _nonnegative_indices(name, index, x.shape[axis])
     if index.ndim != x.ndim or any(at != axis and index.shape[at] > x.shape[at] for at in range(x.ndim)):
         raise ValueError(
             f"{name}: an index of shape {index.shape} needs the dimensions of shape {x.shape}, "
@@ -66,10 +66,12 @@ def _spots(name: str, x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, ...]:
     )
 
 
-def _along(name: str, x: Tensor, dim: int, index: Tensor, from_end: bool = False) -> tuple[Any, ...]:
+def _slice_key(name: str, x: Tensor, dim: int, index: Tensor, from_end: bool = False) -> tuple[Any, ...]:
     """The key that picks whole slices of an axis."""
     axis = checks.axis_of(name, dim, x.ndim)
-    index = lanes_of(as_tensor(index, name, INTEGERS)) if from_end else _positions(name, index, x.shape[axis])
+    index = (
+        with_axis(as_tensor(index, name, INTEGERS)) if from_end else _nonnegative_indices(name, index, x.shape[axis])
+    )
     if index.ndim > 1:
         raise ValueError(f"{name}: the index must be 1-D, got shape {index.shape}")
     return (*[_ALL] * axis, index)
@@ -79,15 +81,15 @@ def gather(x: Tensor, /, dim: int, index: Tensor, *, sparse_grad: bool = False) 
     """For each position of ``index``, the element that it names along an axis."""
     if sparse_grad:
         raise NotImplementedError("gather: sparse gradients are not offered; leave sparse_grad out")
-    lanes = lanes_of(x)
-    out = gather_ops._gather("gather", lanes, _spots("gather", lanes, dim, index))
+    target = with_axis(x)
+    out = gather_ops._gather("gather", target, _element_key("gather", target, dim, index))
     return out if index.ndim else out[0]
 
 
 def index_select(x: Tensor, /, dim: int, index: Tensor) -> Tensor:
     """The slices at ``index`` along an axis."""
-    lanes = lanes_of(x)
-    out = gather_ops._gather("index_select", lanes, _along("index_select", lanes, dim, index))
+    target = with_axis(x)
+    out = gather_ops._gather("index_select", target, _slice_key("index_select", target, dim, index))
     return out if x.ndim else out.reshape(())
 
 
@@ -113,17 +115,17 @@ def masked_fill_(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
 
 def masked_select(x: Tensor, /, mask: Tensor) -> Tensor:
     """The elements where the mask is true, in one axis. The two broadcast."""
-    values, picked = broadcast_arrays(lanes_of(x), as_mask("masked_select", mask))
-    return values[picked]
+    values, selected = broadcast_arrays(with_axis(x), as_mask("masked_select", mask))
+    return values[selected]
 
 
 def masked_scatter_(x: Tensor, /, mask: Tensor, source: Tensor) -> Tensor:
     """Put the first elements of ``source``, in order, where the mask is true."""
-    lanes = lanes_of(x)
-    picked = as_mask("masked_scatter_", mask).expand(lanes.shape)
-    if (count := int(picked.sum())) > source.numel():
+    target = with_axis(x)
+    selected = as_mask("masked_scatter_", mask).expand(target.shape)
+    if (count := int(selected.sum())) > source.numel():
         raise ValueError(f"masked_scatter_: the mask picks {count} elements, but the source has {source.numel()}")
-    put("masked_scatter_", lanes, (picked,), source.flatten()[:count])
+    put_at("masked_scatter_", target, (selected,), source.flatten()[:count])
     return x
 
 
@@ -134,7 +136,7 @@ def masked_scatter(x: Tensor, /, mask: Tensor, source: Tensor) -> Tensor:
 
 def index_put_(x: Tensor, /, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
     """``x[indices] = values``; with ``accumulate``, add each value, also where an index repeats."""
-    put("index_put_", x, tuple(_ALL if index is None else index for index in indices), values, accumulate)
+    put_at("index_put_", x, tuple(_ALL if index is None else index for index in indices), values, accumulate)
     return x
 
 
@@ -145,35 +147,41 @@ def put_(x: Tensor, /, index: Tensor, source: Tensor, accumulate: bool = False) 
     key, target = [index.flatten()], x.view(-1) if x.is_contiguous() else x
     for length in target.shape[:0:-1]:
         key[:1] = key[0].long() // length, key[0].long() % length
-    put("put_", target, tuple(key), source.flatten(), accumulate)
+    put_at("put_", target, tuple(key), source.flatten(), accumulate)
     return x
 
 
 def index_fill_(x: Tensor, /, dim: int, index: Tensor, value: Operand) -> Tensor:
     """Set the slices at ``index`` along an axis to one value."""
-    name, lanes = "index_fill_", lanes_of(x)
-    put(name, lanes, _along(name, lanes, dim, index, from_end=True), as_fill_value(name, x, value))
+    name, target = "index_fill_", with_axis(x)
+    put_at(name, target, _slice_key(name, target, dim, index, from_end=True), as_fill_value(name, x, value))
     return x
 
 
-def _slices(name: str, x: Tensor, dim: int, index: Tensor, source: Tensor) -> tuple[Tensor, tuple[Any, ...], Tensor]:
-    lanes, source = lanes_of(x), lanes_of(source)
-    key = _along(name, lanes, dim, index)
-    wanted = (*lanes.shape[: len(key) - 1], len(key[-1]), *lanes.shape[len(key) :])
+def _slice_arguments(
+    name: str, x: Tensor, dim: int, index: Tensor, source: Tensor
+) -> tuple[Tensor, tuple[Any, ...], Tensor]:
+    target, source = with_axis(x), with_axis(source)
+    key = _slice_key(name, target, dim, index)
+    wanted = (*target.shape[: len(key) - 1], len(key[-1]), *target.shape[len(key) :])
     if source.shape != wanted:
         raise ValueError(f"{name}: the source must have shape {wanted}, got {source.shape}")
-    return lanes, key, source
+    return target, key, source
 
 
 def index_copy_(x: Tensor, /, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """Put the slices of ``source`` at ``index`` along an axis."""
-    put("index_copy_", *_slices("index_copy_", x, dim, index, source))
+    put_at("index_copy_", *_slice_arguments("index_copy_", x, dim, index, source))
     return x
 
 
 def index_add_(x: Tensor, /, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """Add ``alpha`` times the slices of ``source`` at ``index`` along an axis."""
-    put("index_add_", *_slices("index_add_", x, dim, index, source if alpha == 1 else widened(source) * alpha), True)
+    put_at(
+        "index_add_",
+        *_slice_arguments("index_add_", x, dim, index, source if alpha == 1 else widened(source) * alpha),
+        True,
+    )
     return x
 
 
@@ -181,21 +189,21 @@ def index_reduce_(
     x: Tensor, /, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
     """``index_add_`` with any reduction of ``scatter_reduce_``."""
-    reduce_into("index_reduce_", *_slices("index_reduce_", x, dim, index, source), reduce, include_self)
+    reduce_at("index_reduce_", *_slice_arguments("index_reduce_", x, dim, index, source), reduce, include_self)
     return x
 
 
-def _elements(name: str, x: Tensor, dim: int, index: Tensor, src: Any) -> tuple[Tensor, tuple[Any, ...], Any]:
-    lanes = lanes_of(x)
-    key, shape = _spots(name, lanes, dim, index), index.shape or (1,)
+def _element_arguments(name: str, x: Tensor, dim: int, index: Tensor, src: Any) -> tuple[Tensor, tuple[Any, ...], Any]:
+    target = with_axis(x)
+    key, shape = _element_key(name, target, dim, index), index.shape or (1,)
     if not isinstance(src, Tensor):
-        return lanes, key, widened(x.new_empty(())).new_full((), as_fill_value(name, x, src)).expand(shape)
-    src = lanes_of(src)
+        return target, key, widened(x.new_empty(())).new_full((), as_fill_value(name, x, src)).expand(shape)
+    src = with_axis(src)
     if src.shape != shape:
         if src.ndim != len(shape) or any(have < want for have, want in zip(src.shape, shape)):
             raise ValueError(f"{name}: src of shape {src.shape} does not cover an index of shape {index.shape}")
         src = src[tuple(map(slice, shape))]
-    return lanes, key, src
+    return target, key, src
 
 
 def scatter_(
@@ -214,35 +222,40 @@ def scatter_(
     checks.choice("scatter_", "reduce", reduce, (None, "add", "multiply"))
     source = value if src is None else src
     if reduce is None and not isinstance(source, Tensor):
-        put("scatter_", lanes_of(x), _spots("scatter_", lanes_of(x), dim, index), as_fill_value("scatter_", x, source))
+        put_at(
+            "scatter_",
+            with_axis(x),
+            _element_key("scatter_", with_axis(x), dim, index),
+            as_fill_value("scatter_", x, source),
+        )
         return x
-    placed = _elements("scatter_", x, dim, index, source)
+    arguments = _element_arguments("scatter_", x, dim, index, source)
     if reduce == "multiply":
-        reduce_into("scatter_", *placed, "prod", True)
+        reduce_at("scatter_", *arguments, "prod", True)
     else:
-        put("scatter_", *placed, reduce == "add")
+        put_at("scatter_", *arguments, reduce == "add")
     return x
 
 
 def scatter_add_(x: Tensor, /, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """``scatter_`` that adds each element, also where an index repeats."""
-    put("scatter_add_", *_elements("scatter_add_", x, dim, index, src), True)
+    put_at("scatter_add_", *_element_arguments("scatter_add_", x, dim, index, src), True)
     return x
 
 
 def scatter_reduce_(
     x: Tensor, /, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
-    """``scatter_`` that takes the ``"sum"``, ``"prod"``, ``"mean"``, ``"amax"`` or ``"amin"`` of what meets."""
-    reduce_into("scatter_reduce_", *_elements("scatter_reduce_", x, dim, index, src), reduce, include_self)
+    """``scatter_`` that takes the ``"sum"``, ``"prod"``, ``"mean"``, ``"amax"`` or ``"amin"`` at each index."""
+    reduce_at("scatter_reduce_", *_element_arguments("scatter_reduce_", x, dim, index, src), reduce, include_self)
     return x
 
 
 def nonzero(x: Tensor, /, *, as_tuple: bool = False) -> Any:
     """The indices of the elements that are not zero: a row for each, or with ``as_tuple`` a tensor for each axis."""
-    return searching.nonzero(lanes_of(x)) if as_tuple else argwhere(x)
+    return searching.nonzero(with_axis(x)) if as_tuple else argwhere(x)
 
 
-index_add, index_copy, index_fill = on_copy(index_add_), on_copy(index_copy_), on_copy(index_fill_)
-index_put, index_reduce = on_copy(index_put_), on_copy(index_reduce_)
-scatter, scatter_add, scatter_reduce = on_copy(scatter_), on_copy(scatter_add_), on_copy(scatter_reduce_)
+index_add, index_copy, index_fill = out_of_place(index_add_), out_of_place(index_copy_), out_of_place(index_fill_)
+index_put, index_reduce = out_of_place(index_put_), out_of_place(index_reduce_)
+scatter, scatter_add, scatter_reduce = out_of_place(scatter_), out_of_place(scatter_add_), out_of_place(scatter_reduce_)

@@ -98,7 +98,7 @@ def logaddexp2(x: Tensor, /, other: Operand) -> Tensor:
 
 
 def lerp(x: Tensor, /, end: Tensor, weight: Operand) -> Tensor:
-    """The point a share ``weight`` of the way from ``x`` to ``end``. It is exact at both."""
+    """Linear interpolation, ``x + weight * (end - x)``. It is exact at both ends."""
     return multiply_add.lerp(x, end, weight)
 
 

@@ -59,7 +59,7 @@ class Generator:
         return from_host(np.frombuffer(packed, np.uint8).copy(), devices.cpu())
 
     def set_state(self, new_state: Tensor) -> Self:
-        """Go on from where ``get_state`` was called."""
+        """Resume from where ``get_state`` was called."""
         if not isinstance(new_state, Tensor) or new_state.dtype != dtypes.uint8:
             raise TypeError("set_state: needs the uint8 tensor that get_state() or get_rng_state() returned")
         packed = new_state.cpu().numpy().tobytes()
@@ -73,7 +73,7 @@ class Generator:
         return self
 
     def clone_state(self) -> Generator:
-        """A new generator that goes on as this one would."""
+        """A new generator with the same state."""
         return Generator(self.device).set_state(self.get_state())
 
     def __getstate__(self) -> tuple[str, bytes]:
@@ -123,24 +123,24 @@ def _like(x: Tensor) -> dict[str, Any]:
     return {"size": x.shape, "dtype": x.dtype, "device": x.device}
 
 
-def _widened(name: str, x: Tensor) -> DType:
+def _working_dtype(name: str, x: Tensor) -> DType:
     """The dtype in which draws for ``x`` are scaled and shifted, so that a half type is rounded only once."""
     if not x._kind.floating:
         raise TypeError(f"{name}: needs a floating-point dtype, got {x.dtype}; for integers use random_")
     return dtypes.float32 if dtypes.is_half(x.dtype) else x.dtype
 
 
-def _number(name: str, bound: Any) -> Any:
-    """A bound as a Python number, or as a tensor in which its distance from another cannot wrap round."""
+def _as_bound(name: str, bound: Any) -> Any:
+    """A bound as a Python number or a floating-point tensor, so that ``high - low`` cannot wrap around."""
     value = as_operand(bound, name)
     return value.to(dtypes.float64) if isinstance(value, Tensor) and value.dtype != dtypes.float32 else value
 
 
 def uniform_(x: Tensor, /, a: float = 0.0, to: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill with draws from ``a`` up to but not including ``to``."""
-    low, high = (_number("uniform_", bound) for bound in (a, to))
+    low, high = (_as_bound("uniform_", bound) for bound in (a, to))
     require("uniform_", -math.inf < low <= high < math.inf, f"needs finite bounds in order, got {a} and {to}")
-    working = dtypes.real_of(_widened("uniform_", x))
+    working = dtypes.real_of(_working_dtype("uniform_", x))
 
     def part() -> Tensor:
         draws = source(generator).random(x.shape, dtype=working, device=x.device)
@@ -156,7 +156,7 @@ def uniform_(x: Tensor, /, a: float = 0.0, to: float = 1.0, *, generator: Genera
 def normal_(x: Tensor, /, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill with normal draws."""
     require("normal_", std >= 0, f"std must be at least 0, got {std}")
-    return x.copy_(shifted(draw_normal(generator, x.shape, _widened("normal_", x), x.device), std, mean))
+    return x.copy_(shifted(draw_normal(generator, x.shape, _working_dtype("normal_", x), x.device), std, mean))
 
 
 def log_normal_(x: Tensor, /, mean: float = 1.0, std: float = 2.0, *, generator: Generator | None = None) -> Tensor:
@@ -165,7 +165,7 @@ def log_normal_(x: Tensor, /, mean: float = 1.0, std: float = 2.0, *, generator:
 
 
 def exponential_(x: Tensor, /, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
-    """Fill with exponential draws of rate ``lambd``. None is 0, so each has a logarithm."""
+    """Fill with exponential draws of rate ``lambd``. They are never 0, so their logarithms are finite."""
     require("exponential_", lambd > 0, f"lambd must be positive, got {lambd}")
     draws, limits = source(generator).exponential(1 / lambd, **_like(x)), finfo(x)
     return x.copy_(draws.clip(min=limits.smallest_normal * limits.eps) if lambd < math.inf else draws)
@@ -174,7 +174,7 @@ def exponential_(x: Tensor, /, lambd: float = 1.0, *, generator: Generator | Non
 def cauchy_(x: Tensor, /, median: float = 0.0, sigma: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill with Cauchy draws."""
     require("cauchy_", sigma > 0, f"sigma must be positive, got {sigma}")
-    draws = source(generator).standard_cauchy(x.shape, dtype=_widened("cauchy_", x), device=x.device)
+    draws = source(generator).standard_cauchy(x.shape, dtype=_working_dtype("cauchy_", x), device=x.device)
     return x.copy_(shifted(draws, sigma, median))
 
 
@@ -183,31 +183,31 @@ def geometric_(x: Tensor, /, p: float, *, generator: Generator | None = None) ->
     return x.copy_(source(generator).geometric(p, **_like(x)))
 
 
-def _last_integer(x: Tensor) -> int:
+def _max_exact_integer(x: Tensor) -> int:
     return min(last_exact_integer(x.dtype), 2**63 - 1)
 
 
-def _open_ended(fill: Callable[P, Tensor]) -> Callable[P, Tensor]:
+def _with_optional_upper_bound(fill: Callable[P, Tensor]) -> Callable[P, Tensor]:
     """Tell ``random_(low, None)``, which has no upper bound, from ``random_(to)``."""
 
     @functools.wraps(fill)
     def method(x: Tensor, /, *bounds: Any, **options: Any) -> Tensor:
         if len(bounds) == 2 and bounds[1] is None:
-            bounds = bounds[0], _last_integer(x) + 1
+            bounds = bounds[0], _max_exact_integer(x) + 1
         elif options.get("to", 0) is None:
-            options["to"] = _last_integer(x) + 1
+            options["to"] = _max_exact_integer(x) + 1
         return fill(x, *bounds, **options)  # type: ignore[arg-type]
 
     return method  # type: ignore[return-value]
 
 
-@_open_ended
+@_with_optional_upper_bound
 def random_(x: Tensor, /, a: int | None = None, to: int | None = None, *, generator: Generator | None = None) -> Tensor:
     """Fill with integers: ``random_(low, to)`` or ``random_(to)``.
 
     ``random_()`` and ``random_(low, None)`` go up to the last integer that the dtype holds exactly.
     """
-    low, high = (0, _last_integer(x) + 1 if a is None else a) if to is None else (a or 0, to)
+    low, high = (0, _max_exact_integer(x) + 1 if a is None else a) if to is None else (a or 0, to)
     return x.copy_(source(generator).integers(low, high, **_like(x)))
 
 

@@ -11,10 +11,8 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._methods.reductions import UNSET
 from ndtensor._methods.shapes import diagonal, sizes
 from ndtensor._ops import creation
-from ndtensor._ops.indexing.along_axis import part
+from ndtensor._ops.indexing.along_axis import slice_axis
 from ndtensor._ops.shape import manipulation, rearranging, views
-
-Parts = tuple[Tensor, ...]
 
 
 def narrow(x: Tensor, /, dim: int, start: int, length: int) -> Tensor:
@@ -28,74 +26,74 @@ def narrow(x: Tensor, /, dim: int, start: int, length: int) -> Tensor:
     first += whole if first < 0 else 0
     if first < 0 or first + count > whole:
         raise IndexError(f"narrow: start {start} and length {length} do not fit in axis {dim} of shape {x.shape}")
-    return part(x, axis, slice(first, first + count))
+    return slice_axis(x, axis, slice(first, first + count))
 
 
 def select(x: Tensor, /, dim: int, index: int) -> Tensor:
     """A view of one position along an axis."""
-    return part(x, checks.axis_of("select", dim, x.ndim), checks.integer("select", "the index", index))
+    return slice_axis(x, checks.axis_of("select", dim, x.ndim), checks.integer("select", "the index", index))
 
 
-def unbind(x: Tensor, /, dim: int = 0) -> Parts:
+def unbind(x: Tensor, /, dim: int = 0) -> tuple[Tensor, ...]:
     """A view for each position along an axis."""
     return views.unstack(x, axis=dim)
 
 
-def _cut(x: Tensor, axis: int, cuts: Sequence[int]) -> Parts:
-    return tuple([part(x, axis, slice(start, stop)) for start, stop in itertools.pairwise([0, *cuts, None])])
+def _split_at(x: Tensor, axis: int, cuts: Sequence[int]) -> tuple[Tensor, ...]:
+    return tuple([slice_axis(x, axis, slice(start, stop)) for start, stop in itertools.pairwise([0, *cuts, None])])
 
 
-def split_with_sizes(x: Tensor, /, split_sizes: Sequence[int], dim: int = 0) -> Parts:
+def split_with_sizes(x: Tensor, /, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Views of the given lengths, which must add up to that of the axis."""
     axis, lengths = checks.axis_of("split", dim, x.ndim), checks.shape_of("split", split_sizes)
     if sum(lengths) != x.shape[axis]:
         raise ValueError(f"split: the lengths {lengths} do not add up to axis {dim} of shape {x.shape}")
-    return _cut(x, axis, list(itertools.accumulate(lengths[:-1]))) if lengths else ()
+    return _split_at(x, axis, list(itertools.accumulate(lengths[:-1]))) if lengths else ()
 
 
-def split(x: Tensor, /, split_size: int | Sequence[int], dim: int = 0) -> Parts:
+def split(x: Tensor, /, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Views of one length, of which the last may be shorter, or of the listed lengths."""
     if isinstance(split_size, Sequence):
         return split_with_sizes(x, split_size, dim)
     axis = checks.axis_of("split", dim, x.ndim)
     step = checks.count("split", "split_size", split_size, min(x.shape[axis], 1)) or 1
-    return _cut(x, axis, range(step, x.shape[axis], step))
+    return _split_at(x, axis, range(step, x.shape[axis], step))
 
 
-def chunk(x: Tensor, /, chunks: int, dim: int = 0) -> Parts:
+def chunk(x: Tensor, /, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most ``chunks`` views of one length, of which the last may be shorter."""
     count, length = checks.count("chunk", "chunks", chunks, 1), x.shape[checks.axis_of("chunk", dim, x.ndim)]
     return split(x, -(-length // count) if length else [0] * count, dim)
 
 
-def tensor_split(x: Tensor, /, indices_or_sections: int | Sequence[int] | Tensor, dim: int = 0) -> Parts:
+def tensor_split(x: Tensor, /, indices_or_sections: int | Sequence[int] | Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Views between the listed positions, or that many views whose lengths differ by one at most."""
     return tuple(rearranging.array_split(x, indices_or_sections, dim))
 
 
-def hsplit(x: Tensor, /, indices_or_sections: int | Sequence[int]) -> Parts:
+def hsplit(x: Tensor, /, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
     """``tensor_split`` of the columns. A number of sections must divide them."""
     return tuple(rearranging.split(x, indices_or_sections, int(x.ndim > 1)))
 
 
-def vsplit(x: Tensor, /, indices_or_sections: int | Sequence[int]) -> Parts:
+def vsplit(x: Tensor, /, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
     """``tensor_split`` of the rows. A number of sections must divide them."""
     checks.at_least_dims("vsplit", x.shape, 2)
     return tuple(rearranging.split(x, indices_or_sections, 0))
 
 
-def dsplit(x: Tensor, /, indices_or_sections: int | Sequence[int]) -> Parts:
+def dsplit(x: Tensor, /, indices_or_sections: int | Sequence[int]) -> tuple[Tensor, ...]:
     """``tensor_split`` of the third axis. A number of sections must divide it."""
     return tuple(rearranging.split(x, indices_or_sections, 2))
 
 
 def unfold(x: Tensor, /, dimension: int, size: int, step: int) -> Tensor:
     """A view of the windows along an axis, each in a new last axis. It is read-only if they overlap."""
-    lanes = x if x.ndim else x[None]
-    axis = checks.axis_of("unfold", dimension, lanes.ndim)
+    base = x if x.ndim else x[None]
+    axis = checks.axis_of("unfold", dimension, base.ndim)
     size, step = checks.count("unfold", "size", size, 1), checks.count("unfold", "step", step, 1)
-    windows = part(rearranging.sliding_window_view(lanes.detach(), size, axis), axis, slice(None, None, step))
-    out = views.as_strided(lanes, windows.shape, windows.stride())  # this can be written if they do not overlap
+    windows = slice_axis(rearranging.sliding_window_view(base.detach(), size, axis), axis, slice(None, None, step))
+    out = views.as_strided(base, windows.shape, windows.stride())  # this can be written if they do not overlap
     return out if x.ndim else out[0]
 
 
@@ -187,7 +185,7 @@ def diagflat(x: Tensor, /, offset: int = 0) -> Tensor:
     return diag_embed(x.flatten(), offset)
 
 
-def _with_part(name: str, out: Tensor, window: Tensor, src: Tensor) -> Tensor:
+def _with_region(name: str, out: Tensor, window: Tensor, src: Tensor) -> Tensor:
     if src.shape != window.shape:
         raise ValueError(f"{name}: src must have shape {window.shape}, got {src.shape}")
     window.copy_(src)
@@ -197,7 +195,7 @@ def _with_part(name: str, out: Tensor, window: Tensor, src: Tensor) -> Tensor:
 def select_scatter(x: Tensor, /, src: Tensor, dim: int, index: int) -> Tensor:
     """A copy with ``src`` at one position along an axis."""
     out = x.clone()
-    return _with_part("select_scatter", out, select(out, dim, index), src)
+    return _with_region("select_scatter", out, select(out, dim, index), src)
 
 
 def slice_scatter(
@@ -205,13 +203,13 @@ def slice_scatter(
 ) -> Tensor:
     """A copy with ``src`` in a slice of an axis."""
     out, axis = x.clone(), checks.axis_of("slice_scatter", dim, x.ndim)
-    return _with_part("slice_scatter", out, out[*[slice(None)] * axis, start:end:step], src)
+    return _with_region("slice_scatter", out, out[*[slice(None)] * axis, start:end:step], src)
 
 
 def diagonal_scatter(x: Tensor, /, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A copy with ``src`` on a diagonal."""
     out = x.clone()
-    return _with_part("diagonal_scatter", out, diagonal(out, offset, dim1, dim2), src)
+    return _with_region("diagonal_scatter", out, diagonal(out, offset, dim1, dim2), src)
 
 
 def fill_diagonal_(x: Tensor, /, fill_value: float, wrap: bool = False) -> Tensor:

@@ -26,18 +26,18 @@ class Histogram(NamedTuple):
     bin_edges: Tensor
 
 
-def _over(name: str, x: Tensor, dim: Axes | None, keepdim: bool) -> dict[str, Any]:
+def _axis_options(name: str, x: Tensor, dim: Axes | None, keepdim: bool) -> dict[str, Any]:
     return over(name, x, dim, keepdim, UNSET, UNSET, None)
 
 
 def amax(x: Tensor, /, dim: Axes | None = (), keepdim: bool = False) -> Tensor:
     """The largest element over axes, or over all. Ties share the gradient."""
-    return standard.max(x, **_over("amax", x, dim, keepdim))
+    return standard.max(x, **_axis_options("amax", x, dim, keepdim))
 
 
 def amin(x: Tensor, /, dim: Axes | None = (), keepdim: bool = False) -> Tensor:
     """The smallest element over axes, or over all. Ties share the gradient."""
-    return standard.min(x, **_over("amin", x, dim, keepdim))
+    return standard.min(x, **_axis_options("amin", x, dim, keepdim))
 
 
 def aminmax(x: Tensor, /, *, dim: int | None = None, keepdim: bool = False) -> MinAndMax:
@@ -47,22 +47,22 @@ def aminmax(x: Tensor, /, *, dim: int | None = None, keepdim: bool = False) -> M
 
 def logsumexp(x: Tensor, /, dim: Axes, keepdim: bool = False) -> Tensor:
     """``log(sum(exp(x)))`` over axes, without overflow."""
-    return softmax.logsumexp(x, **_over("logsumexp", x, dim, keepdim))
+    return softmax.logsumexp(x, **_axis_options("logsumexp", x, dim, keepdim))
 
 
 def nansum(x: Tensor, /, dim: Axes | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
     """``sum``, with NaN as 0."""
-    return nan.nansum(x, dtype=accumulator(x, dtype), **_over("nansum", x, dim, keepdim))
+    return nan.nansum(x, dtype=accumulator(x, dtype), **_axis_options("nansum", x, dim, keepdim))
 
 
 def nanmean(x: Tensor, /, dim: Axes | None = None, keepdim: bool = False, *, dtype: DTypeLike | None = None) -> Tensor:
     """The mean of the elements that are not NaN."""
-    return nan.nanmean(x, dtype=dtype, **_over("nanmean", x, dim, keepdim))
+    return nan.nanmean(x, dtype=dtype, **_axis_options("nanmean", x, dim, keepdim))
 
 
 def count_nonzero(x: Tensor, /, dim: Axes | None = None) -> Tensor:
     """The number of elements that are not zero, over axes or over all."""
-    return searching.count_nonzero(x, **_over("count_nonzero", x, dim, False))
+    return searching.count_nonzero(x, **_axis_options("count_nonzero", x, dim, False))
 
 
 def _scan(scan: Callable[..., Tensor], x: Tensor, dim: int | None, dtype: Any, axis: Any, out: None) -> Tensor:

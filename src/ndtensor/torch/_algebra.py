@@ -77,17 +77,17 @@ def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpa
     )
 
 
-_BY_PRODUCT = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
+_COMPUTE_MODES = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
 _FEW_ROWS = 25
 
 
-def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _BY_PRODUCT[0]) -> Tensor:
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _COMPUTE_MODES[0]) -> Tensor:
     """The ``p``-norm distance from each row of ``x1`` to each row of ``x2``.
 
     For many rows and ``p=2`` it uses a matrix product, in float64, unless ``compute_mode`` forbids that.
     """
-    checks.choice("cdist", "compute_mode", compute_mode, _BY_PRODUCT)
+    checks.choice("cdist", "compute_mode", compute_mode, _COMPUTE_MODES)
     if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1] or not p >= 0:
         raise ValueError(f"cdist: needs rows of one length and p of at least 0, got {x1.shape}, {x2.shape} and {p}")
     few = max(x1.shape[-2], x2.shape[-2]) <= _FEW_ROWS
-    return distances.cdist(x1, x2, p, by_product=(not few, True, False)[_BY_PRODUCT.index(compute_mode)])
+    return distances.cdist(x1, x2, p, by_product=(not few, True, False)[_COMPUTE_MODES.index(compute_mode)])

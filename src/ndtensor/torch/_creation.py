@@ -48,18 +48,18 @@ Maker = Callable[[DType, Any], Tensor]
 _KEYWORDS = frozenset(Options.__annotations__)
 
 
-def make(name: str, maker: Maker, natural: DType, options: Options) -> Tensor:
-    """Call ``maker(dtype, device)`` and apply the other options. ``natural`` is the dtype if none is given."""
+def make(name: str, maker: Maker, default: DType, options: Options) -> Tensor:
+    """Call ``maker(dtype, device)`` and apply the other options. ``default`` is the dtype if none is given."""
     if not options:
-        return maker(natural, None)
+        return maker(default, None)
     if not options.keys() <= _KEYWORDS:
         raise TypeError(f"{name}() got an unexpected keyword argument {min(options.keys() - _KEYWORDS)!r}")
     if options.get("layout") not in (None, devices.layout.strided):
         raise ValueError(f"{name}: the only layout is torch.strided, got {options['layout']!r}")
     dtype, device, out = options.get("dtype"), options.get("device"), options.get("out")
     if isinstance(out, Tensor):
-        natural, device = out.dtype, out.device if device is None else device
-    made = maker(natural if dtype is None else dtypes.as_dtype(dtype, name), device)
+        default, device = out.dtype, out.device if device is None else device
+    made = maker(default if dtype is None else dtypes.as_dtype(dtype, name), device)
     if isinstance(out, Tensor) and dtype is not None and result_type(made.dtype, out.dtype) != out.dtype:
         raise TypeError(f"{name}: dtype is {made.dtype}, but out has the narrower {out.dtype}; leave dtype out")
     if options.get("pin_memory"):
@@ -184,8 +184,8 @@ def empty(
 def full(size: Shape, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
     """A tensor filled with one value, whose kind sets the dtype."""
     value = as_operand(fill_value, "full")
-    natural = default_for(_category(value))
-    return make("full", lambda dtype, device: creation.full(size, value, dtype=dtype, device=device), natural, options)
+    default = default_for(_category(value))
+    return make("full", lambda dtype, device: creation.full(size, value, dtype=dtype, device=device), default, options)
 
 
 def zeros_like(input: Tensor, *, memory_format: Format | None = None, **options: Unpack[Options]) -> Tensor:
@@ -232,7 +232,7 @@ def _category(x: Any) -> int:
     return x._kind.category if isinstance(x, Tensor) else SCALAR_CATEGORY[type(x)]
 
 
-def _dtype_between(name: str, least: int, *bounds: Any) -> DType:
+def _dtype_of_bounds(name: str, least: int, *bounds: Any) -> DType:
     for x in bounds:
         category = SCALAR_CATEGORY.get(type(x))
         least = max(least, _category(as_operand(x, name)) if category is None else category)
@@ -246,7 +246,7 @@ def arange(
     first, last = (0, start) if end is None else (0 if start is None else start, end)
     if last is None:
         raise TypeError("arange: needs an end")
-    natural = _dtype_between("arange", INTEGER, first, last, step)
+    default = _dtype_of_bounds("arange", INTEGER, first, last, step)
     counts = type(first) is type(last) is type(step) is int and (first, step) == (0, 1)
 
     def values(dtype: DType, device: Any) -> Tensor:
@@ -254,7 +254,7 @@ def arange(
             return creation.arange(last, device=device)
         return creation.arange(first, last, step, dtype=dtype, device=device)
 
-    return make("arange", values, natural, options)
+    return make("arange", values, default, options)
 
 
 def _check_ends(name: str, ends: Callable[[], Tensor], dtype: DType) -> None:
@@ -278,7 +278,7 @@ def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options
         )
         return values.to(dtype)  # PyTorch rounds towards zero, NumPy down
 
-    return make("linspace", spaced, _dtype_between("linspace", REAL, start, end), options)
+    return make("linspace", spaced, _dtype_of_bounds("linspace", REAL, start, end), options)
 
 
 def logspace(start: Operand, end: Operand, steps: int, base: float = 10.0, **options: Unpack[Options]) -> Tensor:
@@ -294,7 +294,7 @@ def logspace(start: Operand, end: Operand, steps: int, base: float = 10.0, **opt
         )
         return values.to(dtype)
 
-    return make("logspace", powers, _dtype_between("logspace", REAL, start, end), options)
+    return make("logspace", powers, _dtype_of_bounds("logspace", REAL, start, end), options)
 
 
 def _triangle(name: str, row: int, col: int, keep: Callable[[Tensor], Tensor], options: Options) -> Tensor:

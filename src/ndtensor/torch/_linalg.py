@@ -52,8 +52,8 @@ class _PackedLU(NamedTuple):
     pivots: Tensor
 
 
-def _of_matrices(function: F) -> F:
-    """The front of a function whose first argument PyTorch calls ``A``, or in places ``input``."""
+def _matrix_function(function: F) -> F:
+    """Wrap a function whose first argument PyTorch calls ``A``, or in places ``input``."""
     front = unary(function, floats=True)
 
     def either(*args: Any, **options: Any) -> Any:
@@ -62,32 +62,32 @@ def _of_matrices(function: F) -> F:
     return described(either, function, "A")  # type: ignore[no-any-return]
 
 
-det, inv, slogdet = _of_matrices(solvers.det), _of_matrices(solvers.inv), _of_matrices(solvers.slogdet)
-eig, eigvals = _of_matrices(decompositions.eig), _of_matrices(decompositions.eigvals)
-cholesky, svdvals = _of_matrices(decompositions.cholesky), _of_matrices(decompositions.svdvals)
-matrix_exp, matrix_norm = _of_matrices(algebra.matrix_exp), _of_matrices(algebra.matrix_norm)
+det, inv, slogdet = _matrix_function(solvers.det), _matrix_function(solvers.inv), _matrix_function(solvers.slogdet)
+eig, eigvals = _matrix_function(decompositions.eig), _matrix_function(decompositions.eigvals)
+cholesky, svdvals = _matrix_function(decompositions.cholesky), _matrix_function(decompositions.svdvals)
+matrix_exp, matrix_norm = _matrix_function(algebra.matrix_exp), _matrix_function(algebra.matrix_norm)
 vector_norm = with_out(algebra.vector_norm)
 matmul, matrix_power = _algebra.matmul, unary(algebra.matrix_power)
 
 
-def _lower(name: str, A: Tensor, UPLO: str) -> Tensor:
+def _as_lower_triangle(name: str, A: Tensor, UPLO: str) -> Tensor:
     checks.choice(name, "UPLO", UPLO, ("L", "U"))
     return A if UPLO == "L" else A.mH
 
 
-@_of_matrices
+@_matrix_function
 def eigh(A: Tensor, UPLO: str = "L") -> EigResult:
     """The ascending eigenvalues and the eigenvectors of a Hermitian matrix, read from one triangle."""
-    return decompositions.eigh(_lower("eigh", A, UPLO))
+    return decompositions.eigh(_as_lower_triangle("eigh", A, UPLO))
 
 
-@_of_matrices
+@_matrix_function
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of ``eigh``."""
-    return decompositions.eigvalsh(_lower("eigvalsh", A, UPLO))
+    return decompositions.eigvalsh(_as_lower_triangle("eigvalsh", A, UPLO))
 
 
-@_of_matrices
+@_matrix_function
 def qr(A: Tensor, mode: str = "reduced") -> QRResult:
     """``Q`` with orthonormal columns and upper triangular ``R``. Mode ``"r"`` leaves ``Q`` empty."""
     checks.choice("qr", "mode", mode, ("reduced", "complete", "r"))
@@ -95,7 +95,7 @@ def qr(A: Tensor, mode: str = "reduced") -> QRResult:
     return found._replace(Q=A.new_empty(0)) if mode == "r" else found
 
 
-@_of_matrices
+@_matrix_function
 def svd(A: Tensor, full_matrices: bool = True) -> SVDResult:
     """``U``, the descending singular values ``S``, and ``Vh``. ``full_matrices`` makes ``U`` and ``Vh`` square."""
     return decompositions.svd(A, full_matrices=full_matrices)
@@ -105,7 +105,7 @@ def _are_vectors(A: Tensor, B: Tensor) -> bool:
     return B.ndim == 1 or B.shape == A.shape[:-1]
 
 
-@_of_matrices
+@_matrix_function
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """``X`` with ``A @ X = B``, or with ``X @ A = B`` if ``left`` is false. ``B`` may be a stack of vectors."""
     if not left:
@@ -113,13 +113,13 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return solvers.solve(A, B[..., None])[..., 0] if _are_vectors(A, B) else solvers.solve(A, B)
 
 
-@_of_matrices
+@_matrix_function
 def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
     """``solve`` for matrices ``B``, reading one triangle of ``A``. ``unitriangular`` takes its diagonal as ones."""
     return triangular.solve_triangular(A, B, upper=upper, left=left, unitriangular=unitriangular)
 
 
-@_of_matrices
+@_matrix_function
 def lu_factor(A: Tensor, *, pivot: bool = True) -> _PackedLU:
     """The factors of ``lu`` in one matrix, and the row swaps. It is far slower than ``solve``, which uses LAPACK."""
     packed, swaps = lu_ops.lu_factor("lu_factor", A, pivot)
@@ -128,7 +128,7 @@ def lu_factor(A: Tensor, *, pivot: bool = True) -> _PackedLU:
     return _PackedLU(packed, swaps)
 
 
-@_of_matrices
+@_matrix_function
 def lu(A: Tensor, *, pivot: bool = True) -> Any:
     """A permutation and two triangular matrices with ``A = P @ L @ U``. Without pivoting ``P`` is empty."""
     return _algebra.lu_unpack(*lu_ops.lu_factor("lu", A, pivot), unpack_pivots=pivot)
@@ -140,13 +140,13 @@ def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoin
     return triangular.lu_solve(LU, pivots, B, left=left, adjoint=adjoint)
 
 
-@_of_matrices
+@_matrix_function
 def householder_product(A: Tensor, tau: Tensor) -> Tensor:
     """The first columns of a product of reflections, whose vectors lie below the diagonal of ``A``."""
     return householder.householder_product(A, tau)
 
 
-@_of_matrices
+@_matrix_function
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> _LeastSquares:
     """The shortest ``X`` that minimizes ``|A @ X - B|``. The driver says only which other results are filled."""
     checks.choice("lstsq", "driver", driver, (None, "gels", "gelsy", "gelsd", "gelss"))
@@ -160,7 +160,7 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | Non
     )
 
 
-@_of_matrices
+@_matrix_function
 def pinv(A: Tensor, rcond: Any = None, hermitian: bool = False, *, atol: Any = None, rtol: Any = None) -> Tensor:
     """The pseudo-inverse. Singular values up to ``atol``, or ``rtol`` times the largest, count as zero."""
     if rcond is not None and rtol is not None:
@@ -169,7 +169,7 @@ def pinv(A: Tensor, rcond: Any = None, hermitian: bool = False, *, atol: Any = N
     return decompositions.pinv(A, rtol=tolerance)
 
 
-@_of_matrices
+@_matrix_function
 def matrix_rank(A: Tensor, tol: Any = None, hermitian: bool = False, *, atol: Any = None, rtol: Any = None) -> Tensor:
     """How many singular values exceed both ``atol`` (or ``tol``) and ``rtol`` times the largest."""
     if tol is not None and atol is not None:
@@ -178,7 +178,7 @@ def matrix_rank(A: Tensor, tol: Any = None, hermitian: bool = False, *, atol: An
     return decompositions.matrix_rank(A, rtol=tolerance)
 
 
-@_of_matrices
+@_matrix_function
 def norm(
     A: Tensor,
     ord: float | str | None = None,
@@ -191,7 +191,7 @@ def norm(
     return norms.norm(cast_floating("norm", A, dtype), ord, dim, keepdim)
 
 
-@_of_matrices
+@_matrix_function
 def cond(A: Tensor, p: float | str | None = None) -> Tensor:
     """The condition number in a matrix norm, by default the 2-norm."""
     return conditioning.cond(A, p)
@@ -228,14 +228,14 @@ def vander(x: Tensor, N: int | None = None) -> Tensor:
     return columns.view(*x.shape, columns.shape[-1])
 
 
-@_of_matrices
+@_matrix_function
 def tensorinv(A: Tensor, ind: int = 2) -> Tensor:
     """The inverse for ``tensordot`` over ``ind`` axes."""
     first, rest = A.shape[: checks.count("tensorinv", "ind", ind, 1)], A.shape[ind:]
     return solvers.inv(A.reshape(math.prod(first), math.prod(rest))).reshape(rest + first)
 
 
-@_of_matrices
+@_matrix_function
 def tensorsolve(A: Tensor, B: Tensor, dims: Sequence[int] | None = None) -> Tensor:
     """``X`` with ``tensordot(A, X, X.ndim) = B``, after moving the axes ``dims`` of ``A`` to its end."""
     if dims is not None:

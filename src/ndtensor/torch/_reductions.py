@@ -88,8 +88,8 @@ def min(x: Tensor, /, dim: int | Tensor | None = None, keepdim: bool = False, *,
     return _extreme(Tensor.min, minimum, x, dim, keepdim, other)
 
 
-def _with_mean(spread: Tensor, x: Tensor, dim: Axes | None, keepdim: bool) -> tuple[Tensor, Tensor]:
-    return spread, mean(x, None if isinstance(dim, bool) else dim, keepdim)
+def _with_mean(dispersion: Tensor, x: Tensor, dim: Axes | None, keepdim: bool) -> tuple[Tensor, Tensor]:
+    return dispersion, mean(x, None if isinstance(dim, bool) else dim, keepdim)
 
 
 @plain

@@ -107,7 +107,7 @@ def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int 
     return tensor.split(split_size_or_sections, dim)
 
 
-def _members(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+def _tensor_list(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     if not isinstance(tensors, tuple | list):
         raise TypeError(f"{name}: needs a list or tuple of tensors, got a {type(tensors).__name__}")
     for at, x in enumerate(tensors):
@@ -119,7 +119,7 @@ def _members(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
 @with_out
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along an existing axis. One of shape ``(0,)`` fits with any."""
-    kept = [x for x in _members("cat", tensors) if x.shape != (0,)]
+    kept = [x for x in _tensor_list("cat", tensors) if x.shape != (0,)]
     if len(kept) == len(tensors):
         return manipulation.concat(tensors, axis=dim)
     if not kept:
@@ -133,12 +133,12 @@ concat = concatenate = cat
 @with_out
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new axis."""
-    return manipulation.stack(_members("stack", tensors), axis=dim)
+    return manipulation.stack(_tensor_list("stack", tensors), axis=dim)
 
 
 def _joining(join: Callable[[Sequence[Tensor]], Tensor]) -> Callable[[Sequence[Tensor]], Tensor]:
     def function(tensors: Sequence[Tensor]) -> Tensor:
-        return join(_members(join.__name__, tensors))
+        return join(_tensor_list(join.__name__, tensors))
 
     function.__name__, function.__doc__ = join.__name__, join.__doc__
     return with_out(function)
@@ -148,13 +148,13 @@ column_stack, dstack, hstack = map(_joining, (rearranging.column_stack, rearrang
 vstack = row_stack = _joining(rearranging.vstack)
 
 
-def _listed(given: tuple[Any, ...]) -> Sequence[Tensor]:
+def _unpacked(given: tuple[Any, ...]) -> Sequence[Tensor]:
     return given[0] if len(given) == 1 and isinstance(given[0], tuple | list) else given
 
 
 def _at_least(pad: Callable[[Tensor], Tensor]) -> Callable[..., Any]:
     def function(*tensors: Any) -> Any:
-        listed = _listed(tensors)
+        listed = _unpacked(tensors)
         return pad(listed[0]) if len(listed) == 1 and listed is tensors else tuple(map(pad, listed))
 
     function.__name__, function.__doc__ = pad.__name__, pad.__doc__
@@ -178,7 +178,7 @@ def broadcast_shapes(*shapes: Shape) -> Size:
 
 def meshgrid(*tensors: Any, indexing: Literal["ij", "xy"] | None = None) -> tuple[Tensor, ...]:
     """Coordinate grids from coordinate vectors. ``"xy"`` swaps the first two axes."""
-    vectors = _listed(tensors)
+    vectors = _unpacked(tensors)
     if any(x.ndim > 1 for x in vectors):
         raise ValueError(f"meshgrid: needs vectors, got shapes {[x.shape for x in vectors]}")
     return creation.meshgrid(*vectors, indexing=indexing or "ij")

@@ -15,14 +15,14 @@ from ndtensor._ops.indexing.searching import where
 
 
 def lerp(x: Tensor, /, end: Tensor, weight: Operand) -> Tensor:
-    """The point a share ``weight`` of the way from ``x`` to ``end``. It is exact at both."""
-    (x, end, share), dtype = wide_operands("lerp", (x, end, weight))
-    is_early = abs(share) < 0.5
-    if isinstance(share, Tensor):
-        nearer, step = where(is_early, x, end), where(is_early, share, share - 1)
+    """Linear interpolation, ``x + weight * (end - x)``. It is exact at both ends."""
+    (x, end, fraction), dtype = wide_operands("lerp", (x, end, weight))
+    near_start = abs(fraction) < 0.5
+    if isinstance(fraction, Tensor):
+        nearer, step = where(near_start, x, end), where(near_start, fraction, fraction - 1)
     else:
-        nearer, step = (x, share) if is_early else (end, share - 1)
-    # `end - x` may overflow between two ends that fit
+        nearer, step = (x, fraction) if near_start else (end, fraction - 1)
+    # `end - x` may overflow even though both are finite
     if not x._kind.floating:
         change = (end - x) * step
     elif isinstance(step, Tensor) or abs(step) > 0.5:
@@ -33,7 +33,7 @@ def lerp(x: Tensor, /, end: Tensor, weight: Operand) -> Tensor:
 
 
 def _scaled_term(combine: Callable[[Any, Any], Tensor], a: Any, b: Any, factor: Any) -> Tensor:
-    """``factor * combine(a, b)``. A factor that enlarges comes last, so that no step overflows before the term does."""
+    """``factor * combine(a, b)``. A factor above 1 is applied last, to avoid intermediate overflow."""
     if isinstance(factor, Tensor) or abs(factor) > 1:
         return arithmetic.multiply(combine(a, b), factor)
     return combine(a if factor == 1 else a * factor, b)

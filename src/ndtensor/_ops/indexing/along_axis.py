@@ -1,4 +1,4 @@
-"""Slices and positions along one axis, which the caller has checked and made non-negative."""
+"""Slices, positions and constants along one axis, which the caller has checked and made non-negative."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import arange
 
 
-def part(x: Tensor, axis: int, key: int | slice) -> Tensor:
-    """The view ``x[..., key, ...]`` along a checked axis."""
+def slice_axis(x: Tensor, axis: int, key: int | slice) -> Tensor:
+    """The view ``x[..., key, ...]`` along an axis."""
     return read(x, (*[slice(None)] * axis, key, ...), False)
 
 
-def positions(x: Tensor, axis: int) -> Tensor:
+def positions_along(x: Tensor, axis: int) -> Tensor:
     """Each element's position along an axis."""
     return (
         arange(x.shape[axis], device=x.device)
@@ -26,12 +26,12 @@ def positions(x: Tensor, axis: int) -> Tensor:
     )
 
 
-def along(values: np.ndarray[Any, Any], axis: int, like: Tensor) -> Tensor:
-    """Host values in the dtype and place of ``like``, with their first axis at ``axis``."""
-    lined_up = values.reshape(values.shape + (1,) * (like.ndim - axis - values.ndim))
-    return from_host(lined_up.astype(like.dtype), like._kind.place)
+def constant_along(values: np.ndarray[Any, Any], axis: int, like: Tensor) -> Tensor:
+    """A NumPy array as a tensor with the dtype and device of ``like``, with its first axis at ``axis``."""
+    aligned = values.reshape(values.shape + (1,) * (like.ndim - axis - values.ndim))
+    return from_host(aligned.astype(like.dtype), like._kind.place)
 
 
-def taken(x: Tensor, indices: np.ndarray[Any, Any], axis: int) -> Tensor:
-    """The elements at host indices along an axis."""
+def take_host_indices(x: Tensor, indices: np.ndarray[Any, Any], axis: int) -> Tensor:
+    """The elements at NumPy indices along an axis."""
     return x[*[slice(None)] * axis, from_host(indices.astype(np.int64), x._kind.place)]

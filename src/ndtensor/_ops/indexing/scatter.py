@@ -26,16 +26,17 @@ from ndtensor.backend import _scaled
 
 
 def _check_lazy_indices(name: str, x: Tensor, key: tuple[Any, ...]) -> None:
-    """A lazy sum finds a bad index only when it is computed, and by then the old values are gone."""
+    """Check the indices now: a lazy scatter-add would raise only when computed, after the old values are replaced."""
     if x._kind.backend.lazy:
-        put(name, x.new_empty(x.shape), key, 0)
+        put_at(name, x.new_empty(x.shape), key, 0)
 
 
-def put(name: str, x: Tensor, key: tuple[Any, ...], value: Any, accumulate: bool = False) -> None:
+def put_at(name: str, x: Tensor, key: tuple[Any, ...], value: Any, accumulate: bool = False) -> None:
+    """``x[key] = value``; with ``accumulate``, add each value, also where an index repeats."""
     if accumulate and dtypes.is_half(x.dtype) and getattr(value, "dtype", None) is not x.dtype:
         check_writable(name, x, value)
-        put(name, wide := widened(x), key, value, True)  # so that only the sums are rounded
-        put(name, x, key, wide[key])
+        put_at(name, wide := widened(x), key, value, True)  # so that only the sums are rounded
+        put_at(name, x, key, wide[key])
         return
     parsed, tensors = subscripts._parse(key)
     source = assignable(name, x, value)
@@ -56,13 +57,14 @@ def as_mask(name: str, mask: Tensor) -> Tensor:
 
 
 def as_fill_value(name: str, x: Tensor, value: Any) -> Any:
-    filler = assignable(name, x, value)
-    if not isinstance(filler, Tensor):
-        fits = x._kind.floating and (type(filler) is not complex or x._kind.is_complex)
-        return filler if fits else x.new_full((), filler)
-    if filler.ndim:
-        raise ValueError(f"{name}: needs a scalar or a 0-d tensor, got shape {filler.shape}; use torch.where")
-    return filler
+    """A scalar or a 0-d tensor that can be written into ``x``."""
+    scalar = assignable(name, x, value)
+    if not isinstance(scalar, Tensor):
+        fits = x._kind.floating and (type(scalar) is not complex or x._kind.is_complex)
+        return scalar if fits else x.new_full((), scalar)
+    if scalar.ndim:
+        raise ValueError(f"{name}: needs a scalar or a 0-d tensor, got shape {scalar.shape}; use torch.where")
+    return scalar
 
 
 def masked_fill(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
@@ -79,76 +81,78 @@ def masked_fill_(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
     mask = as_mask(name, mask)
     if type(x) is not Tensor:  # it is being fused
         return _replace_by_masked_fill(x, mask, value)
-    waits = not (place.is_cpu or place.backend.lazy)  # a GPU would have to count the mask
-    if waits or mask._kind.place is not place or check_writable(name, x, value) is not None:
-        with lock_of(storage_of(x)):  # which other recorded writes hold too
+    synchronizes = not (place.is_cpu or place.backend.lazy)  # a GPU would have to count the mask
+    if synchronizes or mask._kind.place is not place or check_writable(name, x, value) is not None:
+        with lock_of(storage_of(x)):  # as other recorded writes do
             return _replace_by_masked_fill(x, mask, value)
     checks.fits(name, mask.shape, x.shape)
-    lanes = x if x.ndim else x[None]
-    write(lanes, (mask.expand(lanes.shape),), True, as_fill_value(name, x, value), name)
+    target = x if x.ndim else x[None]
+    write(target, (mask.expand(target.shape),), True, as_fill_value(name, x, value), name)
     return x
 
 
-def _totals(count: int, slots: Tensor, values: Tensor) -> Tensor:
+def _segment_sum(count: int, segments: Tensor, values: Tensor) -> Tensor:
     out = values.new_zeros(count)
-    write(out, (slots,), True, values, accumulate=True)
+    write(out, (segments,), True, values, accumulate=True)
     return out
 
 
-def _means(count: int, slots: Tensor, values: Tensor, arrivals: Tensor) -> Tensor:
+def _segment_mean(count: int, segments: Tensor, values: Tensor, sizes: Tensor) -> Tensor:
     if not values._kind.floating:
-        return (_totals(count, slots, values) // arrivals).to(values.dtype)
-    shrink, arrivals = _scaled.headroom(len(slots)), arrivals.to(dtypes.real_of(values.dtype))
+        return (_segment_sum(count, segments, values) // sizes).to(values.dtype)
+    scale, sizes = _scaled.headroom(len(segments)), sizes.to(dtypes.real_of(values.dtype))
 
-    def shrunk() -> Tensor:
+    def rescaled() -> Tensor:
         with np.errstate(under="ignore"):
-            return _totals(count, slots, values * shrink) / (arrivals * shrink)
+            return _segment_sum(count, segments, values * scale) / (sizes * scale)
 
-    return unless_out_of_range(lambda: _totals(count, slots, values) / arrivals, shrunk)
+    return unless_out_of_range(lambda: _segment_sum(count, segments, values) / sizes, rescaled)
 
 
-def _products(count: int, slots: Tensor, values: Tensor) -> Tensor:
-    """Each round multiplies neighbours in a slot, which halves their number."""
-    order = argsort(slots)
-    slots, values = slots[order], values[order]
+def _segment_prod(count: int, segments: Tensor, values: Tensor) -> Tensor:
+    """A tree reduction: each round multiplies adjacent pairs within a segment."""
+    order = argsort(segments)
+    segments, values = segments[order], values[order]
     if values._kind.floating:  # a partial product may leave the range of a narrower dtype
         values = values.to(dtypes.promote(values.dtype, dtypes.float64, "prod"))
     while True:
-        rank = arange(len(slots), device=slots.device) - searching.searchsorted(slots, slots)
-        (seconds,) = searching.nonzero(rank % 2)
-        if not len(seconds):
-            put("index_put_", out := values.new_ones(count), (slots,), values)
+        rank = arange(len(segments), device=segments.device) - searching.searchsorted(segments, segments)
+        (odd,) = searching.nonzero(rank % 2)
+        if not len(odd):
+            put_at("index_put_", out := values.new_ones(count), (segments,), values)
             return out
-        values[seconds - 1] = values[seconds - 1] * values[seconds]
-        slots, values = slots[rank % 2 == 0], values[rank % 2 == 0]
+        values[odd - 1] = values[odd - 1] * values[odd]
+        segments, values = segments[rank % 2 == 0], values[rank % 2 == 0]
 
 
-def _extremes(count: int, slots: Tensor, values: Tensor, largest: bool) -> Tensor:
-    plain = values.detach()
-    order = argsort(plain, descending=not largest)
-    if not largest:  # NaN wins either way
-        order = order[argsort(plain[order].isnan())]
-    put("index_put_", best := plain.new_zeros(count), (slots[order],), plain[order])  # the last write stays
+def _segment_extreme(count: int, segments: Tensor, values: Tensor, largest: bool) -> Tensor:
+    detached = values.detach()
+    order = argsort(detached, descending=not largest)
+    if not largest:  # NaN propagates through a minimum too
+        order = order[argsort(detached[order].isnan())]
+    put_at("index_put_", best := detached.new_zeros(count), (segments[order],), detached[order])  # the last write wins
     if not is_recorded(values):
         return best
-    wins = plain == best[slots]
-    change = values.where(wins & plain.isfinite(), 0.0)  # ties share the gradient
-    return best + _totals(count, slots, change - change.detach()) / _totals(count, slots, wins.to(plain.dtype)).clip(1)
+    is_extreme = detached == best[segments]
+    change = values.where(is_extreme & detached.isfinite(), 0.0)  # ties share the gradient
+    ties = _segment_sum(count, segments, is_extreme.to(detached.dtype)).clip(1)
+    return best + _segment_sum(count, segments, change - change.detach()) / ties
 
 
-def reduce_into(name: str, x: Tensor, key: tuple[Any, ...], src: Tensor, reduce: str, include_self: bool) -> None:
+def reduce_at(name: str, x: Tensor, key: tuple[Any, ...], src: Tensor, reduce: str, include_self: bool) -> None:
+    """Set each element of ``x[key]`` to a reduction of the elements of ``src`` that are scattered to it."""
     checks.choice(name, "reduce", reduce, ("sum", "prod", "mean", "amax", "amin"))
     check_writable(name, x, src)
     count, old = x.numel(), widened(x).flatten()
-    every = arange(count, device=x.device)
-    slots, values = gather_ops._gather(name, every.view(x.shape), key).flatten(), assignable(name, old, src).flatten()
+    flat = arange(count, device=x.device)
+    segments, values = gather_ops._gather(name, flat.view(x.shape), key).flatten(), assignable(name, old, src).flatten()
     if include_self:
-        slots, values = concat([every, slots]), concat([old, values])
-    arrivals = _totals(count, slots, slots.new_ones(slots.shape))
+        segments, values = concat([flat, segments]), concat([old, values])
+    sizes = _segment_sum(count, segments, segments.new_ones(segments.shape))
     if reduce in ("amax", "amin"):
-        new = _extremes(count, slots, values, reduce == "amax")
+        new = _segment_extreme(count, segments, values, reduce == "amax")
     elif reduce == "mean":
-        new = _means(count, slots, values, arrivals.clip(1))
+        new = _segment_mean(count, segments, values, sizes.clip(1))
     else:
-        new = (_products if reduce == "prod" else _totals)(count, slots, values)
-    put(name, x, key, new.view(x.shape)[key])
+        new = (_segment_prod if reduce == "prod" else _segment_sum)(count, segments, values)
+    put_at(name, x, key, new.view(x.shape)[key])

@@ -28,7 +28,7 @@ def cond(A: Tensor, p: Any = None) -> Tensor:
 
 
 def rank_tolerance(name: str, A: Tensor, atol: Any, rtol: Any, hermitian: bool) -> tuple[Tensor, Any]:
-    """The matrices that are meant, and the one relative tolerance that both tolerances come to."""
+    """The matrices, mirrored if ``hermitian``, and one relative tolerance that combines ``atol`` and ``rtol``."""
     A = matrices(name, A)
     if hermitian:
         mirrored = A.detach().tril(-1) + A.detach().tril(-1).mH + A.detach().real.diagonal(0, -2, -1).diag_embed()

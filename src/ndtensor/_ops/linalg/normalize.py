@@ -22,23 +22,24 @@ def renorm(x: Tensor, /, p: float, dim: int, maxnorm: float) -> Tensor:
         raise ValueError(f"renorm: p must be positive and maxnorm at least 0, got {p} and {maxnorm}")
     axis = checks.axis_of("renorm", dim, x.ndim)
     others = tuple(at for at in range(x.ndim) if at != axis)
-    unit: Tensor | float = 1.0
+    scale: Tensor | float = 1.0
     scaled = x
-    lengths = try_on_cpu([x], lambda: vector_norm(x, axis=others, keepdims=True, ord=p))
-    if lengths is None:
-        unit = unit_of(x, others).clip(min=1)
-        lengths = vector_norm(scaled := x / unit, axis=others, keepdims=True, ord=p)
-    is_long = lengths > maxnorm / unit
-    # The factor by itself might underflow, and its slope does so much sooner.
-    return (scaled / (lengths + 1e-7 / unit) * maxnorm).where(is_long, x)
+    norms = try_on_cpu([x], lambda: vector_norm(x, axis=others, keepdims=True, ord=p))
+    if norms is None:
+        scale = unit_of(x, others).clip(min=1)
+        norms = vector_norm(scaled := x / scale, axis=others, keepdims=True, ord=p)
+    exceeds = norms > maxnorm / scale
+    # Divide first: `maxnorm / norms` may underflow, and its derivative does so much sooner.
+    return (scaled / (norms + 1e-7 / scale) * maxnorm).where(exceeds, x)
 
 
 def unit_vectors(x: Tensor, p: float, dim: Axes, eps: float) -> Tensor:
+    """``x / max(norm(x), eps)``, also where the norm would overflow or underflow."""
     if x._kind.place.is_cpu:
         with np.errstate(over="ignore"):
-            lengths = vector_norm(x, axis=dim, keepdims=True, ord=p)
-        if known_moderate(lengths, eps) or known_moderate(lengths := lengths.clip(min=eps)):
-            return x / lengths
-    unit = lane_unit(x, reduced_axes("normalize", x, dim), eps) if p > 0 else 1.0
-    x = x / unit
-    return x / vector_norm(x, axis=dim, keepdims=True, ord=p).clip(min=eps / unit)
+            norms = vector_norm(x, axis=dim, keepdims=True, ord=p)
+        if known_moderate(norms, eps) or known_moderate(norms := norms.clip(min=eps)):
+            return x / norms
+    scale = lane_unit(x, reduced_axes("normalize", x, dim), eps) if p > 0 else 1.0
+    x = x / scale
+    return x / vector_norm(x, axis=dim, keepdims=True, ord=p).clip(min=eps / scale)

@@ -42,13 +42,13 @@ def sigmoid(x: Tensor, /) -> Tensor:
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
-def _leaky(x: Tensor, slope: float) -> Tensor:
+def _leaky_relu(x: Tensor, slope: float) -> Tensor:
     if 0 < slope <= 1:
         return x.maximum(x * slope)
     return x.maximum(0.0) + x.minimum(0.0) * slope if slope else x.maximum(0.0)
 
 
-leaky_relu = Composite("leaky_relu", _leaky, Rule(lambda g, x, slope: where(x > 0, g, g * slope), reach=unchanged))
+leaky_relu = Composite("leaky_relu", _leaky_relu, Rule(lambda g, x, slope: where(x > 0, g, g * slope), reach=unchanged))
 
 
 hardtanh = Composite(
@@ -59,11 +59,13 @@ hardtanh = Composite(
 
 
 def prelu(x: Tensor, slopes: Tensor) -> Tensor:
-    with np.errstate(over="ignore", invalid="ignore"):  # in the product that a positive element does not use
+    """``leaky_relu`` with a tensor of slopes."""
+    with np.errstate(over="ignore", invalid="ignore"):  # the product is discarded where x is positive
         return where(x > 0, x, x * slopes)
 
 
 def elu(x: Tensor, alpha: float, width: float = 1.0) -> Tensor:
+    """``x`` above zero and ``alpha * expm1(x / width)`` elsewhere."""
     below = x.clip(max=0.0)
     if width != 1:
         with np.errstate(over="ignore"):

@@ -11,12 +11,12 @@ from ndtensor._ops.nn.softmax import softmax
 
 
 def attention_weights(query: Tensor, key: Tensor, bias: Tensor | None, scale: float | None) -> Tensor:
-    """A query for which the bias rules out every key gets zeros."""
+    """``softmax(query @ key.mT * scale + bias)``. A query whose keys are all masked gets zeros."""
     scores = (query * (1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale)) @ key.mT
     if bias is None:
         return softmax(scores, -1)
     checks.fits("attention mask", bias.shape, scores.shape)
-    barred = (bias == -math.inf).all(axis=-1, keepdims=True)
-    if barred._kind.place.is_cpu and not barred.any():  # elsewhere, to ask would be to wait for the device
+    fully_masked = (bias == -math.inf).all(axis=-1, keepdims=True)
+    if fully_masked._kind.place.is_cpu and not fully_masked.any():  # other devices would have to synchronize
         return softmax(scores + bias, -1)
-    return where(barred, 0.0, softmax(scores + where(barred, 0.0, bias), -1))
+    return where(fully_masked, 0.0, softmax(scores + where(fully_masked, 0.0, bias), -1))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.indexing.along_axis import along
+from ndtensor._ops.indexing.along_axis import constant_along
 from ndtensor._ops.nn.pooling import sum_pool
 from ndtensor._ops.nn.windows import Ints
 from ndtensor.backend._scaled import headroom
@@ -24,22 +24,22 @@ class PoolGeometry(NamedTuple):
     dilation: Ints
 
 
-def _counts(sizes: Ints, results: Ints, windows: PoolGeometry, with_padding: bool) -> np.ndarray[Any, Any]:
+def _window_sizes(sizes: Ints, results: Ints, windows: PoolGeometry, with_padding: bool) -> np.ndarray[Any, Any]:
     """How many elements each window holds. What ``ceil_mode`` added never counts."""
     counts = []
-    for size, result, length, step, (margin, _) in zip(sizes, results, *windows[:3]):
-        starts, border = np.arange(result) * step - margin, margin if with_padding else 0
+    for size, result, length, step, (before, _) in zip(sizes, results, *windows[:3]):
+        starts, border = np.arange(result) * step - before, before if with_padding else 0
         counts.append(np.minimum(starts + length, size + border) - np.maximum(starts, -border))
     return functools.reduce(np.multiply.outer, counts)
 
 
 def window_means(x: Tensor, windows: PoolGeometry, divisors: Callable[[Tensor], Tensor | int]) -> Tensor:
-    """The sum of each window, over what ``divisors`` gives for those sums. It fits even if the sum does not."""
+    """The window sums over ``divisors(sums)``, rescaled if the sums would overflow."""
     if x._kind.place.is_cpu:
         with contextlib.suppress(FloatingPointError), np.errstate(over="raise"):
             return (sums := sum_pool(x, *windows[:3])) / divisors(sums)
-    shrink = headroom(math.prod(windows.window))
-    return (sums := sum_pool(x * shrink, *windows[:3])) / (divisors(sums) * shrink)
+    scale = headroom(math.prod(windows.window))
+    return (sums := sum_pool(x * scale, *windows[:3])) / (divisors(sums) * scale)
 
 
 def avg_pool(
@@ -49,5 +49,5 @@ def avg_pool(
     if divisor_override or not (ceil_mode or (not count_include_pad and any(map(any, windows.padding)))):
         return window_means(x, windows, lambda _: divisor_override or math.prod(windows.window))
     return window_means(
-        x, windows, lambda y: along(_counts(x.shape[2:], y.shape[2:], windows, count_include_pad), 2, y)
+        x, windows, lambda y: constant_along(_window_sizes(x.shape[2:], y.shape[2:], windows, count_include_pad), 2, y)
     )

@@ -8,15 +8,15 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops.indexing.searching import where
 
 
-def _huber(gaps: Tensor, delta: float, divisor: float) -> Tensor:
-    sizes = gaps.abs()
-    near = sizes.clip(max=delta)
-    return (near if divisor == 1 else near / divisor) * (sizes - near * 0.5)
+def _huber(differences: Tensor, delta: float, divisor: float) -> Tensor:
+    magnitudes = differences.abs()
+    clipped = magnitudes.clip(max=delta)
+    return (clipped if divisor == 1 else clipped / divisor) * (magnitudes - clipped * 0.5)
 
 
-def _huber_rule(g: Tensor, x: Tensor, delta: float, divisor: float) -> Tensor:
+def _huber_vjp(g: Tensor, x: Tensor, delta: float, divisor: float) -> Tensor:
     slopes = where(x.abs() < delta, x, x.sign() * delta)
     return g * (slopes if divisor == 1 else slopes / divisor)
 
 
-huber = Composite("huber_loss", _huber, Rule(_huber_rule, reach=unchanged))
+huber = Composite("huber_loss", _huber, Rule(_huber_vjp, reach=unchanged))

@@ -18,9 +18,9 @@ def _taps(
 ) -> tuple[list[tuple[slice, ...]], list[int]]:
     """The part of a padded image that each tap of the window sees, and its shape."""
     parts, counts = [], []
-    for size, length, gap, margin, step in zip(sizes, window, dilation, padding, stride):
-        counts.append((size + 2 * margin - gap * (length - 1) - 1) // step + 1)
-        parts.append([slice(k * gap, k * gap + (counts[-1] - 1) * step + 1, step) for k in range(length)])
+    for size, length, spacing, border, step in zip(sizes, window, dilation, padding, stride):
+        counts.append((size + 2 * border - spacing * (length - 1) - 1) // step + 1)
+        parts.append([slice(k * spacing, k * spacing + (counts[-1] - 1) * step + 1, step) for k in range(length)])
     if min(counts) < 1:
         raise ValueError(f"{name}: a window of {window} with dilation {dilation} does not fit in {sizes}")
     return list(itertools.product(*parts)), counts

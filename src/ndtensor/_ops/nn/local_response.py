@@ -21,8 +21,8 @@ def local_response_norm(x: Tensor, size: int, alpha: float, beta: float, k: floa
             bases = sum_pool(planes.square(), *windows) * (alpha / size) + k
         if known_moderate(bases):
             return x / bases.reshape(x.shape) ** beta
-    unit = as_unit(max_pool(planes.detach().abs(), *windows, (1, 1)), math.sqrt(abs(k)))  # each window has its own
+    scale = as_unit(max_pool(planes.detach().abs(), *windows, (1, 1)), math.sqrt(abs(k)))  # one for each window
     padded = pad(planes, {2: margins})
-    first, *rest = ((padded[:, :, at : at + x.shape[1]] / unit).square() for at in range(size))
-    bases, power = sum(rest, first) * (alpha / size) + eps_in(unit, k), unit**beta
+    first, *rest = ((padded[:, :, at : at + x.shape[1]] / scale).square() for at in range(size))
+    bases, power = sum(rest, first) * (alpha / size) + eps_in(scale, k), scale**beta
     return (planes / power / power / bases**beta).reshape(x.shape)

@@ -17,41 +17,41 @@ from ndtensor._ops.sorting.sort import argsort
 
 def bernoulli(name: str, generator: Generator, x: Tensor, p: float | Tensor) -> Tensor:
     """Booleans with the shape and device of ``x``, each true with probability ``p``."""
-    chance = p.detach() if isinstance(p, Tensor) else p
-    require(name, (chance >= 0) & (chance <= 1), "each probability must be from 0 to 1")
+    probability = p.detach() if isinstance(p, Tensor) else p
+    require(name, (probability >= 0) & (probability <= 1), "each probability must be from 0 to 1")
     if x.dtype == dtypes.float64:
-        return generator.random(x.shape, dtype=x.dtype, device=x.device) < chance
-    # Float32 draws are multiples of 2**-24, so alone they would give any smaller probability that one. They share an
-    # offset within that step, which matters only to a draw that ties with its probability.
+        return generator.random(x.shape, dtype=x.dtype, device=x.device) < probability
+    # Float32 draws are multiples of 2**-24, which would round every probability up to such a multiple. One
+    # shared random offset below 2**-24 removes that bias; it affects only a draw that ties with its probability.
     offset = generator._stream.fraction()
     draws = generator.random(x.shape, dtype=dtypes.float32, device=x.device)
-    if isinstance(chance, Tensor):
-        return draws - chance < -offset / 2**24
-    return draws < math.ceil(float(chance) * 2**24 - offset) / 2**24
+    if isinstance(probability, Tensor):
+        return draws - probability < -offset / 2**24
+    return draws < math.ceil(float(probability) * 2**24 - offset) / 2**24
 
 
 def multinomial(generator: Generator, x: Tensor, num_samples: int, replacement: bool) -> Tensor:
     """Indices drawn from each row of weights."""
     name = "multinomial"
-    weights, wanted = (
+    weights, count = (
         as_tensor(x, name).detach().to(dtypes.float64),
         checks.count(name, "num_samples", num_samples, 1),
     )
     if weights.ndim not in (1, 2):
         raise ValueError(f"{name}: needs 1 or 2 dimensions, got shape {weights.shape}")
     require(name, (weights >= 0) & (weights < math.inf), "the weights must be finite and not negative")
-    possible = weights > 0
-    require(name, possible.any(-1), "each row needs a weight above 0")
-    if not replacement or wanted == 1:  # the items race, each at the rate of its weight
-        require(name, wanted <= weights.shape[-1], f"cannot take {wanted} of {weights.shape[-1]} without replacement")
+    positive = weights > 0
+    require(name, positive.any(-1), "each row needs a weight above 0")
+    if not replacement or count == 1:  # the Gumbel top-k trick
+        require(name, count <= weights.shape[-1], f"cannot take {count} of {weights.shape[-1]} without replacement")
         draws = generator.exponential(size=weights.shape, dtype=weights.dtype, device=weights.device)
-        times = where(possible, draws.log() - weights.where(possible, 1.0).log(), math.inf)
-        return times.argmin(-1, True) if wanted == 1 else argsort(times)[..., :wanted].clone()
+        times = where(positive, draws.log() - weights.where(positive, 1.0).log(), math.inf)
+        return times.argmin(-1, True) if count == 1 else argsort(times)[..., :count].clone()
     if as_tensor(x, name).dtype == dtypes.float64:  # their sum may overflow
         weights = weights / where(weights.amax(-1, True) > 2.0**900, weights.new_tensor(2.0**100), 1.0)
-    totals = cumulative_sum(reshape(weights, (-1, weights.shape[-1])), axis=-1)
-    spots = generator.random((len(totals), wanted), dtype=dtypes.float64, device=weights.device)
-    out = spots.new_empty(spots.shape, dtype=dtypes.int64)
-    for at, row in enumerate(totals / totals[:, -1:]):
-        out[at] = searchsorted(row, spots[at], side="right")
+    cumulative = cumulative_sum(reshape(weights, (-1, weights.shape[-1])), axis=-1)
+    uniforms = generator.random((len(cumulative), count), dtype=dtypes.float64, device=weights.device)
+    out = uniforms.new_empty(uniforms.shape, dtype=dtypes.int64)
+    for at, row in enumerate(cumulative / cumulative[:, -1:]):
+        out[at] = searchsorted(row, uniforms[at], side="right")
     return out if weights.ndim == 2 else out[0]

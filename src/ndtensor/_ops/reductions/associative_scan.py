@@ -10,44 +10,45 @@ from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.op import moves, unchanged
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.indexing.along_axis import part, positions
+from ndtensor._ops.indexing.along_axis import positions_along, slice_axis
 from ndtensor._ops.reductions.standard import discounted_sums
 from ndtensor._ops.shape.manipulation import concat
 
 
-def scanned(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int) -> Tensor:
-    """The running result of an associative ``combine(earlier, later)``, by doubling the span of each element."""
-    out, span = x.clone(), 1
-    while span < x.shape[axis]:
-        merged = combine(part(out, axis, slice(-span)), part(out, axis, slice(span, None)))
-        out, span = concat([part(out, axis, slice(span)), merged], axis=axis), 2 * span
+def associative_scan(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int) -> Tensor:
+    """The running result of an associative ``combine(earlier, later)``, in log2(n) steps (Hillis-Steele)."""
+    out, offset = x.clone(), 1
+    while offset < x.shape[axis]:
+        merged = combine(slice_axis(out, axis, slice(-offset)), slice_axis(out, axis, slice(offset, None)))
+        out, offset = concat([slice_axis(out, axis, slice(offset)), merged], axis=axis), 2 * offset
     return out
 
 
 def running_indices(extreme: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int) -> Tensor:
     """Where the running ``Tensor.maximum`` or ``Tensor.minimum`` last occurred."""
-    records = (x == scanned(extreme, x, axis)) | x.isnan()
-    return scanned(Tensor.maximum, positions(x, axis).where(records, 0), axis)
+    is_extreme = (x == associative_scan(extreme, x, axis)) | x.isnan()
+    return associative_scan(Tensor.maximum, positions_along(x, axis).where(is_extreme, 0), axis)
 
 
-_WITH_SLOPES = Composite("logcumsumexp", lambda source, value: value.clone(), moves(unchanged), None)
+_STRAIGHT_THROUGH = Composite("logcumsumexp", lambda source, value: value.clone(), moves(unchanged), None)
 """The value of its second operand, with the gradient of its first."""
 
 
-def _gap(x1: Tensor, x2: Tensor) -> Tensor:
-    """``x1 - x2``, where equal infinities are level."""
+def _difference(x1: Tensor, x2: Tensor) -> Tensor:
+    """``x1 - x2``, or 0 for equal infinities."""
     with np.errstate(over="ignore", invalid="ignore"):
         return (x1 - x2).where(x1 != x2, 0.0)
 
 
 def logcumsumexp(x: Tensor, axis: int) -> Tensor:
     """``log(cumsum(exp(x)))`` of float32 or float64, without overflow."""
-    out = scanned(Tensor.logaddexp, x.detach(), axis)
+    out = associative_scan(Tensor.logaddexp, x.detach(), axis)
     if is_recorded(x):
-        # A slope is a share of the running total. The result is too coarse to give it, but is a good unit for it.
+        # exp(x - out) would be an imprecise gradient where `out` is large. So differentiate the log of the running
+        # sum of exp(x), rescaled by exp(-out) at each step.
         with np.errstate(all="ignore"):
-            terms = _WITH_SLOPES(x, _gap(x.detach(), out)).exp()
-            factor = _gap(part(out, axis, slice(-1)), part(out, axis, slice(1, None))).exp()
+            terms = _STRAIGHT_THROUGH(x, _difference(x.detach(), out)).exp()
+            factor = _difference(slice_axis(out, axis, slice(-1)), slice_axis(out, axis, slice(1, None))).exp()
             totals = discounted_sums(terms.flip(axis), factor.flip(axis), axis).flip(axis)
-        out = _WITH_SLOPES(totals.log(), out)
+        out = _STRAIGHT_THROUGH(totals.log(), out)
     return out

@@ -23,15 +23,15 @@ def stft(x: Tensor, window: Tensor, hop: int, pad_mode: Any, onesided: bool, nor
 
 
 def istft(
-    input: Tensor, window: Tensor, hop: int, center: bool, length: int | None, return_complex: bool, norm: Any
+    transforms: Tensor, window: Tensor, hop: int, center: bool, length: int | None, return_complex: bool, norm: Any
 ) -> Tensor:
     """The least-squares inverse of ``stft``, by weighted overlap-add."""
-    n_fft, count = len(window), input.shape[-1]
-    spectra = input.mT if return_complex else input.mT[..., : n_fft // 2 + 1]
+    n_fft, count = len(window), transforms.shape[-1]
+    spectra = transforms.mT if return_complex else transforms.mT[..., : n_fft // 2 + 1]
     inverse = fft.ifft if return_complex else fft.irfft
     frames = inverse(spectra, n=n_fft, norm=norm) * window
     total, start = n_fft + hop * (count - 1), n_fft // 2 if center else 0
-    times = arange(total, device=input.device).unfold(0, n_fft, hop).flatten()
+    times = arange(total, device=transforms.device).unfold(0, n_fft, hop).flatten()
     kept = slice(start, total - start if length is None else start + checks.count("istft", "length", length))
     signal, weight = (
         x.new_zeros((*x.shape[:-2], total)).index_add_(-1, times, x.flatten(-2))[..., kept]

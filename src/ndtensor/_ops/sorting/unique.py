@@ -14,7 +14,7 @@ from ndtensor._ops.shape.manipulation import concat
 from ndtensor._ops.sorting import sort as sort_ops
 
 
-def _rows(x: Tensor, axis: int) -> Tensor:
+def _slices_as_rows(x: Tensor, axis: int) -> Tensor:
     return x.detach().movedim(axis, 0)[..., None].flatten(1)
 
 
@@ -23,7 +23,7 @@ def unique_consecutive(
 ) -> tuple[Tensor, Any, Any]:
     """The first of each run of equal slices or elements; if asked, each one's run and the lengths of the runs."""
     items, along = (x.flatten(), 0) if axis is None else (x, axis)
-    rows = _rows(items, along)
+    rows = _slices_as_rows(items, along)
     starts = concat([rows.new_ones(min(len(rows), 1), dtype=dtypes.bool_), (rows[1:] != rows[:-1]).any(1)])
     (firsts,) = searching.nonzero(starts)
     inverse = (cumulative_sum(starts) - 1).view(x.shape if axis is None else len(rows)) if return_inverse else None
@@ -32,7 +32,7 @@ def unique_consecutive(
 
 def unique_slices(x: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
     """The distinct slices in lexicographic order, each slice's index among them, and their counts."""
-    rows = _rows(x, axis)
+    rows = _slices_as_rows(x, axis)
     order = arange(len(rows), device=x.device)
     for column in reversed(rows.unbind(1)):
         order = order[sort_ops.argsort(column[order])]

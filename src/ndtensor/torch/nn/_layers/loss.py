@@ -7,7 +7,7 @@ from typing import Any
 from ndtensor._core.tensor import Tensor
 from ndtensor.torch.nn import functional as F
 from ndtensor.torch.nn._layers.layer import Layer
-from ndtensor.torch.nn.functional._reducing import Flag, modernized
+from ndtensor.torch.nn.functional._loss_helpers import Flag, modernized
 
 __all__ = [
     "BCELoss", "BCEWithLogitsLoss", "CosineEmbeddingLoss", "CrossEntropyLoss", "GaussianNLLLoss", "HingeEmbeddingLoss",

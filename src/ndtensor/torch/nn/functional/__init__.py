@@ -4,15 +4,15 @@
 from ndtensor.torch._offer import offer as _offer
 from ndtensor.torch.nn.functional._activations import *
 from ndtensor.torch.nn.functional._attention import *
-from ndtensor.torch.nn.functional._class_losses import *
+from ndtensor.torch.nn.functional._classification_losses import *
 from ndtensor.torch.nn.functional._convolution import *
 from ndtensor.torch.nn.functional._dense import *
 from ndtensor.torch.nn.functional._dropout import *
 from ndtensor.torch.nn.functional._normalization import *
-from ndtensor.torch.nn.functional._pair_losses import *
 from ndtensor.torch.nn.functional._pooling import *
+from ndtensor.torch.nn.functional._ranking_losses import *
+from ndtensor.torch.nn.functional._regression_losses import *
 from ndtensor.torch.nn.functional._resizing import *
-from ndtensor.torch.nn.functional._value_losses import *
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d", "adaptive_max_pool2d",

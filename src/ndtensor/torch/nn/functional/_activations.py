@@ -21,7 +21,7 @@ from ndtensor._ops.nn import softmax as softmax_ops
 from ndtensor._ops.nn.losses import log_expit
 from ndtensor._transforms.fuse import fuse
 from ndtensor.torch._front import floating
-from ndtensor.torch.nn.functional._arguments import delivered, per_channel, real, tensor, with_wide_weights
+from ndtensor.torch.nn.functional._arguments import maybe_in_place, per_channel, real, tensor, with_wide_weights
 
 __all__ = [
     "celu", "celu_", "elu", "elu_", "gelu", "glu", "gumbel_softmax", "hardshrink", "hardsigmoid", "hardswish",
@@ -32,9 +32,9 @@ __all__ = [
 
 
 @fuse
-def _through(name: str, formula: Callable[..., Tensor], x: Tensor, inplace: bool = False, **options: Any) -> Tensor:
-    """A formula of several steps, so half types are rounded once."""
-    return delivered(x, cast(formula(widened(real(name, x)), **options), x._kind.dtype), inplace)
+def _apply_fused(name: str, formula: Callable[..., Tensor], x: Tensor, inplace: bool = False, **options: Any) -> Tensor:
+    """Run a formula as one fused pass. Half types are computed in float32 and rounded once."""
+    return maybe_in_place(x, cast(formula(widened(real(name, x)), **options), x._kind.dtype), inplace)
 
 
 _GELUS: dict[str, Callable[[Tensor], Tensor]] = {"none": smooth_activations.gelu, "tanh": smooth_activations.tanh_gelu}
@@ -50,7 +50,7 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     if min_val > max_val:
         raise ValueError(f"hardtanh: min_val {min_val} cannot be greater than max_val {max_val}")
     number = float if tensor("hardtanh", input)._kind.floating else int
-    return delivered(input, activations.hardtanh(input, low=number(min_val), high=number(max_val)), inplace)
+    return maybe_in_place(input, activations.hardtanh(input, low=number(min_val), high=number(max_val)), inplace)
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
@@ -60,7 +60,7 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """``x`` above zero and ``negative_slope * x`` elsewhere."""
-    return _through("leaky_relu", activations.leaky_relu, input, inplace, slope=float(negative_slope))
+    return _apply_fused("leaky_relu", activations.leaky_relu, input, inplace, slope=float(negative_slope))
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
@@ -78,63 +78,63 @@ def rrelu(
     if lower > upper:
         raise ValueError(f"rrelu: lower {lower} cannot be greater than upper {upper}")
     if not training:
-        return delivered(input, leaky_relu(input, (lower + upper) / 2).contiguous(), inplace)
+        return maybe_in_place(input, leaky_relu(input, (lower + upper) / 2).contiguous(), inplace)
     x = widened(real("rrelu", input))
     slopes = draw_uniform(None, x.shape, x.dtype, x.device) * (upper - lower) + lower
-    return delivered(input, cast(activations.prelu(x, slopes), input.dtype), inplace)
+    return maybe_in_place(input, cast(activations.prelu(x, slopes), input.dtype), inplace)
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """``x`` above zero and ``alpha * expm1(x)`` elsewhere."""
-    return _through("elu", activations.elu, input, inplace, alpha=alpha)
+    return _apply_fused("elu", activations.elu, input, inplace, alpha=alpha)
 
 
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """``x`` above zero and ``alpha * expm1(x / alpha)`` elsewhere."""
     if alpha == 0:
         raise ValueError("celu: alpha cannot be 0")
-    return _through("celu", activations.elu, input, inplace, alpha=alpha, width=alpha)
+    return _apply_fused("celu", activations.elu, input, inplace, alpha=alpha, width=alpha)
 
 
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """``elu`` with the constants that keep mean 0 and variance 1."""
-    return _through("selu", activations.selu, input, inplace)
+    return _apply_fused("selu", activations.selu, input, inplace)
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """``x`` times the normal distribution function, or with ``approximate="tanh"`` its usual approximation."""
     checks.choice("gelu", "approximate", approximate, tuple(_GELUS))
-    return _through("gelu", _GELUS[approximate], input)
+    return _apply_fused("gelu", _GELUS[approximate], input)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """``x * sigmoid(x)``."""
-    return _through("silu", smooth_activations.silu, input, inplace)
+    return _apply_fused("silu", smooth_activations.silu, input, inplace)
 
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """``x * tanh(softplus(x))``."""
-    return _through("mish", smooth_activations.mish, input, inplace)
+    return _apply_fused("mish", smooth_activations.mish, input, inplace)
 
 
 def logsigmoid(input: Tensor) -> Tensor:
     """``log(sigmoid(x))``, without underflow."""
-    return _through("logsigmoid", log_expit, input).contiguous()
+    return _apply_fused("logsigmoid", log_expit, input).contiguous()
 
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """``log(1 + exp(beta * x)) / beta``, and ``x`` itself where ``beta * x`` is above ``threshold``."""
-    return _through("softplus", smooth_activations.softplus, input, beta=beta, threshold=threshold)
+    return _apply_fused("softplus", smooth_activations.softplus, input, beta=beta, threshold=threshold)
 
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """``relu6(x + 3) / 6``."""
-    return _through("hardsigmoid", lambda x: relu6(x + 3) / 6, input, inplace)
+    return _apply_fused("hardsigmoid", lambda x: relu6(x + 3) / 6, input, inplace)
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """``x * hardsigmoid(x)``."""
-    return _through("hardswish", lambda x: x.clip(min=-3.0) * hardsigmoid(x), input, inplace)
+    return _apply_fused("hardswish", lambda x: x.clip(min=-3.0) * hardsigmoid(x), input, inplace)
 
 
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
@@ -146,23 +146,23 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """``x`` moved toward zero by ``lambd``, and no further than zero."""
     if lambd < 0:
         raise ValueError(f"softshrink: lambd must be at least 0, got {lambd}")
-    return _through("softshrink", lambda x: where(x.abs() <= lambd, 0.0, x - x.sign() * lambd), input)
+    return _apply_fused("softshrink", lambda x: where(x.abs() <= lambd, 0.0, x - x.sign() * lambd), input)
 
 
 def tanhshrink(input: Tensor) -> Tensor:
     """``x - tanh(x)``."""
-    return _through("tanhshrink", smooth_activations.tanhshrink, floating(input, "tanhshrink"))
+    return _apply_fused("tanhshrink", smooth_activations.tanhshrink, floating(input, "tanhshrink"))
 
 
 def softsign(input: Tensor) -> Tensor:
     """``x / (1 + abs(x))``."""
-    return _through("softsign", smooth_activations.softsign, floating(input, "softsign"))
+    return _apply_fused("softsign", smooth_activations.softsign, floating(input, "softsign"))
 
 
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """``x`` above ``threshold`` and ``value`` elsewhere."""
-    filler = float(value) if tensor("threshold", input)._kind.floating else int(value)
-    return delivered(input, where(widened(input) <= threshold, filler, input), inplace)
+    fill_value = float(value) if tensor("threshold", input)._kind.floating else int(value)
+    return maybe_in_place(input, where(widened(input) <= threshold, fill_value, input), inplace)
 
 
 def sigmoid(input: Tensor) -> Tensor:
@@ -182,10 +182,12 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
     if odd:
         raise ValueError(f"glu: dimension {dim} of shape {input.shape} must have an even length")
     lead = (slice(None),) * axis
-    return _through("glu", lambda x: x[*lead, :half] * expit(x[*lead, half:]), input)
+    return _apply_fused("glu", lambda x: x[*lead, :half] * expit(x[*lead, half:]), input)
 
 
-def _lanes(name: str, x: Tensor, dim: int | None, dtype: DTypeLike | None, stacklevel: int) -> tuple[Tensor, int]:
+def _softmax_arguments(
+    name: str, x: Tensor, dim: int | None, dtype: DTypeLike | None, stacklevel: int
+) -> tuple[Tensor, int]:
     x = real(name, x if dtype is None else tensor(name, x).to(dtype=dtype))
     if dim is None:
         dim = 0 if x.ndim in (0, 1, 3) else 1
@@ -195,28 +197,28 @@ def _lanes(name: str, x: Tensor, dim: int | None, dtype: DTypeLike | None, stack
 
 def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None) -> Tensor:
     """``exp(x)``, scaled to sum to one along a dimension."""
-    return softmax_ops.softmax(*_lanes("softmax", input, dim, dtype, _stacklevel))
+    return softmax_ops.softmax(*_softmax_arguments("softmax", input, dim, dtype, _stacklevel))
 
 
 def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None) -> Tensor:
     """``softmax(-x)``."""
-    x, axis = _lanes("softmin", input, dim, dtype, _stacklevel)
+    x, axis = _softmax_arguments("softmin", input, dim, dtype, _stacklevel)
     return softmax_ops.softmax(-x, axis)
 
 
 def log_softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None) -> Tensor:
     """``log(softmax(x))``, without underflow."""
-    return softmax_ops.log_softmax(*_lanes("log_softmax", input, dim, dtype, _stacklevel))
+    return softmax_ops.log_softmax(*_softmax_arguments("log_softmax", input, dim, dtype, _stacklevel))
 
 
 def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, *, dim: int = -1) -> Tensor:
     """A differentiable draw from ``softmax(logits)``. With ``hard`` it is one-hot, with the soft draw's gradient."""
     x = widened(real("gumbel_softmax", logits))
-    waits = source(None).exponential(1.0, x.shape, dtype=x.dtype, device=x.device).clip(min=1e-30)
-    soft = softmax_ops.softmax((x - waits.log()) / tau, dim)
+    exponentials = source(None).exponential(1.0, x.shape, dtype=x.dtype, device=x.device).clip(min=1e-30)
+    soft = softmax_ops.softmax((x - exponentials.log()) / tau, dim)
     if hard:
-        places = arange(x.shape[dim], device=x.device).reshape(-1, *[1] * (x.ndim - 1 - dim % x.ndim))
-        soft = (soft - soft.detach()) + (places == soft.argmax(dim, True))
+        classes = arange(x.shape[dim], device=x.device).reshape(-1, *[1] * (x.ndim - 1 - dim % x.ndim))
+        soft = (soft - soft.detach()) + (classes == soft.argmax(dim, True))
     return cast(soft, logits.dtype)
 
 

@@ -31,9 +31,9 @@ def real(name: str, x: Any, what: str = "the input") -> Tensor:
 
 
 def with_weights(name: str, x: Tensor, *weights: Tensor | None) -> tuple[DType, Sequence[Any]]:
-    """The dtype of the result, which is the first weight's, and the input and the weights as one kind.
+    """The dtype of the result, which is the first weight's, and the input and the weights in one dtype and device.
 
-    Operands of several dtypes are not rounded to a half type: they meet in float32. ``None`` stays.
+    Operands of several dtypes are not rounded to a half type: they are promoted to float32. ``None`` stays.
     """
     kind = tensor(name, x)._kind
     for weight in weights:
@@ -86,13 +86,13 @@ def unbatched(out: Tensor, like: Tensor) -> Tensor:
     return out if out.ndim == like.ndim else out[0]
 
 
-def delivered(x: Tensor, result: Tensor, inplace: bool) -> Tensor:
-    """The result of a function that has an ``inplace`` option."""
+def maybe_in_place(x: Tensor, result: Tensor, inplace: bool) -> Tensor:
+    """``result``, or with ``inplace`` the input after copying the result into it."""
     return x.copy_(result) if inplace else result
 
 
 def per_channel(values: Tensor, ndim: int) -> Tensor:
-    """A vector, lined up with axis 1 of a tensor of ``ndim`` axes."""
+    """A vector, shaped to broadcast along axis 1 of a tensor of ``ndim`` axes."""
     return values[:, *[None] * (ndim - 2)] if ndim > 2 else values
 
 

@@ -22,7 +22,7 @@ _NAME = "scaled_dot_product_attention"
 
 
 def additive(name: str, mask: Tensor, like: Tensor, true_attends: bool) -> Tensor:
-    """A mask as what is added to the scores."""
+    """A mask as an additive bias for the scores."""
     if tensor(name, mask, "a mask").dtype != dtypes.bool_:
         return cast(real(name, mask, "a mask that is not boolean"), like.dtype)
     zero = mask.new_zeros((), dtype=like.dtype)
@@ -33,7 +33,7 @@ def attention_weights(query: Tensor, key: Tensor, bias: Tensor | None, dropout_p
     return dropout(attention.attention_weights(query, key, bias, scale), dropout_p)
 
 
-def _for_each_head(shared: Tensor, query: Tensor) -> Tensor:
+def _repeat_heads(shared: Tensor, query: Tensor) -> Tensor:
     if min(shared.ndim, query.ndim) < 3 or query.shape[-3] % shared.shape[-3]:
         raise ValueError(f"{_NAME}: with enable_gqa, the heads of {shared.shape} must divide those of {query.shape}")
     return repeat(shared, query.shape[-3] // shared.shape[-3], axis=-3)
@@ -59,9 +59,9 @@ def scaled_dot_product_attention(
             "(..., L, E), (..., S, E) and (..., S, V)"
         )
     if enable_gqa:
-        k, v = _for_each_head(k, q), _for_each_head(v, q)
+        k, v = _repeat_heads(k, q), _repeat_heads(v, q)
     bias = None if attn_mask is None else additive(_NAME, attn_mask, q, true_attends=True)
     if is_causal:
-        earlier = additive(_NAME, tril(q.new_ones((q.shape[-2], k.shape[-2]), dtype=dtypes.bool_)), q, True)
-        bias = earlier if bias is None else bias + earlier
+        causal = additive(_NAME, tril(q.new_ones((q.shape[-2], k.shape[-2]), dtype=dtypes.bool_)), q, True)
+        bias = causal if bias is None else bias + causal
     return cast((attention_weights(q, k, bias, dropout_p, scale) @ v).contiguous(), operands[0].dtype)

@@ -52,9 +52,9 @@ def _conv(
 ) -> Tensor:
     """Cross-correlation with a weight of shape (outputs, inputs / groups, ...). Padding may be "same"."""
     dtype, (x, weight, bias) = _operands(name, axes, input, weight, bias)
-    steps, gaps = per_axis(name, "stride", stride, axes), per_axis(name, "dilation", dilation, axes)
-    pairs = margins(name, padding, weight.shape[2:], steps, gaps)
-    return unbatched(cast(convolution(x, weight, bias, steps, pairs, gaps, groups), dtype), input)
+    strides, dilations = per_axis(name, "stride", stride, axes), per_axis(name, "dilation", dilation, axes)
+    pairs = margins(name, padding, weight.shape[2:], strides, dilations)
+    return unbatched(cast(convolution(x, weight, bias, strides, pairs, dilations, groups), dtype), input)
 
 
 def _conv_transpose(

@@ -51,12 +51,12 @@ def _integers(name: str, x: Tensor) -> Tensor:
     return x
 
 
-def _limit_rows(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
+def _renorm_rows(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
     used = unique_values(indices).to(weight.device)
     with no_grad():
         rows = widened(look_up("embedding", weight, used))
-        lengths = vector_norm(rows, axis=1, keepdims=True, ord=norm_type)
-        weight[used] = cast(where(lengths > max_norm, rows / (lengths + 1e-7) * max_norm, rows), weight.dtype)
+        norms = vector_norm(rows, axis=1, keepdims=True, ord=norm_type)
+        weight[used] = cast(where(norms > max_norm, rows / (norms + 1e-7) * max_norm, rows), weight.dtype)
 
 
 def padding_row(padding_idx: int | None, count: int) -> int | None:
@@ -84,7 +84,7 @@ def embedding(
         raise ValueError("embedding: sparse gradients are not offered; use sparse=False")
     padding = padding_row(padding_idx, weight.shape[0])
     if max_norm is not None:
-        _limit_rows(weight, indices, max_norm, norm_type)
+        _renorm_rows(weight, indices, max_norm, norm_type)
     return look_up("embedding", weight, indices, padding, scale_grad_by_freq)
 
 

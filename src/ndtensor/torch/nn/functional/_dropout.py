@@ -9,7 +9,7 @@ from ndtensor._core.widening import widened, working_dtype
 from ndtensor._methods.sampling import draw_uniform
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.nn.activations import SELU_ALPHA, SELU_SCALE
-from ndtensor.torch.nn.functional._arguments import batched, delivered, real, tensor
+from ndtensor.torch.nn.functional._arguments import batched, maybe_in_place, real, tensor
 
 __all__ = ["alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d"]
 
@@ -20,7 +20,7 @@ def probability(name: str, p: float) -> float:
     return p
 
 
-def _kept(name: str, x: Tensor, p: float, shared: int = 0) -> Tensor:
+def _keep_mask(name: str, x: Tensor, p: float, shared: int = 0) -> Tensor:
     """Which elements stay. Each choice holds for all of the last ``shared`` axes."""
     shape = real(name, x).shape[: x.ndim - shared] + (1,) * shared
     return draw_uniform(None, shape, float32, x.device) >= p
@@ -29,8 +29,8 @@ def _kept(name: str, x: Tensor, p: float, shared: int = 0) -> Tensor:
 def _drop(name: str, x: Tensor, p: float, training: bool, inplace: bool, shared: int) -> Tensor:
     if probability(name, p) == 0 or not training:
         return x
-    gains = cast(_kept(name, x, p, shared), working_dtype(x.dtype)) * (1 / (1 - p) if p < 1 else 0.0)
-    return delivered(x, cast(widened(x) * gains, x.dtype), inplace)
+    scales = cast(_keep_mask(name, x, p, shared), working_dtype(x.dtype)) * (1 / (1 - p) if p < 1 else 0.0)
+    return maybe_in_place(x, cast(widened(x) * scales, x.dtype), inplace)
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -61,5 +61,5 @@ def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace
         return input
     floor = -SELU_ALPHA * SELU_SCALE
     gain = ((1 - p) * (1 + p * floor**2)) ** -0.5 if p < 1 else 0.0
-    out = (where(_kept("alpha_dropout", input, p), widened(input), floor) - floor * p) * gain
-    return delivered(input, cast(out, input.dtype), inplace)
+    out = (where(_keep_mask("alpha_dropout", input, p), widened(input), floor) - floor * p) * gain
+    return maybe_in_place(input, cast(out, input.dtype), inplace)

@@ -25,7 +25,7 @@ from ndtensor._ops.shape.views import broadcast_arrays
 from ndtensor._transforms.fuse import fuse
 from ndtensor.torch._front import store
 from ndtensor.torch.nn.functional._arguments import Sizes, per_channel, real, tensor, with_wide_weights
-from ndtensor.torch.nn.functional._reducing import together
+from ndtensor.torch.nn.functional._loss_helpers import promote_operands
 
 __all__ = [
     "batch_norm", "cosine_similarity", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "normalize",
@@ -33,7 +33,9 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _wide(name: str, x: Tensor, shape: tuple[int, ...], *weights: Tensor | None) -> tuple[Any, Sequence[Any]]:
+def _working_operands(
+    name: str, x: Tensor, shape: tuple[int, ...], *weights: Tensor | None
+) -> tuple[Any, Sequence[Any]]:
     """The dtype of the result, and the operands in the dtype that is computed in."""
     found = with_wide_weights(name, real(name, x).contiguous(), *weights)  # so that the result can be viewed
     for weight in weights:
@@ -44,13 +46,13 @@ def _wide(name: str, x: Tensor, shape: tuple[int, ...], *weights: Tensor | None)
     return found
 
 
-def _by_channel(name: str, x: Tensor, *weights: Tensor | None) -> tuple[Any, Sequence[Any]]:
+def _channel_operands(name: str, x: Tensor, *weights: Tensor | None) -> tuple[Any, Sequence[Any]]:
     checks.at_least_dims(name, tensor(name, x).shape, 2)
-    return _wide(name, x, x.shape[1:2], *weights)
+    return _working_operands(name, x, x.shape[1:2], *weights)
 
 
-def _followed(running: Sequence[Any], steps: Sequence[Tensor], momentum: float) -> list[Tensor]:
-    """The running statistics, moved toward those of a batch, which ``steps`` holds times ``momentum``."""
+def _updated_running_stats(running: Sequence[Any], steps: Sequence[Tensor], momentum: float) -> list[Tensor]:
+    """The new running statistics. ``steps`` holds the batch's statistics times ``momentum``."""
     found = stack(steps).flatten(2)
     found = (found[:, 0] if found.shape[1] == 1 else found.mean(axis=1)).to(running[0].device)
     return [conform(widened(old.detach()) * (1 - momentum) + step, old._kind) for old, step in zip(running, found)]
@@ -71,8 +73,8 @@ def _write_all(name: str, targets: Sequence[Any], values: Sequence[Tensor]) -> N
         raise
 
 
-def _by_statistics(x: Tensor, mean: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
-    """``(x - mean) * scale + bias`` for vectors, in two passes if the mean is small enough to join the bias."""
+def _normalize_with_stats(x: Tensor, mean: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
+    """``(x - mean) * scale + bias`` for vectors, in two passes if the mean is small enough to fold into the bias."""
     ndim = x.ndim
     with np.errstate(over="ignore"):
         offset = mean * scale
@@ -88,21 +90,21 @@ def channel_norm(
     running: Sequence[Any],
     weight: Tensor | None,
     bias: Tensor | None,
-    measure: bool,
+    use_input_stats: bool,
     momentum: float,
     eps: float,
     batches: Tensor | None = None,
 ) -> Tensor:
-    """``batches`` is a count that goes up by one, together with the running statistics."""
-    dtype, (x, weight, bias, mean, variance) = _by_channel(name, input, weight, bias, *running)
-    if (mean is None) != (variance is None) or (mean is None and not measure):
+    """Batch or instance normalization. ``batches`` is incremented together with the running statistics."""
+    dtype, (x, weight, bias, mean, variance) = _channel_operands(name, input, weight, bias, *running)
+    if (mean is None) != (variance is None) or (mean is None and not use_input_stats):
         raise ValueError(f"{name}: give both running_mean and running_var; only training can do without them")
     if not eps >= 0:
         raise ValueError(f"{name}: eps must be at least 0, got {eps}")
     ndim = x.ndim
-    if not measure:
-        spread = (variance + eps).sqrt()
-        return cast(_by_statistics(x, mean, 1.0 / spread if weight is None else weight / spread, bias), dtype)
+    if not use_input_stats:
+        std = (variance + eps).sqrt()
+        return cast(_normalize_with_stats(x, mean, 1.0 / std if weight is None else weight / std, bias), dtype)
     axes = (*[0] * (name == "batch_norm"), *range(2, ndim))
     count = math.prod([x.shape[axis] for axis in axes])
     if count == 1:
@@ -112,7 +114,7 @@ def channel_norm(
     if x.numel():
         out, moments = standardize(x, weight, bias, axes, eps)
         if mean is not None:
-            values += _followed(running, moments.of_input(momentum, count / (count - 1)), momentum)
+            values += _updated_running_stats(running, moments.of_input(momentum, count / (count - 1)), momentum)
             targets += running
     else:
         out = (x if weight is None else x * weight).clone()
@@ -154,7 +156,7 @@ def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
     """Standardize each group of channels of each sample."""
-    dtype, (x, *affine) = _by_channel("group_norm", input, weight, bias)
+    dtype, (x, *affine) = _channel_operands("group_norm", input, weight, bias)
     each, left = divmod(x.shape[1], checks.count("group_norm", "num_groups", num_groups, 1))
     if left:
         raise ValueError(f"group_norm: the channels of shape {x.shape} do not divide into {num_groups} groups")
@@ -175,7 +177,7 @@ def layer_norm(
 ) -> Tensor:
     """Standardize over the last axes, whose lengths are ``normalized_shape``."""
     shape, axes = _last_axes("layer_norm", input, normalized_shape)
-    dtype, (x, weight, bias) = _wide("layer_norm", input, shape, weight, bias)
+    dtype, (x, weight, bias) = _working_operands("layer_norm", input, shape, weight, bias)
     return cast(standardize(x, weight, bias, axes, eps)[0], dtype)
 
 
@@ -183,7 +185,7 @@ def layer_norm(
 def rms_norm(input: Tensor, normalized_shape: Sizes, weight: Tensor | None = None, eps: float | None = None) -> Tensor:
     """Divide by the root mean square over the last axes. By default ``eps`` is that of the dtype computed in."""
     shape, axes = _last_axes("rms_norm", input, normalized_shape)
-    dtype, (x, weight) = _wide("rms_norm", input, shape, weight)
+    dtype, (x, weight) = _working_operands("rms_norm", input, shape, weight)
     out = over_root_of_squares(x, axes, finfo(x).eps if eps is None else eps, math.prod(shape))
     return cast(out if weight is None else out * weight, dtype)
 
@@ -206,12 +208,12 @@ def normalize(input: Tensor, p: float = 2.0, dim: Axes = 1, eps: float = 1e-12, 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along a dimension."""
-    dtype, operands = together("cosine_similarity", x1, x2)
+    dtype, operands = promote_operands("cosine_similarity", x1, x2)
     a, b = (unit_vectors(x, 2.0, dim, eps) for x in broadcast_arrays(*operands))
     return cast((a * b).sum(axis=dim), dtype)
 
 
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """The ``p``-norm of ``x1 - x2 + eps`` along the last axis."""
-    dtype, (x1, x2) = together("pairwise_distance", x1, x2)
+    dtype, (x1, x2) = promote_operands("pairwise_distance", x1, x2)
     return cast(vector_norm(x1 - x2 + eps, axis=-1, keepdims=keepdim, ord=p), dtypes.real_of(dtype))

@@ -23,30 +23,25 @@ __all__ = [
 OutputSize = int | Sequence[int | None] | None
 
 
-def _windows(
+def _geometry(
     name: str, x: Tensor, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes, ceil_mode: bool
 ) -> PoolGeometry:
     """With ``ceil_mode`` the padding at the end grows to take a last window, if that starts within the input."""
     axes = x.ndim - 2
     window = per_axis(name, "kernel_size", kernel_size, axes)
     steps = window if stride is None or stride in ((), []) else per_axis(name, "stride", stride, axes)
-    gaps, pairs = per_axis(name, "dilation", dilation, axes), []
-    if min(*window, *steps, *gaps) < 1:
-        raise ValueError(f"{name}: kernel_size {window}, stride {steps} and dilation {gaps} must be at least 1")
-    for size, length, step, gap, margin in zip(
-        x.shape[2:], window, steps, gaps, per_axis(name, "padding", padding, axes)
+    dilations, pairs = per_axis(name, "dilation", dilation, axes), []
+    if min(*window, *steps, *dilations) < 1:
+        raise ValueError(f"{name}: kernel_size {window}, stride {steps} and dilation {dilations} must be at least 1")
+    for size, length, step, spacing, margin in zip(
+        x.shape[2:], window, steps, dilations, per_axis(name, "padding", padding, axes)
     ):
         if not 0 <= margin <= length // 2:
             raise ValueError(f"{name}: padding must be from 0 to half of the kernel size {window}, got {padding}")
-        room = size + 2 * margin - gap * (length - 1) - 1
+        room = size + 2 * margin - spacing * (length - 1) - 1
         extra = -room % step if ceil_mode else 0
         pairs.append((margin, margin + (extra if room + extra < size + margin else 0)))
-    return PoolGeometry(window, steps, tuple(pairs), gaps)
-
-
-def _maxima(x: Tensor, like: Tensor, windows: PoolGeometry, return_indices: bool) -> Any:
-    out = unbatched(max_pool(x, *windows), like)
-    return (out, unbatched(max_pool_indices(x, *windows), like)) if return_indices else out
+    return PoolGeometry(window, steps, tuple(pairs), dilations)
 
 
 def _max_pool(
@@ -62,7 +57,9 @@ def _max_pool(
 ) -> Any:
     """The maximum of each window, and with ``return_indices`` where it lies in the flattened spatial axes."""
     x = batched(name, input, axes)
-    return _maxima(x, input, _windows(name, x, kernel_size, stride, padding, dilation, ceil_mode), return_indices)
+    windows = _geometry(name, x, kernel_size, stride, padding, dilation, ceil_mode)
+    out = unbatched(max_pool(x, *windows), input)
+    return (out, unbatched(max_pool_indices(x, *windows), input)) if return_indices else out
 
 
 def _avg_pool(
@@ -80,7 +77,7 @@ def _avg_pool(
     x = widened(batched(name, real(name, input), axes))
     if divisor_override == 0:
         raise ValueError(f"{name}: divisor_override cannot be 0")
-    windows = _windows(name, x, kernel_size, stride, padding, 1, ceil_mode)
+    windows = _geometry(name, x, kernel_size, stride, padding, 1, ceil_mode)
     out = average_pooling.avg_pool(x, windows, ceil_mode, count_include_pad, divisor_override)
     return unbatched(cast(out, input.dtype), input)
 
@@ -97,7 +94,7 @@ def avg_pool1d(
     return _avg_pool("avg_pool1d", 1, input, kernel_size, stride, padding, ceil_mode, count_include_pad)
 
 
-def _wanted(name: str, x: Tensor, output_size: OutputSize) -> Ints:
+def _output_size(name: str, x: Tensor, output_size: OutputSize) -> Ints:
     sizes = x.shape[2:]
     given = output_size if isinstance(output_size, Sequence) else [output_size] * len(sizes)
     if len(given) != len(sizes) or 0 in sizes:
@@ -110,7 +107,7 @@ def _wanted(name: str, x: Tensor, output_size: OutputSize) -> Ints:
 def adaptive_avg_pool(name: str, axes: int, input: Tensor, output_size: OutputSize) -> Tensor:
     """The means of the windows that give ``output_size``. ``None`` keeps the size of an axis."""
     x = widened(batched(name, real(name, input), axes))
-    out = adaptive_pooling.adaptive_avg_pool(x, _wanted(name, x, output_size))
+    out = adaptive_pooling.adaptive_avg_pool(x, _output_size(name, x, output_size))
     return unbatched(cast(out, input.dtype), input)
 
 
@@ -119,8 +116,8 @@ def _adaptive_max_pool(
 ) -> Any:
     """The maxima of the windows that give ``output_size``. ``None`` keeps the size of an axis."""
     x = batched(name, input, axes)
-    wanted = _wanted(name, x, output_size)
-    out, indices = adaptive_pooling.adaptive_max_pool(x, wanted, return_indices)
+    sizes_out = _output_size(name, x, output_size)
+    out, indices = adaptive_pooling.adaptive_max_pool(x, sizes_out, return_indices)
     return (unbatched(out, input), unbatched(indices, input)) if return_indices else unbatched(out, input)
 
 

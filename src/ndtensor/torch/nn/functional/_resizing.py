@@ -1,4 +1,4 @@
-"""Padding, resampling, and trading channels for pixels."""
+"""Padding, interpolation and pixel shuffling."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ndtensor.torch.nn.functional._pooling import adaptive_avg_pool
 __all__ = ["interpolate", "pad", "pixel_shuffle", "pixel_unshuffle"]
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-_AXES_OF = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
+_SPATIAL_DIMS = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
 
 
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
@@ -39,14 +39,14 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
             )
         added[axis], kept[axis] = (max(before, 0), max(after, 0)), slice(max(-before, 0), after if after < 0 else None)
     cuts, fill = min(widths, default=0) < 0, value if mode == "constant" else None
-    if cuts and mode == "circular":  # what wraps round is what the cut has left
+    if cuts and mode == "circular":  # crop first, so that only the kept part wraps around
         x, cuts = x[*kept], False
     out = padding.pad(x, added, _PAD_MODES[mode], constant_values=fill)
     return out[*kept].contiguous() if cuts else out
 
 
 def _targets(sizes: tuple[int, ...], size: Any, scale_factor: Any, recompute: bool | None) -> list[tuple[int, Any]]:
-    """For each axis, its new length, and the factor that places the samples if the lengths are not to."""
+    """For each axis, its new length, and its scale factor or ``None`` to use the ratio of the lengths."""
     if (size is None) == (scale_factor is None):
         raise ValueError("interpolate: give exactly one of size and scale_factor")
     if size is not None:
@@ -70,22 +70,22 @@ def interpolate(
 ) -> Tensor:
     """Resample the spatial axes of (batch, channels, ...) to a size or by a factor."""
     name, x = "interpolate", tensor("interpolate", input)
-    checks.choice(name, "mode", mode, ("nearest", "nearest-exact", "area", *_AXES_OF))
-    if x.ndim - 2 not in ([_AXES_OF[mode]] if mode in _AXES_OF else [1, 2, 3]):
+    checks.choice(name, "mode", mode, ("nearest", "nearest-exact", "area", *_SPATIAL_DIMS))
+    if x.ndim - 2 not in ([_SPATIAL_DIMS[mode]] if mode in _SPATIAL_DIMS else [1, 2, 3]):
         raise ValueError(f"{name}: mode {mode!r} does not fit input of shape {x.shape}, read as (batch, channels, ...)")
-    if (align_corners is not None and mode not in _AXES_OF) or (antialias and _AXES_OF.get(mode) != 2):
+    if (align_corners is not None and mode not in _SPATIAL_DIMS) or (antialias and _SPATIAL_DIMS.get(mode) != 2):
         raise ValueError(f"{name}: mode {mode!r} does not take {'antialias' if antialias else 'align_corners'}")
     targets = _targets(x.shape[2:], size, scale_factor, recompute_scale_factor)
     if min(*x.shape[2:], *(count for count, _ in targets)) < 1:
         raise ValueError(f"{name}: cannot go from size {x.shape[2:]} to {tuple(count for count, _ in targets)}")
     if mode == "area":
         return adaptive_avg_pool(name, x.ndim - 2, x, [count for count, _ in targets])
-    x = widened(real(name, x) if mode in _AXES_OF else x)  # even the gradient of a repeated sample is a sum
+    x = widened(real(name, x) if mode in _SPATIAL_DIMS else x)  # nearest too: its gradient sums repeated samples
     x = resampling.resample(x, targets, mode, bool(align_corners), antialias)
     return COPY(x) if x is input else cast(x.contiguous(), input.dtype)
 
 
-def _regrouped(x: Tensor, split: Sequence[int], order: Sequence[int], merged: Sequence[int]) -> Tensor:
+def _rearranged(x: Tensor, split: Sequence[int], order: Sequence[int], merged: Sequence[int]) -> Tensor:
     count = math.prod(x.shape[:-3])
     return COPY(x.reshape(count, *split).permute(0, *order)).reshape(*x.shape[:-3], *merged)
 
@@ -96,7 +96,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     if tensor("pixel_shuffle", input).ndim < 3 or input.shape[-3] % (r * r):
         raise ValueError(f"pixel_shuffle: needs (..., a multiple of {r * r}, height, width), got {input.shape}")
     channels, height, width = input.shape[-3] // (r * r), *input.shape[-2:]
-    return _regrouped(input, (channels, r, r, height, width), (1, 4, 2, 5, 3), (channels, height * r, width * r))
+    return _rearranged(input, (channels, r, r, height, width), (1, 4, 2, 5, 3), (channels, height * r, width * r))
 
 
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
@@ -105,4 +105,4 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     if tensor("pixel_unshuffle", input).ndim < 3 or input.shape[-2] % r or input.shape[-1] % r:
         raise ValueError(f"pixel_unshuffle: needs a height and a width that {r} divides, got {input.shape}")
     channels, height, width = input.shape[-3], input.shape[-2] // r, input.shape[-1] // r
-    return _regrouped(input, (channels, height, r, width, r), (1, 3, 5, 2, 4), (channels * r * r, height, width))
+    return _rearranged(input, (channels, height, r, width, r), (1, 3, 5, 2, 4), (channels * r * r, height, width))

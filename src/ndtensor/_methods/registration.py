@@ -7,7 +7,7 @@ from types import FunctionType
 from ndtensor._core.dispatch.elementwise import declaration
 from ndtensor._core.tensor import Tensor
 
-_OF_METHODS = (
+_METHOD_MODULES = (
     "ndtensor._methods",
     "ndtensor._ops.chunking",
     "ndtensor._core.memory.exchange",
@@ -18,7 +18,7 @@ _OF_METHODS = (
 def _is_only_a_method(function: FunctionType) -> bool:
     """False for a function of the namespace that serves as a method too, and for one that has its name already."""
     is_derived = "<locals>" in function.__code__.co_qualname and declaration(function) is None
-    return function.__module__ != "ndtensor" and (is_derived or function.__module__.startswith(_OF_METHODS))
+    return function.__module__ != "ndtensor" and (is_derived or function.__module__.startswith(_METHOD_MODULES))
 
 
 def attach(table: type) -> None:

@@ -9,8 +9,8 @@ from ndtensor._core.widening import widened
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.nn.normalization import over_root_of_squares
 from ndtensor.torch.nn.functional._arguments import real, tensor
+from ndtensor.torch.nn.functional._loss_helpers import Flag, apply_reduction, promote_operands, reduction_of
 from ndtensor.torch.nn.functional._normalization import pairwise_distance
-from ndtensor.torch.nn.functional._reducing import Flag, reduced, reduction_of, together
 
 __all__ = [
     "cosine_embedding_loss", "hinge_embedding_loss", "margin_ranking_loss", "triplet_margin_loss",
@@ -29,7 +29,7 @@ def hinge_embedding_loss(
     how, x = reduction_of("hinge_embedding_loss", reduction, size_average, reduce), real("hinge_embedding_loss", input)
     x = widened(x)
     losses = where(target != -1, x, 0.0) + where(target != 1, (margin - x).clip(min=0.0), 0.0)
-    return cast(reduced(losses, how), input.dtype)
+    return cast(apply_reduction(losses, how), input.dtype)
 
 
 def margin_ranking_loss(
@@ -44,10 +44,10 @@ def margin_ranking_loss(
     """``max(margin - target * (input1 - input2), 0)``."""
     name = "margin_ranking_loss"
     how = reduction_of(name, reduction, size_average, reduce)
-    dtype, (a, b, y) = together(name, input1, input2, target)
+    dtype, (a, b, y) = promote_operands(name, input1, input2, target)
     if not a.ndim == b.ndim == y.ndim:
         raise ValueError(f"{name}: the shapes {a.shape}, {b.shape} and {y.shape} must have equally many axes")
-    return cast(reduced((margin - y * (a - b)).clip(min=0.0), how), dtype)
+    return cast(apply_reduction((margin - y * (a - b)).clip(min=0.0), how), dtype)
 
 
 def cosine_embedding_loss(
@@ -61,13 +61,13 @@ def cosine_embedding_loss(
 ) -> Tensor:
     """``1 - cosine`` where the target is 1, and ``max(cosine - margin, 0)`` where it is -1."""
     name = "cosine_embedding_loss"
-    how, (dtype, (a, b)) = reduction_of(name, reduction, size_average, reduce), together(name, input1, input2)
+    how, (dtype, (a, b)) = reduction_of(name, reduction, size_average, reduce), promote_operands(name, input1, input2)
     if not a.ndim == b.ndim == tensor(name, target, "the target").ndim + 1:
         raise ValueError(f"{name}: inputs of shapes {a.shape} and {b.shape} need one axis more than {target.shape}")
     x, y = (over_root_of_squares(each, (each.ndim - 1,), 1e-12, 1) for each in (a, b))
     cosine = (x * y).sum(axis=-1)
     losses = where(target == 1, 1 - cosine, 0.0) + where(target == -1, (cosine - margin).clip(min=0.0), 0.0)
-    return cast(reduced(losses, how), dtype)
+    return cast(apply_reduction(losses, how), dtype)
 
 
 def triplet_margin_loss(
@@ -86,8 +86,8 @@ def triplet_margin_loss(
     how = reduction_of("triplet_margin_loss", reduction, size_average, reduce)
     if not margin > 0:
         raise ValueError(f"triplet_margin_loss: margin must be positive, got {margin}")
-    dtype, (anchor, positive, negative) = together("triplet_margin_loss", anchor, positive, negative)
+    dtype, (anchor, positive, negative) = promote_operands("triplet_margin_loss", anchor, positive, negative)
     far = pairwise_distance(anchor, negative, p, eps)
     far = far.minimum(pairwise_distance(positive, negative, p, eps)) if swap else far
     losses = (pairwise_distance(anchor, positive, p, eps) - far + margin).clip(min=0.0)
-    return cast(reduced(losses, how), real_of(dtype))
+    return cast(apply_reduction(losses, how), real_of(dtype))

@@ -18,7 +18,7 @@ NAMES = frozenset(
 
 
 class NotOffered:
-    """Stands for one missing name. A ``__getattr__`` would do for all, but would slow every attribute's lookup."""
+    """A descriptor that raises for one unsupported name. A ``__getattr__`` would slow every attribute lookup."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -30,10 +30,10 @@ class NotOffered:
         )
 
 
-def listing(x: Tensor, /) -> list[str]:
+def attribute_names(x: Tensor, /) -> list[str]:
     return [name for name in object.__dir__(x) if name not in NAMES or hasattr(x, name)]
 
 
-def never(x: Tensor, /) -> bool:
+def always_false(x: Tensor, /) -> bool:
     """Always false: there is no such kind of tensor here."""
     return False

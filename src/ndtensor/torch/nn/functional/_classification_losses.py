@@ -19,7 +19,14 @@ from ndtensor._ops.reductions.rescaling import known_within, lane_unit
 from ndtensor._ops.shape.views import moveaxis
 from ndtensor._transforms.fuse import fuse
 from ndtensor.torch.nn.functional._arguments import per_channel, real, tensor
-from ndtensor.torch.nn.functional._reducing import Flag, like_input, reduced, reduction_of, together, weighted
+from ndtensor.torch.nn.functional._loss_helpers import (
+    Flag,
+    apply_reduction,
+    like_input,
+    promote_operands,
+    reduction_of,
+    weighted,
+)
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "multi_margin_loss",
@@ -35,8 +42,8 @@ def _class_weights(name: str, input: Tensor, weight: Tensor | None) -> Tensor | 
     return None if weight is None else cast(weight, working_dtype(input.dtype))
 
 
-def _rows(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    """A matrix with a row of scores for each target, and a vector of the targets, in one place."""
+def _flattened(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """A matrix with a row of scores for each target, and a vector of the targets, on one device."""
     if tensor(name, target, "the target")._kind.category != dtypes.INTEGER:
         raise TypeError(f"{name}: class indices must be integers, got {target.dtype}; cast them with .long()")
     shape = input.shape
@@ -56,45 +63,45 @@ def _out_of_bounds(name: str, classes: Tensor, count: int) -> IndexError:
     return IndexError(f"{name}: target {int(wrong[0])} is out of bounds for {count} classes")
 
 
-def _of_classes(
+def _class_index_loss(
     name: str, input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, how: str, smoothing: float = 0.0
 ) -> Tensor:
-    scores, classes = _rows(name, input, target)
-    counted: Any = None
+    scores, classes = _flattened(name, input, target)
+    not_ignored: Any = None
     strict = classes
     if not (known_within(classes, max(ignore_index + 1, 0), math.inf) or known_within(classes, 0, ignore_index - 1)):
-        counted = classes != ignore_index
-        strict = strict_indices(classes := where(counted, classes, 0))
+        not_ignored = classes != ignore_index
+        strict = strict_indices(classes := where(not_ignored, classes, 0))
     try:
         if name == "nll_loss":
             losses = -loss_ops.pick(scores, strict)
-        elif how == "mean" and counted is None and weight is None and not smoothing:
+        elif how == "mean" and not_ignored is None and weight is None and not smoothing:
             return cast(loss_ops.categorical_cross_entropy(scores, strict, averaged=True), input._kind.dtype)
         else:
             losses = loss_ops.categorical_cross_entropy(scores, strict)
     except IndexError:
         raise _out_of_bounds(name, classes, scores.shape[1]) from None
-    shares = counted
+    sample_weights = not_ignored
     if weight is not None:
-        shares = weight[classes] if counted is None else where(counted, weight[classes], 0.0)
-        if how == "mean":  # which does not depend on the unit of the weights
-            unit = lane_unit(shares, (0,))
-            shares, weight = shares / unit, weight / unit if smoothing else weight
-        losses = loss_ops.weighed(*unify(name, (shares, losses)))
+        sample_weights = weight[classes] if not_ignored is None else where(not_ignored, weight[classes], 0.0)
+        if how == "mean":  # a weighted mean is invariant to the scale of the weights
+            scale = lane_unit(sample_weights, (0,))
+            sample_weights, weight = sample_weights / scale, weight / scale if smoothing else weight
+        losses = loss_ops.weighed(*unify(name, (sample_weights, losses)))
     if smoothing:
         logs = softmax.log_softmax(scores, 1)
         logs = logs if weight is None else loss_ops.weighed(*unify(name, (weight, logs)))
         losses = losses * (1 - smoothing) - logs.mean(axis=1) * smoothing
-    if counted is not None:
-        losses = where(counted, losses, 0.0)
+    if not_ignored is not None:
+        losses = where(not_ignored, losses, 0.0)
     if how == "none":
         return cast(losses.reshape(target.shape if input.ndim > 1 else ()), input.dtype)
-    return cast(reduced(losses, how, shares), input._kind.dtype)
+    return cast(apply_reduction(losses, how, sample_weights), input._kind.dtype)
 
 
 @fuse
-def _against(shares: Tensor, logs: Tensor, axis: int) -> Tensor:
-    return -loss_ops.weighed(shares, logs).sum(axis=axis).contiguous()
+def _soft_target_loss(probabilities: Tensor, logs: Tensor, axis: int) -> Tensor:
+    return -loss_ops.weighed(probabilities, logs).sum(axis=axis).contiguous()
 
 
 def nll_loss(
@@ -108,7 +115,7 @@ def nll_loss(
 ) -> Tensor:
     """Minus the log-probability of each target class, for input of shape (batch, classes, ...)."""
     how = reduction_of("nll_loss", reduction, size_average, reduce)
-    return _of_classes("nll_loss", input, target, _class_weights("nll_loss", input, weight), ignore_index, how)
+    return _class_index_loss("nll_loss", input, target, _class_weights("nll_loss", input, weight), ignore_index, how)
 
 
 def cross_entropy(
@@ -127,14 +134,16 @@ def cross_entropy(
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"{name}: label_smoothing must be from 0 to 1, got {label_smoothing}")
     if not (tensor(name, target, "the target")._kind.floating and target.shape == input.shape):
-        return _of_classes(name, input, target, weight, ignore_index, how, label_smoothing)
+        return _class_index_loss(name, input, target, weight, ignore_index, how, label_smoothing)
     if ignore_index >= 0:
         raise ValueError(f"{name}: ignore_index needs class indices as the target, not probabilities")
-    axis, (dtype, (x, shares)) = min(input.ndim - 1, 1), together(name, input, target)
-    shares = shares * (1 - label_smoothing) + label_smoothing / x.shape[axis] if label_smoothing else shares
-    shares = shares if weight is None else shares * per_channel(cast(weight, x.dtype), x.ndim)
-    shares, logs = unify(name, (shares, softmax.log_softmax(x, axis)))
-    return cast(reduced(_against(shares, logs, axis), how), dtype)
+    axis, (dtype, (x, probabilities)) = min(input.ndim - 1, 1), promote_operands(name, input, target)
+    probabilities = (
+        probabilities * (1 - label_smoothing) + label_smoothing / x.shape[axis] if label_smoothing else probabilities
+    )
+    probabilities = probabilities if weight is None else probabilities * per_channel(cast(weight, x.dtype), x.ndim)
+    probabilities, logs = unify(name, (probabilities, softmax.log_softmax(x, axis)))
+    return cast(apply_reduction(_soft_target_loss(probabilities, logs, axis), how), dtype)
 
 
 def binary_cross_entropy(
@@ -156,15 +165,17 @@ def binary_cross_entropy(
             raise ValueError(
                 f"{name}: all elements of the {what} must be between 0 and 1; for raw scores use {name}_with_logits"
             )
-    return cast(reduced(weighted(name, loss_ops.binary_cross_entropy(*operands), weight), how), input.dtype)
+    return cast(apply_reduction(weighted(name, loss_ops.binary_cross_entropy(*operands), weight), how), input.dtype)
 
 
 @fuse
-def _of_logits(name: str, x: Tensor, y: Tensor, weight: Tensor | None, pos_weight: Tensor | None, how: str) -> Tensor:
+def _logistic_loss(
+    name: str, x: Tensor, y: Tensor, weight: Tensor | None, pos_weight: Tensor | None, how: str
+) -> Tensor:
     if pos_weight is not None:
         checks.fits(name, tensor(name, pos_weight, "pos_weight").shape, x.shape)
         x, y, pos_weight = unify(name, (x, y, cast(pos_weight, x.dtype)))
-    return reduced(weighted(name, loss_ops.logistic_cross_entropy(x, y, pos_weight), weight), how)
+    return apply_reduction(weighted(name, loss_ops.logistic_cross_entropy(x, y, pos_weight), weight), how)
 
 
 def binary_cross_entropy_with_logits(
@@ -179,12 +190,12 @@ def binary_cross_entropy_with_logits(
     """``binary_cross_entropy(sigmoid(input))``, without underflow. ``pos_weight`` scales the positive term."""
     name = "binary_cross_entropy_with_logits"
     how, (x, y) = reduction_of(name, reduction, size_average, reduce), like_input(name, input, target)
-    return cast(_of_logits(name, x, y, weight, pos_weight, how), input.dtype)
+    return cast(_logistic_loss(name, x, y, weight, pos_weight, how), input.dtype)
 
 
 @fuse
-def _of_margins(x: Tensor, y: Tensor, how: str) -> Tensor:
-    return reduced(-loss_ops.log_expit(x * y), how)
+def _soft_margin(x: Tensor, y: Tensor, how: str) -> Tensor:
+    return apply_reduction(-loss_ops.log_expit(x * y), how)
 
 
 def soft_margin_loss(
@@ -193,7 +204,7 @@ def soft_margin_loss(
     """``log(1 + exp(-target * input))``, for targets of 1 and -1."""
     how = reduction_of("soft_margin_loss", reduction, size_average, reduce)
     x, y = like_input("soft_margin_loss", input, target)
-    return cast(_of_margins(x, y, how), input.dtype)
+    return cast(_soft_margin(x, y, how), input.dtype)
 
 
 def multilabel_soft_margin_loss(
@@ -207,7 +218,7 @@ def multilabel_soft_margin_loss(
     """The mean over the last axis of ``binary_cross_entropy_with_logits``."""
     name = "multilabel_soft_margin_loss"
     how, (x, y) = reduction_of(name, reduction, size_average, reduce), like_input(name, input, target)
-    return cast(reduced(_of_logits(name, x, y, weight, None, "none").mean(axis=-1), how), input.dtype)
+    return cast(apply_reduction(_logistic_loss(name, x, y, weight, None, "none").mean(axis=-1), how), input.dtype)
 
 
 def multi_margin_loss(
@@ -224,7 +235,7 @@ def multi_margin_loss(
     name = "multi_margin_loss"
     how, weight = reduction_of(name, reduction, size_average, reduce), _class_weights(name, input, weight)
     checks.choice(name, "p", p, (1, 2))
-    scores, classes = _rows(name, input, target)
+    scores, classes = _flattened(name, input, target)
     try:
         own = loss_ops.pick(scores, strict_indices(classes))
     except IndexError:
@@ -232,4 +243,4 @@ def multi_margin_loss(
     is_own = arange(scores.shape[1], device=scores.device) == classes[:, None]
     losses = where(is_own, 0.0, activations.relu(scores - own[:, None] + margin) ** p).mean(axis=1)
     losses = losses if weight is None else losses * weight[classes]
-    return cast(reduced(losses.reshape(target.shape), how), input.dtype)
+    return cast(apply_reduction(losses.reshape(target.shape), how), input.dtype)

@@ -1,4 +1,4 @@
-"""The part of the table of Tensor methods in which a result depends on several elements, or on none."""
+"""The Tensor methods for reductions, sorting, slicing, indexing, linear algebra and sampling."""
 
 from ndtensor._core.dispatch.in_place import in_place
 from ndtensor._methods import algebra, indexing, reductions, sampling, slicing, sorting, statistics
@@ -7,7 +7,7 @@ from ndtensor._ops.linalg import contractions, products, solvers
 from ndtensor._ops.shape import rearranging
 
 
-class StructureMethods:
+class NonPointwiseMethods:
     # Reductions and running totals
     all = packed(reductions.all)
     any = packed(reductions.any)
@@ -38,7 +38,7 @@ class StructureMethods:
     cumsum = packed(statistics.cumsum)
     cumsum_ = in_place(statistics.cumsum)
 
-    # Order
+    # Sorting and selection
     argsort = sorting.argsort
     cummax = or_axis(sorting.cummax)
     cummin = or_axis(sorting.cummin)
@@ -55,7 +55,7 @@ class StructureMethods:
     unique = sorting.unique
     unique_consecutive = sorting.unique_consecutive
 
-    # Parts and rearranged copies
+    # Slices and rearranged copies
     chunk = or_axis(slicing.chunk)
     diag = slicing.diag
     diag_embed = slicing.diag_embed

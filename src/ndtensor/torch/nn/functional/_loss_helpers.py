@@ -1,4 +1,4 @@
-"""What the losses share. ``reduction`` is "mean", "sum" or "none"; ``size_average`` and ``reduce`` are its old form.
+"""Helpers for the losses. ``reduction`` is "mean", "sum" or "none"; ``size_average`` and ``reduce`` are its old form.
 
 A loss takes its operands straight to the dtype that it computes in, which is never a half type, and rounds once.
 """
@@ -34,15 +34,15 @@ def reduction_of(name: str, reduction: str, size_average: Flag = None, reduce: F
     return reduction
 
 
-def reduced(losses: Tensor, how: str, shares: Tensor | None = None) -> Tensor:
-    """With ``shares``, the weight that each loss already has, a mean is over those."""
+def apply_reduction(losses: Tensor, how: str, weights: Tensor | None = None) -> Tensor:
+    """With ``weights``, which the losses already include, a mean divides by their sum."""
     if how == "none":
         return losses
     if how == "sum":
         return standard.sum(losses)
-    if shares is None:
+    if weights is None:
         return standard.mean(losses)
-    return standard.mean(losses) / standard.mean(cast(shares, losses.dtype))
+    return standard.mean(losses) / standard.mean(cast(weights, losses.dtype))
 
 
 def weighted(name: str, losses: Tensor, weight: Tensor | None) -> Tensor:
@@ -52,7 +52,7 @@ def weighted(name: str, losses: Tensor, weight: Tensor | None) -> Tensor:
     return losses * cast(weight, losses.dtype)
 
 
-def together(name: str, *operands: Tensor) -> tuple[DType, list[Tensor]]:
+def promote_operands(name: str, *operands: Tensor) -> tuple[DType, list[Tensor]]:
     """The dtype of the result, by PyTorch's promotion, and the operands in the dtype that is computed in."""
     dtype, *others = {tensor(name, x, "each input and target")._kind.dtype for x in operands}
     dtype = common_dtype(name, *operands) if others else dtype
@@ -62,7 +62,7 @@ def together(name: str, *operands: Tensor) -> tuple[DType, list[Tensor]]:
 
 
 def like_input(name: str, input: Tensor, target: Tensor) -> list[Tensor]:
-    """Both in one place, and in the dtype that the input is computed in."""
+    """Both on one device, and in the dtype that the input is computed in."""
     if tensor(name, target, "the target").shape != real(name, input).shape:
         raise ValueError(f"{name}: the target size {target.shape} must be the same as the input size {input.shape}")
     kind = common_place(name, (input, target)).of(working_dtype(input.dtype))

@@ -17,7 +17,7 @@ from ndtensor._ops.nn.losses import weighed
 from ndtensor._ops.reductions.rescaling import known_within, reduced_squares
 from ndtensor._transforms.fuse import fuse
 from ndtensor.torch.nn.functional._arguments import real
-from ndtensor.torch.nn.functional._reducing import Flag, reduced, reduction_of, together, weighted
+from ndtensor.torch.nn.functional._loss_helpers import Flag, apply_reduction, promote_operands, reduction_of, weighted
 
 __all__ = [
     "gaussian_nll_loss", "huber_loss", "kl_div", "l1_loss", "mse_loss", "poisson_nll_loss", "smooth_l1_loss",
@@ -27,26 +27,26 @@ _LOG_TWO_PI = math.log(2 * math.pi)
 
 
 @fuse
-def _in_one_pass(formula: Callable[[Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
+def _fused_on_difference(formula: Callable[[Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
     return formula(x - y)
 
 
-def _of_gaps(name: str, input: Tensor, target: Tensor, formula: Callable[[Tensor], Tensor]) -> Tensor:
-    dtype, (x, y) = together(name, input, target)
+def _loss_of_differences(name: str, input: Tensor, target: Tensor, formula: Callable[[Tensor], Tensor]) -> Tensor:
+    dtype, (x, y) = promote_operands(name, input, target)
     if x.shape != y.shape:
         warnings.warn(
             f"{name}: the target's shape {y.shape} differs from the input's {x.shape}, so they are broadcast, "
             "which is likely a mistake",
             stacklevel=3,
         )
-    return cast(_in_one_pass(formula, x, y), real_of(dtype))
+    return cast(_fused_on_difference(formula, x, y), real_of(dtype))
 
 
-def _by_weight(name: str, losses: Tensor, weight: Tensor | None, how: str) -> Tensor:
-    """A mean is then over the weights."""
+def _weighted_reduction(name: str, losses: Tensor, weight: Tensor | None, how: str) -> Tensor:
+    """A weighted mean divides by the sum of the weights."""
     if weight is not None and weight.shape != losses.shape:
         raise ValueError(f"{name}: the weight must have the input's shape {losses.shape}, got {weight.shape}")
-    return reduced(weighted(name, losses, weight), how, weight)
+    return apply_reduction(weighted(name, losses, weight), how, weight)
 
 
 def mse_loss(
@@ -61,12 +61,12 @@ def mse_loss(
     name = "mse_loss"
     how = reduction_of(name, reduction, size_average, reduce)
 
-    def of_gaps(gaps: Tensor) -> Tensor:
+    def of_differences(differences: Tensor) -> Tensor:
         if weight is None and how != "mean":  # then the result overflows if a square does
-            return reduced(real(name, gaps).square(), how)
-        return reduced_squares(lambda squares: _by_weight(name, squares, weight, how), real(name, gaps))
+            return apply_reduction(real(name, differences).square(), how)
+        return reduced_squares(lambda squares: _weighted_reduction(name, squares, weight, how), real(name, differences))
 
-    return _of_gaps(name, input, target, of_gaps)
+    return _loss_of_differences(name, input, target, of_differences)
 
 
 def l1_loss(
@@ -79,7 +79,9 @@ def l1_loss(
 ) -> Tensor:
     """The absolute differences."""
     how = reduction_of("l1_loss", reduction, size_average, reduce)
-    return _of_gaps("l1_loss", input, target, lambda gaps: _by_weight("l1_loss", gaps.abs(), weight, how))
+    return _loss_of_differences(
+        "l1_loss", input, target, lambda differences: _weighted_reduction("l1_loss", differences.abs(), weight, how)
+    )
 
 
 def smooth_l1_loss(
@@ -95,8 +97,8 @@ def smooth_l1_loss(
     how = reduction_of(name, reduction, size_average, reduce)
     if not beta >= 0:
         raise ValueError(f"smooth_l1_loss: beta must be at least 0, got {beta}")
-    sizes = functools.partial(huber, delta=float(beta), divisor=float(beta)) if beta else Tensor.abs
-    return _of_gaps(name, input, target, lambda gaps: reduced(sizes(gaps), how))
+    loss = functools.partial(huber, delta=float(beta), divisor=float(beta)) if beta else Tensor.abs
+    return _loss_of_differences(name, input, target, lambda differences: apply_reduction(loss(differences), how))
 
 
 def huber_loss(
@@ -106,20 +108,22 @@ def huber_loss(
     if not delta > 0:
         raise ValueError(f"huber_loss: delta must be positive, got {delta}")
     name, how = "huber_loss", reduction_of("huber_loss", reduction)
-    sizes = functools.partial(huber, delta=float(delta), divisor=1.0)
-    return _of_gaps(name, input, target, lambda gaps: reduced(weighted(name, sizes(gaps), weight), how))
+    loss = functools.partial(huber, delta=float(delta), divisor=1.0)
+    return _loss_of_differences(
+        name, input, target, lambda differences: apply_reduction(weighted(name, loss(differences), weight), how)
+    )
 
 
 @fuse
-def _divergence(x: Tensor, y: Tensor, log_target: bool, how: str, is_finite: bool) -> Tensor:
+def _kl_divergence(x: Tensor, y: Tensor, log_target: bool, how: str, is_finite: bool) -> Tensor:
     if log_target:
-        absent = y == -math.inf
-        shares, logs = where(absent, 0.0, y.exp()), where(absent, 0.0, y)
+        is_zero = y == -math.inf
+        probabilities, logs = where(is_zero, 0.0, y.exp()), where(is_zero, 0.0, y)
     else:
-        shares, logs = y, where(y == 0, 1.0, y).log()
-    losses = shares * (logs - x) if is_finite else weighed(shares, logs - x)
+        probabilities, logs = y, where(y == 0, 1.0, y).log()
+    losses = probabilities * (logs - x) if is_finite else weighed(probabilities, logs - x)
     if how != "batchmean":
-        return reduced(losses, how)
+        return apply_reduction(losses, how)
     batch, size = x.shape[0] if x.ndim else 1, math.prod(losses.shape)
     return losses.mean() * (size / batch) if size else losses.sum() / batch
 
@@ -134,9 +138,9 @@ def kl_div(
 ) -> Tensor:
     """``target * (log(target) - input)``, for log-probabilities as input. "batchmean" is the mean divergence."""
     name = "kl_div"
-    how, (dtype, operands) = reduction_of(name, reduction, size_average, reduce), together(name, input, target)
+    how, (dtype, operands) = reduction_of(name, reduction, size_average, reduce), promote_operands(name, input, target)
     x, y = unify(name, operands)
-    return cast(_divergence(x, y, log_target, how, not x._kind.is_complex and known_within(x)), dtype)
+    return cast(_kl_divergence(x, y, log_target, how, not x._kind.is_complex and known_within(x)), dtype)
 
 
 def poisson_nll_loss(
@@ -151,13 +155,13 @@ def poisson_nll_loss(
 ) -> Tensor:
     """Minus the Poisson log-likelihood. ``full`` adds Stirling's form of ``log(target!)``."""
     how = reduction_of("poisson_nll_loss", reduction, size_average, reduce)
-    dtype, operands = together("poisson_nll_loss", input, target)
+    dtype, operands = promote_operands("poisson_nll_loss", input, target)
     x, y = unify("poisson_nll_loss", operands)
     losses = x.exp() - weighed(y, x) if log_input else x - y * where((y == 0) & (x == -eps), 1.0, x + eps).log()
     if full:
         logs = (n := y.clip(min=1.0)).log()
         losses = losses + where(y > 1, n * (logs - 1) + (logs + _LOG_TWO_PI) * 0.5, 0.0)
-    return cast(reduced(losses, how), dtype)
+    return cast(apply_reduction(losses, how), dtype)
 
 
 def gaussian_nll_loss(
@@ -166,7 +170,7 @@ def gaussian_nll_loss(
     """Minus the normal log-likelihood. ``var`` may lack the last axis, and counts as at least ``eps``."""
     name = "gaussian_nll_loss"
     given = [var] if isinstance(var, Tensor) else []
-    how, (dtype, (x, y, *given)) = reduction_of(name, reduction), together(name, input, target, *given)
+    how, (dtype, (x, y, *given)) = reduction_of(name, reduction), promote_operands(name, input, target, *given)
     var = given[0] if isinstance(var, Tensor) else x.new_full((), var)
     var = var[..., None] if var.shape == x.shape[:-1] != x.shape else var
     checks.fits(name, var.shape, x.shape)
@@ -175,4 +179,6 @@ def gaussian_nll_loss(
     var = var.detach().clip(min=eps) + (var - var.detach())  # the floor does not stop the gradient
     scores = (x - y) / (var.sqrt() * math.sqrt(2))
     spreads = ((var.log() + _LOG_TWO_PI * full) * 0.5).expand(scores.shape)
-    return cast(reduced_squares(lambda squares: reduced(squares, how), scores) + reduced(spreads, how), dtype)
+    return cast(
+        reduced_squares(lambda squares: apply_reduction(squares, how), scores) + apply_reduction(spreads, how), dtype
+    )
