@@ -11,10 +11,12 @@ from numpy import dtype
 from ndtensor import (
     _interop,  # noqa: F401 (it registers with other libraries)
     autograd,
+    backend,
     cuda,
     fft,
     linalg,
     random,
+    return_types,
     serialization,
     special,
 )
@@ -40,8 +42,10 @@ from ndtensor._core.dtypes import (
     uint32,
     uint64,
 )
+from ndtensor._core.legacy_names import install_legacy_names as _install_legacy_names
 from ndtensor._core.memory.exchange import from_dlpack
 from ndtensor._core.naming import publish as _publish
+from ndtensor._core.operands import MixedDevicesError
 from ndtensor._core.tensor import Tensor
 from ndtensor._interop.spellings import advice as _advice
 from ndtensor._methods.copying import rebuild as _rebuild_tensor  # noqa: F401 (pickles name it)
@@ -253,6 +257,7 @@ from ndtensor.backend._registry import empty_cache, get_num_threads, set_num_thr
 from ndtensor.serialization import load, save
 
 __all__ = [
+    "MixedDevicesError",
     "Tensor",
     "TypedStorage",
     "UntypedStorage",
@@ -472,7 +477,8 @@ strided, sparse_coo, sparse_csr = layout.strided, layout.sparse_coo, layout.spar
 lib = _types.SimpleNamespace(stride_tricks=_types.SimpleNamespace(sliding_window_view=sliding_window_view))
 """Where NumPy keeps ``sliding_window_view``, and so where xarray looks for it."""
 
-_publish(_sys.modules[__name__], autograd, cuda, fft, linalg, serialization, special)
+_publish(_sys.modules[__name__], autograd, backend, cuda, fft, linalg, random, return_types, serialization, special)
+_install_legacy_names()
 
 # bfloat16 is left out of __all__ and resolved on first use, because its package is slow to import.
 if _typing.TYPE_CHECKING:

@@ -151,13 +151,13 @@ def _values():
         yield "function", function.__name__, (function,)
 
 
+def objects():
+    return [each for source in (_layers, _training, _values) for each in source()]
+
+
 def write(folder):
     with warnings.catch_warnings(action="ignore"):
-        cases = [
-            (kind, name, given, plain(USES[kind](*copy.deepcopy(given))))
-            for source in (_layers, _training, _values)
-            for kind, name, given in source()
-        ]
+        cases = [(kind, name, given, plain(USES[kind](*copy.deepcopy(given)))) for kind, name, given in objects()]
     torch.save(cases, folder / "objects.pt")
     (folder / "objects.pickle").write_bytes(pickle.dumps(cases, 4))
 

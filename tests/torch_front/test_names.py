@@ -21,6 +21,12 @@ DEPARTURES = {
     "torch.utils.data.sampler.Sampler(data_source)",  # PyTorch took it until lately, and subclasses still pass it
     "torch.utils.data.dataset.random_split(generator)",  # None stands for the default generator
     "torch.nn.utils.rnn.PackedSequence(batch_sizes)",  # PyTorch refuses its own default
+    # Named tuples take their fields one by one, and PyTorch's result types take one sequence.
+    *(
+        f"torch.return_types.{name}({field})"
+        for name in T.return_types.__all__
+        for field in getattr(T.return_types, name)._fields
+    ),
 }
 
 

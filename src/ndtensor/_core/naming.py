@@ -1,15 +1,34 @@
-"""Gives public functions and errors their public module, which ``help`` and tracebacks show and pickles store."""
+"""Gives public functions and classes their public module, which ``help`` and tracebacks show and pickles store."""
 
 from __future__ import annotations
 
 from types import FunctionType, ModuleType
 
 
+def is_private(module: str | None) -> bool:
+    """Whether this is the name of one of ndtensor's private modules."""
+    return module is not None and "._" in module and module.startswith("ndtensor.")
+
+
+def publish_methods(cls: type) -> None:
+    """Name the functions that a class holds after the class. One that has a public path already keeps it."""
+    for name, member in vars(cls).items():
+        if type(member) is staticmethod:
+            member = member.__func__
+        if type(member) is FunctionType and is_private(member.__module__):
+            member.__module__, member.__qualname__ = cls.__module__, f"{cls.__qualname__}.{name}"
+
+
 def publish(*modules: ModuleType) -> None:
     """What several of the modules export belongs to the first."""
+    classes = []
     for module in modules:
         for name in module.__all__:
             found = getattr(module, name)
-            if isinstance(found, FunctionType) or (isinstance(found, type) and issubclass(found, Exception)):
-                if found.__module__.startswith("ndtensor.") and "._" in found.__module__ and found.__name__ == name:
+            if isinstance(found, (FunctionType, type)):
+                if is_private(found.__module__) and found.__name__ == name:
                     found.__module__ = module.__name__
+                if isinstance(found, type) and found.__module__ == module.__name__:
+                    classes.append(found)
+    for cls in classes:  # last, since a function of any of the modules may also serve as a method
+        publish_methods(cls)

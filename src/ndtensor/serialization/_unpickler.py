@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ndtensor._core.legacy_names import current_name
 from ndtensor.serialization import _names, _values
 from ndtensor.serialization._errors import LoadError, corrupt, printable, require, users_own
 from ndtensor.serialization._stand_ins import StandIn, entry, refusal
@@ -90,6 +91,9 @@ class Guarded(pickle._Unpickler):
         for table in self._tables:
             if full in table:
                 return table[full]
+        full = current_name(module, name) or full
+        if full in self._allowed:
+            return self._allowed[full]
         if self._stand_ins:
             return StandIn(full)
         raise refusal(full)

@@ -44,6 +44,7 @@ from ndtensor._methods.defaults import get_default_dtype, memory_format, set_def
 from ndtensor._methods.sampling import Generator
 from ndtensor.torch import _offer, random
 from ndtensor.torch._algebra import *
+from ndtensor.torch._algebra import _PLU
 from ndtensor.torch._creation import *
 from ndtensor.torch._pointwise import *
 from ndtensor.torch._reductions import *
@@ -67,6 +68,9 @@ channels_last, channels_last_3d = memory_format.channels_last, memory_format.cha
 default_generator = _generators.default_generator()
 newaxis = None
 
+# lu_unpack returns this before return_types, which needs linalg, has been loaded.
+_PLU.__module__, _PLU.__name__, _PLU.__qualname__ = "ndtensor.torch.return_types", "linalg_lu", "linalg_lu"
+
 if _typing.TYPE_CHECKING:
     from ndtensor.torch import autograd as autograd
     from ndtensor.torch import backends as backends
@@ -75,6 +79,7 @@ if _typing.TYPE_CHECKING:
     from ndtensor.torch import linalg as linalg
     from ndtensor.torch import nn as nn
     from ndtensor.torch import optim as optim
+    from ndtensor.torch import return_types as return_types
     from ndtensor.torch import serialization as serialization
     from ndtensor.torch import special as special
     from ndtensor.torch import testing as testing
@@ -94,7 +99,8 @@ if _typing.TYPE_CHECKING:
 else:
     # These load on first use, as does bfloat16.
     _SUBMODULES = (
-        "autograd", "backends", "cuda", "fft", "linalg", "nn", "optim", "serialization", "special", "testing", "utils",
+        "autograd", "backends", "cuda", "fft", "linalg", "nn", "optim", "return_types", "serialization", "special",
+        "testing", "utils",
     )  # fmt: skip
     _BORROWED = dict.fromkeys(("load", "save"), "serialization") | dict.fromkeys(
         ("celu", "conv1d", "conv2d", "conv_transpose2d", "cosine_similarity", "pairwise_distance", "prelu", "selu"),

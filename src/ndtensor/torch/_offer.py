@@ -6,6 +6,8 @@ import functools
 from types import FunctionType
 from typing import Any, NoReturn
 
+from ndtensor._core.naming import is_private, publish_methods
+
 
 def not_offered(module: str, name: str) -> NoReturn:
     """The body of a module's ``__getattr__``."""
@@ -19,15 +21,17 @@ def offer(namespace: dict[str, Any]) -> None:
     """Finish a public module, given its ``globals()``.
 
     The functions and classes that it took from private modules get its path, which ``help``, errors and pickles use.
+    A class that gets pickled but has no public name in PyTorch is imported with an underscore, and must then stay.
     """
+    module = namespace["__name__"]
     for name, thing in namespace.items():
-        if isinstance(thing, FunctionType | type) and thing is not offer and _is_private(thing.__module__):
-            thing.__module__ = namespace["__name__"]
-            if not name.startswith("_"):
+        if isinstance(thing, FunctionType | type) and thing is not offer:
+            if is_private(thing.__module__):
+                thing.__module__ = module
                 is_alias = namespace.get(thing.__name__) is thing
-                thing.__name__ = thing.__qualname__ = thing.__name__ if is_alias else name
-    namespace.setdefault("__getattr__", functools.partial(not_offered, namespace["__name__"]))
-
-
-def _is_private(module: str) -> bool:
-    return module.startswith("ndtensor.torch.") and "._" in module
+                thing.__qualname__ = thing.__name__ if is_alias else name
+                if not name.startswith("_"):
+                    thing.__name__ = thing.__qualname__
+            if isinstance(thing, type) and thing.__module__ == module:
+                publish_methods(thing)
+    namespace.setdefault("__getattr__", functools.partial(not_offered, module))
