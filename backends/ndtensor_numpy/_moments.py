@@ -124,6 +124,12 @@ def _flawed(total: Array) -> Array | None:
     return None if np.count_nonzero(sound) == sound.size else ~sound
 
 
+@functools.lru_cache(maxsize=64)
+def _no_scale(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Read-only ones. They are all one element, so to divide by them is as quick as by a scalar."""
+    return np.broadcast_to(np.array(1, dtype), shape)
+
+
 def _shaped(out: Array, axis: Axes, keepdims: bool) -> Array:
     return asarray(out if keepdims else out.squeeze(axis))
 
@@ -132,11 +138,12 @@ def _shaped(out: Array, axis: Axes, keepdims: bool) -> Array:
 def _power_sum(x: Array, axis: Axes, ord: float) -> tuple[Array, Array]:
     """``_scaled.power_sum`` on the threaded kernels. A power costs so much that to rescale first is cheap."""
     sizes = _elementwise("abs", x.dtype)(x)
-    dtype, scale = sizes.dtype, np.array(1, sizes.dtype)
+    dtype, scale = sizes.dtype, None
     if _scaled.is_scaled(ord):
         scale = _scaled.as_divisor(np, kernel("max" if ord > 0 else "min", dtype)(sizes, axis, True))
         sizes = _elementwise("divide", dtype)(sizes, scale)
-    return scale, kernel("sum", dtype)(_elementwise("pow", dtype)(sizes, ord), axis, True)
+    total = kernel("sum", dtype)(_elementwise("pow", dtype)(sizes, ord), axis, True)
+    return _no_scale(total.shape, total.dtype) if scale is None else scale, total
 
 
 def scaled_norm(x: Array, axis: Axes, keepdims: bool, ord: float) -> tuple[Array, Array, Array]:
@@ -145,7 +152,7 @@ def scaled_norm(x: Array, axis: Axes, keepdims: bool, ord: float) -> tuple[Array
         return _shaped(_scaled.norm_from(np, scale, total, ord), axis, keepdims), scale, total
     total = asarray(_quiet_squares(x, axis))
     if (flawed := _flawed(total)) is None or not np.count_nonzero(_rows(x, flawed, axis)):  # zeros are exact
-        return _shaped(np.sqrt(total), axis, keepdims), np.array(1, total.dtype), total
+        return _shaped(np.sqrt(total), axis, keepdims), _no_scale(total.shape, total.dtype), total
     scale = np.ones_like(total)
     _redo(lambda rows: _scaled.power_sum(np, rows, (1,), 2), flawed, axis, [scale, total], x)
     return _shaped(_scaled.norm_from(np, scale, total, 2), axis, keepdims), scale, total
@@ -154,7 +161,7 @@ def scaled_norm(x: Array, axis: Axes, keepdims: bool, ord: float) -> tuple[Array
 def central_sums(x: Array, centre: Array, axis: Axes) -> tuple[Array, Array, Array]:
     total, drift = map(asarray, _quiet_central_sums(x, centre, axis))
     if (flawed := _flawed(total)) is None:
-        return np.array(1, total.dtype), total, drift
+        return _no_scale(total.shape, total.dtype), total, drift
     scale = np.ones_like(total)
     _redo(
         lambda rows, means: _scaled.central_sums(np, rows, means, (1,)),
@@ -177,7 +184,7 @@ def _small_variance(x: Array, axis: Axes, keepdims: bool, freedom: float, root: 
     if _flawed(total) is not None:
         return None
     out = np.sqrt(total / freedom) if root else total / freedom
-    return out if keepdims else out.squeeze(axis), centre, np.array(1, x.dtype), total, offset
+    return out if keepdims else out.squeeze(axis), centre, _no_scale(total.shape, total.dtype), total, offset
 
 
 def scaled_variance(
