@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend import Event, Formula, Kernel, Key, Seed, Window, WindowBackend, get_backend, with_scalars
+from ndtensor.backend._kernels import COMPARISONS
 from ndtensor_cupy import (
     _creation,
     _devices,
@@ -28,12 +29,12 @@ from ndtensor_cupy._library import cupy
 from ndtensor_cupy._views import SINGLE, Native, adopt, dense, device_of, is_half, native
 
 _ROUTINES = {
-    **_fft.KERNELS,
-    **_linalg.KERNELS,
-    **_manipulation.KERNELS,
-    **_reductions.KERNELS,
-    **_sets.KERNELS,
-    **_sorting.KERNELS,
+    **_fft.BY_NAME,
+    **_linalg.BY_NAME,
+    **_manipulation.BY_NAME,
+    **_reductions.BY_NAME,
+    **_sets.BY_NAME,
+    **_sorting.BY_NAME,
 }
 
 
@@ -85,8 +86,8 @@ class CuPyBackend(WindowBackend):
         own: Kernel | None = getattr(self, name.replace(".", "_"), None)
         if own and name != "expit":
             return own
-        if name in _manipulation.MOVERS:
-            return with_scalars(self, name, dtype, _on_windows(_manipulation.MOVERS[name]))
+        if name in _manipulation.EXACT:
+            return with_scalars(self, name, dtype, _on_windows(_manipulation.EXACT[name]))
         # cuBLAS accumulates a float16 product in float32 by itself.
         widened = is_half(dtype) and name != "nextafter" and (name, dtype.name) != ("matmul", "float16")
         work = SINGLE if widened else dtype
@@ -96,7 +97,7 @@ class CuPyBackend(WindowBackend):
         function = _through_float32(function, dtype) if widened else function
         if name in _ROUTINES:
             return functools.partial(self._unless_empty, name, _on_windows(_in_c_order(function)))
-        compares = name.startswith(("equal", "greater", "less", "not_equal"))  # with the scalar as it would be stored
+        compares = name in COMPARISONS  # with the scalar as it would be stored
         return with_scalars(self, name, dtype if compares else work, _on_windows(function))
 
     def _unless_empty(self, name: str, kernel: Kernel, *operands: Window, **options: Any) -> Any:
@@ -153,7 +154,7 @@ class CuPyBackend(WindowBackend):
 
     def create(self, name: str, index: int | None, /, *args: Any, **options: Any) -> Window:
         with cupy.cuda.Device(index):
-            return adopt(_creation.KERNELS[name](*args, **options), index or 0)
+            return adopt(_creation.BY_NAME[name](*args, **options), index or 0)
 
     def draw(
         self, name: str, index: int | None, key: Seed, size: int, dtype: np.dtype[Any], *parameters: Any

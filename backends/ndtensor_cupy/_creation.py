@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from ndtensor.backend import Kernel
+from ndtensor.backend._kernels import KERNELS
 from ndtensor_cupy._library import cupy
 from ndtensor_cupy._views import Native, filled
 
@@ -26,7 +26,7 @@ def _arange(start: Any, stop: Any = None, step: Any = 1, *, dtype: np.dtype[Any]
     if stop is None:
         return cupy.arange(start, dtype=dtype)
     if dtype.kind == "f":
-        steps = cupy.arange(max(math.ceil((stop - start) / step), 0), dtype=dtype)
+        steps = cupy.arange(*KERNELS["arange"].shape(start, stop, step, dtype=dtype), dtype=dtype)
         return steps * float((start + step) - start) + float(start)
     whole = range(start, stop, step)
     if dtype.kind == "b" and len(whole) > 2:
@@ -45,7 +45,7 @@ def _linspace(start: complex, stop: complex, num: int, *, endpoint: bool, dtype:
     return (cupy.floor(out) if dtype.kind in "iu" else out).astype(dtype, copy=False)
 
 
-KERNELS: dict[str, Kernel] = {
+BY_NAME: dict[str, Kernel] = {
     "empty": lambda shape, dtype: cupy.empty(shape, dtype),
     "zeros": lambda shape, dtype: cupy.zeros(shape, dtype),
     "ones": lambda shape, dtype: _full(shape, 1, dtype),

@@ -22,7 +22,7 @@ def _irfftn(x: Native, s: tuple[int, ...], axes: tuple[int, ...], norm: str) -> 
     return cupy.fft.irfft(x, n=s[-1], axis=axes[-1], norm=norm)
 
 
-KERNELS: dict[str, Kernel] = {
+BY_NAME: dict[str, Kernel] = {
     **{f"fft.{name}": functools.partial(_transform, name) for name in ("fftn", "ifftn", "rfftn")},
     "fft.irfftn": _irfftn,
 }

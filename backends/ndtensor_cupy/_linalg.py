@@ -58,7 +58,7 @@ def _vecdot(x1: Native, x2: Native) -> Native:
 
 _NOT_FINITE = f"{_NO_EIGENVALUES}, or the matrix holds an infinity or NaN"
 
-KERNELS: dict[str, Kernel] = {
+BY_NAME: dict[str, Kernel] = {
     "matmul": _matmul,
     "vecdot": _vecdot,
     "linalg.cholesky": _raising("Matrix is not positive definite", lambda x: cupy.linalg.cholesky(x)),

@@ -21,7 +21,7 @@ def _where(condition: Native, x1: Native, x2: Native) -> Native:
     return cupy.where(condition, x1, x2).astype(x1.dtype, copy=False)
 
 
-MOVERS: dict[str, Kernel] = {
+EXACT: dict[str, Kernel] = {
     "concat": lambda arrays, axis: cupy.concatenate(arrays, axis=axis),
     "stack": lambda arrays, axis: cupy.stack(arrays, axis=axis),
     "roll": lambda x, shift, axis: cupy.roll(dense(x), shift, axis=axis),
@@ -30,4 +30,4 @@ MOVERS: dict[str, Kernel] = {
 """These never round, so half types need no detour through float32."""
 
 
-KERNELS: dict[str, Kernel] = {"repeat": _repeat}
+BY_NAME: dict[str, Kernel] = {"repeat": _repeat}

@@ -57,7 +57,7 @@ def _cumulative_sum(x: Native, axis: int) -> Native:
     return cupy.cumsum(x, axis=axis)
 
 
-KERNELS: dict[str, Kernel] = {
+BY_NAME: dict[str, Kernel] = {
     **{name: functools.partial(_reduce, name) for name in ("all", "any", "max", "min")},
     "prod": _prod,
     "sum": _sum,

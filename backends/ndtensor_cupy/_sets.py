@@ -20,7 +20,7 @@ def _searchsorted(x1: Native, x2: Native, side: str) -> Native:
     return cupy.searchsorted(dense(x1), x2, side=side) if x1.size else cupy.zeros(x2.shape, np.int64)
 
 
-KERNELS: dict[str, Kernel] = {
+BY_NAME: dict[str, Kernel] = {
     "searchsorted": _searchsorted,
     "nonzero": lambda x: cupy.nonzero(x),
     "isin": lambda x1, x2, invert: cupy.isin(x1, x2, invert=invert),

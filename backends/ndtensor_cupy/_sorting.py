@@ -23,4 +23,4 @@ def _argsort(x: Native, axis: int, descending: bool, stable: bool) -> Native:
     return cupy.subtract(x.shape[axis] - 1, _reversed(cupy.argsort(_reversed(x, axis), axis=axis), axis))
 
 
-KERNELS: dict[str, Kernel] = {"sort": _sort, "argsort": _argsort}
+BY_NAME: dict[str, Kernel] = {"sort": _sort, "argsort": _argsort}

@@ -9,9 +9,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from ndtensor.backend import Array, Kernel, Key, Seed, Window, WindowBackend
+from ndtensor.backend._kernels import KernelClass, class_of
 from ndtensor_dask import (
     _chunks,
     _compute,
@@ -38,23 +37,16 @@ from ndtensor_dask._layout import broadcast, regrid
 from ndtensor_dask._nodes import Block, BlockOp, DType
 from ndtensor_dask._views import fresh, read
 
-_KERNELS: dict[str, Any] = {
-    **_manipulation.KERNELS,
-    **_fft.KERNELS,
-    **_linalg.KERNELS,
-    **_reductions.KERNELS,
-    **_sets.KERNELS,
-    **_sorting.KERNELS,
+_BY_NAME: dict[str, Any] = {
+    **_manipulation.BY_NAME,
+    **_fft.BY_NAME,
+    **_linalg.BY_NAME,
+    **_reductions.BY_NAME,
+    **_sets.BY_NAME,
+    **_sorting.BY_NAME,
     "astype": cast,
 }
 _DLPACK_CPU = (1, 0)
-
-
-def _is_elementwise(name: str) -> bool:
-    if name.startswith("special."):
-        return True
-    function = getattr(np, name, None)
-    return name in ("expit", "round", "where") or (isinstance(function, np.ufunc) and not function.signature)
 
 
 def _as_grid(x: Any) -> Any:
@@ -97,9 +89,9 @@ class DaskBackend(WindowBackend):
     unpool = staticmethod(_on_windows(_pooling.unpool))
 
     def kernel(self, name: str, dtype: DType) -> Kernel:
-        if name in _KERNELS:
-            return _on_windows(_KERNELS[name])
-        if _is_elementwise(name):
+        if name in _BY_NAME:
+            return _on_windows(_BY_NAME[name])
+        if class_of(name) is KernelClass.ELEMENTWISE and name != "zero_unreached":  # its default is one `where`
             return _on_windows(functools.partial(_elementwise.run, name, dtype))
         return super().kernel(name, dtype)
 
@@ -149,7 +141,7 @@ class DaskBackend(WindowBackend):
         return shared.__dlpack__(**options)
 
     def create(self, name: str, index: int | None, /, *args: Any, **options: Any) -> Window:
-        return fresh(_creation.KERNELS[name](*args, **options))
+        return fresh(_creation.BY_NAME[name](*args, **options))
 
     def draw(self, name: str, index: int | None, key: Seed, size: int, dtype: DType, *parameters: Any) -> Window:
         return fresh(_random.draw(name, key, size, dtype, *map(_as_grid, parameters)))

@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ndtensor.backend._kernels import KERNELS
 from ndtensor_dask import _chunks, _settings
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid, build, positions
 from ndtensor_dask._layout import regrid
-from ndtensor_dask._nodes import Block, BlockOp, DType, TaskNode, cpu, run_kernel
+from ndtensor_dask._nodes import Block, BlockOp, DType, TaskNode, cpu
 
 Labels: TypeAlias = Sequence[Hashable]
 _WIDEST = 16
@@ -162,7 +163,7 @@ def part(results: Grid, number: int, dtype: DType, core: Ints = ()) -> Grid:
 
 def along(name: str, x: Grid, axis: int, **options: Any) -> Grid:
     """A kernel that keeps the shape, and works on each lane of one axis."""
-    dtype, labels = run_kernel(name, x.dtype, np.ones(1, x.dtype), axis=0, **options).dtype, range(x.ndim)
+    dtype, labels = KERNELS[name].dtype(x.dtype), range(x.ndim)
     return blockwise(BlockOp(name, cpu(name, x.dtype, axis=axis, **options)), dtype, labels, (x, labels), whole=[axis])
 
 

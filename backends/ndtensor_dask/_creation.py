@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
 
 from ndtensor.backend import Kernel
+from ndtensor.backend._kernels import KERNELS
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid, constant, generated
 from ndtensor_dask._nodes import Block, BlockOp, DType
@@ -39,11 +39,10 @@ def _arange(*bounds: Any, dtype: DType) -> Grid:
         numbers = range(start, stop, step)
         np.arange(*(numbers[:3].start, numbers[:3].stop, step), dtype=dtype)  # raises as the CPU would
         return _made("arange", (len(numbers),), dtype, _whole_numbers, numbers)
-    span = (stop - start) / step
-    if not span < 2**63:
+    if not (stop - start) / step < 2**63:
         raise ValueError("the range has too many elements")
-    length = max(math.ceil(span), int(span == 0 and stop != start and math.copysign(1, span) > 0))
-    return _made("arange", (length,), dtype, _steps, float(start), float(step))
+    shape = KERNELS["arange"].shape(*bounds, dtype=dtype)
+    return _made("arange", shape, dtype, _steps, float(start), float(step))
 
 
 def _points(dtype: DType, start: Any, stop: Any, num: int, endpoint: bool, key: _Key) -> Block:
@@ -63,7 +62,7 @@ def _diagonal(dtype: DType, k: int, key: _Key) -> Block:
     return np.eye(rows.stop - rows.start, columns.stop - columns.start, k + rows.start - columns.start, dtype)
 
 
-KERNELS: dict[str, Kernel] = {
+BY_NAME: dict[str, Kernel] = {
     "arange": _arange,
     "empty": lambda shape, dtype: constant(0, shape, dtype),
     "eye": lambda rows, columns, k, dtype: _made("eye", (rows, columns), dtype, _diagonal, k),

@@ -21,6 +21,6 @@ def run(name: str, dtype: DType, *operands: Any) -> Grid:
     if name == "pow" and dtype.kind == "i":  # the one elementwise op that fails on values, which `**=` must not keep
         exponent = operands[1]
         if type(exponent) is Grid and 0 not in exponent.shape:
-            exponent = _compute.to_host([_reductions.KERNELS["min"](exponent, tuple(range(exponent.ndim)), False)])[0]
+            exponent = _compute.to_host([_reductions.BY_NAME["min"](exponent, tuple(range(exponent.ndim)), False)])[0]
         function(np.ones(1, dtype), np.ones(1, dtype) if type(exponent) is Grid else exponent)
     return elementwise(BlockOp(name, function), trial.dtype, *operands)

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
-import numpy as np
-
+from ndtensor.backend._kernels import KERNELS, KernelClass
 from ndtensor_dask._blockwise import blockwise
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid
-from ndtensor_dask._nodes import BlockOp, cpu, run_kernel
+from ndtensor_dask._nodes import BlockOp, cpu
 
 
 def _fourier(name: str, x: Grid, s: Ints, axes: Ints, norm: str) -> Grid:
-    dtype = run_kernel(name, x.dtype, np.ones(2, x.dtype), s=(2,), axes=(0,), norm=norm).dtype
-    lengths = (*s[:-1], s[-1] // 2 + 1) if name == "fft.rfftn" else s
+    spec, op = KERNELS[name], BlockOp(name, cpu(name, x.dtype, s=s, axes=axes, norm=norm))
+    shape = spec.shape(x, s=s, axes=axes, norm=norm)
     out = [("new", axis) if axis in axes else axis for axis in range(x.ndim)]
-    op, new = (
-        BlockOp(name, cpu(name, x.dtype, s=s, axes=axes, norm=norm)),
-        zip([("new", axis) for axis in axes], lengths),
-    )
-    return blockwise(op, dtype, out, (x, range(x.ndim)), whole=axes, new=dict(new))
+    new: dict[Any, int] = {("new", axis): shape[axis] for axis in axes}
+    return blockwise(op, spec.dtype(x.dtype), out, (x, range(x.ndim)), whole=axes, new=new)
 
 
-KERNELS = {f"fft.{name}": functools.partial(_fourier, f"fft.{name}") for name in ("fftn", "ifftn", "irfftn", "rfftn")}
+BY_NAME = {name: functools.partial(_fourier, name) for name, spec in KERNELS.items() if spec.kind is KernelClass.FFT}

@@ -31,5 +31,5 @@ def fused(formula: Formula, *inputs: Any) -> tuple[Grid, ...]:
     )
     parts = [grid] if len(values) == 1 else [_blockwise.part(grid, at, dtype) for at, (_, dtype) in enumerate(values)]
     found = [(parts[values.index(output[:2])], output) for output in formula.outputs]
-    reductions: dict[str, Any] = _reductions.KERNELS
+    reductions: dict[str, Any] = _reductions.BY_NAME
     return tuple([reductions[o.reduction](x, o.axis, o.keepdims) if o.reduction else x for x, o in found])

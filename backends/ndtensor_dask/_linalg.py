@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ndtensor.backend._kernels import KERNELS, AbstractArray, KernelClass
 from ndtensor_dask import _blockwise, _chunks, _settings, _tsqr
 from ndtensor_dask._blockwise import blockwise, cast, combining, fold, trailing
-from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid
 from ndtensor_dask._layout import reshape
 from ndtensor_dask._nodes import Block, BlockOp, cpu, run_kernel, working
@@ -73,34 +72,15 @@ def _pinv(x: Grid, rtol: Grid) -> Grid:
     return blockwise(BlockOp("pinv", _pinv_of_block), x.dtype, [*batch, "j", "i"], *operands, whole="ij")
 
 
-_SHAPES: dict[str, Callable[..., list[Ints]]] = {
-    "cholesky": lambda m, n: [(n, n)],
-    "det": lambda m, n: [()],
-    "eig": lambda m, n: [(n,), (n, n)],
-    "eigh": lambda m, n: [(n,), (n, n)],
-    "eigvals": lambda m, n: [(n,)],
-    "eigvalsh": lambda m, n: [(n,)],
-    "inv": lambda m, n: [(n, n)],
-    "qr": lambda m, n, mode: [(m, k := m if mode == "complete" else min(m, n)), (k, n)],
-    "slogdet": lambda m, n: [(), ()],
-    "svd": lambda m, n, full_matrices: [(m, m), (min(m, n),), (n, n)] if full_matrices else _thin(m, n, min(m, n)),
-    "svdvals": lambda m, n: [(min(m, n),)],
-}
-
-
-def _thin(m: int, n: int, k: int) -> list[Ints]:
-    return [(m, k), (k,), (k, n)]
-
-
 def _in_a_tuple(name: str, options: dict[str, Any], block: Block) -> tuple[Block, ...]:
-    result = run_kernel(f"linalg.{name}", block.dtype, block, **options)
+    result = run_kernel(name, block.dtype, block, **options)
     return tuple(result) if isinstance(result, tuple) else (result,)
 
 
 def _each_matrix(name: str, x: Grid, **options: Any) -> Any:
-    shapes = _SHAPES[name](*x.shape[-2:], **options)
-    dtypes = [each.dtype for each in _in_a_tuple(name, options, np.ones((1, 1), x.dtype))]
-    op = BlockOp(name, functools.partial(_in_a_tuple, name, options))
+    found: Any = KERNELS[name].infer(x.dtype, AbstractArray(x.shape[-2:], x.dtype), **options)
+    shapes, dtypes = zip(*[(each.shape, each.dtype) for each in (found if isinstance(found, tuple) else (found,))])
+    op = BlockOp(name.removeprefix("linalg."), functools.partial(_in_a_tuple, name, options))
     results = blockwise(op, x.dtype, trailing(x.ndim - 2), (x, _labels(x, "ij")), whole="ij")
     size = _chunks.block_size(results.chunks) * max(_chunks.block_size([(n,) for n in shape]) for shape in shapes)
     if size > _chunks.block_size(x.chunks):
@@ -112,7 +92,7 @@ def _each_matrix(name: str, x: Grid, **options: Any) -> Any:
 def _qr(x: Grid, mode: str) -> Any:
     if mode == "reduced" and _tsqr.suits(x):
         return tuple([cast(each, x.dtype) for each in _tsqr.qr(x)])
-    return _each_matrix("qr", x, mode=mode)
+    return _each_matrix("linalg.qr", x, mode=mode)
 
 
 def _svd(x: Grid, full_matrices: bool) -> Any:
@@ -125,7 +105,7 @@ def _svd(x: Grid, full_matrices: bool) -> Any:
         u, s, vh = _svd(_tsqr.adjoint(r), False)
         parts = u, s, matmul(vh, _tsqr.adjoint(q))
     else:
-        return _each_matrix("svd", x, full_matrices=full_matrices)
+        return _each_matrix("linalg.svd", x, full_matrices=full_matrices)
     return parts if working(x.dtype) == x.dtype else tuple([cast(each, x.dtype) for each in parts])
 
 
@@ -134,11 +114,15 @@ def _svdvals(x: Grid) -> Any:
         if _tsqr.suits(side):
             values = _svdvals(_tsqr.qr(side)[1])
             return values if working(x.dtype) == x.dtype else cast(values, x.dtype)
-    return _each_matrix("svdvals", x)
+    return _each_matrix("linalg.svdvals", x)
 
 
-KERNELS = {
-    **{f"linalg.{name}": functools.partial(_each_matrix, name) for name in _SHAPES},
+BY_NAME = {
+    **{
+        name: functools.partial(_each_matrix, name)
+        for name, spec in KERNELS.items()
+        if spec.kind is KernelClass.LINALG and spec.is_required
+    },
     "linalg.pinv": _pinv,
     "linalg.qr": _qr,
     "linalg.solve": _solve,

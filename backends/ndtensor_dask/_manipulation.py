@@ -75,4 +75,4 @@ def repeat(x: Grid, counts: Grid) -> Grid:
     return build((tuple(filter(None, totals)),), x.dtype, lambda *_: next(nodes))
 
 
-KERNELS = {"concat": concat, "repeat": repeat, "roll": roll, "stack": stack}
+BY_NAME = {"concat": concat, "repeat": repeat, "roll": roll, "stack": stack}

@@ -84,7 +84,7 @@ def scaled_norm(x: Grid, axis: Ints, keepdims: bool, ord: float) -> tuple[Grid, 
 
 
 def _central_sums(axis: Ints, block: Block, centre: Block) -> _Parts:
-    return _without(axis, *run_kernel("central_sums", block.dtype, block, centre, axis=axis))
+    return _without(axis, *run_kernel("_central_sums", block.dtype, block, centre, axis=axis))
 
 
 def _variance(count: int, freedom: float, root: bool, parts: _Parts) -> _Parts:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from ndtensor.backend import Slide
+from ndtensor.backend._kernels import KERNELS
 from ndtensor_dask._blockwise import axis_labels, blockwise, new_axes
 from ndtensor_dask._grid import Grid
 from ndtensor_dask._nodes import BlockOp, DType, cpu
@@ -20,7 +19,7 @@ def _by_plane(op: BlockOp, dtype: DType, lengths: Iterable[int], operands: Seque
 
 
 def pool(name: str, *operands: Grid, slides: Sequence[Slide]) -> Grid:
-    dtype = np.dtype(np.int64) if name == "max_pool_indices" else operands[0].dtype
+    dtype = KERNELS[name].dtype(operands[0].dtype)
     op = BlockOp(name, cpu(name, operands[0].dtype, slides=slides))
     return _by_plane(op, dtype, [slide.length for slide in slides], operands)
 

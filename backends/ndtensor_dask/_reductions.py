@@ -63,12 +63,12 @@ def _split_prod(axis: Ints, block: Block) -> tuple[Block, Block]:
             return found, np.zeros(found.shape)
         except FloatingPointError:
             pass
-    mantissas, exponents = run_kernel("scaled_prod", block.dtype, block, axis=axis)
+    mantissas, exponents = run_kernel("_scaled_prod", block.dtype, block, axis=axis)
     return mantissas, exponents.astype(np.float64)
 
 
 def _join_prods(mantissas: Block, exponents: Block) -> tuple[Block, Block]:
-    found, shortfall = run_kernel("scaled_prod", mantissas.dtype, mantissas, axis=(0,))
+    found, shortfall = run_kernel("_scaled_prod", mantissas.dtype, mantissas, axis=(0,))
     return found, exponents.sum(0) + shortfall
 
 
@@ -148,7 +148,7 @@ def cumulative_sum(x: Grid, axis: int) -> Grid:
     return build(chunks, dtype, make)
 
 
-KERNELS: dict[str, Any] = {
+BY_NAME: dict[str, Any] = {
     **{name: functools.partial(_reduce, name) for name in _COMBINE},
     **{name: functools.partial(_position, name) for name in ("argmax", "argmin")},
     "cumulative_prod": functools.partial(_blockwise.along, "cumulative_prod"),

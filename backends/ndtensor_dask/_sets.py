@@ -79,7 +79,7 @@ def _searchsorted(x1: Grid, x2: Grid, side: str) -> Grid:
     return _against_each_block(BlockOp("searchsorted", functools.partial(_count_before, side)), np.add, _INDEX, x2, x1)
 
 
-KERNELS = {
+BY_NAME = {
     **{f"unique_{what}": functools.partial(_unique, what) for what in _RESULTS},
     "isin": _isin,
     "nonzero": lambda x: _masks.nonzero(cast(x, _BOOL)),

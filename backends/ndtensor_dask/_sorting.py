@@ -6,4 +6,4 @@ import functools
 
 from ndtensor_dask._blockwise import along
 
-KERNELS = {name: functools.partial(along, name) for name in ("argsort", "sort")}
+BY_NAME = {name: functools.partial(along, name) for name in ("argsort", "sort")}

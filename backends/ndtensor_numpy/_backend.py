@@ -11,6 +11,7 @@ import numpy as np
 from numpy import asarray, ndarray
 
 from ndtensor.backend import Array, Backend, Formula, Kernel
+from ndtensor.backend._kernels import KernelClass, class_of
 from ndtensor_numpy import (
     _buffers,
     _convolution,
@@ -37,11 +38,9 @@ from ndtensor_numpy import (
 from ndtensor_numpy._half import is_half, through_float32
 from ndtensor_numpy._tiles import LARGE
 
-# These never round, or leave that to another kernel, so half types need no detour through float32.
-_MOVERS = frozenset(
-    {"astype", "broadcast_to", "concat", "copy", "gather", "index", "permute_dims", "repeat", "roll", "stack"}
-    | {"linalg_trace", "tile", "view", "where", "zero_unreached"}
-)
+_EXACT_CLASSES = (KernelClass.COPY, KernelClass.GATHER, KernelClass.VIEW)
+_EXACT_KERNELS = ("astype", "linalg_trace", "where", "zero_unreached")
+"""These and the classes above never round, or leave that to another kernel, so half types skip float32."""
 
 
 def _as_arrays(function: Kernel) -> Kernel:
@@ -74,9 +73,10 @@ class NumPyBackend(Backend):
             return _special.kernel(name, dtype)
         if elementwise := _elementwise.find(name, dtype):
             return _elementwise.kernel(name, *elementwise, dtype)
-        if is_half(dtype) and name not in _MOVERS:
+        kind = class_of(name)
+        if is_half(dtype) and kind not in _EXACT_CLASSES and name not in _EXACT_KERNELS:
             return through_float32(self.kernel(name, np.dtype(np.float32)), dtype)
-        if name.startswith("fft."):
+        if kind is KernelClass.FFT:
             return _fft.kernel(name.removeprefix("fft."))
         if name in _reductions.UFUNCS:
             return _reductions.kernel(name, dtype)
@@ -100,10 +100,10 @@ class NumPyBackend(Backend):
 
     address = staticmethod(_views.address)
     broadcast_to = staticmethod(_views.broadcast_to)
-    central_sums = staticmethod(_moments.central_sums)
     concat = staticmethod(_manipulation.concat)
     convolution = staticmethod(_convolution.convolution)
     convolution_weight = staticmethod(_convolution.weight_gradient)
+    convolve = staticmethod(np.convolve)
     copy = staticmethod(_manipulation.copy)
     create = staticmethod(_creation.create)
     cross_entropy_terms = staticmethod(_softmax.cross_entropy_terms)
@@ -127,7 +127,6 @@ class NumPyBackend(Backend):
     roll = staticmethod(_manipulation.roll)
     row_sums = staticmethod(_rows.row_sums)
     scaled_norm = staticmethod(_moments.scaled_norm)
-    scaled_prod = staticmethod(_prod.scaled_prod)
     scaled_variance = staticmethod(_moments.scaled_variance)
     scatter_add = staticmethod(_indexing.scatter_add)
     softmax_vjp = staticmethod(_softmax.softmax_vjp)
@@ -144,6 +143,10 @@ class NumPyBackend(Backend):
     view = staticmethod(_views.view)
     where = staticmethod(_elementwise.where)
     write = staticmethod(_indexing.write)
+
+    # Not in the kernel table: the Dask backend runs these on its blocks.
+    _central_sums = staticmethod(_moments.central_sums)
+    _scaled_prod = staticmethod(_prod.scaled_prod)
 
     def is_writable(self, array: Array) -> bool:
         writable: bool = array.flags.writeable

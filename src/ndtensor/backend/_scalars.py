@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend._contract import Array, Backend, Kernel
+from ndtensor.backend._kernels import COMPARISONS
 
 _SCALARS = frozenset({bool, int, float, complex})
-_COMPARISONS = frozenset({"equal", "greater", "greater_equal", "less", "less_equal", "not_equal"})
 
 
 def with_scalars(backend: Backend, name: str, dtype: np.dtype[Any], kernel: Kernel) -> Kernel:
@@ -24,7 +24,7 @@ def with_scalars(backend: Backend, name: str, dtype: np.dtype[Any], kernel: Kern
         try:
             typed = [np.asarray(x, dtype)[()] if type(x) in _SCALARS else x for x in operands]
         except OverflowError:
-            if name not in _COMPARISONS or dtype.kind not in "iu":
+            if name not in COMPARISONS or dtype.kind not in "iu":
                 raise
             answer = getattr(np, name)(*[x if type(x) in _SCALARS else dtype.type(0) for x in operands])
             array = next(x for x in operands if type(x) not in _SCALARS)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend._contract import Kernel, Key
+from ndtensor.backend._kernels import CONNECTIVES, KERNELS
 from ndtensor.backend._locks import cached_property
 from ndtensor.backend._registry import get_backend
 from ndtensor.backend._scalars import with_scalars
@@ -19,15 +20,12 @@ from ndtensor.backend._windows import Buffer, Window, WindowBackend
 
 _INDEX = np.dtype(np.int64)
 
-# The standard leaves these undefined for booleans, so they run on integers. The first set gives booleans back.
-_BOOLEAN_RESULT = frozenset(
-    {"abs", "add", "ceil", "conj", "floor", "matmul", "max", "maximum", "min", "minimum", "multiply", "round"}
-    | {"sort", "trunc", "vecdot"}
+_NEED_NUMBERS = frozenset(
+    {"abs", "add", "argmax", "argmin", "argsort", "ceil", "conj", "cumulative_prod", "cumulative_sum", "floor"}
+    | {"greater", "greater_equal", "isfinite", "isinf", "isnan", "less", "less_equal", "matmul", "max", "maximum"}
+    | {"min", "minimum", "multiply", "prod", "round", "searchsorted", "sort", "sum", "trunc", "vecdot"}
 )
-_NEED_NUMBERS = _BOOLEAN_RESULT | frozenset(
-    {"argmax", "argmin", "argsort", "cumulative_prod", "cumulative_sum", "greater", "greater_equal", "isfinite"}
-    | {"isinf", "isnan", "less", "less_equal", "prod", "searchsorted", "sum"}
-)
+"""The standard leaves these undefined for booleans, so they run on integers."""
 
 
 class StandardBackend(WindowBackend):
@@ -97,7 +95,7 @@ class StandardBackend(WindowBackend):
             return own
         if dtype.kind == "b" and name in _NEED_NUMBERS:
             return functools.partial(self._on_integers, name)
-        if dtype.kind != "b" and name.startswith("logical_"):
+        if dtype.kind != "b" and name in CONNECTIVES:
             return functools.partial(self._on_booleans, name)
         try:
             function = operator.attrgetter(name)(self.namespace)
@@ -123,8 +121,8 @@ class StandardBackend(WindowBackend):
 
     def _on_integers(self, name: str, *operands: Any, **options: Any) -> Any:
         wide = [self.astype(x, _INDEX) if isinstance(x, Window) else x for x in operands]
-        result = self.kernel(name, _INDEX)(*wide, **options)
-        return self.astype(result, np.dtype(bool)) if name in _BOOLEAN_RESULT else result
+        result, dtype = self.kernel(name, _INDEX)(*wide, **options), KERNELS[name].dtype(np.dtype(bool))
+        return result if result.dtype == dtype else self.astype(result, dtype)
 
     def _on_booleans(self, name: str, *operands: Any) -> Any:
         flag = np.dtype(bool)

@@ -6,16 +6,26 @@ Each row is a ``KernelSpec``. ``docs/kernels.md`` is generated from the rows.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ndtensor.backend._kernels.spec import AbstractArray, Fallback, KernelClass, KernelSpec
+from ndtensor.backend._kernels.spec import COMPARISONS, CONNECTIVES, AbstractArray, Fallback, KernelClass, KernelSpec
 
 if TYPE_CHECKING:
     from ndtensor.backend._contract import Backend
 
-__all__ = ["KERNELS", "AbstractArray", "Fallback", "KernelClass", "KernelSpec", "offers"]
+__all__ = [
+    "COMPARISONS",
+    "CONNECTIVES",
+    "KERNELS",
+    "AbstractArray",
+    "Fallback",
+    "KernelClass",
+    "KernelSpec",
+    "class_of",
+    "offers",
+]
 
 
 class _Table(Mapping[str, KernelSpec]):
@@ -43,14 +53,21 @@ class _Table(Mapping[str, KernelSpec]):
 KERNELS: Mapping[str, KernelSpec] = _Table()
 
 
-def offers(backend: Backend, name: str) -> bool:
-    """Whether a backend supplies the optional kernel ``name``, which it does by having a method of that name."""
-    if hasattr(backend, KERNELS[name].method):
-        return True
+def class_of(name: str) -> KernelClass | None:
+    """The class of a kernel, or ``None`` for a name that a backend has made up for its own use."""
+    spec = KERNELS.get(name)
+    return spec.kind if spec else None
+
+
+def offers(backend: Backend, name: str, dtype: np.dtype[Any] | None = None) -> bool:
+    """Whether a backend supplies the optional kernel ``name``, which it does by having a method of that name.
+
+    Release 0.1 also took ``convolve`` from ``Backend.kernel`` or the namespace, so for that one ``dtype`` can matter.
+    """
     if name != "convolve":
-        return False
-    try:  # a plugin written for 0.1 may supply this one through `kernel` or its namespace
-        backend.kernel(name, np.dtype(np.float32))
+        return hasattr(backend, KERNELS[name].method)
+    try:
+        backend.kernel(name, np.dtype(np.float32) if dtype is None else dtype)
     except (AttributeError, NotImplementedError):
         return False
     return True

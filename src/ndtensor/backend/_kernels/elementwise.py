@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ndtensor.backend._kernels import reductions
 from ndtensor.backend._kernels.rules import boolean, broadcast, given_dtype, real, reduced, same_dtype
-from ndtensor.backend._kernels.spec import AbstractArray, Fallback, KernelClass, KernelSpec, as_method
+from ndtensor.backend._kernels.spec import COMPARISONS, AbstractArray, Fallback, KernelClass, KernelSpec, as_method
 
 if TYPE_CHECKING:
     from ndtensor.backend._formulas import Formula
@@ -14,10 +14,6 @@ if TYPE_CHECKING:
 
 _ELEMENTWISE, _NAMESPACE = KernelClass.ELEMENTWISE, Fallback.NAMESPACE
 _UNARY, _BINARY, _TERNARY = "x", "x1, x2", "x1, x2, x3"
-
-COMPARISONS = ("equal", "greater", "greater_equal", "less", "less_equal", "not_equal")
-LOGICAL = ("logical_and", "logical_not", "logical_or", "logical_xor")
-"""These take any dtype, and read an element as whether it is not zero."""
 
 
 def _rows(

@@ -64,7 +64,8 @@ ROWS = [
     ),
     KernelSpec(
         "convolve", "x1, x2, *, mode", _WINDOW, _convolved, same_dtype, _OPTIONAL,
-        'NumPy\'s `convolve` of two vectors. `mode` is `"full"` or `"valid"`.',
+        'NumPy\'s `convolve` of two vectors. `mode` is `"full"` or `"valid"`. '
+        "This one also counts if `kernel` or the namespace has it.",
     ),
     KernelSpec(
         "exponentials", "x, *, axis", _SOFTMAX, _exponentials, same_dtype, _OPTIONAL,

@@ -42,13 +42,14 @@ ROWS = [
     KernelSpec(
         "scaled_norm", "x, *, axis, keepdims, ord", _REDUCTION, _norm, real, _OPTIONAL,
         "The vector norm. Then `scale` and `total` with the axes kept, "
-        "such that `sum(abs(x) ** ord)` is `scale ** ord * total`.",
+        "such that `sum(abs(x) ** ord)` is `scale ** ord * total`. `scale` may be read-only.",
     ),
     KernelSpec(
         "scaled_variance", "x, centre=None, *, axis, keepdims, freedom, root", _REDUCTION, _variance,
         Each(real, same_dtype, real, real, same_dtype), _OPTIONAL,
         "The sum of squares about the mean over `freedom`, or its root. Then, with the axes kept: `centre`, by default "
-        "the rounded mean; a `scale`; and in that unit the sum of squares and the exact mean less `centre`.",
+        "the rounded mean; a `scale`, which may be read-only; and in that unit the sum of squares and the exact mean "
+        "less `centre`.",
     ),
     KernelSpec("cumulative_sum", "x, *, axis", KernelClass.SCAN, same_shape, accumulated),
     KernelSpec("cumulative_prod", "x, *, axis", KernelClass.SCAN, same_shape, accumulated),

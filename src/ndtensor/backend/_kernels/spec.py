@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     DTypeRule: TypeAlias = Callable[..., Any]
     Binder: TypeAlias = Callable[[Backend, str, DType, int | None], Kernel]
 
+COMPARISONS = ("equal", "greater", "greater_equal", "less", "less_equal", "not_equal")
+CONNECTIVES = ("logical_and", "logical_not", "logical_or", "logical_xor")
+"""These take any dtype, and read an element as whether it is not zero."""
+
 
 class KernelClass(enum.Enum):
     """How a kernel's result depends on its operands. Rules for batching, fusing and chunking are written per class."""

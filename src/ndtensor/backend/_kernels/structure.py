@@ -10,7 +10,7 @@ from ndtensor.backend._kernels.spec import Fallback, KernelClass, KernelSpec, as
 
 if TYPE_CHECKING:
     from ndtensor.backend._contract import Key
-    from ndtensor.backend._kernels.spec import Shape
+    from ndtensor.backend._kernels.spec import DType, Shape
 
 _VIEW, _COPY, _SCATTER = KernelClass.VIEW, KernelClass.COPY, KernelClass.SCATTER
 _REQUIRED, _DEFAULT = Fallback.REQUIRED, Fallback.DEFAULT
@@ -52,6 +52,10 @@ def _given_shape(x: Any, shape: Shape) -> Shape:
     return tuple(shape)
 
 
+def _strided_dtype(bound: DType, anchor: Any, dtype: DType, *layout: Any) -> DType:
+    return dtype
+
+
 def _permuted(x: Any, axes: tuple[int, ...]) -> Shape:
     return tuple([x.shape[axis] for axis in axes])
 
@@ -91,7 +95,7 @@ ROWS = [
     KernelSpec("imag", "x", _VIEW, same_shape, real, description="`x` is complex."),
     KernelSpec(
         "strided", "anchor, dtype, shape, strides, offset", _VIEW,
-        lambda anchor, dtype, shape, strides, offset: tuple(shape), lambda bound, anchor, dtype, *layout: dtype,
+        lambda anchor, dtype, shape, strides, offset: tuple(shape), _strided_dtype,
         _REQUIRED, "Any view of the storage that `anchor` names. Strides and offset are in bytes.", as_method,
     ),
     KernelSpec("read_only", "x", _VIEW, same_shape, same_dtype, _REQUIRED, "A view that refuses writes.", as_method),
