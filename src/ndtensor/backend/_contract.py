@@ -1,9 +1,10 @@
-"""What ndtensor asks of an array library."""
+"""What ndtensor asks of an array library. ``Backend`` has a base class for each thing that a plugin may add."""
 
 from __future__ import annotations
 
 import abc
 import operator
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
@@ -33,109 +34,16 @@ class Event(Protocol):
         """Wait for it."""
 
 
-class Backend(abc.ABC):
-    """What ndtensor asks of an array library.
-
-    The core checks arguments, promotes dtypes and moves operands to one device before it calls a kernel.
-    A kernel returns new, writable memory, 0-d results included, and computes half types in float32.
-    The exceptions are the view kernels, whose result aliases their input: ``index``, ``view``,
-    ``permute_dims``, ``broadcast_to``, ``real``, ``imag`` and ``strided``.
-
-    A storage is named by its *anchor*, the first array that used it. It spans the anchor's lowest to its
-    highest element. Strides and offsets are in bytes here.
-
-    Creating a backend must be cheap and must not import its array library.
-    """
-
-    lazy = False
-    """Whether kernels only describe work, which ``to_host`` then does.
-
-    CPU tensors of any shape combine with a lazy backend's. With other backends only 0-d ones do.
-    """
-
-    fusing_size: int | None = None
-    """The fewest elements for which ``fuse`` hands ops to ``fused``. With ``None`` it runs each op as usual."""
-
-    @property
-    def namespace(self) -> Any:
-        """The Array API namespace that supplies every kernel which the backend does not define."""
-        raise NotImplementedError(f"{type(self).__name__} has no namespace, and does not define this kernel")
-
-    def kernel(self, name: str, dtype: np.dtype[Any]) -> Kernel:
-        """The function that computes ``name`` for operands of ``dtype``. The core caches the answer.
-
-        A name is the standard's (``"add"``, ``"linalg.svd"``) or that of a method of this class. A method
-        wins over the namespace, so defining ``sum`` or ``linalg_svd`` overrides that kernel. Elementwise
-        kernels may get a Python scalar in place of one operand.
-        """
-        own: Kernel | None = getattr(self, name.replace(".", "_"), None)
-        return own or operator.attrgetter(name)(self.namespace)
-
-    def direct_size(self, dtype: np.dtype[Any]) -> int:
-        """Below this many elements, the arrays' own ``+ - * /`` and ``+=`` may stand in for the kernels.
-
-        A 0-d result goes through ``wrap``. It spares small tensors some overhead. Unless it is 0, optimizers
-        too run on bare arrays, up to ``fusing_size``, through ``in_parts``.
-        """
-        return 0
-
-    def in_parts(self, function: Callable[..., object], arrays: Sequence[Array]) -> None:
-        """Call a function that changes arrays of one shape element by element, on them whole or on matching parts.
-
-        It is used only for dtypes that have a ``direct_size``.
-        """
-        function(*arrays)
-
-    # Devices and transfer
-
-    def device_indices(self) -> tuple[int | None, ...]:
-        """The usable devices. ``(None,)`` is one device that has no index."""
-        return (None,)
-
-    def resolve_index(self, index: int | None) -> int | None:
-        """The device that a user means by ``index``; raise ``RuntimeError`` if there is none."""
-        available = self.device_indices()
-        if index in available:
-            return index
-        if available and (index is None or (index == 0 and available == (None,))):
-            return available[0]
-        known = "it has no indices" if available == (None,) else f"its indices are {available}"
-        raise RuntimeError(f"device: this type of device has no index {index}; {known}")
-
-    def make_current(self, index: int | None) -> None:
-        """Make this the device that ``resolve_index(None)`` gives."""
-        raise NotImplementedError(f"{type(self).__name__} has no current device")
-
-    def synchronize(self, index: int | None) -> None:  # noqa: B027
-        """Wait for the kernels that have been started on a device."""
-
-    def memory_allocated(self, index: int | None) -> int:
-        """The bytes that live arrays take up on a device."""
-        raise NotImplementedError(f"{type(self).__name__} does not count its memory")
-
-    def empty_pinned(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
-        """Host memory that the devices can read directly."""
-        raise NotImplementedError(f"{type(self).__name__} has no pinned memory")
-
-    def is_pinned(self, host: np.ndarray[Any, Any]) -> bool:
-        """Whether ``host`` lies in such memory."""
-        return False
-
-    @abc.abstractmethod
-    def owns(self, obj: object) -> bool:
-        """Whether ``obj`` is an array of this backend's library."""
-
-    def wrap(self, obj: Any) -> tuple[Array, int | None]:
-        """An array that shares the memory of the library's ``obj``, and its device index."""
-        return obj, None
-
-    def unwrap(self, array: Array) -> Any:
-        """The library's own array for ``array``."""
-        return array
+class TransferMembers(abc.ABC):
+    """Copying values between the host and the devices."""
 
     @abc.abstractmethod
     def from_host(self, host: np.ndarray[Any, Any], index: int | None) -> Array:
         """The values of ``host`` on a device. The caller gives ``host`` away, so it need not be copied."""
+
+    @abc.abstractmethod
+    def to_host(self, array: Array) -> np.ndarray[Any, Any]:
+        """The values as a NumPy array. Only the ``cpu`` backend may return shared memory."""
 
     def upload(self, host: np.ndarray[Any, Any], index: int | None) -> tuple[Array, Event | None] | None:
         """``from_host`` for memory that the caller keeps, or ``None`` to be given a copy instead.
@@ -148,77 +56,17 @@ class Backend(abc.ABC):
         """A copy on another of this backend's devices."""
         return self.from_host(self.to_host(array), index)
 
-    @abc.abstractmethod
-    def to_host(self, array: Array) -> np.ndarray[Any, Any]:
-        """The values as a NumPy array. Only the ``cpu`` backend may return shared memory."""
+    def empty_pinned(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+        """Host memory that the devices can read directly."""
+        raise NotImplementedError(f"{type(self).__name__} has no pinned memory")
 
-    def to_host_all(self, arrays: Sequence[Array]) -> list[np.ndarray[Any, Any]]:
-        """``to_host`` of each. A lazy backend shares the work."""
-        return [self.to_host(array) for array in arrays]
+    def is_pinned(self, host: np.ndarray[Any, Any]) -> bool:
+        """Whether ``host`` lies in such memory."""
+        return False
 
-    def borrow(self, read: Callable[[], np.ndarray[Any, Any]], index: int | None) -> Array:
-        """``from_host`` for a lazy backend. ``read()`` gives the same values whenever it is called, on loan."""
-        return self.from_host(read().copy(), index)
 
-    def from_reader(
-        self,
-        read: Callable[[tuple[slice, ...]], np.ndarray[Any, Any]],
-        shape: tuple[int, ...],
-        dtype: np.dtype[Any],
-        grain: tuple[int, ...] | None,
-        index: int | None,
-    ) -> Array:
-        """An array in a file. ``read`` pickles, and gives the values in a box as a new array.
-
-        It is cheapest for boxes that are made of whole blocks of the shape ``grain``, if there is one.
-        """
-        return self.from_host(read(tuple(slice(0, length) for length in shape)), index)
-
-    def dlpack_device(self, array: Array) -> tuple[int, int]:
-        """What ``__dlpack_device__`` returns."""
-        kind, index = self.unwrap(array).__dlpack_device__()
-        return kind, index
-
-    def dlpack(self, array: Array, **options: Any) -> Any:
-        """What ``__dlpack__`` returns."""
-        return self.unwrap(array).__dlpack__(**options)
-
-    def from_dlpack(self, obj: Any) -> Any:
-        """The library's array on the memory of ``obj``, or ``None`` if that is not on one of these devices."""
-        return obj if self.owns(obj) else None
-
-    def cuda_array_interface(self, array: Array) -> dict[str, Any]:
-        """What ``__cuda_array_interface__`` is."""
-        raise AttributeError("__cuda_array_interface__: this tensor is not on a GPU; call cuda() first")
-
-    def create(self, name: str, index: int | None, /, *args: Any, **options: Any) -> Array:
-        """Run one of the standard's creation functions on a device."""
-        return self.from_host(operator.attrgetter(name)(np)(*args, **options), index)
-
-    def draw(self, name: str, index: int | None, key: Seed, size: int, dtype: np.dtype[Any], *parameters: Any) -> Array:
-        """``size`` random numbers in a 1-D array. The same ``key`` must give the same ones.
-
-        ``name`` is a method of NumPy's ``Generator``, or ``"sample"`` for distinct integers below its parameter.
-        A parameter is a Python scalar, or an array with one element for each draw.
-        """
-        on_host = [x if isinstance(x, int | float) else self.to_host(x) for x in parameters]
-        return self.from_host(_draws.draw_on_host(name, key, 0, size, dtype, *on_host), index)
-
-    # Chunks
-
-    def chunks(self, array: Array) -> tuple[tuple[int, ...], ...] | None:
-        """The lengths of the chunks along each axis, or ``None`` if the backend has no chunks."""
-        return None
-
-    def rechunk(self, array: Array, chunks: Any) -> Array:
-        """A copy with other chunks."""
-        raise ValueError('only a chunked device takes chunks; use to("dask", chunks=...)')
-
-    def persist(self, array: Array) -> Array:
-        """A copy whose values have been computed, and are kept."""
-        return self.copy(array)
-
-    # Storage
+class StorageMembers(abc.ABC):
+    """Storages, and the views of them."""
 
     @abc.abstractmethod
     def extent(self, anchor: Array) -> int:
@@ -263,7 +111,37 @@ class Backend(abc.ABC):
     def read_only(self, array: Array) -> Array:
         """A view of the same elements that refuses writes."""
 
-    # Reading and writing
+
+class KernelMembers(TransferMembers):
+    """Finding a kernel by name, and the kernels that no namespace has."""
+
+    @property
+    def namespace(self) -> Any:
+        """The Array API namespace that supplies every kernel which the backend does not define."""
+        raise NotImplementedError(f"{type(self).__name__} has no namespace, and does not define this kernel")
+
+    def kernel(self, name: str, dtype: np.dtype[Any]) -> Kernel:
+        """The function that computes ``name`` for operands of ``dtype``. The core caches the answer.
+
+        A name is one from the kernel reference, such as ``"add"`` or ``"linalg.svd"``. A method
+        wins over the namespace, so defining ``sum`` or ``linalg_svd`` overrides that kernel. Elementwise
+        kernels may get a Python scalar in place of one operand.
+        """
+        own: Kernel | None = getattr(self, name.replace(".", "_"), None)
+        return own or operator.attrgetter(name)(self.namespace)
+
+    def create(self, name: str, index: int | None, /, *args: Any, **options: Any) -> Array:
+        """Run one of the standard's creation functions on a device."""
+        return self.from_host(operator.attrgetter(name)(np)(*args, **options), index)
+
+    def draw(self, name: str, index: int | None, key: Seed, size: int, dtype: np.dtype[Any], *parameters: Any) -> Array:
+        """``size`` random numbers in a 1-D array. The same ``key`` must give the same ones.
+
+        ``name`` is a method of NumPy's ``Generator``, or ``"sample"`` for distinct integers below its parameter.
+        A parameter is a Python scalar, or an array with one element for each draw.
+        """
+        on_host = [x if isinstance(x, int | float) else self.to_host(x) for x in parameters]
+        return self.from_host(_draws.draw_on_host(name, key, 0, size, dtype, *on_host), index)
 
     def copy(self, array: Array) -> Array:
         """A C-contiguous copy."""
@@ -292,8 +170,6 @@ class Backend(abc.ABC):
         """Replace ``array`` by the elementwise kernel ``name`` of it and the operands, all or nothing."""
         self.write(array, (...,), self.kernel(name, array.dtype)(array, *operands))
 
-    # Kernels beyond the standard
-
     def expit(self, array: Array) -> Array:
         """The logistic function."""
         abs, add, divide, exp, less, negative, where = (
@@ -320,6 +196,119 @@ class Backend(abc.ABC):
         tainted = self.kernel("greater", single)(self.kernel("matmul", single)(count(reached, dtype=single), flawed), 0)
         return where(tainted, product(gradient, other), product(gradient, where(finite, other, 0.0)))
 
+
+class DeviceMembers:
+    """Several devices, and devices that work while the host goes on."""
+
+    def device_indices(self) -> tuple[int | None, ...]:
+        """The usable devices. ``(None,)`` is one device that has no index."""
+        return (None,)
+
+    def resolve_index(self, index: int | None) -> int | None:
+        """The device that a user means by ``index``; raise ``RuntimeError`` if there is none."""
+        available = self.device_indices()
+        if index in available:
+            return index
+        if available and (index is None or (index == 0 and available == (None,))):
+            return available[0]
+        known = "it has no indices" if available == (None,) else f"its indices are {available}"
+        raise RuntimeError(f"device: this type of device has no index {index}; {known}")
+
+    def make_current(self, index: int | None) -> None:
+        """Make this the device that ``resolve_index(None)`` gives."""
+        raise NotImplementedError(f"{type(self).__name__} has no current device")
+
+    def synchronize(self, index: int | None) -> None:
+        """Wait for the kernels that have been started on a device."""
+
+    def memory_allocated(self, index: int | None) -> int:
+        """The bytes that live arrays take up on a device."""
+        raise NotImplementedError(f"{type(self).__name__} does not count its memory")
+
+
+class SharingMembers(abc.ABC):
+    """Sharing memory with the backend's array library, and with other libraries."""
+
+    @abc.abstractmethod
+    def owns(self, obj: object) -> bool:
+        """Whether ``obj`` is an array of this backend's library."""
+
+    def wrap(self, obj: Any) -> tuple[Array, int | None]:
+        """An array that shares the memory of the library's ``obj``, and its device index."""
+        return obj, None
+
+    def unwrap(self, array: Array) -> Any:
+        """The library's own array for ``array``."""
+        return array
+
+    def dlpack(self, array: Array, **options: Any) -> Any:
+        """What ``__dlpack__`` returns."""
+        return self.unwrap(array).__dlpack__(**options)
+
+    def dlpack_device(self, array: Array) -> tuple[int, int]:
+        """What ``__dlpack_device__`` returns."""
+        kind, index = self.unwrap(array).__dlpack_device__()
+        return kind, index
+
+    def from_dlpack(self, obj: Any) -> Any:
+        """The library's array on the memory of ``obj``, or ``None`` if that is not on one of these devices."""
+        return obj if self.owns(obj) else None
+
+    def cuda_array_interface(self, array: Array) -> dict[str, Any]:
+        """What ``__cuda_array_interface__`` is."""
+        raise AttributeError("__cuda_array_interface__: this tensor is not on a GPU; call cuda() first")
+
+
+class LazyMembers(KernelMembers):
+    """Arrays that are computed later, or in chunks."""
+
+    lazy = False
+    """Whether kernels only describe work, which ``to_host`` then does.
+
+    CPU tensors of any shape combine with a lazy backend's. With other backends only 0-d ones do.
+    """
+
+    def to_host_all(self, arrays: Sequence[Array]) -> list[np.ndarray[Any, Any]]:
+        """``to_host`` of each. A lazy backend shares the work."""
+        return [self.to_host(array) for array in arrays]
+
+    def borrow(self, read: Callable[[], np.ndarray[Any, Any]], index: int | None) -> Array:
+        """``from_host`` for a lazy backend. ``read()`` gives the same values whenever it is called, on loan."""
+        return self.from_host(read().copy(), index)
+
+    def from_reader(
+        self,
+        read: Callable[[tuple[slice, ...]], np.ndarray[Any, Any]],
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        grain: tuple[int, ...] | None,
+        index: int | None,
+    ) -> Array:
+        """An array in a file. ``read`` pickles, and gives the values in a box as a new array.
+
+        It is cheapest for boxes that are made of whole blocks of the shape ``grain``, if there is one.
+        """
+        return self.from_host(read(tuple(slice(0, length) for length in shape)), index)
+
+    def chunks(self, array: Array) -> tuple[tuple[int, ...], ...] | None:
+        """The lengths of the chunks along each axis, or ``None`` if the backend has no chunks."""
+        return None
+
+    def rechunk(self, array: Array, chunks: Any) -> Array:
+        """A copy with other chunks."""
+        raise ValueError('only a chunked device takes chunks; use to("dask", chunks=...)')
+
+    def persist(self, array: Array) -> Array:
+        """A copy whose values have been computed, and are kept."""
+        return self.copy(array)
+
+
+class FusionMembers(KernelMembers):
+    """Fewer passes over large arrays, and less overhead on small ones."""
+
+    fusing_size: int | None = None
+    """The fewest elements for which ``fuse`` hands ops to ``fused``. With ``None`` it runs each op as usual."""
+
     def fused(self, formula: Formula, *inputs: Any) -> Sequence[Array]:
         """The outputs of a formula, each in memory of its own. An input is an array or a Python scalar."""
         values = list(inputs)
@@ -338,7 +327,24 @@ class Backend(abc.ABC):
             results.append(self.copy(x) if any(x is other for other in results) else x)
         return results
 
-    # Housekeeping
+    def direct_size(self, dtype: np.dtype[Any]) -> int:
+        """Below this many elements, the arrays' own ``+ - * /`` and ``+=`` may stand in for the kernels.
+
+        A 0-d result goes through ``wrap``. It spares small tensors some overhead. Unless it is 0, optimizers
+        too run on bare arrays, up to ``fusing_size``, through ``in_parts``.
+        """
+        return 0
+
+    def in_parts(self, function: Callable[..., object], arrays: Sequence[Array]) -> None:
+        """Call a function that changes arrays of one shape element by element, on them whole or on matching parts.
+
+        It is used only for dtypes that have a ``direct_size``.
+        """
+        function(*arrays)
+
+
+class HousekeepingMembers(TransferMembers):
+    """Display, threads and caches."""
 
     def format(self, array: Array, prefix: str) -> str:
         """The values as ``repr`` shows them after ``prefix``."""
@@ -351,8 +357,33 @@ class Backend(abc.ABC):
         """What a notebook shows below the ``repr``, if anything."""
         return None
 
-    def set_num_threads(self, count: int) -> None:  # noqa: B027
+    def set_num_threads(self, count: int) -> None:
         """Follow a new thread count."""
 
-    def empty_cache(self) -> None:  # noqa: B027
+    def empty_cache(self) -> None:
         """Give back memory that is held for reuse."""
+
+
+class Backend(LazyMembers, FusionMembers, StorageMembers, SharingMembers, DeviceMembers, HousekeepingMembers):
+    """What ndtensor asks of an array library.
+
+    The core checks arguments, promotes dtypes and moves operands to one device before it calls a kernel.
+    A kernel returns new, writable memory, 0-d results included, and computes half types in float32.
+    The exceptions are the view kernels, whose result aliases their input: ``index``, ``view``,
+    ``permute_dims``, ``broadcast_to``, ``real``, ``imag``, ``strided`` and ``read_only``.
+
+    A storage is named by its *anchor*, the first array that used it. It spans the anchor's lowest to its
+    highest element. Strides and offsets are in bytes here.
+
+    Creating a backend must be cheap and must not import its array library. Defining a subclass warns of
+    a public attribute that looks like a misspelt member or kernel.
+    """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("ndtensor.backend."):  # our own base classes, which must not load the table
+            return
+        from ndtensor.backend._misspellings import complaints
+
+        for complaint in complaints(cls, Backend):
+            warnings.warn(complaint, stacklevel=3)  # past ABCMeta, to the class statement
