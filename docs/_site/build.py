@@ -33,6 +33,7 @@ NAVIGATION = {
         "changelog",
     ],
     "torch": ["nn", "training", "Every name <torch-names>"],
+    "backends": ["Every kernel <kernels>"],
     "libraries": ["What works <library-support>"],
 }
 

@@ -10,6 +10,7 @@ from ndtensor.testing import BackendContract, assert_close
 
 class TestContract(BackendContract):
     device = "strict:1"
+    missing_kernels = ()
 
 
 def test_the_second_device_refuses_numpy():

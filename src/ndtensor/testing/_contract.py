@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 
 import ndtensor as xp
 from ndtensor import Tensor
+from ndtensor.backend import Backend, get_backend
+from ndtensor.backend._kernels import KERNELS, KernelClass, KernelSpec
 from ndtensor.testing import _programs
 from ndtensor.testing._close import assert_close
 from ndtensor.testing._programs import Program
+
+_LOOKUP_ERRORS = (AttributeError, ImportError, LookupError, NotImplementedError, TypeError, ValueError)
 
 
 @contextlib.contextmanager
@@ -27,6 +31,19 @@ def _raises(kind: type[Exception], what: str) -> Iterator[None]:
 def _require(holds: object, rule: str) -> None:
     if not holds:
         raise AssertionError(rule)
+
+
+def _resolves(spec: KernelSpec, backend: Backend, index: int | None) -> bool:
+    """Whether the backend has the kernel for some dtype. ``draw`` serves every name, so a draw has to be made."""
+    if spec.kind is KernelClass.RANDOM:
+        dtype, parameters = _programs.DRAWS[spec.name]
+        with contextlib.suppress(*_LOOKUP_ERRORS):
+            return bool(backend.to_host(spec.bind(backend, dtype, index)((0,) * 6, 2, dtype, *parameters)).size)
+        return False
+    for dtype in (xp.float32, xp.int64, xp.complex64):
+        with contextlib.suppress(*_LOOKUP_ERRORS):
+            return callable(spec.bind(backend, dtype, index))
+    return False
 
 
 def _with_derivatives(program: Program, x: Tensor, y: Tensor) -> dict[str, Any]:
@@ -52,6 +69,12 @@ class BackendContract:
 
     device: str
 
+    missing_kernels: Collection[str] | None = None
+    """The kernels that the backend is known to lack, or ``()`` for none. Any other gap then fails a test.
+
+    With ``None``, a gap only skips that test.
+    """
+
     def _both(self, values: Any, dtype: Any = None) -> tuple[Tensor, Tensor]:
         there, here = (xp.asarray(values, dtype=dtype, device=each, copy=True) for each in (self.device, "cpu"))
         return there, here
@@ -74,6 +97,19 @@ class BackendContract:
                 error.add_note(f"in the contract's program {name!r}, on {dtype}")
                 raise
             self._agree(f"the operands after {name}", (x, y), (x_here, y_here))
+
+    def test_every_kernel_resolves(self) -> None:
+        """The backend has each kernel of the kernel reference that is not optional."""
+        device = xp.zeros((), device=self.device).device
+        backend, excused = get_backend(device.type), self.missing_kernels or ()
+        wanted = [spec for name, spec in KERNELS.items() if spec.is_required and name not in excused]
+        missing = [spec.name for spec in wanted if not _resolves(spec, backend, device.index)]
+        problem = f"{device} lacks the kernels {missing}; define them, or list them in missing_kernels"
+        if missing and self.missing_kernels is None:
+            from unittest import SkipTest  # slow to import
+
+            raise SkipTest(problem)
+        _require(not missing, problem)
 
     def test_transfers_copy_every_dtype(self) -> None:
         """Values survive a round trip, and neither side sees later writes to the other."""

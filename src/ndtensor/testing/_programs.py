@@ -83,3 +83,21 @@ INTEGER_ONLY: dict[str, Program] = {
     **_each("floor_divide remainder subtract", lambda f, x, y: f(x + 5, y + 1)),
     **_each("abs bitwise_invert ceil floor round sign square trunc", lambda f, x, y: f(x)),
 }
+
+
+DRAWS: dict[str, tuple[Any, tuple[float, ...]]] = {
+    **{
+        f"random.{name}": (xp.float32, ())
+        for name in ("gumbel", "laplace", "logistic", "random", "standard_cauchy", "standard_exponential")
+    },
+    "random.standard_normal": (xp.float32, ()),
+    **{f"random.{name}": (xp.float32, (2.0,)) for name in ("chisquare", "standard_gamma", "standard_t")},
+    "random.beta": (xp.float32, (2.0, 3.0)),
+    "random.binomial": (xp.int64, (3, 0.5)),
+    "random.geometric": (xp.int64, (0.5,)),
+    "random.integers": (xp.int64, (0, 3)),
+    "random.negative_binomial": (xp.int64, (3, 0.5)),
+    "random.poisson": (xp.int64, (2.0,)),
+    "random.sample": (xp.int64, (3,)),
+}
+"""A dtype and valid parameters for each random kernel."""
