@@ -17,6 +17,7 @@ lint: $(VENV)/.ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python tools/boundaries.py
 
 docs: $(VENV)/.ready
 	$(BIN)/python docs/_site/build.py

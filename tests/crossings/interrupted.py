@@ -14,7 +14,7 @@ import numpy as np
 import threadpoolctl
 
 import ndtensor as xp
-from ndtensor._core.dispatch.deferred import open_scopes
+from ndtensor._core.dispatch.modes import active
 from ndtensor.torch import nn, optim
 
 DATA = np.random.default_rng(0).normal(size=(4, 2, 256, 256))
@@ -152,7 +152,7 @@ def settings():
         "grad mode": xp.is_grad_enabled(),
         "errstate": np.geterr(),
         "BLAS threads": [library.num_threads for library in BLAS.lib_controllers],
-        "fusing": len(open_scopes),
+        "modes": len(active),
         "handler": signal.getsignal(signal.SIGINT),
     }
 

@@ -12,7 +12,9 @@ import numpy as np
 from ndtensor._core import devices, dtypes
 from ndtensor._core.autograd.graph import Leaf, edge_of
 from ndtensor._core.devices import DeviceLike, Place
-from ndtensor._core.dispatch.joins import join
+from ndtensor._core.dispatch.apply import apply
+from ndtensor._core.dispatch.joins import STACK
+from ndtensor._core.dispatch.modes import active
 from ndtensor._core.dtypes import SCALAR_CATEGORY, DType, DTypeLike, Scalar
 from ndtensor._core.memory.geometry import Geometry
 from ndtensor._core.memory.storage import alias, new_storage
@@ -48,7 +50,11 @@ def track(x: Tensor, name: str) -> Tensor:
 
 def from_host(host: np.ndarray[Any, Any], place: Place) -> Tensor:
     """A tensor that takes over a NumPy array which nothing else uses."""
-    return wrap(place.backend.from_host(host, place.index), place.of(host.dtype))
+    kind = place.of(host.dtype)
+    if active:
+        constant: Tensor = apply("from_host", kind, (host,))
+        return constant
+    return wrap(place.backend.from_host(host, place.index), kind)
 
 
 def cast_real(name: str, x: Tensor, dtype: DType) -> Tensor:
@@ -136,7 +142,7 @@ def _from_tensors(obj: Any, dtype: DType | None, place: Place | None, name: str)
     parts = [_convert(x, dtype, place, None, name) for x in flat]
     if len({x.shape for x in parts}) > 1:
         parts = [piece for x in parts for piece in x.reshape(-1)]
-    out = join("stack", parts, 0, range(len(parts)))
+    out = STACK.join(parts, 0, range(len(parts)))
     return out if out.shape == shape else out.reshape(shape)
 
 

@@ -11,7 +11,8 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 from ndtensor._core import dtypes
 from ndtensor._core.dtypes import DType
-from ndtensor.backend import Backend, Kernel, backend_names, get_backend
+from ndtensor.backend import Kernel, backend_names, get_backend
+from ndtensor.backend._kernels import KERNELS
 
 
 class layout(enum.Enum):
@@ -110,11 +111,13 @@ class Place:
 
 
 class _Kernels(dict[str, Kernel]):
-    def __init__(self, backend: Backend, dtype: DType) -> None:
-        self.backend, self.dtype = backend, dtype
+    """The kernels of the table, each bound on first use."""
+
+    def __init__(self, place: Place, dtype: DType) -> None:
+        self.place, self.dtype = place, dtype
 
     def __missing__(self, name: str) -> Kernel:
-        return self.setdefault(name, self.backend.kernel(name, self.dtype))
+        return self.setdefault(name, KERNELS[name].bind(self.place.backend, self.dtype, self.place.index))
 
 
 class Kind:
@@ -126,7 +129,7 @@ class Kind:
         self.place = place
         self.dtype = dtype
         self.backend = place.backend
-        self.kernels = _Kernels(place.backend, dtype)
+        self.kernels = _Kernels(place, dtype)
         self.category = dtypes.category(dtype)
         self.floating = self.category >= dtypes.REAL
         self.is_complex = self.category == dtypes.COMPLEX

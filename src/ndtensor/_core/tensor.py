@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, overload
 
 from ndtensor._core import checks, devices
@@ -93,6 +95,10 @@ class Tensor(Methods):
         return devices.layout.strided
 
 
+if not TYPE_CHECKING:  # library code reads these all the time, and a built-in getter halves their cost
+    for _name, _path in {"shape": "_data.shape", "ndim": "_data.ndim", "dtype": "_kind.dtype"}.items():
+        setattr(Tensor, _name, property(attrgetter(_path), doc=getattr(Tensor, _name).__doc__))
+
 new = object.__new__
 
 
@@ -112,6 +118,11 @@ def wrap_result(data: Array, like: Kind) -> Tensor:
     return wrap(data, like if dtype is like.dtype else like.place.of(dtype))
 
 
-def blank(name: str, kind: Kind, shape: tuple[int, ...]) -> Tensor:
-    """``zeros`` or ``ones`` for checked arguments."""
-    return wrap(kind.backend.create(name, kind.place.index, shape, dtype=kind.dtype), kind)
+def share_memory(x: Tensor, source: Tensor, storage: Storage | None, history: Node | Alias | None = None) -> None:
+    """Make ``x`` another tensor on the elements of ``source``."""
+    x._data, x._kind, x._storage, x._history = source._data, source._kind, storage, history
+
+
+def element_count(x: Tensor, /) -> int:
+    """The number of elements."""
+    return x._data.size if type(x) is Tensor else math.prod(x.shape)  # a deferred tensor must not be computed for it

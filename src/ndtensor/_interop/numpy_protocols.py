@@ -16,6 +16,7 @@ from ndtensor._core import dtypes
 from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import as_tensor, asarray
 from ndtensor._core.dispatch.elementwise import is_operand
+from ndtensor._core.dispatch.host import to_host
 from ndtensor._core.memory.export_errors import departure
 from ndtensor._core.tensor import Tensor
 from ndtensor._interop import counterparts
@@ -176,7 +177,7 @@ def array_function(x: Tensor, function: Any, types: Collection[type], args: Any,
         if function.__name__ in _OF_MEMORY:
             if not all(each._kind.place.is_cpu for each in _tensors(args)):
                 raise TypeError(f"numpy.{function.__name__}: NumPy sees only CPU memory; compare data_ptr() instead")
-            return _with_arrays(function, args, kwargs, lambda x: x._kind.backend.to_host(x._data))
+            return _with_arrays(function, args, kwargs, to_host)
         if function.__name__ in _TAKE_LIKE:
             return _created_like(x, function, args, kwargs)
     own = counterparts.for_function(function)

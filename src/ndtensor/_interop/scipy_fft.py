@@ -12,6 +12,7 @@ import numpy as np
 from ndtensor._core import checks, dtypes
 from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import as_tensor, from_host
+from ndtensor._core.dispatch.host import to_host
 from ndtensor._core.operands import FLOATING
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.reductions.standard import widened
@@ -106,7 +107,7 @@ class _Backend:
             return NotImplemented
         if x._kind.place.is_cpu and x.dtype in (dtypes.float32, dtypes.float64) and not is_recorded(x):
             options = {name: value for name, value in kwargs.items() if name != "x"}
-            own = method(x._kind.backend.to_host(x._data).copy(), *args[1:], **options)  # SciPy's kernel is faster
+            own = method(to_host(x).copy(), *args[1:], **options)  # SciPy's kernel is faster
             return from_host(own, x._kind.place)
         return _TRANSFORMS[method.__name__](method.__name__, *args, **kwargs)
 

@@ -79,7 +79,7 @@ def packed(function: _F) -> _F:
     @functools.wraps(function)
     def method(*args: Any, **options: Any) -> Any:
         out = function(*args, **options)
-        return out.contiguous() if type(out) is Tensor and out._data.ndim > 1 else out  # a deferred one stays so
+        return out.contiguous() if type(out) is Tensor and out.ndim > 1 else out  # a deferred one stays so
 
     return cast(_F, method)
 

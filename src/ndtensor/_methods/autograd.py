@@ -9,7 +9,7 @@ from ndtensor._core.autograd import backward as _backward
 from ndtensor._core.autograd.graph import Leaf, Node, edge_of
 from ndtensor._core.convert import leaf_of, track
 from ndtensor._core.memory.storage import alias, storage_of
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, share_memory
 
 
 def requires_grad(x: Tensor) -> bool:
@@ -85,7 +85,7 @@ def set_data(x: Tensor, source: Tensor) -> None:
             f"data: cannot give {source.dtype} of shape {source.shape} to a tensor of {x.dtype} and shape "
             f"{x.shape} that requires grad; only a leaf may change, and only to a floating-point dtype"
         )
-    x._data, x._kind, x._storage, x._history = source._data, source._kind, storage_of(source), edge
+    share_memory(x, source, storage_of(source), edge)
     if changes and hasattr(x, "_leaf"):
         old, x._leaf = x._leaf, Leaf(x)
         x._leaf.hooks = old.hooks

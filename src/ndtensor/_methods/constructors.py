@@ -10,7 +10,7 @@ from ndtensor._core.convert import _SEQUENCES, asarray
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DType, DTypeLike
 from ndtensor._core.size import Size
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, share_memory
 from ndtensor._methods import conversion
 from ndtensor._methods.defaults import get_default_dtype
 from ndtensor._methods.memory import TypedStorage
@@ -54,7 +54,7 @@ def initialize(x: Tensor, /, *given: Any, device: DeviceLike | None = None) -> N
     """PyTorch's legacy constructor: ``Tensor(2, 3)`` is an empty tensor of that shape. For data, use ``asarray``."""
     keeps = len(given) == 1 and isinstance(given[0], Tensor)
     made = construct("Tensor", given, given[0].dtype if keeps else get_default_dtype(), device)
-    x._data, x._kind, x._storage, x._history = made._data, made._kind, made._storage, made._history
+    share_memory(x, made, made._storage, made._history)
 
 
 def new(x: Tensor, /, *given: Any, device: DeviceLike | None = None) -> Tensor:

@@ -9,7 +9,7 @@ from ndtensor._core.checks import Shape
 from ndtensor._core.convert import Operand, cast_real
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike
-from ndtensor._core.memory.transfers import pinned, transfer
+from ndtensor._core.memory.transfers import is_pinned_for, pinned, transfer
 from ndtensor._core.operands import COPY
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.adapters import makes
@@ -113,7 +113,7 @@ def pin_memory(x: Tensor, /) -> Tensor:
 
 def is_pinned(x: Tensor, /) -> bool:
     """Whether the tensor is in page-locked host memory."""
-    return x._kind.place.is_cpu and get_backend("cuda").is_pinned(x._data)
+    return is_pinned_for(x, get_backend("cuda"))
 
 
 @overload

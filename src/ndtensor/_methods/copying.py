@@ -10,11 +10,12 @@ import numpy as np
 from ndtensor._core import devices, dtypes
 from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import asarray
+from ndtensor._core.dispatch.host import to_host
 from ndtensor._core.memory.copy_on_write import expose
-from ndtensor._core.memory.layout import flat_alias
-from ndtensor._core.memory.storage import geometry_of, new_storage, storage_of
+from ndtensor._core.memory.layout import anchor_of, flat_alias, make_read_only, strided_alias
+from ndtensor._core.memory.storage import geometry_of, storage_of
 from ndtensor._core.operands import COPY
-from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.tensor import Tensor
 
 
 def _flags_like(x: Tensor, out: Tensor, grad: Tensor | None) -> Tensor:
@@ -39,13 +40,11 @@ def deep(x: Tensor, memo: dict[Any, Any], /) -> Tensor:
     """Leaves that share a storage give copies that share one."""
     if not x.is_leaf:
         return COPY(x)
-    source, backend = storage_of(x), x._kind.backend
+    source, geometry = storage_of(x), geometry_of(x)
     if source not in memo:
-        memo[source] = new_storage(backend.copy(flat_alias(x, source.anchor.dtype)._data))
-    data = backend.strided(memo[source].anchor, *geometry_of(x))
-    if geometry_of(x).overlaps():
-        data = backend.read_only(data)
-    return _flags_like(x, wrap(data, x._kind, memo[source]), copy.deepcopy(_own_grad(x), memo))
+        memo[source] = COPY(flat_alias(x, anchor_of(x).dtype))
+    out = strided_alias(memo[source], geometry)
+    return _flags_like(x, make_read_only(out) if geometry.overlaps() else out, copy.deepcopy(_own_grad(x), memo))
 
 
 def rebuild(values: np.ndarray[Any, Any], dtype: str, device: str, requires_grad: bool, grad: Tensor | None) -> Tensor:
@@ -68,5 +67,5 @@ def reduce(x: Tensor, protocol: SupportsIndex, /) -> tuple[Any, ...]:
         raise RuntimeError("pickle: this tensor is part of a graph, which cannot be pickled; call detach() first")
     if int(protocol) >= 5 and x._kind.place.is_cpu:
         expose(x)  # the buffer may leave out of band
-    values = x._kind.backend.to_host(x._data).view(np.int16 if x.dtype.kind == "V" else x.dtype)
+    values = to_host(x).view(np.int16 if x.dtype.kind == "V" else x.dtype)
     return rebuild, (values, x.dtype.name, str(x.device), x.is_leaf and x.requires_grad, _own_grad(x))

@@ -8,10 +8,10 @@ from typing import Any, Self, overload
 from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.dtypes import DType
 from ndtensor._core.memory.geometry import c_strides
-from ndtensor._core.memory.layout import _is_packed, flat_alias
+from ndtensor._core.memory.layout import address, byte_strides, flat_alias, is_c_contiguous
 from ndtensor._core.memory.storage import geometry_of
 from ndtensor._core.operands import COPY
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, element_count
 from ndtensor._methods.defaults import CHANNEL_DIMS, axis_order
 from ndtensor._methods.defaults import memory_format as Format
 from ndtensor._ops.shape.views import permute
@@ -137,7 +137,7 @@ def stride(x: Tensor, /, dim: int) -> int: ...
 def stride(x: Tensor, /, dim: int | None = None) -> Any:
     """The step in the storage, in elements, along each axis or along one."""
     size = x.dtype.itemsize
-    steps = tuple(step // size for step in x._kind.backend.strides(x._data)) if x._data.size else c_strides(x.shape, 1)
+    steps = tuple(step // size for step in byte_strides(x)) if element_count(x) else c_strides(x.shape, 1)
     return steps if dim is None else steps[checks.axis_of("stride", dim, x.ndim)]
 
 
@@ -148,7 +148,7 @@ def storage_offset(x: Tensor, /) -> int:
 
 def data_ptr(x: Tensor, /) -> int:
     """The address of the element at index 0."""
-    return x._kind.backend.address(x._data)
+    return address(x)
 
 
 def get_device(x: Tensor, /) -> int:
@@ -174,10 +174,10 @@ def nbytes(x: Tensor, /) -> int:
 def is_contiguous(x: Tensor, /, memory_format: Format = _ROW_MAJOR) -> bool:
     """Whether the elements lie with no gaps in C order, or in the order of ``memory_format``."""
     if memory_format is _ROW_MAJOR:
-        return _is_packed(x)
+        return is_c_contiguous(x)
     if isinstance(memory_format, Format) and x.ndim != CHANNEL_DIMS.get(memory_format, x.ndim):
         return False
-    return _is_packed(permute(x.detach(), axis_order("is_contiguous", memory_format, x.ndim)))
+    return is_c_contiguous(permute(x.detach(), axis_order("is_contiguous", memory_format, x.ndim)))
 
 
 def contiguous(x: Tensor, /, memory_format: Format = _ROW_MAJOR) -> Tensor:
@@ -197,7 +197,7 @@ def clone(input: Tensor, *, memory_format: Format = _ROW_MAJOR) -> Tensor:
 
 def memory_order(name: str, x: Tensor, wanted: Format) -> tuple[int, ...]:
     """The axes from the slowest to the fastest in a copy of ``x``."""
-    if wanted is not Format.preserve_format or _is_packed(x):
+    if wanted is not Format.preserve_format or is_c_contiguous(x):
         return axis_order(name, wanted, x.ndim)
     steps = stride(x)
     return tuple(sorted(range(x.ndim), key=lambda axis: -abs(steps[axis]))) if all(steps) else tuple(range(x.ndim))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ndtensor._core.convert import Operand
 from ndtensor._core.memory import exchange
+from ndtensor._core.memory.layout import byte_strides
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.shape import rearranging
 
@@ -41,4 +42,4 @@ def to_numpy(x: Tensor, /) -> np.ndarray[Any, Any]:
 
 def strides(x: Tensor, /) -> tuple[int, ...]:
     """``stride()`` in bytes, as NumPy counts it."""
-    return x._kind.backend.strides(x._data)
+    return byte_strides(x)

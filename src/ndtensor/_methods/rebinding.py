@@ -13,7 +13,7 @@ from ndtensor._core.checks import Shape
 from ndtensor._core.memory.geometry import c_strides
 from ndtensor._core.memory.layout import flat_alias
 from ndtensor._core.memory.regions import base_of
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, share_memory
 from ndtensor._methods.autograd import set_data
 from ndtensor._methods.memory import TypedStorage, UntypedStorage
 from ndtensor._methods.shapes import sizes
@@ -35,7 +35,7 @@ def rebinds(function: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Conc
             return x
         with enable_grad():
             view = function(x, *args, **options)
-        x._data, x._history = view._data, edge_of(view) if base_of(x) is x else view._history
+        share_memory(x, view, x._storage, edge_of(view) if base_of(x) is x else view._history)
         if edge is None and hasattr(x, "_leaf"):
             del x._leaf  # it has the old shape
         return x

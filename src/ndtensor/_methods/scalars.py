@@ -12,18 +12,23 @@ from typing import Any, overload
 from ndtensor._core import dtypes
 from ndtensor._core.autograd.graph import Leaf, edge_of, is_recorded
 from ndtensor._core.dispatch.elementwise import is_operand
+from ndtensor._core.dispatch.host import as_html, as_text, to_host
+from ndtensor._core.dispatch.modes import Read
 from ndtensor._core.memory.export_errors import departure
 from ndtensor._core.memory.regions import read
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, element_count
 from ndtensor._ops.elementwise.logic import equal
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+_REDUCE = "index or reduce it first"
 
 
-def _only(name: str, x: Tensor, error: type[Exception] = TypeError, advice: str = "index or reduce it first") -> Any:
-    if x._data.size != 1:
+def _only(
+    name: str, x: Tensor, error: type[Exception] = TypeError, advice: str = _REDUCE, reason: Read = Read.VALUES
+) -> Any:
+    if element_count(x) != 1:
         raise error(f"{name}: needs a tensor with one element, got shape {x.shape}; {advice}")
-    return x._kind.backend.to_host(x._data).item()
+    return to_host(x, reason).item()
 
 
 def item(x: Tensor, /) -> Any:
@@ -33,7 +38,7 @@ def item(x: Tensor, /) -> Any:
 
 def tolist(x: Tensor, /) -> Any:
     """The elements as nested lists of Python numbers."""
-    return x._kind.backend.to_host(x._data).tolist()
+    return to_host(x).tolist()
 
 
 def to_bool(x: Tensor, /) -> bool:
@@ -45,10 +50,10 @@ def is_nonzero(x: Tensor, /) -> bool:
     return bool(_only("is_nonzero", x, ValueError))
 
 
-def _real(name: str, x: Tensor) -> Any:
+def _real(name: str, x: Tensor, reason: Read = Read.VALUES) -> Any:
     if x._kind.is_complex:
         raise TypeError(f"{name}: cannot convert a tensor of {x.dtype}; use real() or abs() first")
-    return _only(name, x)
+    return _only(name, x, TypeError, _REDUCE, reason)
 
 
 def _warn_if_tracked(name: str, x: Tensor) -> None:
@@ -61,13 +66,13 @@ def to_int(x: Tensor, /) -> int:
 
 
 def to_float(x: Tensor, /) -> float:
-    value = float(_real("float", x))
+    value = float(_real("float", x, Read.NUMBER))
     _warn_if_tracked("float", x)
     return value
 
 
 def to_complex(x: Tensor, /) -> complex:
-    value = complex(_only("complex", x))
+    value = complex(_only("complex", x, reason=Read.NUMBER))
     _warn_if_tracked("complex", x)
     return value
 
@@ -84,7 +89,7 @@ def rounded(x: Tensor, ndigits: int | None = None, /) -> Any:
 
 
 def to_index(x: Tensor, /) -> int:
-    if x._kind.category != dtypes.INTEGER or x._data.ndim:
+    if x._kind.category != dtypes.INTEGER or x.ndim:
         raise TypeError(f"only a 0-d integer tensor can be used as an integer, got {x.dtype} of shape {x.shape}")
     return int(_only("index", x))
 
@@ -105,23 +110,23 @@ def contains(x: Tensor, value: Any, /) -> bool:
 
 def represent(x: Tensor, /) -> str:
     prefix, notes = "Tensor(", []
-    if x._data.size == 0 and x.ndim > 1 and not x._kind.backend.lazy:
+    if element_count(x) == 0 and x.ndim > 1 and not x._kind.backend.lazy:
         notes.append(f"shape={x.shape}")
     notes.append(f"dtype={x.dtype}")
     if not x._kind.place.is_cpu:
         notes.append(f"device={str(x.device)!r}")
     if edge := edge_of(x):
         notes.append("requires_grad=True" if isinstance(edge, Leaf) else f"grad_fn={edge!r}")
-    return f"{prefix}{x._kind.backend.format(x._data, prefix)}, {', '.join(notes)})"
+    return f"{prefix}{as_text(x, prefix)}, {', '.join(notes)})"
 
 
 def represent_in_html(x: Tensor, /) -> str | None:
-    picture = x._kind.backend.html(x._data)
+    picture = as_html(x)
     return picture and f"<div><pre>{html.escape(represent(x))}</pre>{picture}</div>"
 
 
 def format_with(x: Tensor, spec: str, /) -> str:
-    if x._data.ndim == 0 or spec:
+    if x.ndim == 0 or spec:
         return format(_only("format", x), spec)
     return represent(x)
 

@@ -12,6 +12,7 @@ from ndtensor._core import checks
 from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.checks import Axes, Shape
 from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.memory.layout import make_read_only
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.shape import views
 
@@ -46,7 +47,7 @@ def view(x: Tensor, /, *shape: Shape | DTypeLike, size: Shape | None = None, dty
     if isinstance(wanted, np.dtype | type | str):
         bits = views.view_as_dtype(x, wanted)
         if not bits._kind.floating and is_recorded(x):
-            bits._data = bits._kind.backend.read_only(bits._data)
+            make_read_only(bits)
         return bits
     lengths = views.resolve_shape("view", x, wanted)
     out = views.try_view(x, lengths)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias
 
 from ndtensor._core.dispatch.op import Op, moves, unchanged
+from ndtensor._core.memory.layout import chunks_of
 from ndtensor._core.memory.transfers import computed
 from ndtensor._core.tensor import Tensor
 
@@ -17,7 +18,7 @@ _RECHUNK, _PERSIST = Op("rechunk", moves(unchanged)), Op("persist", moves(unchan
 
 def chunks(x: Tensor) -> tuple[tuple[int, ...], ...]:
     """The lengths of the chunks along each axis. Only a tensor on a chunked device has this attribute."""
-    found = x._kind.backend.chunks(x._data)
+    found = chunks_of(x)
     if found is None:  # other libraries take anything with the attribute for chunked
         raise AttributeError(f'chunks: a tensor on {x.device} has none; move it with to("dask", chunks=...)')
     return found

@@ -14,10 +14,10 @@ from ndtensor._core.autograd.graph import edge_of
 from ndtensor._core.checks import Shape
 from ndtensor._core.convert import Operand, as_operand, as_tensor, asarray, track
 from ndtensor._core.devices import DeviceLike, Kind, Place
-from ndtensor._core.dispatch.op import KERNEL_ERRORS
+from ndtensor._core.dispatch.apply import KERNEL_ERRORS, create
 from ndtensor._core.dtypes import REAL, SCALAR_CATEGORY, DType, DTypeLike, Scalar
 from ndtensor._core.operands import COPY, common_dtype, common_place
-from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.tensor import Tensor, element_count
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.shape.views import broadcast_to, expanded, reshaped
 
@@ -25,12 +25,11 @@ _HUGE = 2.0**1023
 """A range this wide is made at a quarter of its size, since its width may overflow."""
 
 
-def create(name: str, place: Place, dtype: DType, *args: Any, **options: Any) -> Tensor:
+def create_on(name: str, place: Place, dtype: DType, *args: Any, **options: Any) -> Tensor:
     try:
-        data = place.backend.create(name, place.index, *args, dtype=dtype, **options)
+        return create(name, place.of(dtype), *args, **options)
     except KERNEL_ERRORS as error:
         raise type(error)(f"{name}: {error} (given {args} and {dtype})") from None
-    return wrap(data, place.of(dtype))
 
 
 def _dtype(name: str, dtype: DTypeLike | None, category: int = REAL) -> DType:
@@ -51,7 +50,7 @@ def _kind_like(name: str, x: Tensor, dtype: DTypeLike | None, device: DeviceLike
 
 def _of_shape(name: str, kernel: str, kind: Kind, shape: tuple[int, ...], tracked: bool) -> Tensor:
     try:
-        out = wrap(kind.backend.create(kernel, kind.place.index, shape, dtype=kind.dtype), kind)
+        out = create(kernel, kind, shape)
     except KERNEL_ERRORS as error:
         raise type(error)(f"{name}: {error} (given shape {shape} and {kind.dtype})") from None
     return track(out, name) if tracked else out
@@ -160,7 +159,7 @@ def full(
 def _constant(name: str, shape: tuple[int, ...], value: Scalar, kind: Kind) -> Tensor:
     try:
         stored = np.array(value, kind.dtype).item()
-        return wrap(kind.backend.create("full", kind.place.index, shape, stored, dtype=kind.dtype), kind)
+        return create("full", kind, shape, stored)
     except KERNEL_ERRORS as error:
         raise type(error)(f"{name}: cannot fill a tensor of {kind.dtype} with {value}: {error}") from None
 
@@ -195,7 +194,7 @@ def eye(
     """A matrix with ones on diagonal ``k``, which is above the main one if positive. By default it is square."""
     rows = checks.count("eye", "n_rows", n_rows)
     columns = rows if n_cols is None else checks.count("eye", "n_cols", n_cols)
-    out = create("eye", devices.place(device), _dtype("eye", dtype), rows, columns, k=checks.integer("eye", "k", k))
+    out = create_on("eye", devices.place(device), _dtype("eye", dtype), rows, columns, k=checks.integer("eye", "k", k))
     return _finish("eye", out, requires_grad)
 
 
@@ -231,7 +230,7 @@ def arange(
 ) -> Tensor:
     """Values from ``start`` up to but not including ``stop``, ``step`` apart. One bound alone is the stop."""
     if stop is None and dtype is None and type(start) is int and type(step) is int and step == 1 and 0 <= start < 2**53:
-        return _finish("arange", create("arange", devices.place(device), dtypes.int64, start), requires_grad)
+        return _finish("arange", create_on("arange", devices.place(device), dtypes.int64, start), requires_grad)
     bounds, numbers, place = _bounds("arange", device, *((0, start) if stop is None else (start, stop)), step)
     if any(type(number) is complex or not math.isfinite(number) for number in numbers) or numbers[2] == 0:
         raise ValueError(f"arange: needs finite real numbers and a step that is not 0, got {tuple(numbers)}")
@@ -243,13 +242,13 @@ def arange(
         if wanted.kind != "b" and whole and not np.iinfo(wanted).min <= whole[-1] <= np.iinfo(wanted).max:
             raise OverflowError(f"arange: {whole[-1]} does not fit in {wanted}; pass a wider dtype")
         end = whole.start + len(whole) * whole.step  # NumPy divides in float64, and can come up one short
-        out = create("arange", place, wanted, whole.start, end, whole.step)
+        out = create_on("arange", place, wanted, whole.start, end, whole.step)
     elif abs(numbers[1] - numbers[0]) >= _HUGE:
-        out = (create("arange", place, dtypes.float64, *[number / 4 for number in numbers]) * 4).to(wanted)
+        out = (create_on("arange", place, dtypes.float64, *[number / 4 for number in numbers]) * 4).to(wanted)
     else:  # NumPy would step in the narrow dtype, and drift
-        out = create("arange", place, dtypes.float64, *numbers).to(wanted)
+        out = create_on("arange", place, dtypes.float64, *numbers).to(wanted)
     if numbers is not bounds:
-        out = _with_slope(out, (bounds[0], 1.0), (bounds[2], create("arange", place, dtypes.float64, len(out))))
+        out = _with_slope(out, (bounds[0], 1.0), (bounds[2], create_on("arange", place, dtypes.float64, len(out))))
     return _finish("arange", out, requires_grad)
 
 
@@ -278,11 +277,11 @@ def linspace(
             if not limits.min <= float(number) < limits.max + 1:
                 raise OverflowError(f"linspace: {number} does not fit in {wanted}; pass a wider dtype")
     if wanted.kind not in "biu" and abs(numbers[1] / 4 - numbers[0] / 4) >= _HUGE / 4:
-        out = create("linspace", place, wanted, *[number / 4 for number in numbers], num, endpoint=endpoint) * 4
+        out = create_on("linspace", place, wanted, *[number / 4 for number in numbers], num, endpoint=endpoint) * 4
     else:
-        out = create("linspace", place, wanted, *numbers, num, endpoint=endpoint)
+        out = create_on("linspace", place, wanted, *numbers, num, endpoint=endpoint)
     if numbers is not bounds:
-        part = create("linspace", place, dtypes.float64, 0, 1, num, endpoint=endpoint)
+        part = create_on("linspace", place, dtypes.float64, 0, 1, num, endpoint=endpoint)
         out = _with_slope(out, (bounds[0], 1 - part), (bounds[1], part))
     return _finish("linspace", out, requires_grad)
 
@@ -297,7 +296,7 @@ def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Ten
     axes = list(range(len(vectors)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]
-    shape = tuple([vectors[axis]._data.size for axis in axes])
+    shape = tuple([element_count(vectors[axis]) for axis in axes])
     lined_up = [reshaped(x, (shape[axis], *[1] * (len(axes) - 1 - axis))) for x, axis in zip(vectors, axes)]
     return tuple([COPY(expanded(x, shape)) for x in lined_up])
 
@@ -308,8 +307,8 @@ def _triangle(name: str, x: Tensor, k: int, keeps: Callable[[Tensor, Tensor], Te
     checks.at_least_dims(name, shape := x.shape, 2)
     (height, width), place = shape[-2:], x._kind.place
     k, dtype = min(max(k, -height), width), dtypes.int16 if height + width < 2**15 else dtypes.int64
-    rows = reshaped(create("arange", place, dtype, k, height + k, 1), (height, 1))
-    return where(keeps(create("arange", place, dtype, width), rows), x, 0.0 if x._kind.floating else False)
+    rows = reshaped(create_on("arange", place, dtype, k, height + k, 1), (height, 1))
+    return where(keeps(create_on("arange", place, dtype, width), rows), x, 0.0 if x._kind.floating else False)
 
 
 def tril(x: Tensor, /, *, k: int = 0) -> Tensor:

@@ -6,15 +6,17 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
-from ndtensor._core.dispatch.deferred import Group, open_scopes, scope
-from ndtensor._core.dispatch.fusion import P, R, Scope, _shared
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.dispatch.deferred import Group
+from ndtensor._core.dispatch.fusion import Scope, exposed_storage
+from ndtensor._core.dispatch.modes import active, scope
+from ndtensor._core.tensor import Tensor, element_count
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 _CONTAINERS = (list, tuple, dict)
-
-
 _SKIPPED_CALLS = 63
 """After a call that had nothing large to defer, this many whose arguments are no larger run plainly."""
 
@@ -34,7 +36,7 @@ def _small_size(arguments: Iterable[Any]) -> float:
     total: float = 0
     for x in arguments:
         if isinstance(x, Tensor):
-            size = x._data.size
+            size = element_count(x)
             total += size if size < (x._kind.backend.fusing_size or math.inf) else math.inf
         elif isinstance(x, _CONTAINERS):
             total += _small_size(_tensors_in([x]))
@@ -56,14 +58,14 @@ def fuse(function: Callable[P, R], /) -> Callable[P, R]:
     @functools.wraps(function)
     def fused(*args: P.args, **kwargs: P.kwargs) -> R:
         nonlocal skips, idle_size
-        if open_scopes and (outer := scope.get()) and outer.is_open:
+        if active and (outer := scope.get()) and outer.is_open:
             return function(*args, **kwargs)
         arguments = (*args, *kwargs.values()) if kwargs else args
         size = _small_size(arguments)
         if skips > 0 and size <= idle_size:
             skips -= 1
             return function(*args, **kwargs)
-        own = Scope(Group(filter(None, map(_shared, _tensors_in(arguments)))), wary=True)
+        own = Scope(Group(filter(None, map(exposed_storage, _tensors_in(arguments)))), wary=True)
         try:
             result = own.run(function, *args, **kwargs)
         finally:

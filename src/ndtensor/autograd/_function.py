@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,15 +10,16 @@ import numpy as np
 
 from ndtensor._core import checks
 from ndtensor._core.autograd.engine import Flow, Pass
-from ndtensor._core.autograd.grad_mode import enabled, no_grad
+from ndtensor._core.autograd.grad_mode import call_in, enabled
 from ndtensor._core.autograd.graph import Joint, Node, announce, edge_of
-from ndtensor._core.dispatch.op import with_history
+from ndtensor._core.dispatch.modes import Mode, Read
+from ndtensor._core.dispatch.op import Call, Op, Unrepeatable, with_history
 from ndtensor._core.memory.copy_on_write import save
-from ndtensor._core.memory.exchange import exported
 from ndtensor._core.memory.in_use import in_use
+from ndtensor._core.memory.layout import make_read_only
 from ndtensor._core.memory.storage import alias, storage_of
 from ndtensor._core.tensor import Tensor
-from ndtensor.autograd._closures import captured, may_set_gradients
+from ndtensor.autograd._captures import RefuseCaptured, sets_gradients
 
 
 class FunctionCtx:
@@ -65,21 +67,27 @@ def _position(x: object, among: Sequence[object]) -> int | None:
     return next((at for at, other in enumerate(among) if other is x), None)
 
 
-class _Refusal(Node):
-    """Stands for the dependence of a gradient on values that were computed outside the graph."""
+def _refuse(node: Call, flow: Flow, run: Pass) -> None:
+    raise NotImplementedError(
+        f"backward: {node.name()} uses values that were computed in forward or outside ndtensor, so it cannot be "
+        "differentiated in turn; write it with ndtensor's ops on saved inputs and outputs, or let it call another "
+        "Function, and give saved constants to ctx.mark_non_differentiable"
+    )
 
-    __slots__ = ()
 
-    def name(self) -> str:
-        assert self.saved is not None
-        return f"{self.saved['name']}.backward"
+@functools.lru_cache(256)
+def _refusal(name: str) -> Op:
+    """The op that stands for the dependence of a gradient on values that were computed outside the graph."""
+    return Unrepeatable(f"{name}.backward", vjp=_refuse)
 
-    def backward(self, flow: Flow, run: Pass) -> None:
-        raise NotImplementedError(
-            f"backward: {self.name()} uses values that were computed in forward or outside ndtensor, so it cannot be "
-            "differentiated in turn; write it with ndtensor's ops on saved inputs and outputs, or let it call another "
-            "Function, and give saved constants to ctx.mark_non_differentiable"
-        )
+
+class _Exports(Mode):
+    """Notices whether floating-point values leave for another library."""
+
+    has_exported = False
+
+    def on_read(self, x: Tensor, reason: Read) -> None:
+        self.has_exported |= reason is Read.EXPORT and x._kind.floating
 
 
 class _Applied(Joint):
@@ -100,20 +108,16 @@ class _Applied(Joint):
             flow.own() if flow else zero.expand(shape).clone() if zero is not None and ctx._materialize else None
             for flow, (zero, shape) in zip(flows, self.saved["results"])
         ]
-        exports: list[str] = []
         in_use.pop(run.thread, None)
-        token = exported.set(exports)
-        try:
-            returned = self.function.backward(ctx, *gradients)
-        finally:
-            exported.reset(token)
+        backward, exports = self.function.backward, _Exports()
+        returned = exports.run(backward, ctx, *gradients) if run.create else backward(ctx, *gradients)
         parts = list(returned) if isinstance(returned, tuple | list) else [returned]
         if len(parts) < len(self.edges) or any(part is not None for part in parts[len(self.edges) :]):
             raise RuntimeError(
                 f"{self.name()}.backward: returned {len(parts)} gradients for {len(self.edges)} arguments; "
                 "return one for each, with None where there is none"
             )
-        opaque = run.create and (bool(exports) or self.saved["opaque"])
+        opaque = run.create and (exports.has_exported or self.saved["opaque"])
         for at, (edge, part) in enumerate(zip(map(run.wanted, self.edges), parts)):
             if edge is not None and part is not None:
                 part = self._checked(at, edge, part)
@@ -128,7 +132,7 @@ class _Applied(Joint):
             return None
         restored = with_history(kept, edge_of(kept) if output is None else self.output(output, kept))
         # Read-only, because the memory may still be the caller's.
-        restored._data = kept._kind.backend.read_only(restored._data)
+        make_read_only(restored)
         return save(restored, edge_of(restored))
 
     def _checked(self, at: int, edge: Node, part: object) -> Tensor:
@@ -144,7 +148,7 @@ class _Applied(Joint):
     def _refused_again(self, part: Tensor, gradients: list[Tensor | None]) -> Tensor:
         lost = [] if edge_of(part) else [edge_of(g) for g in gradients if g is not None]
         zero = part.new_zeros(())
-        zero._history = _Refusal(zero, [*self.edges, *lost], {"name": self.name()})
+        zero._history = _refusal(self.name()).node((), [*self.edges, *lost], 0, {}, zero)
         return part + zero
 
 
@@ -172,8 +176,7 @@ class Function:
     def apply(cls, *args: Any, **options: Any) -> Any:
         """Run the op and record it. Tensors that need a gradient must be positional arguments.
 
-        One in a container or a keyword raises, as does one that ``forward`` names as a global or a closure variable.
-        One that ``forward`` reaches through an attribute or a call cannot be seen, and gets no gradient.
+        One in a container or a keyword raises, as does any other that ``forward`` computes with.
         """
         edges = [edge_of(x) if isinstance(x, Tensor) and enabled.get() else None for x in args]
         inner = list(_held([*(x for x in args if not isinstance(x, Tensor)), options]))
@@ -182,15 +185,14 @@ class Function:
                 f"{cls.__name__}.apply: a tensor that requires grad inside a container or a keyword would get no "
                 "gradient; pass it as a positional argument of its own"
             )
-        if enabled.get():
-            _refuse_captured(cls, args)
-        ctx = FunctionCtx(tuple(edge is not None for edge in edges))
-        with no_grad():
-            if setup := getattr(cls, "setup_context", None):
-                returned = cls.forward(*args, **options)
-                setup(ctx, args, returned)
-            else:
-                returned = cls.forward(ctx, *args, **options)
+        ctx, setup = FunctionCtx(tuple(edge is not None for edge in edges)), getattr(cls, "setup_context", None)
+        forward = functools.partial(call_in, False, cls.forward, *([] if setup else [ctx]), *args, **options)
+        if enabled.get() and not sets_gradients(cls.backward):
+            returned = RefuseCaptured(cls.__name__, cls.forward, edges).run(forward)
+        else:
+            returned = forward()
+        if setup:
+            call_in(False, setup, ctx, args, returned)
         results = list(returned) if isinstance(returned, tuple) else [returned]
         if any(edges):
             results = _record(cls, ctx, args, edges, results, _keeps_intermediates(ctx, [*args, *inner], results))
@@ -200,16 +202,6 @@ class Function:
         if not isinstance(returned, tuple):
             return results[0]
         return type(returned)(*results) if hasattr(returned, "_fields") else tuple(results)
-
-
-def _refuse_captured(function: type[Function], args: Sequence[Any]) -> None:
-    for name, x in captured(function.forward):
-        if isinstance(x, Tensor) and edge_of(x) and _position(x, args) is None:
-            if not may_set_gradients(function.backward):
-                raise TypeError(
-                    f"{function.__name__}.forward: reads {name!r}, which requires grad, from outside, so it would get "
-                    f"no gradient; pass it to apply as a positional argument, or read {name}.detach()"
-                )
 
 
 def _held(value: object) -> Iterator[object]:

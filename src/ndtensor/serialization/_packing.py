@@ -10,9 +10,9 @@ import numpy as np
 
 from ndtensor._core import dtypes
 from ndtensor._core.memory.geometry import Geometry, c_strides
-from ndtensor._core.memory.layout import flat_alias
+from ndtensor._core.memory.layout import anchor_of, flat_alias, strided_alias
 from ndtensor._core.memory.storage import Storage, geometry_of, storage_of
-from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.tensor import Tensor
 from ndtensor._methods.memory import is_contiguous
 
 
@@ -23,14 +23,8 @@ class Placed(NamedTuple):
     view: Geometry
 
 
-def _view(x: Tensor, geometry: Geometry) -> Tensor:
-    storage = storage_of(x)
-    return wrap(x._kind.backend.strided(storage.anchor, *geometry), x._kind.place.of(geometry.dtype), storage)
-
-
 def _whole_storage(x: Tensor) -> Tensor:
-    anchor = storage_of(x).anchor
-    first = wrap(anchor, x._kind.place.of(anchor.dtype), storage_of(x))
+    first = anchor_of(x)
     return first if is_contiguous(first) else flat_alias(x, dtypes.uint8)  # the anchor's shape suits its chunks
 
 
@@ -51,7 +45,7 @@ def _copy(x: Tensor) -> Placed:
     own = geometry_of(x)
     kept = tuple(n if step else min(n, 1) for n, step in zip(own.shape, own.strides))
     strides = tuple(step if a == b else 0 for a, b, step in zip(kept, own.shape, c_strides(kept, x.dtype.itemsize)))
-    return Placed(_view(x, own._replace(shape=kept)), Geometry(x.dtype, own.shape, strides, 0))
+    return Placed(strided_alias(x, own._replace(shape=kept)), Geometry(x.dtype, own.shape, strides, 0))
 
 
 class _Phantom:
@@ -153,6 +147,6 @@ def place_all(tensors: Sequence[Tensor], compact: bool) -> list[Placed]:
             continue
         for group in _sharing_groups(list(users)):
             box, moved = _trimmed(group, whole.nbytes)
-            record = _view(whole, box)
+            record = strided_alias(whole, box)
             placed.update({(storage, old): Placed(record, new) for old, new in zip(group, moved)})
     return [placed.get((storage_of(x), view)) or _copy(x) for x, view in zip(tensors, views)]

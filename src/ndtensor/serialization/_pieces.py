@@ -11,6 +11,9 @@ from contextvars import ContextVar
 
 import numpy as np
 
+from ndtensor._core.dispatch.apply import plain_view
+from ndtensor._core.dispatch.host import to_host
+from ndtensor._core.memory.layout import chunks_of
 from ndtensor._core.tensor import Tensor
 from ndtensor.backend import get_num_threads
 from ndtensor.serialization._source import swap_bytes
@@ -47,7 +50,7 @@ def _cuts(shape: tuple[int, ...], chunks: Sequence[Sequence[int]] | None, room: 
 
 
 def _cuts_of(x: Tensor) -> list[list[slice]]:
-    chunks, room = x._kind.backend.chunks(x._data), PIECE // x.dtype.itemsize
+    chunks, room = chunks_of(x), PIECE // x.dtype.itemsize
     if chunks:  # enough of them to keep the workers busy
         room = max(room, math.prod(map(max, chunks)) * max(get_num_threads(), 2))
     return _cuts(x.shape, chunks or None, room)
@@ -57,13 +60,12 @@ def piece_shape(x: Tensor) -> tuple[int, ...]:
     """Chunks for a format that has them: the tensor's own, or pieces in C order."""
     if 0 in x.shape:
         return tuple(max(length, 1) for length in x.shape)
-    chunks = x._kind.backend.chunks(x._data)
+    chunks = chunks_of(x)
     return tuple(map(max, chunks)) if chunks else tuple(parts[0].stop for parts in _cuts_of(x))
 
 
 def _fetch(x: Tensor, box: Box) -> Host:
-    backend = x._kind.backend
-    host = np.asarray(backend.to_host(backend.index(x._data, (*box, ...))), order="C")
+    host = np.asarray(to_host(plain_view("index", x, (*box, ...))), order="C")
     if (report := progress.get()) is not None:
         report(host.nbytes)
     return host

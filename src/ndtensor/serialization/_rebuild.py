@@ -13,9 +13,9 @@ from ndtensor._core import devices, dtypes
 from ndtensor._core.convert import from_host
 from ndtensor._core.dtypes import DType
 from ndtensor._core.memory.geometry import Geometry
-from ndtensor._core.memory.layout import flat_alias
-from ndtensor._core.memory.storage import Storage, alias, storage_of
-from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.memory.layout import flat_alias, make_read_only, strided_alias
+from ndtensor._core.memory.storage import Storage, alias, geometry_of, storage_of
+from ndtensor._core.tensor import Tensor, share_memory
 from ndtensor._methods.memory import TypedStorage, UntypedStorage
 from ndtensor._ops.elementwise.arithmetic import conj, negative
 from ndtensor.backend import backend_names
@@ -160,7 +160,7 @@ class Rebuilder:
         if 0 in view.shape:
             view = view._replace(strides=tuple(min(step, 1 << 40) for step in view.strides), offset=0)
         require(view.span()[1] <= flat.nbytes, "a tensor reaches outside its storage")
-        view = view._replace(offset=view.offset + flat._kind.backend.offset(flat._data, storage_of(flat).anchor))
+        view = view._replace(offset=view.offset + geometry_of(flat).offset)
         if is_float8(dtype):
             flat = self._widened(flat, dtype)
             unit = flat.dtype.itemsize
@@ -169,11 +169,8 @@ class Rebuilder:
         if marks is not None:
             require(type(marks) is dict and marks.keys() <= {"conj", "neg"}, "a tensor has unknown metadata")
             flat = self._with_signs(flat, view.dtype, marks.get("conj") is True, marks.get("neg") is True)
-        backend, memory = flat._kind.backend, storage_of(flat)
-        data = backend.strided(memory.anchor, *view)
-        if self._may_overlap(view):
-            data = backend.read_only(data)
-        return _flagged(wrap(data, flat._kind.place.of(view.dtype), memory), grad)
+        out = strided_alias(flat, view)
+        return _flagged(make_read_only(out) if self._may_overlap(view) else out, grad)
 
     def _may_overlap(self, view: Geometry) -> bool:
         """Interleaved axes take a look at every element, which a file may ask for only so often."""
@@ -205,7 +202,7 @@ class Rebuilder:
         if not (isinstance(kind, type) and issubclass(kind, Tensor) and kind is not Tensor and isinstance(x, Tensor)):
             return x
         out = object.__new__(kind)
-        out._data, out._kind, out._storage, out._history = x._data, x._kind, storage_of(x), None
+        share_memory(out, x, storage_of(x))
         return _with_attributes(_flagged(out, x.requires_grad), state)
 
     def _sparse(self, layout: Any, data: Any) -> SparseTensor:

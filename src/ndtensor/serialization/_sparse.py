@@ -8,6 +8,7 @@ import numpy as np
 
 from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.convert import from_host
+from ndtensor._core.dispatch.host import to_host
 from ndtensor._core.dtypes import DType
 from ndtensor._core.memory.regions import write
 from ndtensor._core.tensor import Tensor
@@ -49,7 +50,7 @@ class SparseTensor:
 
     def _checked_indices(self) -> list[np.ndarray[tuple[int, ...], np.dtype[np.int64]]]:
         """The index parts on the host, after a check that they lie within the shape."""
-        found = [part._kind.backend.to_host(part._data) for part in self._parts[:-1]]
+        found = [to_host(part) for part in self._parts[:-1]]
         if self.is_sparse:
             bounded = list(zip(found[0], self._shape))
         else:

@@ -11,7 +11,8 @@ import numpy as np
 from ndtensor._core.convert import from_host
 from ndtensor._core.devices import Place, cpu
 from ndtensor._core.dtypes import DType
-from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.memory.transfers import from_reader
+from ndtensor._core.tensor import Tensor
 
 Host: TypeAlias = np.ndarray[Any, Any]
 Box: TypeAlias = tuple[slice, ...]
@@ -47,5 +48,5 @@ class Stored(abc.ABC):
     def on(self, place: Place, /) -> Tensor:
         """It as a new tensor."""
         if place.backend.lazy and (later := self.later()):
-            return wrap(place.backend.from_reader(*later, place.index), place.of(later.dtype))
+            return from_reader(place, *later)
         return from_host(self.host(), place)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from ndtensor._core import dtypes
 from ndtensor._core.convert import from_host
+from ndtensor._core.dispatch.host import to_host
 from ndtensor._core.dtypes import DType
 from ndtensor._core.memory.geometry import Geometry
 from ndtensor._core.memory.layout import flat_alias
@@ -164,7 +165,7 @@ class _Checkpoint:
                 self._request.made(out, stored)
             else:
                 self._source.settle()
-                out = from_host(widen(name, place.backend.to_host(flat_alias(x, dtypes.uint8)._data)), place)
+                out = from_host(widen(name, to_host(flat_alias(x, dtypes.uint8))), place)
             self._float8[storage, name] = out
         return self._float8[storage, name]
 

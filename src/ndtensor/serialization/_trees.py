@@ -16,6 +16,7 @@ import numpy as np
 
 from ndtensor._core import devices, dtypes
 from ndtensor._core.convert import from_host
+from ndtensor._core.dispatch.host import to_host
 from ndtensor._core.memory.storage import alias
 from ndtensor._core.tensor import ElementCount, Tensor
 from ndtensor.serialization import _names
@@ -230,7 +231,8 @@ class _Assembler:
             x = x.view(dtypes.bfloat16()).detach()
         if "as" not in node:
             return x.requires_grad_(x._kind.floating and "requires_grad" in node)
-        return x._data if x.ndim or node["as"] == "numpy" else x.item() if node["as"] == "scalar" else x._data[()]
+        host = to_host(x)
+        return host if x.ndim or node["as"] == "numpy" else host.item() if node["as"] == "scalar" else host[()]
 
     def _child(self, node: Any, unused: dict[str, Any], depth: int) -> Any:
         if type(node) in _LITERALS:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ndtensor._core import dtypes
 from ndtensor._core.convert import asarray
+from ndtensor._core.dispatch.host import to_host
 from ndtensor._core.tensor import Tensor
 
 _TOLERANCES = {
@@ -50,7 +51,7 @@ def _tensor(x: Any) -> Tensor:
 
 def _values(x: Tensor) -> np.ndarray[Any, Any]:
     """Wide enough that taking a difference loses nothing. Reading them does not count as an export."""
-    host = x._kind.backend.to_host(x._data)
+    host = to_host(x)
     return host.astype(np.complex128 if x._kind.is_complex else np.float64) if x._kind.floating else host
 
 

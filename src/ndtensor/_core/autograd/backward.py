@@ -9,8 +9,9 @@ from ndtensor._core.autograd.engine import Pass, accumulate
 from ndtensor._core.autograd.grad_mode import set_grad_enabled
 from ndtensor._core.autograd.graph import Node, edge_of
 from ndtensor._core.convert import as_tensor, cast_real, leaf_of
+from ndtensor._core.dispatch.apply import create
 from ndtensor._core.memory.transfers import transfer
-from ndtensor._core.tensor import Tensor, blank
+from ndtensor._core.tensor import Tensor
 
 Tensors: TypeAlias = Tensor | Iterable[Tensor]
 Gradients: TypeAlias = Tensor | Iterable[Tensor | None] | None
@@ -43,7 +44,7 @@ def seed_for(name: str, out: Tensor, gradient: Any) -> Tensor:
             )
         if out._kind.is_complex:
             raise RuntimeError(f"{name}: the result is complex; take real() or abs() of it, or pass a gradient")
-        return blank("ones", out._kind, out.shape)
+        return create("ones", out._kind, out.shape)
     found = as_tensor(gradient, name)
     if found.shape != out.shape:
         raise RuntimeError(f"{name}: the gradient has shape {found.shape}, but its tensor has shape {out.shape}")
@@ -64,10 +65,10 @@ def _seeds(name: str, outputs: Any, gradients: Any) -> tuple[list[Root], list[Te
 
 
 def gradients_at(
-    targets: list[Node], seeds: list[Root], retain: bool, create: bool, results: Sequence[Tensor]
+    targets: list[Node], seeds: list[Root], retain: bool, create_graph: bool, results: Sequence[Tensor]
 ) -> list[Tensor | None]:
     """The gradient of each target, or ``None`` if the seeds do not lead to it."""
-    run = Pass(set(targets), retain, create, results)
+    run = Pass(set(targets), retain, create_graph, results)
     run.run(seeds)
     return [run.found[target].value if target in run.found else None for target in targets]
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 from ndtensor._core.autograd.graph import Node, Recipe, observers
+from ndtensor._core.dispatch.apply import apply
 from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.memory.in_use import using
 from ndtensor._core.tensor import Tensor, wrap
-from ndtensor.backend import Backend, Kernel
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -26,19 +26,13 @@ class _Earlier(NamedTuple):
     step: int
 
 
-class _Step(NamedTuple):
-    kernel: Kernel
-    operands: list[Any]
-    backend: Backend
-
-
 class _Replay:
     """The steps of a finished forward pass, and the emptied tensors that wait for their results."""
 
-    def __init__(self, steps: list[_Step], waiting: dict[int, list[weakref.ref[Tensor]]]) -> None:
+    def __init__(self, steps: list[Recipe], waiting: dict[int, list[weakref.ref[Tensor]]]) -> None:
         self.waiting = waiting
         self.last_use: dict[int, int] = {}
-        self.steps: dict[int, _Step] = {}
+        self.steps: dict[int, Recipe] = {}
         for at in reversed(range(len(steps))):
             if at in waiting or at in self.last_use:
                 self.steps[at] = steps[at]
@@ -50,15 +44,15 @@ class _Replay:
         using([step.operands for step in self.steps.values()], self._run)
 
     def _run(self) -> None:
-        values: dict[int, Any] = {}
-        for at, (kernel, operands, backend) in reversed(self.steps.items()):
-            arrays = [values[x.step] if isinstance(x, _Earlier) else getattr(x, "_data", x) for x in operands]
-            values[at] = kernel(*arrays)
-            if values[at] is None:  # a reshape whose operand has come out in another layout this time
-                values[at] = kernel(backend.copy(arrays[0]))
+        values: dict[int, Tensor] = {}
+        for at, (function, operands) in reversed(self.steps.items()):
+            given = [values[x.step] if isinstance(x, _Earlier) else x for x in operands]
+            result: Tensor | None = function(*given)
+            # A reshape has no view if its operand has come out in another layout this time.
+            values[at] = function(apply("copy", given[0]._kind, given)) if result is None else result
             for reference in self.waiting.get(at, ()):
                 if (emptied := reference()) is not None:
-                    emptied._data = values[at]
+                    emptied._data = values[at]._data
             for step in {at, *(x.step for x in operands if isinstance(x, _Earlier))}:
                 if self.last_use.get(step, at) == at:
                     del values[step]
@@ -77,16 +71,16 @@ class _Tape:
         if recipe is not None:
             operands = [save(x, None) if isinstance(x, Tensor) else x for x in recipe.operands]
             is_view = any(isinstance(x, Tensor) and x._storage is out._storage for x in operands)
-            self.log.append((Recipe(recipe.kernel, operands), save(out, None), is_view))
+            self.log.append((Recipe(recipe.function, operands), save(out, None), is_view))
 
     def forget_values(self) -> None:
-        steps: list[_Step] = []
+        steps: list[Recipe] = []
         made: dict[int, _Earlier] = {}
-        for (kernel, operands), result, is_view in self.log:
+        for (function, operands), result, is_view in self.log:
             sources = [made.get(id(x._data), x) if isinstance(x, Tensor) else x for x in operands]
             if not is_view or isinstance(sources[0], _Earlier):  # a view of an input costs nothing to keep
                 made.setdefault(id(result._data), _Earlier(len(steps)))
-                steps.append(_Step(kernel, sources, result._kind.backend))
+                steps.append(Recipe(function, sources))
         waiting: dict[int, list[weakref.ref[Tensor]]] = {}
         emptied_nodes = []
         for node in self.nodes:

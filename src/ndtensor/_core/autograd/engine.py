@@ -7,7 +7,7 @@ number, so zero times infinity is still NaN there. A graph with no selection car
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextvars import ContextVar, copy_context
 from heapq import heappop, heappush
 from threading import get_ident
@@ -16,11 +16,14 @@ import numpy as np
 
 from ndtensor._core.autograd import grad_mode
 from ndtensor._core.autograd.graph import Hooks, Joint, Leaf, Node, edge_of
+from ndtensor._core.dispatch.apply import create
 from ndtensor._core.dispatch.deferred import Group
+from ndtensor._core.dispatch.modes import active, current
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.memory.in_use import in_use
-from ndtensor._core.tensor import Tensor, blank, wrap
+from ndtensor._core.memory.transfers import computed
+from ndtensor._core.tensor import Tensor, wrap
 
 nan_advice: ContextVar[str | None] = ContextVar("ndtensor.nan_advice", default=None)
 """If set, a pass checks every node for NaN, and says this of one that does not know its origin."""
@@ -44,7 +47,7 @@ class Flow:
 
     def own_reached(self) -> Tensor:
         if self.reached is None:
-            self.reached = blank("ones", self.value._kind.place.of(bool_), self.node.shape)
+            self.reached = create("ones", self.value._kind.place.of(bool_), self.node.shape)
         elif not self.owns_reached:
             shape = self.node.shape
             self.reached = (self.reached if self.reached.shape == shape else self.reached.expand(shape)).clone()
@@ -57,11 +60,16 @@ def _broadcast_axes(wide: tuple[int, ...], narrow: tuple[int, ...]) -> tuple[int
     return tuple([at for at, length in enumerate(wide) if at < extra or (narrow[at - extra] == 1 and length != 1)])
 
 
-def _reduced(name: str, x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
-    if x._history is None and type(x) is Tensor:  # nothing to record or to defer
-        return wrap(x._kind.kernels[name](x._data, axis=axes, keepdims=keepdims), x._kind)
-    reduced: Tensor = getattr(x, name)(axis=axes, keepdims=keepdims)
-    return reduced
+def _sum(x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+    if active or x._history is not None or type(x) is not Tensor:
+        return x.sum(axis=axes, keepdims=keepdims)
+    return wrap(x._kind.kernels["sum"](x._data, axis=axes, keepdims=keepdims), x._kind)
+
+
+def _any(mask: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+    if active or type(mask) is not Tensor:
+        return mask.any(axis=axes, keepdims=keepdims)
+    return wrap(mask._kind.kernels["any"](mask._data, axis=axes, keepdims=keepdims), mask._kind)
 
 
 def _fit(edge: Node, value: Tensor, reached: Tensor | None) -> tuple[Tensor, Tensor | None]:
@@ -70,9 +78,9 @@ def _fit(edge: Node, value: Tensor, reached: Tensor | None) -> tuple[Tensor, Ten
     if (wide := value.shape) != shape:
         axes, keepdims = _broadcast_axes(wide, shape), len(wide) == len(shape)
         if reached is not None:
-            reached = _reduced("any", reached if reached.shape == wide else reached.expand(wide), axes, keepdims)
+            reached = _any(reached if reached.shape == wide else reached.expand(wide), axes, keepdims)
             reached = reached if reached.shape == shape else reached.reshape(shape)
-        value = _reduced("sum", value, axes, keepdims)
+        value = _sum(value, axes, keepdims)
         value = value if value.shape == shape else value.reshape(shape)
     if value._kind is not kind:
         if value._kind.is_complex and not kind.is_complex:
@@ -86,7 +94,7 @@ class Pass:
     """One walk from some results back to the leaves, or to ``targets``."""
 
     __slots__ = (
-        "advice", "collected", "compute", "create", "flows", "found", "group", "heap", "needed", "parked", "parts",
+        "advice", "collected", "create", "flows", "found", "group", "heap", "is_plain", "needed", "parked", "parts",
         "results", "retain", "targets", "thread",
     )  # fmt: skip
 
@@ -95,8 +103,9 @@ class Pass:
     ) -> None:
         self.targets, self.retain, self.create = targets, retain, create
         self.results = results  # lazy ones are computed along with the gradients, and so are at hand afterwards
-        self.parked: list[tuple[Node, Flow]] = []
+        self.parked: list[tuple[Node, Tensor, Tensor | None]] = []  # lazy cotangents of values that are not lazy
         self.advice = nan_advice.get()
+        self.is_plain = not (create or self.advice or (active and current()))  # so fast paths may be taken
         self.thread = get_ident()
         self.needed: set[Node] | None = None
         self.group: Group | None = None  # the gradients that fused ops have deferred
@@ -115,6 +124,9 @@ class Pass:
         if reached is not None and not edge.edges:
             reached = None
         if value._kind is not edge.kind or (value._data if type(value) is Tensor else value).shape != edge.shape:
+            if value._kind.backend.lazy and not edge.kind.backend.lazy and value.shape == edge.shape:
+                self.parked.append((edge, value, reached))
+                return
             given = value
             value, reached = _fit(edge, value, reached)
             owned = owned or value is not given
@@ -144,19 +156,14 @@ class Pass:
             self.flows[edge.order] = flow
             heappush(self.heap, edge.order)
 
-    def park(self, edge: Node, flow: Flow, compute: Callable[[Sequence[Tensor]], list[Tensor]]) -> None:
-        """Hold back a lazy gradient that must be computed, until as many as possible can be computed together."""
-        self.parked.append((edge, flow))
-        self.compute = compute
-
     def _walk_round_parked(self) -> None:
-        """Visit every node that no parked gradient leads to. Then compute those gradients, and send them on."""
+        """Visit every node that no parked cotangent leads to. Then compute those together, and send them on."""
         heap, parked, deferred = self.heap, self.parked, []
         blocked: dict[int, Node] = {}
         frontier: list[int] = []
         seen = 0
         while heap:
-            order, fresh = heappop(heap), [edge for edge, _ in parked[seen:]]
+            order, fresh = heappop(heap), [edge for edge, _, _ in parked[seen:]]
             seen = len(parked)
             while fresh or (frontier and frontier[0] < order):
                 for node in fresh or filter(None, blocked[heappop(frontier)].edges):
@@ -171,10 +178,10 @@ class Pass:
                 self._visit_watched(flow.node, flow)
         in_use.pop(self.thread, None)
         heap += deferred
-        masks = [flow.reached if edge.edges else None for edge, flow in parked]
+        values, masks = [value for _, value, _ in parked], [mask for _, _, mask in parked]
         extra = [x.detach() for x in self.results if x._data.size == 1]
-        found = iter(self.compute([*(flow.value for _, flow in parked), *(x for x in masks if x is not None), *extra]))
-        for (edge, _), value, mask in zip(parked, [next(found) for _ in parked], masks):
+        found = iter(computed([*values, *(x for x in masks if x is not None), *extra]))
+        for (edge, _, _), value, mask in zip(parked, [next(found) for _ in parked], masks):
             self.send(edge, value, None if mask is None else next(found), True)
         parked.clear()
 

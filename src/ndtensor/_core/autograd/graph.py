@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.devices import Kind
 from ndtensor._core.tensor import Tensor
-from ndtensor.backend import Kernel
 from ndtensor.backend._locks import new_lock
 
 if TYPE_CHECKING:
@@ -159,9 +158,9 @@ def is_recorded(x: Tensor) -> bool:
 
 
 class Recipe(NamedTuple):
-    """How a value can be computed again: ``kernel(*operands)``, with tensors replaced by their arrays."""
+    """How a value can be computed again, unrecorded: ``function(*operands)``."""
 
-    kernel: Kernel
+    function: Callable[..., Tensor]
     operands: Sequence[Any]
 
 

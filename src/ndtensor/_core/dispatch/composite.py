@@ -1,4 +1,4 @@
-"""Ops whose forward pass is a formula of other ops, and which go on the tape as one node with compact rules."""
+"""Ops that are defined by a formula of other ops."""
 
 from __future__ import annotations
 
@@ -6,42 +6,82 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ndtensor._core.autograd.grad_mode import call_in, enabled
+from ndtensor._core.autograd.graph import Recipe
 from ndtensor._core.dispatch.op import Op, Rule, RuleFunction
-from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.tensor import Tensor
+from ndtensor.backend._kernels import offers
+
+FALLBACKS: dict[str, Callable[..., Any]] = {}
+"""For each optional kernel of the table, the formula that stands in for it."""
+
+
+def is_offered(name: str, x: Tensor) -> bool:
+    """Whether the backend of ``x`` has the optional kernel ``name``."""
+    return offers(x._kind.backend, name)
+
+
+class OptionalKernel(Op):
+    """A kernel with any number of results that a backend may offer, and its fallback. Call it only unrecorded."""
+
+    __slots__ = ("fallback",)
+
+    def __init__(self, name: str, fallback: Callable[..., Any]) -> None:
+        super().__init__(name)
+        self.fallback = FALLBACKS[name] = fallback
+
+    def __call__(self, *operands: Any, **options: Any) -> Any:
+        if offers(operands[0]._kind.backend, self.kernel):
+            return self.compute(operands, options)
+        return self.fallback(*operands, **options)
 
 
 class Composite(Op):
-    """``forward`` runs unrecorded and returns new memory. An operand may be ``None``.
+    """A formula that goes on the graph as one node, with rules of its own. An operand may be ``None``.
 
-    A backend may take over with a method of the op's name, if the op is ``replaceable``.
+    ``forward`` runs unrecorded and returns new memory. With ``residuals`` it returns a tuple: the result, then values
+    that the rules get under those names. They are constants, so a recorded backward pass must compute them again.
+
+    If the op is ``replaceable``, its name is that of an optional kernel, and ``forward`` is the fallback.
     """
 
-    __slots__ = ("forward", "replaceable")
+    __slots__ = ("forward", "replaceable", "residuals")
 
     def __init__(
         self,
         name: str,
-        forward: Callable[..., Tensor],
+        forward: Callable[..., Any],
         *rules: Rule | None,
+        residuals: Sequence[str] = (),
+        derived: dict[str, RuleFunction] | None = None,
         holomorphic: bool = False,
         replaceable: bool = False,
     ) -> None:
-        super().__init__(name, *rules, holomorphic=holomorphic)
-        self.forward, self.replaceable = forward, replaceable
+        super().__init__(name, *rules, derived=derived, holomorphic=holomorphic)
+        self.forward, self.replaceable, self.residuals = forward, replaceable, residuals
+        self.holds = self.holds or bool(residuals)
+        if replaceable:
+            FALLBACKS[name] = forward
 
     def __call__(self, *operands: Any, **options: Any) -> Tensor:
-        if self.replaceable and hasattr(operands[0]._kind.backend, self.name):
+        if self.residuals:
+            return self.with_residuals(*operands, **options)[0]
+        if self.replaceable and offers(operands[0]._kind.backend, self.kernel):
             return self.run(operands, options)
         if not enabled.get():
-            out = self.forward(*operands, **options)
+            out: Tensor = self.forward(*operands, **options)
             out._history = None  # it may be a view of a temporary
             return out
         out = call_in(False, self.forward, *operands, **options)
         out._history = self.record(operands, options, out) if self.rules and out._kind.floating else None
         return out
 
-    def _bound(self, operands: Sequence[Any], options: dict[str, Any]) -> RuleFunction:
-        kinds, options = [None if x is None else x._kind for x in operands], dict(options)
-        return lambda *arrays: (
-            call_in(False, self, *[kind and wrap(x, kind) for x, kind in zip(arrays, kinds)], **options)._data
-        )
+    def with_residuals(self, *operands: Any, **options: Any) -> tuple[Tensor, ...]:
+        """The result, followed by the residuals."""
+        results: tuple[Tensor, ...] = call_in(False, self.forward, *operands, **options)
+        options.update(zip(self.residuals, results[1:]))
+        results[0]._history = self.record(operands, options, results[0]) if enabled.get() else None
+        return results
+
+    def recipe(self, operands: Sequence[Any], saved: dict[str, Any]) -> Recipe:
+        options = {name: value for name, value in saved.items() if name not in self.residuals}
+        return Recipe(lambda *operands: call_in(False, self, *operands, **options), operands)

@@ -10,7 +10,6 @@ import itertools
 import math
 import weakref
 from collections.abc import Iterable, Sequence
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,11 +24,6 @@ from ndtensor.backend._locks import new_lock
 
 if TYPE_CHECKING:
     from ndtensor._core.autograd.graph import Node
-    from ndtensor._core.dispatch.fusion import Scope
-
-scope: ContextVar[Scope | None] = ContextVar("ndtensor.fusing", default=None)
-open_scopes: list[Scope] = []
-"""Those of all threads. Ops look here first, which costs less than the context variable."""
 
 _MOST_REPEATED = 32
 """Past this many steps that have been run before, storing the live tensors among them is the cheaper way."""

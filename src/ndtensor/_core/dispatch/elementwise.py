@@ -1,6 +1,6 @@
 """Declares an elementwise op from a signature and its rules, and derives its operator forms.
 
-These closures are the hot path of the library. Operands that need no cast find their kernel with two dict
+These closures are fast paths for ``Op.dispatch``. Operands that need no cast find their kernel with two dict
 look-ups; anything else is converted first and then takes the same path.
 """
 
@@ -14,13 +14,14 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 
 from ndtensor._core import dtypes
-from ndtensor._core.autograd.fast_path import KERNEL_NAMES, ElementwiseCall, Lowered
+from ndtensor._core.autograd.fast_path import ElementwiseCall
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.autograd.graph import Node, edge_of
 from ndtensor._core.convert import Operand, as_tensor, gathered
 from ndtensor._core.devices import Kind
-from ndtensor._core.dispatch.deferred import open_scopes, scope
-from ndtensor._core.dispatch.op import KERNEL_ERRORS, Op, Rule, RuleFunction, unchanged
+from ndtensor._core.dispatch.apply import KERNEL_ERRORS
+from ndtensor._core.dispatch.modes import active
+from ndtensor._core.dispatch.op import Op, Rule, RuleFunction, unchanged
 from ndtensor._core.dtypes import DType
 from ndtensor._core.operands import Domain, common_dtype, unify
 from ndtensor._core.operands import cast as cast_to
@@ -31,17 +32,18 @@ from ndtensor.backend import Kernel, backend_names, get_backend
 F = TypeVar("F", bound=Callable[..., Tensor])
 Operator: TypeAlias = Callable[[Tensor, Operand], Tensor]
 _Plan = tuple[Kernel, Kind, Op]
-_NATIVE = {"add": add, "divide": truediv, "multiply": mul, "subtract": sub}  # see `Backend.direct_size`
+_NATIVE = {"add": add, "divide": truediv, "multiply": mul, "subtract": sub}
+"""The kernels for which the operators of small arrays stand in: see ``Backend.direct_size``."""
+
 _OPERANDS = (Tensor, int, float, complex, np.number, np.bool_, list, tuple, range)
 
 
 class Elementwise(Op):
-    __slots__ = ("arity", "domain", "half", "lowered", "plans", "result", "widens")
+    __slots__ = ("arity", "domain", "half", "plans", "result", "widens")
 
     arity: int
     domain: Domain
     half: Op  # what is recorded for half types, whose rules run in float32
-    lowered: Lowered
     widens: bool
     result: Callable[[DType], DType]
     plans: dict[Any, Any]  # by the Kind of a tensor or the type of a scalar, one level for each operand
@@ -91,8 +93,8 @@ def _unary(op: Elementwise) -> Callable[[Any], Tensor]:
             x = cast_to(x, dtype)
             plan = plans[x._kind] = plans.get(x._kind) or op.plan(x._kind)
         kernel, kind, recorded = plan
-        if open_scopes and (fusing := scope.get()) and (out := fusing.elementwise(recorded, (x,), kind)) is not None:
-            return out
+        if active:
+            return recorded.dispatch(x._kind, (x,), {})
         out = new(Tensor)
         out._data = kernel(x._data)
         out._kind = kind
@@ -144,15 +146,15 @@ def _binary(op: Elementwise, is_operator: bool) -> Callable[[Any, Any], Tensor]:
                 promoted[given] = x1._kind
         return call(x1, x2)
 
-    def defer(x1: Any, x2: Any) -> Any:
-        if (fusing := scope.get()) is None:
-            return None
-        plan = plans.get(_key(x1), {}).get(_key(x2))
-        return convert(x1, x2) if plan is None else fusing.elementwise(plan[2], (x1, x2), plan[1])
+    def dispatch(x1: Any, x2: Any) -> Any:
+        plan: _Plan | None = plans.get(_key(x1), {}).get(_key(x2))
+        if plan is None:
+            return convert(x1, x2)
+        return plan[2].dispatch((x1 if isinstance(x1, Tensor) else x2)._kind, (x1, x2), {})
 
     def call(x1: Any, x2: Any) -> Tensor:
-        if open_scopes and (out := defer(x1, x2)) is not None:
-            return out  # type: ignore[no-any-return]
+        if active:
+            return dispatch(x1, x2)  # type: ignore[no-any-return]
         if native and type(x1) is Tensor and type(x2) is Tensor and x1._kind is x2._kind:
             a, b, kind, first, second = x1._data, x2._data, x1._kind, x1._history, x2._history
             kernel = native if 1 < a.size * b.size < kind.direct_size else None
@@ -212,13 +214,11 @@ def elementwise(
         full = [rule if rule is None or isinstance(rule, Rule) else Rule(rule, reach=unchanged) for rule in rules]
         op = Elementwise(signature.__name__.lstrip("_"), *full, kernel=kernel, holomorphic=holomorphic)
         op.arity, op.domain, op.result, op.plans = signature.__code__.co_argcount, domain, result, {}
-        op.lowered, op.node_type, op.widens = Lowered(op), ElementwiseCall, widens
+        op.node_type, op.widens = ElementwiseCall, widens
         function = _unary(op) if op.arity == 1 else _binary(op, is_operator=False)
         wide = [wide_rule(rule, function, ("x",) if op.arity == 1 else ("x1", "x2")) for rule in full]
         op.half = Op(op.name, *wide, kernel=kernel)
         _declared[functools.update_wrapper(function, signature)] = op
-        if result is unchanged:
-            KERNEL_NAMES[id(function)] = op.kernel
         return cast(F, function)
 
     return declare

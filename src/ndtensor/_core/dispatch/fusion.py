@@ -19,7 +19,6 @@ from ndtensor._core import checks, dtypes
 from ndtensor._core.autograd.engine import Flow, Pass
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.autograd.graph import Node, observers
-from ndtensor._core.devices import Kind
 from ndtensor._core.dispatch.deferred import (
     MOST_INPUTS,
     Deferred,
@@ -28,24 +27,26 @@ from ndtensor._core.dispatch.deferred import (
     compute_into,
     deferred,
     keep,
-    open_scopes,
-    scope,
     value_of,
 )
+from ndtensor._core.dispatch.modes import KernelCall, active, current, scope
 from ndtensor._core.dispatch.op import Call, Op
 from ndtensor._core.memory.copy_on_write import before_write, save
 from ndtensor._core.memory.storage import Storage
 from ndtensor._core.tensor import Tensor, wrap
+from ndtensor.backend._kernels import KernelClass
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _REDUCTIONS = frozenset({"all", "any", "max", "min", "sum"})
+"""The reductions that ``Backend.fused`` may be given."""
+
 _CAN_WAIT = frozenset({"ignore", "warn"})
 _DEEPEST = 100
 
 
-def _shared(x: Tensor) -> Storage | None:
+def exposed_storage(x: Tensor) -> Storage | None:
     """The storage of ``x``, if code outside ndtensor can write to it."""
     storage = x._storage
     return storage if storage and storage.exposed and not x._kind.backend.lazy else None
@@ -68,13 +69,13 @@ class Scope:
         outer, self.is_open = scope.get(), True
         self.filters = warnings.filters  # `catch_warnings` puts another list in its place
         try:
-            open_scopes.append(self)
+            active.append(self)
             scope.set(self)
             return function(*args, **kwargs)
         finally:
             self.is_open = False  # a copy of the context may outlive it
             try:
-                open_scopes.remove(self)
+                active.remove(self)
             finally:
                 scope.set(outer)
 
@@ -86,7 +87,7 @@ class Scope:
         return errors if self.reactions.issuperset(errors.values()) else None
 
     def _may_change(self, x: Tensor) -> bool:
-        return self.wary and (storage := _shared(x)) is not None and storage not in self.group.trusted
+        return self.wary and (storage := exposed_storage(x)) is not None and storage not in self.group.trusted
 
     def _operand(self, x: Any, shape: tuple[int, ...]) -> Any:
         if not isinstance(x, Tensor):
@@ -99,59 +100,56 @@ class Scope:
                 return value
         return wrap(x._kind.backend.copy(x._data), x._kind) if self._may_change(x) else save(x, None)
 
-    def _result(self, op: Op, operands: Sequence[Any], options: dict[str, Any], value: Value) -> Tensor:
+    def defer(self, call: KernelCall) -> Tensor | None:
+        """The deferred result of a kernel, or ``None`` if it is to run now."""
+        kernel = call.kernel
+        if kernel.kind is KernelClass.ELEMENTWISE and not kernel.is_optional:
+            value = self._elementwise(call)
+        else:
+            value = self._reduction(call) if kernel.name in _REDUCTIONS else None
+        if value is None:
+            return None
         out, self.used = deferred(value), True
-        if op.rules and value.kind.floating and enabled.get():
-            out._history = op.record(operands, options, out)
         if value.options is not None:
             self.group.wanted.append(weakref.ref(out))
         self.group.add(out)
         return out
 
-    def elementwise(self, op: Op, operands: Sequence[Any], kind: Kind, **options: Any) -> Tensor | None:
-        """The deferred result, or ``None`` if the op is to run now."""
+    def _elementwise(self, call: KernelCall) -> Value | None:
+        kernel, work, operands, options, _ = call
         tensors = [x for x in operands if isinstance(x, Tensor)]
-        work, shapes, least = tensors[-1]._kind, {x.shape for x in tensors}, kind.backend.fusing_size
+        shapes, least = {x.shape for x in tensors}, work.backend.fusing_size
         if least is None or math.prod(map(math.prod, shapes)) < least:
             return None
-        if work.category == dtypes.INTEGER and op.kernel != "astype":  # these can fail, which must show at the call
+        if work.category == dtypes.INTEGER and not options:  # all but a cast can fail, which must show at the call
             return None
         if any(type(x) is int and x.bit_length() > 63 for x in operands):  # and so can this one's conversion
             return None
         try:
-            shape = checks.broadcast(op.name, *shapes) if len(shapes) > 1 else shapes.pop()
+            shape = checks.broadcast(kernel.name, *shapes) if len(shapes) > 1 else shapes.pop()
         except ValueError:
             return None
         if math.prod(shape) < least or (errors := self._errors_if_open()) is None:
             return None
         if any(self._may_change(x) and x._data.size >= least for x in tensors):
             return None
-        inputs = [self._operand(x, shape) for x in operands]
-        return self._result(op, operands, options, Value(self.group, op.kernel, inputs, work, kind, shape, errors))
+        kind = work.place.of(kernel.dtype(work.dtype, *operands, **options))
+        return Value(self.group, kernel.name, [self._operand(x, shape) for x in operands], work, kind, shape, errors)
 
-    def call(self, op: Op, x: Tensor, options: dict[str, Any]) -> Tensor | None:
-        """The same for any other op, of which casts and closing reductions are deferred."""
-        work, operand = x._kind, value_of(x)
-        if op.kernel == "astype":
-            return self.elementwise(op, (x,), work.place.of(options["dtype"]), **options)
-        if (
-            op.kernel not in _REDUCTIONS
-            or operand is None
-            or operand.options
-            or not operand.operands
-            or not options["axis"]
-        ):
+    def _reduction(self, call: KernelCall) -> Value | None:
+        """A reduction is deferred only as the last step of a formula."""
+        kernel, work, (x,), options, _ = call
+        operand = value_of(x)
+        if operand is None or operand.options or not operand.operands or not options["axis"]:
             return None
         if dtypes.is_half(work.dtype) or (errors := self._errors_if_open()) is None:
             return None
-        if op.kernel == "sum" and not work.floating:
+        kind = work.place.of(kernel.dtype(work.dtype, x, **options))
+        if kind.category == dtypes.INTEGER:  # a sum of these widens as it goes
             return None
-        kind = work.place.of(dtypes.bool_) if op.kernel in ("all", "any") else work
-        value = Value(self.group, op.kernel, [operand], work, kind, operand.shape, errors)
-        axis, keepdims = options["axis"], options["keepdims"]
-        value.options = dict(options)
-        value.shape = tuple([1 if at in axis else n for at, n in enumerate(x.shape) if keepdims or at not in axis])
-        return self._result(op, (x,), options, value)
+        value = Value(self.group, kernel.name, [operand], work, kind, operand.shape, errors)
+        value.options, value.shape = dict(options), kernel.shape(x, **options)
+        return value
 
     @staticmethod
     def node(op: Op, operands: Sequence[Any], edges: Sequence[Node | None], saved: dict[str, Any], out: Tensor) -> Node:
@@ -177,7 +175,7 @@ class _FusedCall(Call):
 def fused_backward(node: Call, flow: Flow, run: Pass) -> None:
     """Run the rules of a node with their large ops deferred."""
     run.group = run.group or Group()
-    if (storage := _shared(flow.value)) and storage not in run.group.trusted:
+    if (storage := exposed_storage(flow.value)) and storage not in run.group.trusted:
         if any(x._history is node for x in run.results):  # the caller's own gradient
             run.group.trusted.add(storage)
         else:  # the hook or Function that gave it may use its buffer again
@@ -202,6 +200,7 @@ def update_fused(function: Callable[..., None], *tensors: Tensor, **numbers: Any
     shape, backend, storages = arrays[0].shape, kind.backend, [x._storage for x in tensors if x._storage]
     is_small = arrays[0].size < (backend.fusing_size or math.inf)
     plain = backend.lazy or enabled.get() or len(set(storages)) < len(storages) or (is_small and not kind.direct_size)
+    plain = plain or bool(active and current())
     for x, data in zip(tensors, arrays):
         plain = plain or x._kind is not kind or data.shape != shape or not backend.is_writable(data)
     if plain:

@@ -9,12 +9,13 @@ from typing import Any, Concatenate, ParamSpec
 from ndtensor._core import checks
 from ndtensor._core.autograd.graph import Leaf, Recipe, announce, edge_of
 from ndtensor._core.convert import Operand
+from ndtensor._core.dispatch.apply import KERNEL_ERRORS, apply
 from ndtensor._core.dispatch.deferred import Deferred, redefine, value_of
 from ndtensor._core.dispatch.elementwise import Elementwise, Operator, declaration, is_operand
-from ndtensor._core.dispatch.op import KERNEL_ERRORS
+from ndtensor._core.dispatch.modes import active, current
 from ndtensor._core.dtypes import SCALAR_CATEGORY
 from ndtensor._core.memory.copy_on_write import before_write
-from ndtensor._core.memory.regions import ALL, check_writable, commit, rebase, write
+from ndtensor._core.memory.regions import ALL, check_writable, commit, rebase, store, write
 from ndtensor._core.memory.subscripts import assignable
 from ndtensor._core.tensor import Tensor
 
@@ -37,7 +38,10 @@ def _update(name: str, op: Elementwise, x: Tensor, operands: tuple[Any, ...]) ->
         arrays.append(other)
     before_write(x)
     try:
-        kind.backend.update(op.kernel, x._data, *arrays)
+        if active:
+            apply("update", kind, (op.kernel, x, *operands))
+        else:
+            kind.backend.update(op.kernel, x._data, *arrays)
     except KERNEL_ERRORS as error:
         raise op.explain(error, (x, *operands)) from None
     return True
@@ -53,17 +57,16 @@ def _replace(name: str, x: Tensor, result: Tensor) -> None:
         )
     result = assignable(name, x, result)
     node = edge_of(result)
-    if value_of(x) and (formula := value_of(result)) and (node or not edge_of(x)):  # nothing else sees its memory
-        redefine(x, formula)
+    if value_of(x) and (formula := value_of(result)) and (node or not edge_of(x)) and not current():
+        redefine(x, formula)  # nothing else sees its memory
         rebase(x, node)
         return
     if node is None or check_writable(name, x, result) is not x:
         write(x, ALL, False, result, name)
         return
     before_write(x)
-    backend = x._kind.backend
-    commit(functools.partial(backend.write, x._data, ALL, result._data), x, node)
-    announce(node, x, Recipe(backend.copy, (result,)))
+    commit(functools.partial(store, x, ALL, False, result), x, node)
+    announce(node, x, Recipe(lambda source: apply("copy", source._kind, (source,)), (result,)))
 
 
 def in_place(function: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Concatenate[Tensor, P], Tensor]:

@@ -8,15 +8,21 @@ that fails on the way, or one from another thread, still finds it.
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 from weakref import ref
 
+from ndtensor._core.devices import Kind
+from ndtensor._core.dispatch.apply import apply, apply_to_array
 from ndtensor._core.memory import aliases
 from ndtensor._core.memory.aliases import Readers, readers_of
 from ndtensor._core.memory.geometry import Geometry
 from ndtensor._core.memory.in_use import wait_for_reads
 from ndtensor._core.memory.storage import Storage, geometry_of, lock_of, new_storage, storage_of
-from ndtensor._core.tensor import Tensor, new
-from ndtensor.backend import Backend
+from ndtensor._core.tensor import Tensor, new, wrap
+from ndtensor.backend import Array, Backend
+
+if TYPE_CHECKING:
+    from ndtensor._core.autograd.graph import Node
 
 _unplaced = Readers()
 """Readers of exposed memory. Finding their addresses is slow, so it waits for the next write to any such memory."""
@@ -120,9 +126,14 @@ def _protect(storage: Storage, backend: Backend) -> bool:
     return has_waited
 
 
+def _copy_of(kind: Kind, anchor: Array, view: Geometry) -> Array:
+    return apply_to_array("copy", kind.place.of(view.dtype), apply_to_array("strided", kind, anchor, *view))
+
+
 def _move_to_copies(source: Storage, readers: list[Tensor], backend: Backend) -> None:
+    kind = readers[0]._kind
     if len(readers) == 1 and backend.is_writable(readers[0]._data):
-        readers[0]._data, readers[0]._storage = backend.copy(readers[0]._data), None
+        readers[0]._data, readers[0]._storage = apply_to_array("copy", kind, readers[0]._data), None
         return
     views: dict[Geometry, list[Tensor]] = {}
     for kept in readers:
@@ -133,15 +144,15 @@ def _move_to_copies(source: Storage, readers: list[Tensor], backend: Backend) ->
     whole = None
     if sum(math.prod(shape) * view.dtype.itemsize for view, shape in compact.items()) > extent:
         size = anchor.dtype.itemsize
-        whole = new_storage(backend.copy(backend.strided(anchor, anchor.dtype, (extent // size,), (size,), 0)))
+        whole = new_storage(_copy_of(kind, anchor, Geometry(anchor.dtype, (extent // size,), (size,), 0)))
     for view, group in views.items():
         if whole is not None:
-            storage, data = whole, backend.strided(whole.anchor, *view)
+            storage, data = whole, apply_to_array("strided", kind, whole.anchor, *view)
         else:
-            data = backend.copy(backend.strided(anchor, *view._replace(shape=compact[view])))
-            storage = new_storage(data)
+            storage = new_storage(data := _copy_of(kind, anchor, view._replace(shape=compact[view])))
             if compact[view] != view.shape:
-                data = group[0]._kind.kernels["broadcast_to"](data, shape=view.shape)
+                own = group[0]._kind
+                data = apply("broadcast_to", own, (wrap(data, own), view.shape))._data
         for kept in group:
             kept._data, kept._storage = data, storage
 

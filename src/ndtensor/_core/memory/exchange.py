@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from ndtensor._core import devices
 from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import asarray
 from ndtensor._core.devices import DeviceLike
+from ndtensor._core.dispatch.modes import Read, active, announce_read
 from ndtensor._core.memory.copy_on_write import expose
 from ndtensor._core.memory.export_errors import departure
 from ndtensor._core.memory.storage import alias
@@ -20,15 +20,12 @@ from ndtensor.backend import backend_names, get_backend
 
 _DLPACK_CPU = (1, 0)
 
-exported: ContextVar[list[str] | None] = ContextVar("ndtensor.exported", default=None)
-"""If set, collects the name of each export, for code that must know whether values left the graph."""
-
 
 def check_export(name: str, x: Tensor) -> None:
     if is_recorded(x):
         raise RuntimeError(departure(name))
-    if x._kind.floating and (log := exported.get()) is not None:
-        log.append(name)
+    if active:
+        announce_read(x, Read.EXPORT)
 
 
 def unwrap(x: Tensor, /) -> Any:

@@ -2,20 +2,57 @@
 
 from __future__ import annotations
 
+from ndtensor._core.dispatch.apply import apply_to_array
 from ndtensor._core.dtypes import DType
-from ndtensor._core.memory.geometry import c_strides
+from ndtensor._core.memory.geometry import Geometry, c_strides
 from ndtensor._core.memory.storage import storage_of
 from ndtensor._core.tensor import Tensor, wrap
 
 
-def flat_alias(x: Tensor, dtype: DType) -> Tensor:
-    """The whole storage of ``x`` as a 1-D tensor outside the graph."""
-    storage, backend, size = storage_of(x), x._kind.backend, dtype.itemsize
-    data = backend.strided(storage.anchor, dtype, (backend.extent(storage.anchor) // size,), (size,), 0)
-    return wrap(data, x._kind.place.of(dtype), storage)
+def byte_strides(x: Tensor, /) -> tuple[int, ...]:
+    return x._kind.backend.strides(x._data)
 
 
-def _is_packed(x: Tensor) -> bool:
+def address(x: Tensor) -> int:
+    return x._kind.backend.address(x._data)
+
+
+def is_writable(x: Tensor) -> bool:
+    return x._kind.backend.is_writable(x._data)
+
+
+def chunks_of(x: Tensor) -> tuple[tuple[int, ...], ...] | None:
+    return x._kind.backend.chunks(x._data)
+
+
+def storage_bytes(x: Tensor) -> int:
+    return x._kind.backend.extent(storage_of(x).anchor)
+
+
+def is_c_contiguous(x: Tensor) -> bool:
     shape, steps = x._data.shape, x._kind.backend.strides(x._data)
     packed = c_strides(shape, x._kind.dtype.itemsize)
     return steps == packed or 0 in shape or all(n == 1 or have == want for n, have, want in zip(shape, steps, packed))
+
+
+def make_read_only(x: Tensor) -> Tensor:
+    """Have this tensor, though not the others on its memory, refuse writes."""
+    x._data = apply_to_array("read_only", x._kind, x._data)
+    return x
+
+
+def strided_alias(x: Tensor, geometry: Geometry) -> Tensor:
+    """Any view of the storage of ``x``, outside the graph. The caller has checked its bounds."""
+    storage, kind = storage_of(x), x._kind.place.of(geometry.dtype)
+    return wrap(apply_to_array("strided", kind, storage.anchor, *geometry), kind, storage)
+
+
+def flat_alias(x: Tensor, dtype: DType) -> Tensor:
+    """The whole storage of ``x`` as a 1-D tensor outside the graph."""
+    return strided_alias(x, Geometry(dtype, (storage_bytes(x) // dtype.itemsize,), (dtype.itemsize,), 0))
+
+
+def anchor_of(x: Tensor) -> Tensor:
+    """The first tensor that used the storage of ``x``, outside the graph."""
+    storage = storage_of(x)
+    return wrap(storage.anchor, x._kind.place.of(storage.anchor.dtype), storage)

@@ -9,40 +9,41 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ndtensor._core.autograd.engine import Flow, Pass
 from ndtensor._core.autograd.grad_mode import enable_grad, enabled
-from ndtensor._core.autograd.graph import Alias, Leaf, Node, Recipe, announce, edge_of, is_recorded, observers
+from ndtensor._core.autograd.graph import Alias, Leaf, Node, Recipe, edge_of, is_recorded
 from ndtensor._core.convert import from_host
 from ndtensor._core.devices import Kind
-from ndtensor._core.dispatch.op import KERNEL_ERRORS, Call, Op, whole
+from ndtensor._core.dispatch.apply import KERNEL_ERRORS, apply, apply_to_array, create, plain_view
+from ndtensor._core.dispatch.modes import active
+from ndtensor._core.dispatch.op import BufferView, Call, Op, Unrepeatable, broadcast_mask, explained, unchanged
 from ndtensor._core.dtypes import bool_, int64, real_of
 from ndtensor._core.memory.copy_on_write import before_write, save
 from ndtensor._core.memory.geometry import Geometry
 from ndtensor._core.memory.storage import geometry_of, lock_of, storage_of
-from ndtensor._core.tensor import Tensor, blank, new, wrap
-from ndtensor.backend import Array, Kernel, Key
+from ndtensor._core.tensor import Tensor, new, wrap
+from ndtensor.backend import Array, Key
 
 ALL: Key = (...,)
-_INDEX = Op("index")
 _MAX_SHORTCUT = 4
 _GATHER_COST = 4  # for each element, in plain copies
 
 
 class Region(NamedTuple):
-    """Elements of a tensor: those at ``key``, within ``window`` if there is one.
+    """Elements of a tensor: those at ``key``, within ``view`` if there is one.
 
-    ``window`` and ``base`` are the geometries of a view and of the tensor in one storage.
+    ``view`` and ``base`` are the geometries of a view and of the tensor in one storage.
     A key is ``fancy`` if it holds tensors.
     """
 
     key: Key
     fancy: bool
-    window: Geometry | None = None
+    view: Geometry | None = None
     base: Geometry | None = None
 
     def _in_units_of(self, geometry: Geometry, buffer: Tensor) -> Geometry:
@@ -53,11 +54,11 @@ class Region(NamedTuple):
         return Geometry(bool_, geometry.shape, tuple(s // size for s in geometry.strides), geometry.offset // size)
 
     def splits_elements(self) -> bool:
-        """Whether the window sees the components of complex numbers, which a mask cannot tell apart."""
-        return self.window is not None and self.base is not None and self.window.dtype is not self.base.dtype
+        """Whether the view sees the components of complex numbers, which a mask cannot tell apart."""
+        return self.view is not None and self.base is not None and self.view.dtype is not self.base.dtype
 
     def arrange(self, buffer: Tensor) -> Tensor:
-        """``buffer``, or a copy, laid out in memory like the tensor, so that the window applies to it."""
+        """``buffer``, or a copy, laid out in memory like the tensor, so that the view applies to it."""
         if self.base is None:
             return buffer
         layout = self._in_units_of(self.base, buffer)
@@ -70,16 +71,16 @@ class Region(NamedTuple):
         return arranged
 
     def open(self, buffer: Tensor) -> Tensor:
-        """The window on an arranged buffer."""
-        if self.window is None or self.base is None or self.window == self.base:
+        """The view on an arranged buffer."""
+        if self.view is None or self.base is None or self.view == self.base:
             return buffer
-        if real_of(self.window.dtype) is not real_of(self.base.dtype):
+        if real_of(self.view.dtype) is not real_of(self.base.dtype):
             raise NotImplementedError(
-                f"backward: a view of {self.base.dtype} as {self.window.dtype} has no derivative; "
+                f"backward: a view of {self.base.dtype} as {self.view.dtype} has no derivative; "
                 "use astype to convert the values, or detach() before the view"
             )
-        window, base = self._in_units_of(self.window, buffer), self._in_units_of(self.base, buffer)
-        return restride(buffer, window._replace(offset=geometry_of(buffer).offset + window.offset - base.offset))
+        view, base = self._in_units_of(self.view, buffer), self._in_units_of(self.base, buffer)
+        return restride(buffer, view._replace(offset=geometry_of(buffer).offset + view.offset - base.offset))
 
 
 def _kept(key: Key) -> Key:
@@ -90,92 +91,72 @@ def _raw(key: Key) -> Key:
     return tuple([part._data if isinstance(part, Tensor) else part for part in key])
 
 
-class _RegionNode(Node):
-    __slots__ = ()
-
-    def name(self) -> str:
-        return type(self).__name__.strip("_").lower()
-
-    def region(self, run: Pass) -> Region:
-        if self.saved is None:
-            raise self.freed()
-        region: Region = self.saved["region"]
-        if region.fancy and region.window is None and not run.retain:
-            self.saved = None
-        return region
+def _region_of(node: Call, run: Pass) -> Region:
+    if node.saved is None:
+        raise node.freed()
+    region: Region = node.saved["region"]
+    if region.fancy and region.view is None and not run.retain:
+        node.saved = None
+    return region
 
 
 def _shortcut(edge: Node, run: Pass) -> tuple[Node, Callable[[Tensor], Tensor], list[Callable[[Tensor], Tensor]]]:
     """Step over the views that lie between a read and its source.
 
-    Otherwise each ``x.T[i, j]`` would make a whole gradient for its own ``x.T``. Gives the source, what must
+    Otherwise each ``x.T[i, j]`` would make a whole cotangent for its own ``x.T``. Gives the source, what must
     be done to its buffer first, and the views to take of that.
     """
     steps: list[Callable[[Tensor], Tensor]] = []
     while len(steps) < _MAX_SHORTCUT and edge.hooks is None and edge.order not in run.flows:
-        if edge.saved is None or (run.targets is not None and edge in run.targets):
+        if not isinstance(edge, Call) or edge.op.retrace is None or edge.saved is None:
             break
-        source = edge.edges[0] if isinstance(edge, (Call, _Index)) else None
-        if source is None:
+        source, view = edge.edges[0], edge.op.retrace(edge)
+        if source is None or view is None or (run.targets is not None and edge in run.targets):
             break
-        if isinstance(edge, _Index):
-            region = edge.saved["region"]
-            if region.fancy or region.splits_elements():
-                break
-            if region.window is not None:
-                return source, region.arrange, [region.open, *steps]
-            steps.insert(0, functools.partial(read, key=region.key, fancy=False))
-        elif edge.name() == "permute_dims":
-            steps.insert(0, functools.partial(_permute, edge.saved["axes"]))
-        elif edge.name() == "reshape":
-            return source, Tensor.contiguous, [functools.partial(_view, edge.shape), *steps]
-        else:
-            break
+        steps.insert(0, view.take)
+        if view.arrange is not None:
+            return source, view.arrange, steps
         edge = source
-    return edge, _as_it_is, steps
+    return edge, unchanged, steps
 
 
-def _as_it_is(buffer: Tensor) -> Tensor:
-    return buffer
+def _retrace_read(node: Call) -> BufferView | None:
+    assert node.saved is not None
+    region: Region = node.saved["region"]
+    if region.fancy or region.splits_elements():
+        return None
+    if region.view is not None:
+        return BufferView(region.open, region.arrange)
+    return BufferView(functools.partial(read, key=region.key, fancy=False))
 
 
-def _permute(axes: tuple[int, ...], buffer: Tensor) -> Tensor:
-    return buffer.permute(axes)
-
-
-def _view(shape: tuple[int, ...], buffer: Tensor) -> Tensor:
-    return buffer.view(shape)
-
-
-class _Index(_RegionNode):
-    __slots__ = ()
-
-    def backward(self, flow: Flow, run: Pass) -> None:
-        region, edge = self.region(run), self.edges[0]
-        assert edge is not None
-        if region.window is None:
-            edge, arrange, steps = _shortcut(edge, run)
-        else:
-            arrange, steps = region.arrange, [region.open]
-        if edge.order not in run.flows:
-            unreached = blank("zeros", edge.kind.place.of(bool_), edge.shape) if edge.edges else None
-            run.send(edge, blank("zeros", edge.kind, edge.shape), unreached, True)
-            run.flows[edge.order].owns_reached = True
-        total = run.flows[edge.order]
-        total.value = part = arrange(total.own())
+def _read_vjp(node: Call, flow: Flow, run: Pass) -> None:
+    """Add the cotangent into its region of the source's buffer."""
+    region, edge = _region_of(node, run), node.edges[0]
+    assert edge is not None
+    if region.view is None:
+        edge, arrange, steps = _shortcut(edge, run)
+    else:
+        arrange, steps = region.arrange, [region.open]
+    if edge.order not in run.flows:
+        unreached = create("zeros", edge.kind.place.of(bool_), edge.shape) if edge.edges else None
+        run.send(edge, create("zeros", edge.kind, edge.shape), unreached, True)
+        run.flows[edge.order].owns_reached = True
+    total = run.flows[edge.order]
+    total.value = part = arrange(total.own())
+    for step in steps:
+        part = step(part)
+    write(part, region.key, region.fancy, flow.value, accumulate=True)
+    if region.splits_elements():
+        total.reached = None
+    elif total.reached is not None:
+        total.reached = part = arrange(total.own_reached())
         for step in steps:
             part = step(part)
-        write(part, region.key, region.fancy, flow.value, accumulate=True)
-        if region.splits_elements():
-            total.reached = None
-        elif total.reached is not None:
-            total.reached = part = arrange(total.own_reached())
-            for step in steps:
-                part = step(part)
-            if flow.reached is None:
-                write(part, region.key, region.fancy, True)
-            else:
-                write(part, region.key, region.fancy, whole(flow.reached, self.shape), accumulate=True)
+        if flow.reached is None:
+            write(part, region.key, region.fancy, True)
+        else:
+            write(part, region.key, region.fancy, broadcast_mask(flow.reached, node.shape), accumulate=True)
 
 
 def _winners(target: Tensor, key: Key, shape: tuple[int, ...]) -> Tensor:
@@ -186,38 +167,48 @@ def _winners(target: Tensor, key: Key, shape: tuple[int, ...]) -> Tensor:
     return read(slots, key, True) == ticket
 
 
-class _Write(_RegionNode):
+def _write_vjp(node: Call, flow: Flow, run: Pass) -> None:
+    """The written value gets its region of the cotangent, and the tensor's earlier value gets the rest."""
+    accumulate = node.saved is not None and node.saved["accumulate"]
+    region = _region_of(node, run)
+    key, fancy = region.key, region.fancy
+    before, written = map(run.wanted, node.edges)
+    flow.value = region.arrange(flow.own() if before and not accumulate else flow.value)
+    view = region.open(flow.value)
+    masked = not region.splits_elements()
+    if written:
+        part, reached = read(view, key, fancy), None
+        if masked and flow.reached is not None:
+            flow.reached = region.arrange(flow.own_reached())
+            reached = read(region.open(flow.reached), key, fancy).clone()
+        if not accumulate and any(isinstance(index, Tensor) and index.dtype != bool_ for index in key):
+            stayed = _winners(view, key, part.shape)
+            part, reached = part.where(stayed, 0.0), stayed if reached is None else stayed & reached
+        run.send(written, part if fancy else part.clone(), reached, True)
+    if before:
+        if not accumulate:
+            write(view, key, fancy, 0.0)
+            if masked and before.edges:
+                flow.reached = region.arrange(flow.own_reached())
+                write(region.open(flow.reached), key, fancy, False)
+        run.pass_on(before, flow)
+
+
+class _Read(Op):
     __slots__ = ()
 
-    def backward(self, flow: Flow, run: Pass) -> None:
-        accumulate = self.saved is not None and self.saved["accumulate"]
-        region = self.region(run)
-        key, fancy = region.key, region.fancy
-        before, written = map(run.wanted, self.edges)
-        flow.value = region.arrange(flow.own() if before and not accumulate else flow.value)
-        window = region.open(flow.value)
-        masked = not region.splits_elements()
-        if written:
-            part, reached = read(window, key, fancy), None
-            if masked and flow.reached is not None:
-                flow.reached = region.arrange(flow.own_reached())
-                reached = read(region.open(flow.reached), key, fancy).clone()
-            if not accumulate and any(isinstance(index, Tensor) and index.dtype != bool_ for index in key):
-                stayed = _winners(window, key, part.shape)
-                part, reached = part.where(stayed, 0.0), stayed if reached is None else stayed & reached
-            run.send(written, part if fancy else part.clone(), reached, True)
-        if before:
-            if not accumulate:
-                write(window, key, fancy, 0.0)
-                if masked and before.edges:
-                    flow.reached = region.arrange(flow.own_reached())
-                    write(region.open(flow.reached), key, fancy, False)
-            run.pass_on(before, flow)
+    def recipe(self, operands: Sequence[Any], saved: dict[str, Any]) -> Recipe | None:
+        key, fancy, view, _ = saved["region"]
+        return None if view else Recipe(lambda x: apply("gather" if fancy else "index", x._kind, (x, key)), operands)
 
 
-def _window_node(view: Tensor, source: Tensor, edge: Node) -> Node:
+_READ = _Read("index", vjp=_read_vjp, retrace=_retrace_read)
+_WRITE = Unrepeatable("write", vjp=_write_vjp)
+
+
+def _strided_node(out: Tensor, source: Tensor, edge: Node) -> Node:
     """The node for any view of ``source``, from their geometries alone."""
-    window, base, place = geometry_of(view), geometry_of(source), view._kind.place
+    view, base, place = geometry_of(out), geometry_of(source), out._kind.place
     start, stop = base.span()
 
     def flat(geometry: Geometry) -> tuple[Geometry, np.ndarray[Any, Any]]:
@@ -231,14 +222,12 @@ def _window_node(view: Tensor, source: Tensor, edge: Node) -> Node:
             write(merged, (from_host(slots, place),), True, source, accumulate=True)
             shares = np.maximum(np.bincount(slots.ravel(), minlength=base.shape[0]), 1)
             edge = edge_of(merged / from_host(shares, place)) or edge
-    if window.overlaps():
-        window, slots = flat(window)
-        region = Region((from_host(slots, place),), True, window, base)
+    if view.overlaps():
+        view, slots = flat(view)
+        region = Region((from_host(slots, place),), True, view, base)
     else:
-        region = Region(ALL, False, window, base)
-    node = _Index(view, (edge,), {"region": region})
-    announce(node, view)
-    return node
+        region = Region(ALL, False, view, base)
+    return _READ.node((source,), (edge,), 0, {"region": region}, out)
 
 
 def _keep_retaining(old: Node | None, node: Node | None) -> None:
@@ -254,7 +243,7 @@ class View(Alias):
         if base_of(view) is view:
             return self.node
         source = edge_of(self.base)
-        old, self.node, self.seen = self.node, source and _window_node(view, self.base, source), source
+        old, self.node, self.seen = self.node, source and _strided_node(view, self.base, source), source
         _keep_retaining(old, self.node)
         return self.node
 
@@ -291,52 +280,43 @@ def set_node(view: Tensor, node: Node | None) -> Tensor:
     return view
 
 
-def restride(x: Tensor, geometry: Geometry) -> Tensor:
+def restride(x: Tensor, geometry: Geometry, may_overlap: bool = True) -> Tensor:
     """The view with any geometry that lies within ``x``."""
-    backend = x._kind.backend
-    data = backend.strided(storage_of(x).anchor, *geometry)
-    return strided_view(x, backend.read_only(data) if geometry.overlaps() else data, x._kind.place.of(geometry.dtype))
-
-
-def strided_view(x: Tensor, data: Array, kind: Kind) -> Tensor:
-    """The tensor for a view that was made from the storage of ``x``, and lies within ``x``."""
-    backend = kind.backend
-    out = view_of(x, data if backend.is_writable(x._data) else backend.read_only(data), kind)
+    kind = x._kind.place.of(geometry.dtype)
+    data = apply_to_array("strided", kind, storage_of(x).anchor, *geometry)
+    if (may_overlap and geometry.overlaps()) or not kind.backend.is_writable(x._data):
+        data = apply_to_array("read_only", kind, data)
+    out = view_of(x, data, kind)
     if x._history is not None and kind.floating and enabled.get() and (edge := edge_of(x)):
-        set_node(out, _window_node(out, x, edge))
+        set_node(out, _strided_node(out, x, edge))
     return out
 
 
 def read(x: Tensor, key: Key, fancy: bool) -> Tensor:
     """``x[key]`` for a parsed key."""
-    kind = x._kind
-    kernel = kind.kernels["gather" if fancy else "index"]
+    kind, kernel = x._kind, "gather" if fancy else "index"
     try:
-        data = kernel(x._data, _raw(key) if fancy else key)
+        if active:
+            data = apply(kernel, kind, (x, key))._data
+        else:
+            data = kind.kernels[kernel](x._data, _raw(key) if fancy else key)
     except KERNEL_ERRORS as error:
-        raise _INDEX.explain(error, (x,)) from None
+        raise _READ.explain(error, (x,)) from None
     out = wrap(data, kind) if fancy else view_of(x, data, kind)
     if x._history is not None and enabled.get() and (edge := edge_of(x)):
-        key = _kept(key) if fancy else key
-        node = _Index(out, (edge,), {"region": Region(key, fancy)})
+        node = _READ.node((x,), (edge,), 0, {"region": Region(_kept(key) if fancy else key, fancy)}, out)
         if fancy:
             out._history = node
         else:
             set_node(out, node)
-        if observers.get():
-            announce(node, out, Recipe(functools.partial(_at_key, kernel, key), (x,)))
     return out
-
-
-def _at_key(kernel: Kernel, key: Key, array: Array) -> Array:
-    return kernel(array, _raw(key))
 
 
 def read_each(x: Tensor, axis: int) -> list[Tensor]:
     """The view at each index along an axis."""
     data, kind, lead = x._data, x._kind, (slice(None),) * axis
     keys = itertools.product(*zip(lead), range(data.shape[axis]), ALL)  # (*lead, index, ...) for each index
-    if is_recorded(x):
+    if active or is_recorded(x):
         return [read(x, key, False) for key in keys]
     index = kind.kernels["index"]
     return [view_of(x, index(data, key), kind) for key in keys]
@@ -369,63 +349,72 @@ def rebase(base: Tensor, node: Node | None) -> None:
     base._history = node
 
 
-def commit(store: Callable[[], None], base: Tensor, node: Node, undo: Callable[[], None] | None = None) -> None:
+def commit(change: Callable[[], None], base: Tensor, node: Node, undo: Callable[[], None] | None = None) -> None:
     """Change the values and the history of a tensor together.
 
-    After Ctrl-C there is no telling whether ``store`` has run, so it runs again: after ``undo``, if twice is not once.
+    After Ctrl-C there is no telling whether ``change`` has run, so it runs again: after ``undo``, if twice is not once.
     """
     try:
-        store()
+        change()
         rebase(base, node)
-    except (*KERNEL_ERRORS, ArithmeticError, MemoryError, Warning):  # the store's own, so it has changed nothing
+    except (*KERNEL_ERRORS, ArithmeticError, MemoryError, Warning):  # its own, so it has changed nothing
         raise
     except BaseException:  # a signal's handler may raise anything
         with contextlib.suppress(Exception):  # then it has failed, and changed nothing, both times
             if undo is not None:
                 undo()
-            store()
+            change()
             rebase(base, node)
         raise
 
 
+def store(x: Tensor, key: Key, fancy: bool, value: Any, accumulate: bool = False) -> None:
+    """Run the kernel of a write. The caller protects saved values and keeps the history."""
+    if active:
+        apply("scatter_add" if accumulate else "write", x._kind, (x, key, value))
+        return
+    backend = x._kind.backend
+    kernel = backend.scatter_add if accumulate else backend.write
+    kernel(x._data, _raw(key) if fancy else key, value._data if isinstance(value, Tensor) else value)
+
+
 def write(x: Tensor, key: Key, fancy: bool, value: Any, name: str = "setitem", accumulate: bool = False) -> None:
     """``x[key] = value``, or ``+=``, for a parsed key and a scalar or a tensor of the same kind."""
-    base, backend = check_writable(name, x, value), x._kind.backend
-    store = backend.scatter_add if accumulate else backend.write
+    base = check_writable(name, x, value)
     try:
         if base is None:
             before_write(x)
-            store(x._data, _raw(key) if fancy else key, value._data if isinstance(value, Tensor) else value)
+            store(x, key, fancy, value, accumulate)
         else:
-            _write_recorded(store, x, base, Region(_kept(key) if fancy else key, fancy), value, accumulate)
+            _write_recorded(x, base, Region(_kept(key) if fancy else key, fancy), value, accumulate)
     except KERNEL_ERRORS as error:
-        raise Op(name).explain(error, (x, value)) from None
+        raise explained(name, error, (x, value)) from None
 
 
 def _restorer(x: Tensor, key: Key, fancy: bool, value: Any) -> Callable[[], None]:
-    """The function that puts back the present elements at a raw key, and leaves the others to other threads."""
-    backend, data = x._kind.backend, x._data
-    if fancy and (backend.lazy or data.size < _GATHER_COST * getattr(value, "size", 1)):
-        everything = backend.copy(data)
-        return lambda: backend.write(data, key, backend.gather(everything, key))
-    old = backend.gather(data, key) if fancy else backend.copy(backend.index(data, key))
-    return lambda: backend.write(data, key, old)
+    """The function that puts back the present elements at a key, and leaves the others to other threads."""
+    kind = x._kind
+    if fancy and (kind.backend.lazy or x._data.size < _GATHER_COST * getattr(value, "size", 1)):
+        everything = apply("copy", kind, (x,))
+        return lambda: store(x, key, fancy, apply("gather", kind, (everything, key)))
+    old = apply("gather", kind, (x, key)) if fancy else apply("copy", kind, (plain_view("index", x, key),))
+    return lambda: store(x, key, fancy, old)
 
 
-def _write_recorded(store: Kernel, x: Tensor, base: Tensor, region: Region, value: Any, accumulate: bool) -> None:
+def _write_recorded(x: Tensor, base: Tensor, region: Region, value: Any, accumulate: bool) -> None:
     storage, source = storage_of(x), None
+    key, fancy = region.key, region.fancy
     if base is not x:
-        region = Region(region.key, region.fancy, geometry_of(x), geometry_of(base))
+        region = Region(key, fancy, geometry_of(x), geometry_of(base))
     if isinstance(value, Tensor):
         source = edge_of(value)
         if value._storage is storage or storage.exposed:  # so that the write cannot change it, and can be repeated
             value = save(value, None)
     with lock_of(storage):  # each thread's node must follow the last one's
         before_write(x)
-        key = _raw(region.key) if region.fancy else region.key
-        undo = _restorer(x, key, region.fancy, value) if accumulate else None
-        node = _Write(base, (edge_of(base), source), {"region": region, "accumulate": accumulate})
-        commit(functools.partial(store, x._data, key, getattr(value, "_data", value)), base, node, undo)
-    announce(node, base)
+        undo = _restorer(x, key, fancy, value) if accumulate else None
+        saved = {"region": region, "accumulate": accumulate}
+        node = _WRITE.node((base, value), (edge_of(base), source), 0, saved, base)
+        commit(functools.partial(store, x, key, fancy, value, accumulate), base, node, undo)
     if base is not x and hasattr(x, "_leaf"):
         edge_of(x)  # a view that retains its gradient cannot wait for its next use

@@ -12,6 +12,7 @@ from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.autograd.graph import edge_of
 from ndtensor._core.convert import Operand, as_tensor, as_values, cast_real
 from ndtensor._core.devices import Place
+from ndtensor._core.dispatch.modes import active
 from ndtensor._core.memory.regions import read, view_of, write
 from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.operands import common_place
@@ -86,7 +87,7 @@ def getitem(x: Tensor, key: Any, /) -> Tensor:
     if type(key) is slice:
         if type(key.start) not in _PLAIN or type(key.stop) not in _PLAIN or key.step is not None:
             return read(x, (_frozen(key), ...), False)
-        if x._history is None and x._data.ndim:  # nothing can fail, and there is nothing to record
+        if x._history is None and x._data.ndim and not active:  # nothing can fail, and there is nothing to record
             return view_of(x, x._kind.kernels["index"](x._data, (key, ...)), x._kind)
         return read(x, (key, ...), False)
     parsed, tensors = _parse(key)

@@ -2,43 +2,41 @@
 
 from __future__ import annotations
 
+import functools
 import mmap
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ndtensor._core import devices
-from ndtensor._core.autograd.engine import Flow, Pass
 from ndtensor._core.autograd.grad_mode import enabled
-from ndtensor._core.autograd.graph import Node, announce, edge_of
+from ndtensor._core.autograd.graph import edge_of
 from ndtensor._core.devices import Place
+from ndtensor._core.dispatch.modes import KernelCall, active
+from ndtensor._core.dispatch.op import Unrepeatable, moves, unchanged
+from ndtensor._core.dtypes import DType
 from ndtensor._core.memory.copy_on_write import add_reader, save
 from ndtensor._core.memory.storage import storage_of
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor.backend import Array, Backend, Event
+from ndtensor.backend._kernels import KERNELS
 
 _WORTH_LENDING = 1 << 20
 
 
-class _Transfer(Node):
-    __slots__ = ()
-
-    def name(self) -> str:
-        return "to"
-
-    def backward(self, flow: Flow, run: Pass) -> None:
-        edge = run.wanted(self.edges[0])
-        if edge is not None and self.kind.backend.lazy:
-            run.park(edge, flow, computed)
-        elif edge is not None:
-            run.send(edge, flow.value, flow.reached, False)
+_TRANSFER = Unrepeatable("to", moves(unchanged))  # the engine takes a cotangent back to its operand's device
 
 
-def _arrived(x: Tensor, data: Array, place: Place) -> Tensor:
-    out = wrap(data, place.of(x._kind.dtype))
+def _transferred(x: Tensor, place: Place, copy: Callable[[], Array]) -> Tensor:
+    """The recorded result of a transfer that ``copy`` carries out. The modes see it as one kernel."""
+    kind = place.of(x._kind.dtype)
+    if active:
+        name = "to_host" if place.is_cpu else "move" if x._kind.backend is place.backend else "from_host"
+        out: Tensor = KernelCall(KERNELS[name], kind, (x,), {}, lambda call: wrap(copy(), kind)).run()
+    else:
+        out = wrap(copy(), kind)
     if x._history is not None and enabled.get() and (edge := edge_of(x)):
-        out._history = _Transfer(out, (edge,), {})
-        announce(out._history, out)
+        out._history = _TRANSFER.node((x,), (edge,), 1, {}, out)
     return out
 
 
@@ -86,39 +84,57 @@ def _hold_writes(x: Tensor, event: Event) -> None:
     add_reader(storage, weakref.ref(upload))
 
 
-def transfer(x: Tensor, place: Place, non_blocking: bool = False) -> Tensor:
-    """``x`` itself if it is in the place already."""
+def _copied_to(x: Tensor, place: Place, non_blocking: bool) -> Array:
     kind, target = x._kind, place.backend
-    if kind.place is place:
-        return x
     if kind.place.is_cpu and target.lazy and _can_lend(x):
         kept = save(x, None)
-        return _arrived(x, target.borrow(lambda: kept._data, place.index), place)
+        return target.borrow(lambda: kept._data, place.index)
     if kind.backend is target:
-        return _arrived(x, target.move(x._data, place.index), place)
+        return target.move(x._data, place.index)
     if kind.place.is_cpu and (sent := target.upload(x._data, place.index)):
         data, reading = sent
         if reading is not None and non_blocking:
             _hold_writes(x, reading)
         elif reading is not None:
             reading.synchronize()
-        return _arrived(x, data, place)
+        return data
     host = kind.backend.to_host(kind.backend.copy(x._data) if kind.place.is_cpu else x._data)
-    return _arrived(x, target.from_host(host, place.index), place)
+    return target.from_host(host, place.index)
+
+
+def transfer(x: Tensor, place: Place, non_blocking: bool = False) -> Tensor:
+    """``x`` itself if it is in the place already."""
+    if x._kind.place is place:
+        return x
+    return _transferred(x, place, functools.partial(_copied_to, x, place, non_blocking))
 
 
 def pinned(x: Tensor, backend: Backend) -> Tensor:
     """A copy of a CPU tensor in host memory that the backend's devices read directly."""
-    host = backend.empty_pinned(x.shape, x.dtype)
-    x._kind.backend.write(host, (...,), x._data)
-    return _arrived(x, host, x._kind.place)
+
+    def copy() -> Array:
+        host = backend.empty_pinned(x.shape, x.dtype)
+        x._kind.backend.write(host, (...,), x._data)
+        return host
+
+    return _transferred(x, x._kind.place, copy)
+
+
+def is_pinned_for(x: Tensor, backend: Backend) -> bool:
+    return x._kind.place.is_cpu and backend.is_pinned(x._data)
+
+
+def from_reader(place: Place, read: Any, shape: tuple[int, ...], dtype: DType, grain: Any) -> Tensor:
+    """A tensor whose values lie in a file: see ``Backend.from_reader``. To a mode it is an input."""
+    return wrap(place.backend.from_reader(read, shape, dtype, grain, place.index), place.of(dtype))
 
 
 def computed(tensors: Sequence[Tensor]) -> list[Tensor]:
     """The lazy tensors on the CPU, computed together. Others are left as they are."""
     found = list(tensors)
     for backend in {x._kind.backend: None for x in tensors if x._kind.backend.lazy}:
-        spots = [at for at, x in enumerate(tensors) if x._kind.backend is backend]
-        for at, host in zip(spots, backend.to_host_all([tensors[at]._data for at in spots])):
-            found[at] = _arrived(tensors[at], host, devices.cpu())
+        positions = [at for at, x in enumerate(tensors) if x._kind.backend is backend]
+        take_next = iter(backend.to_host_all([tensors[at]._data for at in positions])).__next__
+        for at in positions:
+            found[at] = _transferred(tensors[at], devices.cpu(), take_next)
     return found

@@ -10,8 +10,8 @@ import numpy as np
 from ndtensor._core import dtypes
 from ndtensor._core.convert import Operand, as_operand, as_tensor
 from ndtensor._core.dispatch.composite import Composite
-from ndtensor._core.dispatch.deferred import open_scopes
 from ndtensor._core.dispatch.elementwise import elementwise, selects
+from ndtensor._core.dispatch.modes import active, scope
 from ndtensor._core.dispatch.op import unchanged
 from ndtensor._core.operands import ANY, COPY, FLOATING, NUMERIC, ORDERED, REAL_FLOATING, REAL_NUMERIC, cast
 from ndtensor._core.tensor import Tensor
@@ -235,7 +235,7 @@ def _bound(x: Tensor, limit: Any, harmless: float) -> Any:
 def clip(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """Limit the elements to a range. The dtype is kept, unless a bound is of a higher kind."""
     out = x = as_tensor(x, "clip", ORDERED)
-    if type(min) is type(max) is float and min <= max and x._kind.floating and not open_scopes:
+    if type(min) is type(max) is float and min <= max and x._kind.floating and not (active and scope.get()):
         return _CLIP(x, low=min, high=max)
     low, high = bounds = [None if limit is None else as_operand(limit, "clip") for limit in (min, max)]
     if would_round(bounds, x.dtype):

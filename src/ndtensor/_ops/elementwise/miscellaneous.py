@@ -12,6 +12,7 @@ from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import Operand, as_operand, as_tensor, beside
 from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.elementwise import elementwise
+from ndtensor._core.dispatch.host import known_within
 from ndtensor._core.dispatch.op import Rule, unchanged
 from ndtensor._core.operands import COPY, FLOATING, ORDERED, REAL_FLOATING, REAL_NUMERIC, cast
 from ndtensor._core.tensor import Tensor
@@ -20,7 +21,6 @@ from ndtensor._ops.elementwise import arithmetic
 from ndtensor._ops.elementwise.arithmetic import FLAT, maximum, minimum
 from ndtensor._ops.elementwise.transcendental import atan2, cos, sin
 from ndtensor._ops.indexing.searching import where
-from ndtensor._ops.reductions.rescaling import known_within
 from ndtensor._ops.special.declare import series
 
 

@@ -27,7 +27,7 @@ def _indices(name: str, indices: Any) -> Tensor:
 def _gather(name: str, x: Tensor, key: Key, indices: Tensor | None = None) -> Tensor:
     """A copy of ``x[key]``. If ``indices`` is given, the rest of the key is ready for the backend of ``x``."""
     try:
-        if indices is not None and indices._kind.place is x._kind.place and indices._data.ndim:
+        if indices is not None and indices._kind.place is x._kind.place and indices.ndim:
             return read(x, key, True)
         out = getitem(x, key)
     except IndexError as error:
@@ -43,7 +43,7 @@ def take(x: Tensor, indices: Tensor, /, *, axis: int | None = None) -> Tensor:
     x = as_tensor(x, "take")
     if axis is None:
         x, axis = reshape(x, -1), 0
-    lead, indices = (slice(None),) * checks.axis_of("take", axis, x._data.ndim), _indices("take", indices)
+    lead, indices = (slice(None),) * checks.axis_of("take", axis, x.ndim), _indices("take", indices)
     return _gather("take", x, (*lead, indices), indices)
 
 

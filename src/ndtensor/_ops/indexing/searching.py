@@ -5,17 +5,15 @@ from __future__ import annotations
 from typing import Any, Literal
 
 from ndtensor._core import checks
-from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand, as_tensor, gathered
 from ndtensor._core.dispatch.composite import Composite
-from ndtensor._core.dispatch.deferred import open_scopes, scope
 from ndtensor._core.dispatch.elementwise import selects
-from ndtensor._core.dispatch.op import KERNEL_ERRORS, Op, unchanged
+from ndtensor._core.dispatch.op import Op, unchanged
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.operands import ORDERED, cast, common_dtype, common_place, unify
-from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import as_float32, compared_tensors, would_round
 from ndtensor._ops.indexing.gather import take
 from ndtensor._ops.shape.views import reshape
@@ -40,18 +38,7 @@ def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor:
     if condition._kind.place is not kind.place:
         condition, x1, x2 = _together((condition, x1, x2))
         kind = condition._kind.place.of(kind.dtype)
-    operands = condition, x1, x2
-    if open_scopes and (fusing := scope.get()) and (out := fusing.elementwise(_WHERE, operands, kind)) is not None:
-        return out
-    a, first = (x1._data, x1._history) if isinstance(x1, Tensor) else (x1, None)
-    b, second = (x2._data, x2._history) if isinstance(x2, Tensor) else (x2, None)
-    try:
-        out = wrap(kind.kernels["where"](condition._data, a, b), kind)
-    except KERNEL_ERRORS as error:
-        raise _WHERE.explain(error, operands) from None
-    if (first is not None or second is not None) and kind.floating and enabled.get():
-        out._history = _WHERE.record(operands, {}, out)
-    return out
+    return _WHERE.select(kind, condition, x1, x2)
 
 
 def _together(operands: tuple[Any, ...]) -> list[Any]:

@@ -105,4 +105,4 @@ def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
             # The usual rule holds only if what is cut off is zero.
             u, s, vh = svd(x, full_matrices=False)
             return where(kept[..., None, :], adjoint(vh) / where(kept, s, 1.0)[..., None, :], 0.0) @ adjoint(u)
-    return _PINV(x, rtol=x._kind.backend.copy(tolerance._data))
+    return _PINV.dispatch(x._kind, (x,), {"rtol": tolerance.detach().clone()})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ndtensor._core import dtypes
+from ndtensor._core.dispatch.host import known_within
 from ndtensor._core.operands import common_dtype
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import rounded_once
@@ -12,7 +13,6 @@ from ndtensor._ops.data_types import finfo
 from ndtensor._ops.elementwise.arithmetic import root
 from ndtensor._ops.linalg.norms import vector_norm
 from ndtensor._ops.reductions.axes import unit_of
-from ndtensor._ops.reductions.rescaling import known_within
 
 _MAX_NORM = 2.0**255  # its fourth power fits float64
 

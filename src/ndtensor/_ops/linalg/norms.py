@@ -9,18 +9,19 @@ import numpy as np
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.autograd.grad_mode import enabled
+from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import as_tensor
-from ndtensor._core.dispatch.composite import Composite
-from ndtensor._core.dispatch.op import Op, Rule
+from ndtensor._core.dispatch.composite import Composite, OptionalKernel
+from ndtensor._core.dispatch.op import Rule
 from ndtensor._core.operands import FLOATING, cast
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, element_count
 from ndtensor._ops.elementwise.arithmetic import over, sign
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.linalg.decompositions import svdvals
 from ndtensor._ops.linalg.matrices import matrices, per_matrix
 from ndtensor._ops.reductions import standard
-from ndtensor._ops.reductions.axes import inverse_root, namespace, restored, results_of, summed, untracked
+from ndtensor._ops.reductions.axes import inverse_root, namespace, restored, summed
 from ndtensor._ops.reductions.standard import reduced_axes, squared_modulus, widened
 from ndtensor._ops.shape.views import expand_dims, moveaxis, squeeze
 from ndtensor.backend import _scaled
@@ -29,16 +30,15 @@ _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
 
 _WITHOUT_POWERS = (0, 1, math.inf, -math.inf)
-_SCALED_NORM = Op("scaled_norm")
 
 
-def _forward(x: Tensor, axis: tuple[int, ...], keepdims: bool, ord: float, residuals: list[Tensor]) -> Tensor:
-    if hasattr(x._kind.backend, _SCALED_NORM.name):
-        out, *residuals[:] = results_of(_SCALED_NORM, (x,), {"axis": axis, "keepdims": keepdims, "ord": ord})
-        return out
-    residuals[:] = scale, total = _scaled.power_sum(namespace(x), x, axis, ord)
+def _scaled_norm(x: Tensor, axis: tuple[int, ...], keepdims: bool, ord: float) -> tuple[Tensor, Tensor, Tensor]:
+    scale, total = _scaled.power_sum(namespace(x), x, axis, ord)
     out = _scaled.norm_from(namespace(x), scale, total, ord)
-    return out if keepdims else squeeze(out, axis)
+    return out if keepdims else squeeze(out, axis), scale, total
+
+
+_SCALED_NORM = OptionalKernel("scaled_norm", _scaled_norm)
 
 
 def _power(sizes: Tensor, exponent: float) -> Tensor:
@@ -47,9 +47,11 @@ def _power(sizes: Tensor, exponent: float) -> Tensor:
     return where(zero, 0.0, where(zero, 1.0, sizes) ** exponent)
 
 
-def _rule(g: Tensor, x: Tensor, axis: tuple[int, ...], keepdims: bool, ord: float, residuals: list[Tensor]) -> Tensor:
+def _rule(
+    g: Tensor, x: Tensor, axis: tuple[int, ...], keepdims: bool, ord: float, scale: Tensor, total: Tensor
+) -> Tensor:
     """The slopes come from the scaled sum, since a high power would magnify the rounding of the norm itself."""
-    (scale, total), g = residuals, restored(g, axis, keepdims)
+    g = restored(g, axis, keepdims)
     if ord == 2:
         scaled = x / scale
         return scaled * (g * inverse_root(summed(squared_modulus(scaled), axis, True) if enabled.get() else total))
@@ -62,13 +64,17 @@ def _rule(g: Tensor, x: Tensor, axis: tuple[int, ...], keepdims: bool, ord: floa
     return sign(x) * (slopes if ord > 0 else where(total.isinf(), 0.0, slopes))  # a zero among them makes the norm 0
 
 
-_NORM = Composite("vector_norm", _forward, Rule(_rule, reach=restored))
+_NORM = Composite("vector_norm", _SCALED_NORM, Rule(_rule, reach=restored), residuals=("scale", "total"))
 
 
 def _norm(x: Tensor, axes: tuple[int, ...], keepdims: bool, ord: float) -> Tensor:
-    if ord not in _WITHOUT_POWERS and x._data.size:
-        out = untracked(_SCALED_NORM, x, {"axis": axes, "keepdims": keepdims, "ord": ord})
-        return out if out is not None else _NORM(x, axis=axes, keepdims=keepdims, ord=ord, residuals=[])
+    if ord not in _WITHOUT_POWERS and element_count(x):
+        out: Tensor
+        if is_recorded(x):
+            out = _NORM(x, axis=axes, keepdims=keepdims, ord=ord)
+        else:
+            out, _, _ = _SCALED_NORM(x, axis=axes, keepdims=keepdims, ord=ord)
+        return out
     sizes = x.abs()
     if ord == math.inf:
         return standard.largest(sizes, axes, keepdims)
@@ -83,9 +89,8 @@ def shrunk_norm(x: Tensor, ord: float, shrink: float) -> Tensor:
     x, axes = widened(x.detach()), tuple(range(x.ndim))
     if not (x.size and 0 < ord < math.inf):
         return cast(_norm(x, axes, False, ord), dtypes.float64) * shrink
-    residuals: list[Tensor] = []
     with np.errstate(over="ignore"):
-        _forward(x, axes, True, ord, residuals)
+        _, *residuals = _SCALED_NORM(x, axis=axes, keepdims=True, ord=ord)
     scale, total = (cast(each, dtypes.float64) for each in residuals)
     return squeeze(_scaled.norm_from(namespace(x), scale * shrink, total, ord))
 

@@ -76,7 +76,7 @@ def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
         if is_sparse_matrix(x1):
             return sparse_matmul(x1, as_tensor(x2, "matmul"))
     a, b = _pair("matmul", x1, x2)
-    left, right = a._data.shape, b._data.shape
+    left, right = a.shape, b.shape
     if not (left and right) or left[-1] != right[-2 if len(right) > 1 else 0]:
         raise ValueError(f"matmul: the shapes {left} and {right} do not line up as (..., n, k) and (..., k, m)")
     if len(left) == len(right) == 2:
@@ -95,7 +95,7 @@ def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
 def _vectors_last(name: str, x1: Tensor, x2: Tensor, axis: int, domain: Domain) -> tuple[Tensor, Tensor, int]:
     a, b = _pair(name, x1, x2, domain)
     axis = checks.integer(name, "the axis", axis)
-    if axis == -1 and a._data.shape == b._data.shape != ():
+    if axis == -1 and a.shape == b.shape != ():
         return a, b, axis
     if axis >= 0:
         axis = checks.axis_of(name, axis, max(a.ndim, b.ndim)) - max(a.ndim, b.ndim)
@@ -123,7 +123,7 @@ def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
 
 def _contract(a: Tensor, b: Tensor, count: int) -> Tensor:
     """Sum products over the last ``count`` axes of ``a`` and the first of ``b``, which match."""
-    first, second = a._data.shape, b._data.shape
+    first, second = a.shape, b.shape
     rows, length, others = first[: len(first) - count], math.prod(second[:count]), second[count:]
     matrices = reshaped(a, (math.prod(rows), length)), reshaped(b, (length, math.prod(others)))
     return reshaped(_MATMUL.run(matrices, {}), rows + others)
@@ -132,7 +132,7 @@ def _contract(a: Tensor, b: Tensor, count: int) -> Tensor:
 def tensordot(x1: Tensor, x2: Tensor, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2) -> Tensor:
     """Sum products over the last ``axes`` axes of ``x1`` and the first of ``x2``, or over two lists of axes."""
     a, b = _pair("tensordot", x1, x2)
-    first, second = a._data.shape, b._data.shape
+    first, second = a.shape, b.shape
     if type(axes) is int or not isinstance(axes, Sequence):
         count = checks.count("tensordot", "axes", axes)
         if count <= len(first) and count <= len(second) and first[len(first) - count :] == second[:count]:
@@ -170,7 +170,7 @@ _TRACE = Composite("linalg_trace", _trace, replaceable=True)
 def trace(x: Tensor, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """The sum of a diagonal of the last two axes. ``offset`` is as in ``diagonal``, and ``dtype`` as in ``sum``."""
     x, offset = as_tensor(x, "trace"), checks.integer("trace", "the offset", offset)
-    checks.at_least_dims("trace", x._data.shape, 2)
+    checks.at_least_dims("trace", x.shape, 2)
     if dtype is not None:
         return _trace(x, offset, as_dtype(dtype, "trace"))
     return _trace(x, offset) if is_recorded(x) else _TRACE(x, offset=offset)

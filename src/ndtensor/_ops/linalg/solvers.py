@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from ndtensor._core import checks, dtypes
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.convert import as_tensor
+from ndtensor._core.dispatch.host import known_within
 from ndtensor._core.dispatch.op import Op, Rule
 from ndtensor._core.operands import COPY, FLOATING, unify
 from ndtensor._core.tensor import Tensor
@@ -19,7 +20,6 @@ from ndtensor._ops.linalg.matrices import adjoint, on_diagonal, per_matrix, squa
 from ndtensor._ops.linalg.products import columns, times_transpose
 from ndtensor._ops.linalg.results import SlogdetResult
 from ndtensor._ops.reductions.axes import binade, namespace, unit_of
-from ndtensor._ops.reductions.rescaling import known_within
 from ndtensor._ops.reductions.standard import widened
 from ndtensor._ops.shape.views import reshape, squeeze
 from ndtensor.backend import _scaled

@@ -12,6 +12,7 @@ from ndtensor._core import dtypes
 from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import from_host
 from ndtensor._core.dispatch.composite import Composite
+from ndtensor._core.dispatch.host import to_host
 from ndtensor._core.dispatch.op import Rule
 from ndtensor._core.memory.regions import read, write
 from ndtensor._core.operands import cast
@@ -28,7 +29,7 @@ def is_sparse_matrix(x: object) -> bool:
 
 
 def _through_scipy(x: Tensor, matrix: Any) -> Tensor:
-    return from_host(np.ascontiguousarray(x._kind.backend.to_host(x._data) @ matrix), x._kind.place)
+    return from_host(np.ascontiguousarray(to_host(x) @ matrix), x._kind.place)
 
 
 _TIMES_SPARSE: Composite = Composite(

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
 from ndtensor._core.dispatch.composite import Composite
+from ndtensor._core.dispatch.host import known_within
 from ndtensor._core.dispatch.op import moves
 from ndtensor._core.dtypes import int64
 from ndtensor._core.memory.regions import read, write
@@ -17,7 +20,7 @@ _TOO_LARGE = 2**62
 
 def strict_indices(indices: Tensor) -> Tensor:
     """Negative indices made so large that a gather refuses them. It does not make a lazy device compute."""
-    if indices._kind.place.is_cpu and not (indices._data.size and indices._data.min() < 0):
+    if known_within(indices, 0, math.inf):
         return indices
     return where(indices < 0, _TOO_LARGE, cast(indices, int64))
 
@@ -48,7 +51,7 @@ _LOOK_UP = Composite("embedding", lambda table, indices, **_: read(table, (indic
 
 def look_up(name: str, table: Tensor, indices: Tensor, padding: int | None = None, by_count: bool = False) -> Tensor:
     """``table[indices]``. Row ``padding`` gets no gradient; with ``by_count`` a row gets the mean, not the sum."""
-    if indices._data.ndim == 0:
+    if indices.ndim == 0:
         return look_up(name, table, indices[None], padding, by_count)[0]
     place = common_place(name, (table, indices))
     try:

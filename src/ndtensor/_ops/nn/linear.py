@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 
 from ndtensor._core.autograd.grad_mode import enabled
+from ndtensor._core.dispatch.apply import plain_view
 from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.op import Rule, moves, unchanged
 from ndtensor._core.dtypes import is_half
 from ndtensor._core.operands import cast
-from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
 from ndtensor._ops.linalg.products import columns, matmul, times_transpose
 from ndtensor._ops.shape.views import permute, reshape
@@ -19,9 +20,7 @@ _SWAP = (1, 0)
 
 def _swapped(x: Tensor) -> Tensor:
     """The transpose of a matrix. With nothing recording, it needs none of a view's bookkeeping."""
-    if enabled.get():
-        return permute(x, _SWAP)
-    return wrap(x._kind.kernels["permute_dims"](x._data, axes=_SWAP), x._kind, x._storage)
+    return permute(x, _SWAP) if enabled.get() else plain_view("permute_dims", x, _SWAP)
 
 
 def _affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -55,7 +54,7 @@ _AFFINE = Composite(
 
 def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """``x @ weight.T + bias`` as one node, for checked operands of one kind."""
-    if x._data.ndim == 2:
+    if x.ndim == 2:
         return _AFFINE(x, weight, bias)
-    *lead, width = x._data.shape
-    return reshape(_AFFINE(reshape(x, (math.prod(lead), width)), weight, bias), (*lead, weight._data.shape[0]))
+    *lead, width = x.shape
+    return reshape(_AFFINE(reshape(x, (math.prod(lead), width)), weight, bias), (*lead, weight.shape[0]))

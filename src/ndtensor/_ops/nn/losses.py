@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ndtensor._core.autograd.grad_mode import enabled
-from ndtensor._core.dispatch.composite import Composite
-from ndtensor._core.dispatch.op import Op, Rule, unchanged
+from ndtensor._core.dispatch.apply import create
+from ndtensor._core.dispatch.composite import Composite, OptionalKernel
+from ndtensor._core.dispatch.op import Rule, unchanged
 from ndtensor._core.dtypes import int64
 from ndtensor._core.memory.regions import read, write
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.creation import create
 from ndtensor._ops.elementwise.arithmetic import minimum
 from ndtensor._ops.elementwise.transcendental import exp, expit, expm1, log, log1p
 from ndtensor._ops.indexing.searching import where
@@ -22,7 +22,7 @@ _LEAST_VARIANCE = 1e-12
 
 
 def _key(classes: Tensor) -> tuple[Tensor, Tensor]:
-    return create("arange", classes._kind.place, int64, classes._data.shape[0]), classes
+    return create("arange", classes._kind.place.of(int64), classes.shape[0]), classes
 
 
 def pick(scores: Tensor, classes: Tensor) -> Tensor:
@@ -38,13 +38,8 @@ def _balance(powers: Tensor, classes: Tensor) -> Tensor:
     return others
 
 
-_TERMS = Op("cross_entropy_terms")
-
-
 def _terms(scores: Tensor, classes: Tensor) -> tuple[Tensor, ...]:
     """The losses, and their slopes as a matrix and a column to divide it by."""
-    if hasattr(scores._kind.backend, _TERMS.name):
-        return _TERMS.several(scores, classes=classes._data)
     peaks = standard.max(scores, axis=1, keepdims=True)
     with np.errstate(over="ignore"):  # a difference that overflows has the power 0 all the same
         powers = exp(scores - peaks)
@@ -52,17 +47,19 @@ def _terms(scores: Tensor, classes: Tensor) -> tuple[Tensor, ...]:
     return log1p(others + expm1(gaps)) - gaps, powers, (others + exp(gaps))[:, None]
 
 
-def _categorical(scores: Tensor, classes: Tensor, averaged: bool, kept: list[Tensor]) -> Tensor:
-    losses, *kept[:] = _terms(scores, classes)
-    return standard.mean(losses) if averaged else losses
+_TERMS = OptionalKernel("cross_entropy_terms", _terms)
 
 
-def _categorical_rule(g: Tensor, x1: Tensor, x2: Tensor, averaged: bool, kept: list[Tensor]) -> Tensor:
-    g = g / max(x1._data.shape[0], 1) if averaged else g[:, None]
+def _categorical(scores: Tensor, classes: Tensor, averaged: bool) -> tuple[Tensor, Tensor, Tensor]:
+    losses, slopes, totals = _TERMS(scores, classes=classes)
+    return standard.mean(losses) if averaged else losses, slopes, totals
+
+
+def _categorical_rule(g: Tensor, x1: Tensor, x2: Tensor, averaged: bool, slopes: Tensor, totals: Tensor) -> Tensor:
+    g = g / max(x1.shape[0], 1) if averaged else g[:, None]
     if enabled.get():
         _balance(slopes := softmax(x1, 1), x2)
         return slopes * g
-    slopes, totals = kept
     return slopes * (g / totals)
 
 
@@ -71,12 +68,13 @@ _CATEGORICAL = Composite(
     _categorical,
     Rule(_categorical_rule, reach=lambda mask, averaged: mask if averaged else mask[:, None]),
     None,
+    residuals=("slopes", "totals"),
 )
 
 
 def categorical_cross_entropy(scores: Tensor, classes: Tensor, averaged: bool = False) -> Tensor:
     """``-pick(log_softmax(scores), classes)`` or its mean, for a matrix and a vector in one place."""
-    return _CATEGORICAL(scores, classes, averaged=averaged, kept=[])
+    return _CATEGORICAL(scores, classes, averaged=averaged)
 
 
 def _logs(p: Tensor) -> tuple[Tensor, Tensor]:

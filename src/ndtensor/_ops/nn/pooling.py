@@ -7,10 +7,9 @@ import math
 import numpy as np
 
 from ndtensor._core import dtypes
-from ndtensor._core.autograd.engine import Flow, Pass
 from ndtensor._core.convert import as_tensor, from_host
 from ndtensor._core.dispatch.composite import Composite
-from ndtensor._core.dispatch.op import Call, Rule, moves
+from ndtensor._core.dispatch.op import Rule, moves
 from ndtensor._core.memory.regions import write
 from ndtensor._core.operands import NUMERIC, REAL_NUMERIC
 from ndtensor._core.tensor import Tensor
@@ -78,29 +77,20 @@ _UNPOOL = Composite(
     None,
     replaceable=True,
 )
-_MAX = Composite("max_pool", _maxima, Rule(lambda g, x, y, slides: _INDICES(x, y, slides=slides)), replaceable=True)
 
 
-class _MaxCall(Call):
-    """The rule finds the maxima. The gradient and its mask then both go to them."""
-
-    __slots__ = ()
-
-    def backward(self, flow: Flow, run: Pass) -> None:
-        saved, edge, rule = self.saved, self.edges[0], self.op.rules[0]
-        assert edge is not None and rule is not None
-        if saved is None:
-            raise self.freed()
-        if not run.retain:
-            self.saved = None
-        indices, sizes, mask = rule.gradient(flow.value, saved), edge.shape[2:], None
-        if edge.edges:
-            reached = indices.new_ones((), dtype=dtypes.bool_) if flow.reached is None else flow.reached
-            mask = _UNPOOL(reached.expand(self.shape), indices, sizes=sizes)
-        run.send(edge, _UNPOOL(flow.value, indices, sizes=sizes), mask, True)
+def _max_pool_mask(indices: Tensor, reached: Tensor | None, x_shape: Ints) -> Tensor:
+    reached = indices.new_ones((), dtype=dtypes.bool_).expand(indices.shape) if reached is None else reached
+    return _UNPOOL(reached, indices, sizes=x_shape[2:])
 
 
-_MAX.node_type = _MaxCall
+_MAX = Composite(
+    "max_pool",
+    _maxima,
+    Rule(lambda g, indices, x_shape: _UNPOOL(g, indices, sizes=x_shape[2:]), picks=_max_pool_mask, cancels=True),
+    derived={"indices": lambda x, y, slides: _INDICES(x, y, slides=slides)},
+    replaceable=True,
+)
 
 
 def _for_maxima(x: Tensor, window: Ints, stride: Ints, padding: Pairs, dilation: Ints) -> tuple[Tensor, Slides]:

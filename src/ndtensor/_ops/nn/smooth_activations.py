@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ndtensor._core.autograd.grad_mode import call_in, enabled
+from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.op import Rule, unchanged
 from ndtensor._core.tensor import Tensor
@@ -37,13 +37,14 @@ def _near(x: Tensor) -> Tensor:
 def _with_saved_gate(
     name: str, gate_of: Callable[[Tensor], Tensor], rule: Callable[..., Tensor]
 ) -> Callable[[Tensor], Tensor]:
-    """``x * gate_of(x)``. The rule gets the gate as ``x2``, a constant, so a recorded pass must compute it again."""
-    op = Composite(name, _gated, Rule(rule, reach=unchanged), None)
-    return lambda x: op(x, call_in(False, gate_of, x))
+    """``x * gate_of(x)``, with the gate as a residual."""
+    return Composite(
+        name, lambda x: (_gated(x, gate := gate_of(x)), gate), Rule(rule, reach=unchanged), residuals=["gate"]
+    )
 
 
-def _silu_rule(g: Tensor, x1: Tensor, x2: Tensor, y: Tensor) -> Tensor:
-    gate = expit(x1) if enabled.get() else x2
+def _silu_rule(g: Tensor, x: Tensor, gate: Tensor, y: Tensor) -> Tensor:
+    gate = expit(x) if enabled.get() else gate
     return g * (gate + (1 - gate) * minimum(y, _FAR))
 
 
@@ -75,9 +76,9 @@ _NORMAL_CDF = Composite(
 )
 
 
-def _gelu_rule(g: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
-    x = _near(x1)
-    return g * ((_NORMAL_CDF(x) if enabled.get() else x2) + x * _normal_pdf(x))
+def _gelu_rule(g: Tensor, x: Tensor, gate: Tensor) -> Tensor:
+    x = _near(x)
+    return g * ((_NORMAL_CDF(x) if enabled.get() else gate) + x * _normal_pdf(x))
 
 
 gelu = _with_saved_gate("gelu", _NORMAL_CDF, _gelu_rule)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,32 +11,32 @@ from ndtensor._core import checks
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import as_tensor
-from ndtensor._core.dispatch.composite import Composite
-from ndtensor._core.dispatch.op import Op, Rule, unchanged
+from ndtensor._core.dispatch.composite import Composite, OptionalKernel
+from ndtensor._core.dispatch.host import known_within
+from ndtensor._core.dispatch.op import Rule, unchanged
 from ndtensor._core.operands import REAL_FLOATING, cast
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, element_count
 from ndtensor._core.widening import widened
 from ndtensor._ops.elementwise.transcendental import exp, log, log1p
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.reductions import standard
-from ndtensor._ops.reductions.rescaling import known_within
 from ndtensor._ops.reductions.standard import reduced_axes, total, whole_lanes
 from ndtensor._ops.shape.views import squeeze
 from ndtensor._transforms.fuse import fuse
 
-_EXPONENTIALS = Op("exponentials")
 _CLEAR_OF_ONE = 1 + 1 / 16
 """The logarithm of a rounded total that is at least this large loses at most four bits."""
 
 
 def _exponentials(x: Tensor, axis: tuple[int, ...]) -> tuple[Tensor, ...]:
     """``exp(x - peaks)``, which cannot overflow, the maxima of the lanes, and the sums of the first. Not recorded."""
-    if hasattr(x._kind.backend, _EXPONENTIALS.name):
-        return _EXPONENTIALS.several(x, axis=axis)
     peaks = standard.max(x, axis=axis, keepdims=True)
     with np.errstate(over="ignore"):
         powers = exp(x - peaks)
     return powers, peaks, total(powers, axis)
+
+
+_EXPONENTIALS: Callable[..., tuple[Tensor, ...]] = OptionalKernel("exponentials", _exponentials)
 
 
 @fuse
@@ -51,12 +52,12 @@ def _log_of(totals: Tensor, powers: Tensor, axis: tuple[int, ...]) -> Tensor:
 
 
 def _softmax(x: Tensor, axis: tuple[int, ...]) -> Tensor:
-    powers, _, totals = _exponentials(x, axis)
+    powers, _, totals = _EXPONENTIALS(x, axis=axis)
     return powers.div_(totals)
 
 
 def _log_softmax(x: Tensor, axis: tuple[int, ...]) -> Tensor:
-    powers, peaks, totals = _exponentials(x, axis)
+    powers, peaks, totals = _EXPONENTIALS(x, axis=axis)
     return (x - peaks).sub_(_log_of(totals, powers, axis))
 
 
@@ -68,20 +69,16 @@ def _shifted(x: Tensor, axis: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
     return powers, peaks, total(powers, axis)
 
 
-def _logsumexp(x: Tensor, axis: tuple[int, ...], kept: list[Tensor]) -> Tensor:
+def _logsumexp(x: Tensor, axis: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
     with np.errstate(all="ignore"):  # a lane whose peak is infinite has that as its result
-        powers, *kept[:] = _shifted(x, axis)
-        peaks, totals = kept
-        return _log_of(totals, powers, axis) + peaks
+        powers, peaks, totals = _shifted(x, axis)
+        return _log_of(totals, powers, axis) + peaks, peaks, totals
 
 
-def _logsumexp_rule(g: Tensor, x: Tensor, axis: tuple[int, ...], kept: list[Tensor]) -> Tensor:
+def _logsumexp_rule(g: Tensor, x: Tensor, axis: tuple[int, ...], peaks: Tensor, totals: Tensor) -> Tensor:
     """The softmax. ``exp(x - y)`` would take it from a result in which a large peak has swallowed the logarithm."""
-    powers, _, totals = _shifted(x, axis) if enabled.get() else (exp(x - kept[0]), *kept)
+    powers, _, totals = _shifted(x, axis) if enabled.get() else (exp(x - peaks), peaks, totals)
     return powers * (g / totals)
-
-
-_SOFTMAX_VJP = Op("softmax_vjp")
 
 
 @fuse
@@ -92,24 +89,25 @@ def _refined_vjp(g: Tensor, y: Tensor, axis: tuple[int, ...], is_log: bool) -> T
     return rough - shares * total(rough, axis)
 
 
+_SOFTMAX_VJP = OptionalKernel("softmax_vjp", _refined_vjp)
+
+
 def _softmax_vjp(g: Tensor, y: Tensor, axis: tuple[int, ...], is_log: bool) -> Tensor:
-    if enabled.get() or not hasattr(y._kind.backend, _SOFTMAX_VJP.name):
-        return _refined_vjp(g, y, axis, is_log)
-    return _SOFTMAX_VJP(g, y, axis=axis, is_log=is_log)
+    return (_refined_vjp if enabled.get() else _SOFTMAX_VJP)(g, y, axis=axis, is_log=is_log)
 
 
 _SOFTMAX = Composite("softmax", _softmax, Rule(lambda g, y, axis: _softmax_vjp(g, y, axis, False), reach=whole_lanes))
 _LOG_SOFTMAX = Composite(
     "log_softmax", _log_softmax, Rule(lambda g, y, axis: _softmax_vjp(g, y, axis, True), reach=whole_lanes)
 )
-_LOGSUMEXP = Composite("logsumexp", _logsumexp, Rule(_logsumexp_rule, reach=unchanged))
+_LOGSUMEXP = Composite("logsumexp", _logsumexp, Rule(_logsumexp_rule, reach=unchanged), residuals=("peaks", "totals"))
 
 
 def _normalized(op: Composite, x: Tensor, axis: int) -> Tensor:
     x = as_tensor(x, op.name, REAL_FLOATING)
-    ndim = x._data.ndim
+    ndim = x.ndim
     axis = checks.axis_of(op.name, axis, ndim or 1)
-    if not x._data.size:
+    if not element_count(x):
         return x.clone()
     return cast(op(widened(x.contiguous()), axis=(axis,) if ndim else ()), x._kind.dtype)
 
@@ -128,7 +126,7 @@ def logsumexp(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False)
     """``log(sum(exp(x)))`` over axes, or over all, without overflow."""
     x = as_tensor(x, "logsumexp", REAL_FLOATING)
     axes = reduced_axes("logsumexp", x, axis)
-    if not x._data.size:
+    if not element_count(x):
         return standard.sum(x, axis=axes, keepdims=keepdims) - math.inf
-    out = cast(_LOGSUMEXP(widened(x), axis=axes, kept=[]), x._kind.dtype)
+    out = cast(_LOGSUMEXP(widened(x), axis=axes), x._kind.dtype)
     return out if keepdims else squeeze(out, axes)

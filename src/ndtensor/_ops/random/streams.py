@@ -13,11 +13,11 @@ from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.checks import Shape
 from ndtensor._core.convert import as_operand
 from ndtensor._core.devices import DeviceLike, Place
-from ndtensor._core.dispatch.op import KERNEL_ERRORS
+from ndtensor._core.dispatch.apply import KERNEL_ERRORS, apply
 from ndtensor._core.dtypes import DType, DTypeLike
 from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.operands import cast, common_place
-from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.tensor import Tensor
 from ndtensor._ops.shape.views import broadcast_to, reshape
 from ndtensor.backend import Seed
 from ndtensor.backend._locks import new_lock
@@ -128,20 +128,19 @@ class Request:
     def draw(self, kernel: str, *parameters: Any, dtype: DType | None = None) -> Tensor:
         """Draws of the requested shape, by default in a floating-point dtype of at least 32 bits."""
         dtype = dtype or self.working
-        arrays = []
+        operands: list[Any] = []
         for x in parameters:
             if isinstance(x, Tensor) and is_recorded(x) and dtypes.category(dtype) == dtypes.REAL:
                 raise NotImplementedError(f"{self.name}: has no derivative in its shape parameters; detach() them")
             if isinstance(x, Tensor):
                 x = cast(x.detach(), dtypes.float64) if x._kind.floating else x
-                x = reshape(broadcast_to(x, self.shape), -1 if math.prod(self.shape) else 0)._data
-            arrays.append(x)
-        backend, key = self.place.backend, self.stream.next_key()
+                x = reshape(broadcast_to(x, self.shape), -1 if math.prod(self.shape) else 0)
+            operands.append(x)
+        operands[:0] = self.stream.next_key(), math.prod(self.shape), dtype
         try:
-            data = backend.draw(kernel, self.place.index, key, math.prod(self.shape), dtype, *arrays)
+            return reshape(apply(f"random.{kernel}", self.place.of(dtype), operands), self.shape)
         except KERNEL_ERRORS as error:
             raise type(error)(f"{self.name}: {error}") from None
-        return reshape(wrap(data, self.place.of(dtype)), self.shape)
 
     def done(self, values: Tensor, scale: Any = 1.0, loc: Any = 0.0) -> Tensor:
         """``loc + scale * values`` in the requested dtype. Gradients reach both."""

@@ -9,17 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.checks import Axes
+from ndtensor._core.dispatch.host import Predicate, holds_everywhere
 from ndtensor._core.dispatch.op import Op, moves
-from ndtensor._core.tensor import Tensor, wrap_result
+from ndtensor._core.tensor import Tensor
 from ndtensor._ops.elementwise.arithmetic import sqrt
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.shape.views import expanded, reshaped
 from ndtensor.backend import _scaled
-
-Test = Callable[..., Any]
-"""Which elements of a result, and of any tensors beside it, are in range. It must take NumPy's arrays too."""
 
 
 def restored(reduced: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
@@ -59,26 +56,17 @@ def is_finite(out: Any) -> Any:
     return abs(out) < math.inf
 
 
-def _all_true(truths: Any) -> bool:
-    return bool(np.count_nonzero(truths) == truths.size if truths.ndim else truths)
-
-
-def holds_everywhere(test: Test, x: Tensor) -> bool:
-    """It computes a lazy tensor and waits for a GPU, so it is not for a choice that a formula could make."""
-    return _all_true(test(x._data[()])) if x._kind.place.is_cpu else bool(test(x.detach()).all())
-
-
 @np.errstate(over="ignore", under="ignore", invalid="ignore")
-def _tried(plain: Callable[[], Tensor], is_sound: Test, others: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
+def _tried(plain: Callable[[], Tensor], is_sound: Predicate, others: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
     """The result, and where it is sound, or ``None`` if the CPU can tell at once that all of it is."""
     out = plain()
-    if out._kind.place.is_cpu and _all_true(is_sound(out._data[()], *[x._data[()] for x in others])):
+    if out._kind.place.is_cpu and holds_everywhere(is_sound, out, *others):
         return out, None
     return out, is_sound(out.detach(), *[x.detach() for x in others])
 
 
 def try_on_cpu(
-    operands: Sequence[Tensor], plain: Callable[[], Tensor], is_sound: Test = is_finite, *others: Tensor
+    operands: Sequence[Tensor], plain: Callable[[], Tensor], is_sound: Predicate = is_finite, *others: Tensor
 ) -> Tensor | None:
     """The ``plain`` result if all of it is sound, or else ``None``. On another device it is not even tried."""
     for x in operands:
@@ -89,7 +77,7 @@ def try_on_cpu(
 
 
 def unless_out_of_range(
-    plain: Callable[[], Tensor], rescaled: Callable[[], Tensor], is_sound: Test = is_finite, *others: Tensor
+    plain: Callable[[], Tensor], rescaled: Callable[[], Tensor], is_sound: Predicate = is_finite, *others: Tensor
 ) -> Tensor:
     """The ``plain`` result where it is sound, for a ``rescaled`` formula that is not as exact everywhere."""
     out, sound = _tried(plain, is_sound, others)
@@ -106,19 +94,6 @@ def unit_of(x: Tensor, axis: Axes | None = None) -> Tensor:
     """A power of two near the largest absolute value of each lane, lined up with ``x``."""
     sizes = x.detach().abs()
     return binade(sizes.max(axis=axis, keepdims=True) if sizes.size else sizes.sum(axis=axis, keepdims=True))
-
-
-def results_of(op: Op, operands: tuple[Tensor, ...], options: dict[str, Any]) -> list[Tensor]:
-    """Run a kernel that has several results, unrecorded."""
-    kind = operands[0]._kind
-    return [wrap_result(data, kind) for data in op.compute(operands, options)]
-
-
-def untracked(op: Op, x: Tensor, options: dict[str, Any]) -> Tensor | None:
-    """The first result of an optional kernel, if there is no gradient to keep the others for."""
-    if (x._history is not None and enabled.get()) or not hasattr(x._kind.backend, op.kernel):
-        return None
-    return wrap_result(x._kind.kernels[op.kernel](x._data, **options)[0], x._kind)
 
 
 def inverse_root(total: Tensor) -> Tensor:

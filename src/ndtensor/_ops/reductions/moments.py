@@ -7,19 +7,18 @@ import math
 import numpy as np
 
 from ndtensor._core.autograd.grad_mode import enabled
-from ndtensor._core.dispatch.composite import Composite
-from ndtensor._core.dispatch.op import Op, Rule
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.autograd.graph import is_recorded
+from ndtensor._core.dispatch.composite import Composite, OptionalKernel
+from ndtensor._core.dispatch.op import Rule
+from ndtensor._core.tensor import Tensor, element_count
 from ndtensor._ops.reductions.axes import (
     count_of,
     inverse_root,
     namespace,
     restored,
-    results_of,
     spread,
     summed,
     unless_out_of_range,
-    untracked,
 )
 from ndtensor._ops.shape.views import squeeze
 from ndtensor._transforms.fuse import fuse
@@ -43,7 +42,12 @@ def _mean_rule(g: Tensor, x_shape: tuple[int, ...], axis: _Axes, keepdims: bool)
     return spread(g / count_of(x_shape, axis), x_shape, axis, keepdims)
 
 
-_MEAN = Op("mean", Rule(_mean_rule, reach=restored))
+_MEAN = Composite(
+    "mean",
+    lambda x, axis, keepdims: _divided_sum(x, axis, keepdims, x.shape, count_of(x.shape, axis)),
+    Rule(_mean_rule, reach=restored),
+    replaceable=True,
+)
 _DIVIDED_SUM = Composite(
     "mean",
     _divided_sum,
@@ -57,37 +61,35 @@ def divided_sum(x: Tensor, axes: _Axes, keepdims: bool, count: Tensor | int) -> 
 
 
 def mean(x: Tensor, axes: _Axes, keepdims: bool) -> Tensor:
-    if type(x) is Tensor and x._data.size and hasattr(x._kind.backend, _MEAN.name):  # a deferred one joins its sum
-        return _MEAN.run((x,), {"axis": axes, "keepdims": keepdims})
+    if type(x) is Tensor and element_count(x):  # the sum of a deferred tensor can be fused
+        return _MEAN(x, axis=axes, keepdims=keepdims)
     return divided_sum(x, axes, keepdims, count_of(x.shape, axes))
 
 
-_SCALED_VARIANCE = Op("scaled_variance")
+def _scaled_variance(
+    x: Tensor, centre: Tensor | None = None, *, axis: _Axes, keepdims: bool, freedom: float, root: bool
+) -> tuple[Tensor, ...]:
+    xp, centre = namespace(x), mean(x, axis, True) if centre is None else centre
+    scale, total, drift = _scaled.central_sums(xp, x, centre, axis)
+    total, offset = _scaled.about_mean(xp, total, drift, count_of(x.shape, axis))
+    out = _scaled.spread_from(xp, scale, total, freedom, root)
+    return out if keepdims else squeeze(out, axis), centre, scale, total, offset
+
+
+_SCALED_VARIANCE = OptionalKernel("scaled_variance", _scaled_variance)
 
 
 def _variance(
-    x: Tensor,
-    axis: _Axes,
-    keepdims: bool,
-    freedom: Tensor | float,
-    root: bool,
-    centre: Tensor | None,
-    residuals: list[Tensor],
-) -> Tensor:
-    xp, is_number = namespace(x), not isinstance(freedom, Tensor)
-    if hasattr(x._kind.backend, _SCALED_VARIANCE.name):
-        options = {"axis": axis, "keepdims": keepdims, "freedom": freedom if is_number else math.inf, "root": root}
-        out, *residuals[:] = results_of(_SCALED_VARIANCE, (x,) if centre is None else (x, centre), options)
-        if is_number:
-            return out
-        _, scale, total, _ = residuals
-    else:
-        centre = mean(x, axis, True) if centre is None else centre
-        scale, total, drift = _scaled.central_sums(xp, x, centre, axis)
-        total, offset = _scaled.about_mean(xp, total, drift, count_of(x.shape, axis))
-        residuals[:] = centre, scale, total, offset
-    out = _scaled.spread_from(xp, scale, total, freedom, root)
-    return out if keepdims else squeeze(out, axis)
+    x: Tensor, axis: _Axes, keepdims: bool, freedom: Tensor | float, root: bool, about: Tensor | None
+) -> tuple[Tensor, ...]:
+    """A tensor as ``freedom`` is a divisor for each lane, and needs ``keepdims``."""
+    operands, divisor = (x,) if about is None else (x, about), math.inf if isinstance(freedom, Tensor) else freedom
+    out, centre, scale, total, offset = _SCALED_VARIANCE(
+        *operands, axis=axis, keepdims=keepdims, freedom=divisor, root=root
+    )
+    if isinstance(freedom, Tensor):
+        out = _scaled.spread_from(namespace(x), scale, total, freedom, root)
+    return out, centre, scale, total, offset
 
 
 def _slopes(x: Tensor, scale: Tensor, centre: Tensor, offset: Tensor, gain: Tensor, root: bool) -> Tensor:
@@ -99,9 +101,9 @@ _fused_slopes = fuse(_slopes)
 
 
 def _variance_rule(
-    g: Tensor, x: Tensor, axis: _Axes, keepdims: bool, freedom: Tensor | float, root: bool, residuals: list[Tensor]
-) -> Tensor:
-    centre, scale, total, offset = residuals
+    g: Tensor, x: Tensor, axis: _Axes, keepdims: bool, freedom: Tensor | float, root: bool,
+    centre: Tensor, scale: Tensor, total: Tensor, offset: Tensor,
+) -> Tensor:  # fmt: skip
     g, centre = restored(g, axis, keepdims), centre / scale
     if enabled.get():  # a higher derivative needs them as functions of x
         gaps = x / scale - centre
@@ -112,7 +114,9 @@ def _variance_rule(
 
 
 _VARIANCE = {
-    root: Composite(name, _variance, Rule(_variance_rule, reach=restored))
+    root: Composite(
+        name, _variance, Rule(_variance_rule, reach=restored), residuals=("centre", "scale", "total", "offset")
+    )
     for root, name in ((False, "var"), (True, "std"))
 }
 
@@ -123,12 +127,12 @@ def variance(x: Tensor, axes: _Axes, keepdims: bool, correction: float, root: bo
     if 0 in shape:
         return summed(x.real, axes, keepdims) * math.nan
     options = {"axis": axes, "keepdims": keepdims, "freedom": freedom if freedom > 0 else math.nan, "root": root}
-    out = untracked(_SCALED_VARIANCE, x, options)
-    return out if out is not None else _VARIANCE[root](x, **options, centre=None, residuals=[])
+    out: Tensor = _VARIANCE[root](x, **options, about=None) if is_recorded(x) else _SCALED_VARIANCE(x, **options)[0]
+    return out
 
 
 def spread_about(x: Tensor, centre: Tensor, axes: _Axes, freedom: Tensor, root: bool) -> Tensor:
     """The same, given the mean and a divisor for each lane. Both are lined up with ``x``, as the result is."""
     if 0 in x.shape:
         return variance(x, axes, True, 0.0, root)
-    return _VARIANCE[root](x, axis=axes, keepdims=True, freedom=freedom, root=root, centre=centre, residuals=[])
+    return _VARIANCE[root](x, axis=axes, keepdims=True, freedom=freedom, root=root, about=centre)

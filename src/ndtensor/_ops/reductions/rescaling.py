@@ -10,30 +10,17 @@ import numpy as np
 from ndtensor._core import dtypes
 from ndtensor._core.autograd.grad_mode import call_in
 from ndtensor._core.dispatch.composite import Composite
+from ndtensor._core.dispatch.host import known_within
 from ndtensor._core.dispatch.op import moves, unchanged
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.reductions import standard
 
-_LARGEST = float(np.finfo(np.float64).max)
 _HEADROOM = 2.0**32
 
 
-def known_within(x: Tensor, low: float = -_LARGEST, high: float = _LARGEST) -> bool:
-    """Whether a real ``x`` is on the CPU and lies in a range, by default the finite numbers.
-
-    Elsewhere, to ask would be to wait for the device. A false answer must lead to a formula that is always right.
-    """
-    if not x._kind.place.is_cpu:
-        return False
-    data = x._data
-    if data.size < 2:
-        return not data.size or bool(low <= data.item() <= high)
-    return bool(low <= data.item(data.argmin()) and (high == math.inf or data.item(data.argmax()) <= high))
-
-
 def known_moderate(x: Tensor, floor: float = 0.0) -> bool:
-    """The same for positive values, at least ``floor``, so far from both ends of their dtype that their squares fit."""
+    """``known_within`` for positive values, at least ``floor``, whose squares fit their dtype."""
     limit = 1e150 if x._kind.dtype is dtypes.float64 else 1e18
     return known_within(x, max(floor, 1 / limit), limit)
 

@@ -13,18 +13,18 @@ from ndtensor._core import checks, dtypes
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand, as_tensor, as_tensors, cast_real
-from ndtensor._core.dispatch.deferred import open_scopes
-from ndtensor._core.dispatch.op import Op, Rule, moves
+from ndtensor._core.dispatch.host import holds_everywhere
+from ndtensor._core.dispatch.op import ALL_AXES, Op, Rule, moves
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.memory.regions import read
 from ndtensor._core.operands import ANY, COPY, FLOATING, ORDERED, Domain, cast
-from ndtensor._core.tensor import Tensor, new
+from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened as widened
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.elementwise.arithmetic import square
 from ndtensor._ops.indexing.searching import where
-from ndtensor._ops.reductions import moments, standard
-from ndtensor._ops.reductions.axes import SUM, holds_everywhere, namespace, restored
+from ndtensor._ops.reductions import moments
+from ndtensor._ops.reductions.axes import SUM, namespace, restored
 from ndtensor._ops.reductions.axes import summed as summed
 from ndtensor._ops.shape.manipulation import concat
 from ndtensor._ops.shape.views import broadcast_to, flip, moveaxis, reshape
@@ -141,7 +141,6 @@ def _share_among_ties(g: Tensor, x: Tensor, y: Tensor, axis: tuple[int, ...], ke
 
 
 _LATER, _EARLIER = slice(1, None), slice(None, -1)
-_ALL_AXES = [tuple(range(ndim)) for ndim in range(65)]
 _EXTREME = Rule(_share_among_ties, reach=restored, picks=_extremes)
 _PROD = Op("prod", Rule(_prod_rule, reach=restored), holomorphic=True)
 _MAX, _MIN = Op("max", _EXTREME), Op("min", _EXTREME)
@@ -151,9 +150,9 @@ _CUMULATIVE_PROD = Op("cumulative_prod", Rule(_cumulative_prod_rule, reach=_cumu
 
 
 def reduced_axes(name: str, x: Tensor, axis: Axes | None) -> tuple[int, ...]:
-    ndim = (x._data if type(x) is Tensor else x).ndim  # a deferred tensor knows it without being computed
+    ndim = x.ndim
     if axis is None:
-        return _ALL_AXES[ndim]
+        return ALL_AXES[ndim]
     return (checks.axis_of(name, axis, ndim),) if type(axis) is int else tuple(sorted(checks.axes_of(name, axis, ndim)))
 
 
@@ -168,14 +167,8 @@ def _in_dtype(name: str, x: Tensor, dtype: DTypeLike, compute: Callable[[Tensor]
     return cast(compute(cast_real(name, as_tensor(x, name), wanted)), wanted)
 
 
-def sum_of_all(x: Tensor) -> Tensor:
-    """``sum(x)`` for a floating-point tensor, with the least overhead."""
-    if open_scopes or x._history is not None:
-        return summed(x, _ALL_AXES[x.ndim], False)
-    out = new(Tensor)
-    out._data = x._kind.kernels["sum"](x._data, axis=_ALL_AXES[x._data.ndim], keepdims=False)
-    out._kind, out._storage, out._history = x._kind, None, None
-    return out
+sum_of_all = SUM.over_all_axes
+"""``sum(x)`` for a floating-point tensor, with the least overhead."""
 
 
 def sum(x: Tensor, /, *, axis: Axes | None = None, dtype: DTypeLike | None = None, keepdims: bool = False) -> Tensor:
@@ -331,9 +324,9 @@ def diff(
 
 def total(x: Tensor, axis: Axes) -> Tensor:
     """The sum over axes, lined up with ``x``."""
-    return standard.sum(x, axis=axis, keepdims=True)
+    return sum(x, axis=axis, keepdims=True)
 
 
 def whole_lanes(mask: Tensor, axis: Axes) -> Tensor:
     """The reach of an op in which each result depends on all of its lane."""
-    return standard.any(mask, axis=axis, keepdims=True)
+    return any(mask, axis=axis, keepdims=True)

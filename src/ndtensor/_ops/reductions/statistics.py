@@ -10,6 +10,7 @@ import numpy as np
 from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors, beside
+from ndtensor._core.dispatch.host import holds_everywhere
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.memory.regions import write
 from ndtensor._core.operands import FLOATING, ORDERED, REAL_FLOATING, REAL_NUMERIC, Domain, cast, common_place
@@ -21,16 +22,7 @@ from ndtensor._ops.elementwise.arithmetic import sqrt
 from ndtensor._ops.indexing.searching import searchsorted, where
 from ndtensor._ops.linalg.matrices import adjoint
 from ndtensor._ops.reductions import standard
-from ndtensor._ops.reductions.axes import (
-    binade,
-    holds_everywhere,
-    is_finite,
-    restored,
-    summed,
-    try_on_cpu,
-    unit_of,
-    unless_out_of_range,
-)
+from ndtensor._ops.reductions.axes import binade, is_finite, restored, summed, try_on_cpu, unit_of, unless_out_of_range
 from ndtensor._ops.reductions.standard import widened
 from ndtensor._ops.shape.manipulation import concat
 from ndtensor._ops.shape.rearranging import atleast_2d

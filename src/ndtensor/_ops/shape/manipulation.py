@@ -10,11 +10,11 @@ from ndtensor._core import checks
 from ndtensor._core.checks import Axes, Shape
 from ndtensor._core.convert import as_tensor
 from ndtensor._core.dispatch.composite import Composite
-from ndtensor._core.dispatch.joins import join
+from ndtensor._core.dispatch.joins import CONCAT, STACK
 from ndtensor._core.dispatch.op import Op, moves
 from ndtensor._core.memory.subscripts import as_index
 from ndtensor._core.operands import COPY, INTEGERS, unify
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, element_count
 from ndtensor._ops.creation import arange
 from ndtensor._ops.indexing.gather import take
 from ndtensor._ops.shape.views import expanded, reshape, reshaped
@@ -67,11 +67,11 @@ def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
     tensors = _members("concat", arrays)
     if axis is None:
         tensors, axis = [reshape(x, -1) for x in tensors], 0
-    first, end = tensors[0]._data.shape, 0
+    first, end = tensors[0].shape, 0
     parts: list[slice] = []
     axis = checks.axis_of("concat", axis, len(first))
     for x in tensors:
-        shape = x._data.shape
+        shape = x.shape
         if shape != first and (len(shape), shape[:axis], shape[axis + 1 :]) != (
             len(first),
             first[:axis],
@@ -81,17 +81,17 @@ def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
                 f"concat: shapes may differ only on axis {axis}, but item 0 is {first} and item {len(parts)} is {shape}"
             )
         parts.append(slice(end, end := end + shape[axis]))
-    return join("concat", tensors, axis, parts)
+    return CONCAT.join(tensors, axis, parts)
 
 
 def stack(arrays: Sequence[Tensor], /, *, axis: int = 0) -> Tensor:
     """Join tensors of one shape along a new axis, which is at position ``axis`` of the result."""
     tensors = _members("stack", arrays)
-    first = tensors[0]._data.shape
+    first = tensors[0].shape
     for at, x in enumerate(tensors):
-        if x._data.shape != first:
+        if x.shape != first:
             raise ValueError(f"stack: the shapes must be equal, but item 0 is {first} and item {at} is {x.shape}")
-    return join("stack", tensors, checks.axis_of("stack", axis, len(first) + 1), range(len(tensors)))
+    return STACK.join(tensors, checks.axis_of("stack", axis, len(first) + 1), range(len(tensors)))
 
 
 def roll(x: Tensor, /, shift: int | Sequence[int], *, axis: Axes | None = None) -> Tensor:
@@ -101,7 +101,7 @@ def roll(x: Tensor, /, shift: int | Sequence[int], *, axis: Axes | None = None) 
     """
     x = as_tensor(x, "roll")
     if axis is None:
-        flat = reshaped(x, (x._data.size,))
+        flat = reshaped(x, (element_count(x),))
         return reshaped(_ROLL(flat, shift=(checks.integer("roll", "the shift", shift),), axis=(0,)), x.shape)
     shifts, ndim = checks.integers("roll", "the shifts", shift), x.ndim
     axes = tuple([checks.axis_of("roll", each, ndim) for each in checks.integers("roll", "the axes", axis)])
@@ -115,7 +115,7 @@ def repeat(x: Tensor, repeats: int | Tensor, /, *, axis: int | None = None) -> T
     x = as_tensor(x, "repeat")
     if axis is None:
         x, axis = reshape(x, -1), 0
-    axis = checks.axis_of("repeat", axis, x._data.ndim)
+    axis = checks.axis_of("repeat", axis, x.ndim)
     counts: Any = repeats if type(repeats) is int else as_tensor(as_index(repeats, "repeat"), "repeat", INTEGERS)
     if type(counts) is int or counts.shape in ((), (1,)):
         times = checks.count("repeat", "the count", counts if type(counts) is int else counts.item())
@@ -130,6 +130,6 @@ def tile(x: Tensor, repetitions: Shape, /) -> Tensor:
     """Repeat the whole tensor along each axis. The shorter of its shape and ``repetitions`` gets leading ones."""
     x = as_tensor(x, "tile")
     counts = checks.shape_of("tile", repetitions)
-    if (missing := len(counts) - x._data.ndim) > 0:
+    if (missing := len(counts) - x.ndim) > 0:
         x = reshaped(x, (1,) * missing + x.shape)
     return _TILE(x, repetitions=(1,) * -missing + counts)

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from operator import methodcaller
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.autograd.graph import edge_of
 from ndtensor._core.checks import Axes, Shape
 from ndtensor._core.convert import as_tensor
-from ndtensor._core.devices import Kind
-from ndtensor._core.dispatch.op import Op, Rule, moves, unchanged
+from ndtensor._core.dispatch.op import BufferView, Rule, moves, unchanged
+from ndtensor._core.dispatch.view_op import ViewOp
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.memory.geometry import Geometry
-from ndtensor._core.memory.regions import ALL, base_of, read, read_each, restride, set_node, strided_view, view_of
-from ndtensor._core.memory.storage import alias, geometry_of, storage_of
+from ndtensor._core.memory.layout import make_read_only, storage_bytes
+from ndtensor._core.memory.regions import ALL, base_of, read, read_each, restride, set_node
+from ndtensor._core.memory.storage import alias, geometry_of
 from ndtensor._core.operands import COPY
-from ndtensor._core.tensor import Tensor, wrap
-from ndtensor.backend import Array
+from ndtensor._core.tensor import Tensor, element_count
 
 
 def _inverse(axes: Sequence[int]) -> tuple[int, ...]:
@@ -27,35 +28,34 @@ def _inverse(axes: Sequence[int]) -> tuple[int, ...]:
 
 
 _FORWARD, _BACKWARD = slice(None, None, 1), slice(None, None, -1)
-_PERMUTE = Op("permute_dims", moves(lambda g, axes: permute(g, _inverse(axes))))
-_RESHAPE = Op("reshape", moves(lambda g, x_shape: reshaped(g, x_shape)), kernel="view")
-_BROADCAST = Op("broadcast_to", moves(unchanged))
-_REAL = Op("real", moves(unchanged))
-_IMAG = Op("imag", Rule(lambda g: g * 1j, reach=unchanged))
+_PERMUTE: ViewOp = ViewOp(
+    "permute_dims",
+    moves(lambda g, axes: _PERMUTE.view(g, _inverse(axes))),
+    "axes",
+    retrace=lambda node: BufferView(functools.partial(_PERMUTE.view, argument=(node.saved or {})["axes"])),
+)
+_RESHAPE: ViewOp = ViewOp(
+    "reshape",
+    moves(lambda g, x_shape: reshaped(g, x_shape)),
+    "shape",
+    kernel="view",
+    retrace=lambda node: BufferView(functools.partial(_RESHAPE.view, argument=node.shape), methodcaller("contiguous")),
+)
+_BROADCAST = ViewOp("broadcast_to", moves(unchanged), "shape")
+_REAL = ViewOp("real", moves(unchanged))
+_IMAG = ViewOp("imag", Rule(lambda g: g * 1j, reach=unchanged))
 
+permute: Callable[[Tensor, tuple[int, ...]], Tensor] = _PERMUTE.view
+"""``permute_dims`` for checked axes."""
 
-def _as_view(op: Op, x: Tensor, data: Array, kind: Kind, options: dict[str, Any]) -> Tensor:
-    out = view_of(x, data, kind)
-    if x._history is not None and enabled.get() and (edge := edge_of(x)):
-        set_node(out, op.node((x,), (edge,), 1, options, out))
-    return out
-
-
-def _component(op: Op, x: Tensor) -> Tensor:
-    data = x._kind.kernels[op.kernel](x._data)
-    return _as_view(op, x, data, x._kind.place.of(data.dtype), {})
-
-
-def permute(x: Tensor, axes: tuple[int, ...]) -> Tensor:
-    """``permute_dims`` for checked axes."""
-    kind = x._kind
-    return _as_view(_PERMUTE, x, kind.kernels["permute_dims"](x._data, axes), kind, {"axes": axes})
+try_view: Callable[[Tensor, tuple[int, ...]], Tensor | None] = _RESHAPE.view
+"""A view in a checked shape, or ``None`` if the strides allow none."""
 
 
 def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
     """A view with the axes in the given order: its axis ``i`` is axis ``axes[i]`` of ``x``."""
     x = as_tensor(x, "permute_dims")
-    ndim = x._data.ndim
+    ndim = x.ndim
     if axes is None or len(order := checks.axes_of("permute_dims", axes, ndim)) != ndim:
         raise ValueError(f"permute_dims: the axes {axes} must name each axis of shape {x.shape} once")
     return permute(x, order)
@@ -64,7 +64,7 @@ def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
 def matrix_transpose(x: Tensor, /) -> Tensor:
     """A view with the last two axes swapped."""
     x = as_tensor(x, "matrix_transpose")
-    last = x._data.ndim - 1
+    last = x.ndim - 1
     if last == 1:
         return permute(x, (1, 0))
     checks.at_least_dims("matrix_transpose", x.shape, 2)
@@ -86,7 +86,7 @@ def moveaxis(x: Tensor, source: Axes, destination: Axes, /) -> Tensor:
 
 def resolve_shape(name: str, x: Tensor, shape: Shape) -> tuple[int, ...]:
     """``shape`` with its -1 worked out."""
-    lengths, size = checks.integers(name, "the shape", shape), x._data.size
+    lengths, size = checks.integers(name, "the shape", shape), element_count(x)
     if lengths == (-1,):
         return (size,)
     known = math.prod(lengths)
@@ -100,15 +100,10 @@ def resolve_shape(name: str, x: Tensor, shape: Shape) -> tuple[int, ...]:
     raise ValueError(f"{name}: cannot turn shape {x.shape}, which has {size} elements, into shape {lengths}")
 
 
-def try_view(x: Tensor, shape: tuple[int, ...]) -> Tensor | None:
-    data = x._kind.kernels["view"](x._data, shape)
-    return None if data is None else _as_view(_RESHAPE, x, data, x._kind, {"shape": shape})
-
-
 def reshaped(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     """``reshape`` for a checked shape."""
-    data = x._kind.kernels["view"](x._data, shape)
-    return reshape(x, shape, copy=True) if data is None else _as_view(_RESHAPE, x, data, x._kind, {"shape": shape})
+    out = try_view(x, shape)
+    return reshape(x, shape, copy=True) if out is None else out
 
 
 def reshape(x: Tensor, /, shape: Shape, *, copy: bool | None = None) -> Tensor:
@@ -129,7 +124,7 @@ def reshape(x: Tensor, /, shape: Shape, *, copy: bool | None = None) -> Tensor:
 def expand_dims(x: Tensor, /, axis: Axes = 0) -> Tensor:
     """A view with new axes of length 1 at the given positions of the result."""
     x = as_tensor(x, "expand_dims")
-    given, shape = checks.integers("expand_dims", "the axes", axis), [*x._data.shape]
+    given, shape = checks.integers("expand_dims", "the axes", axis), [*x.shape]
     for at in sorted(checks.axes_of("expand_dims", given, len(shape) + len(given))):
         shape.insert(at, 1)
     return reshaped(x, tuple(shape))
@@ -138,7 +133,7 @@ def expand_dims(x: Tensor, /, axis: Axes = 0) -> Tensor:
 def squeeze(x: Tensor, /, axis: Axes | None = None) -> Tensor:
     """A view without the given axes, which must have length 1. ``None`` means all such axes."""
     x = as_tensor(x, "squeeze")
-    shape = [*x._data.shape]
+    shape = [*x.shape]
     if axis is None:
         return reshaped(x, tuple([length for length in shape if length != 1]))
     axes = checks.axes_of("squeeze", axis, len(shape))
@@ -158,10 +153,8 @@ def broadcast_to(x: Tensor, /, shape: Shape) -> Tensor:
 
 def expanded(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     """``broadcast_to`` for a checked shape."""
-    data, kind = x._data, x._kind
-    if math.prod(shape) == data.size:
-        return reshaped(x, shape)
-    return _as_view(_BROADCAST, x, kind.kernels["broadcast_to"](data, shape), kind, {"shape": shape})
+    out: Tensor = reshaped(x, shape) if math.prod(shape) == element_count(x) else _BROADCAST.view(x, shape)
+    return out
 
 
 def broadcast_shapes(*shapes: Shape) -> tuple[int, ...]:
@@ -179,7 +172,7 @@ def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
 def flip(x: Tensor, /, *, axis: Axes | None = None) -> Tensor:
     """A view with the given axes, or all, reversed."""
     x = as_tensor(x, "flip")
-    key = [_FORWARD] * x._data.ndim
+    key = [_FORWARD] * x.ndim
     for at in checks.axes_of("flip", axis, len(key)):
         key[at] = _BACKWARD
     return read(x, (*key, ...), False)
@@ -194,29 +187,27 @@ def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
 def real(x: Tensor, /) -> Tensor:
     """A view of the real part."""
     x = as_tensor(x, "real")
-    return _component(_REAL, x) if x._kind.is_complex else read(x, ALL, False)
+    return _REAL.component(x) if x._kind.is_complex else read(x, ALL, False)
 
 
 def imag(x: Tensor, /) -> Tensor:
     """A view of the imaginary part. For real input, read-only zeros."""
     x = as_tensor(x, "imag")
     if x._kind.is_complex:
-        return _component(_IMAG, x)
-    return wrap(x._kind.backend.read_only(x.new_zeros(x.shape)._data), x._kind)
+        return _IMAG.component(x)
+    return make_read_only(x.new_zeros(x.shape))
 
 
 def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
     """A view of a diagonal of the last two axes. A positive ``offset`` is above the main one."""
     x = as_tensor(x, "diagonal")
-    checks.at_least_dims("diagonal", x._data.shape, 2)
+    checks.at_least_dims("diagonal", x.shape, 2)
     if offset := checks.integer("diagonal", "the offset", offset):
         x = read(x, (..., slice(max(-offset, 0), None), slice(max(offset, 0), None)), False)
-    data, kind, anchor = x._data, x._kind, storage_of(x).anchor
-    backend = kind.backend
-    shape, steps = data.shape, backend.strides(data)
+    dtype, shape, steps, start = geometry_of(x)
     shape = shape[:-1] if shape[-2] <= shape[-1] else shape[:-2] + shape[-1:]
     steps = (*steps[:-2], steps[-2] + steps[-1])
-    return strided_view(x, backend.strided(anchor, kind.dtype, shape, steps, backend.offset(data, anchor)), kind)
+    return restride(x, Geometry(dtype, shape, steps, start), may_overlap=False)
 
 
 def as_strided(x: Tensor, /, size: Shape, stride: Shape, storage_offset: int | None = None) -> Tensor:
@@ -232,8 +223,7 @@ def as_strided(x: Tensor, /, size: Shape, stride: Shape, storage_offset: int | N
     own, unit = geometry_of(x), x.dtype.itemsize
     first = own.offset // unit if storage_offset is None else checks.count("as_strided", "the offset", storage_offset)
     wanted = Geometry(x.dtype, shape, tuple(step * unit for step in steps), first * unit)
-    anchor, backend = storage_of(x).anchor, x._kind.backend
-    (start, stop), extent = wanted.span(), backend.extent(anchor)
+    (start, stop), extent = wanted.span(), storage_bytes(x)
     if start < stop and (start < 0 or stop > extent):
         raise ValueError(
             f"as_strided: size {shape}, stride {steps} and offset {first} reach elements {start // unit} to "

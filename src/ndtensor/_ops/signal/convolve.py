@@ -8,7 +8,8 @@ from typing import Literal
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.convert import Operand, as_tensors
-from ndtensor._core.dispatch.op import Op, Rule
+from ndtensor._core.dispatch.composite import Composite, is_offered
+from ndtensor._core.dispatch.op import Rule
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import ones_like
@@ -33,9 +34,16 @@ def _adjoint(g: Tensor, other: Tensor, reached: Tensor | None, mode: str) -> Ten
     return where(_touched(reached, ~finite, mode), plain, _convolved(g, flip(where(finite, other, 0.0)), mode))
 
 
+def _by_shifts(a: Tensor, v: Tensor, mode: str) -> Tensor:
+    a = pad(a, len(v) - 1) if mode == "full" else a
+    terms = (a[at : len(a) - len(v) + 1 + at] * v[-1 - at] for at in range(len(v)))
+    return functools.reduce(operator.add, terms)
+
+
 _OTHER_MODE = {"full": "valid", "valid": "full"}
-_CONVOLVE = Op(
+_CONVOLVE = Composite(
     "convolve",
+    _by_shifts,
     Rule(
         lambda g, x2, reached, mode: _adjoint(g, x2, reached, _OTHER_MODE[mode]),
         reach=lambda mask, x2, mode: _touched(mask, ones_like(x2, dtype=bool), _OTHER_MODE[mode]),
@@ -45,19 +53,14 @@ _CONVOLVE = Op(
         reach=lambda mask, x1: _touched(mask, ones_like(x1, dtype=bool), "valid"),
     ),
     holomorphic=True,
+    replaceable=True,
 )
 
 
 def _convolved(a: Tensor, v: Tensor, mode: str) -> Tensor:
     a, v = (a, v) if len(a) >= len(v) else (v, a)
-    try:
-        a._kind.kernels[_CONVOLVE.kernel]
-    except (AttributeError, NotImplementedError):  # the kernel is optional
-        a = pad(a, len(v) - 1) if mode == "full" else a
-    else:
-        return _CONVOLVE(a, v, mode=mode)
-    terms = (a[at : len(a) - len(v) + 1 + at] * v[-1 - at] for at in range(len(v)))
-    return functools.reduce(operator.add, terms)
+    # The fallback has a step for each element of the shorter vector, so it is differentiated step by step.
+    return (_CONVOLVE if is_offered("convolve", a) else _by_shifts)(a, v, mode=mode)
 
 
 def _sliding(name: str, x1: Operand, x2: Operand, mode: _Mode) -> Tensor:

@@ -17,7 +17,7 @@ from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.memory.regions import write
 from ndtensor._core.operands import COPY, FLOATING, REAL_FLOATING, cast
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.creation import create
+from ndtensor._ops.creation import create_on
 from ndtensor._ops.shape.manipulation import roll
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
@@ -58,7 +58,7 @@ _KERNELS = {
 def _transform(name: str, kernel: str, x: Tensor, s: Any, axes: Any, norm: Any, flip_norm: bool = False) -> Tensor:
     x = as_tensor(x, name, REAL_FLOATING if kernel == "rfftn" else FLOATING)
     checks.choice(name, "norm", norm, _NORMS)
-    shape = x._data.shape
+    shape = x.shape
     given = None if s is None else checks.integers(name, "the lengths", s)
     chosen = checks.axes_of(name, range(-len(given), 0) if axes is None and given is not None else axes, len(shape))
     if given is not None and len(given) != len(chosen):
@@ -177,7 +177,7 @@ def _frequencies(name: str, bins: Tensor, n: int, d: Any, dtype: DTypeLike | Non
 def fftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Tensor:
     """The frequency of each result of ``fft``, for ``n`` samples that are ``d`` apart."""
     n = checks.count("fftfreq", "n", n, 1)
-    bins = create("arange", devices.place(device), dtypes.float64, n)
+    bins = create_on("arange", devices.place(device), dtypes.float64, n)
     write(bins, (slice((n + 1) // 2, None), ...), False, float(-n), accumulate=True)
     return _frequencies("fftfreq", bins, n, d, dtype)
 
@@ -185,7 +185,7 @@ def fftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device
 def rfftfreq(n: int, /, *, d: float = 1.0, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Tensor:
     """The frequency of each result of ``rfft``, for ``n`` samples that are ``d`` apart."""
     n = checks.count("rfftfreq", "n", n, 1)
-    return _frequencies("rfftfreq", create("arange", devices.place(device), dtypes.float64, n // 2 + 1), n, d, dtype)
+    return _frequencies("rfftfreq", create_on("arange", devices.place(device), dtypes.float64, n // 2 + 1), n, d, dtype)
 
 
 def _shift(name: str, x: Tensor, axes: Axes | None, direction: int) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any, Self, SupportsIndex
 
 from ndtensor._core.dtypes import float32
 from ndtensor._core.memory.storage import storage_of
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, share_memory
 from ndtensor._ops.creation import empty
 from ndtensor.serialization._names import PARAMETER, register_torch
 
@@ -21,7 +21,7 @@ def _sharing(cls: Any, data: Tensor | None) -> Any:
     if not isinstance(data, Tensor):
         raise TypeError(f"{cls.__name__}: needs a tensor, got a {type(data).__name__}; convert it with torch.tensor")
     out = object.__new__(cls)
-    out._data, out._kind, out._storage, out._history = data._data, data._kind, storage_of(data), None
+    share_memory(out, data, storage_of(data))
     return out
 
 

@@ -18,7 +18,7 @@ from ndtensor._core.dispatch.fusion import update_fused
 from ndtensor._core.dtypes import DType
 from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.memory.copy_on_write import before_write
-from ndtensor._core.memory.regions import check_writable
+from ndtensor._core.memory.regions import ALL, check_writable, store
 from ndtensor.torch.optim import _formulas
 from ndtensor.torch.optim.optimizer import Optimizer, ParamsT
 
@@ -61,7 +61,7 @@ def count_step(state: State) -> float:
 
 def working_dtype(x: Tensor) -> DType:
     """The dtype of a parameter's state and of the arithmetic of its step."""
-    return xp.float32 if x._data.dtype.itemsize == 2 else x._kind.dtype
+    return xp.float32 if x.dtype.itemsize == 2 else x._kind.dtype
 
 
 def buffers(state: State, parameter: Tensor, *names: str) -> list[Tensor]:
@@ -78,7 +78,7 @@ def _apply(parameter: Tensor, gradient: Tensor, plan: Plan) -> None:
     if parameter._kind.is_complex:
         formula(*[x.real for x in (parameter, gradient, *held)], **numbers)
         formula(*[x.imag for x in (parameter, gradient, *held)], **numbers)
-    elif parameter._data.dtype.itemsize == 2:
+    elif parameter.dtype.itemsize == 2:
         wide = parameter.float()
         update_fused(formula, wide, gradient.float(), *held, **numbers)
         parameter.copy_(wide)
@@ -100,7 +100,7 @@ def _adopt(state: State, draft: State) -> None:
     for key in _COUNTERS:
         if (old := state.get(key)) is not None and old is not (new := draft[key]) and old._kind is new._kind:
             before_write(old)
-            old._kind.backend.write(old._data, (...,), new._data)
+            store(old, ALL, False, new)
             draft[key] = old
     state.update(draft)
 
@@ -110,9 +110,8 @@ class ElementwiseOptimizer(Optimizer):
 
     _buffer_names: ClassVar[tuple[str, ...]]
 
-    def __init__(self, params: ParamsT, arguments: Options) -> None:
-        """``arguments`` is ``locals()`` of the subclass's constructor, whose options are the defaults."""
-        self.defaults = defaults = {k: v for k, v in arguments.items() if k not in ("self", "params", "__class__")}
+    def __init__(self, params: ParamsT, defaults: Options) -> None:
+        self.defaults = defaults
         if defaults.get("capturable"):
             raise ValueError(f"{type(self).__name__}: capturable=True needs CUDA graphs, which are not offered")
         self._check_group(defaults)
@@ -203,7 +202,7 @@ class ElementwiseOptimizer(Optimizer):
                 if (gradient := parameter.grad) is None:
                     continue
                 check_writable(name, parameter)
-                if gradient._kind is not parameter._kind or gradient._data.shape != parameter._data.shape:
+                if gradient._kind is not parameter._kind or gradient.shape != parameter.shape:
                     checks.fits(name, gradient.shape, parameter.shape)
                     gradient = gradient.to(parameter.device, working_dtype(parameter))
                 if parameter._kind.backend.lazy:
@@ -237,7 +236,7 @@ class ElementwiseOptimizer(Optimizer):
         for key in self._buffer_names:
             if (value := state.get(key)) is None:
                 continue
-            if value._data.shape != parameter._data.shape:
+            if value.shape != parameter.shape:
                 raise ValueError(
                     f"{name}: {key} has shape {value.shape}, but its parameter now has {parameter.shape}; "
                     "make a new optimizer, or delete this parameter's state"

@@ -59,7 +59,7 @@ class _NormBase(Scaled, shows=_SHOWN):
 
     def _check_input_dim(self, input: Tensor) -> None:
         name = type(self).__name__
-        if tensor(name, input)._data.ndim not in self._ranks:
+        if tensor(name, input).ndim not in self._ranks:
             wanted = " or ".join(f"{rank}D" for rank in self._ranks)
             raise ValueError(f"{name}: expected {wanted} input (got {input.ndim}D input of shape {input.shape})")
 

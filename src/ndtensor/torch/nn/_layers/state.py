@@ -10,6 +10,7 @@ import numpy as np
 
 from ndtensor._core.autograd.grad_mode import no_grad
 from ndtensor._core.interrupts import uninterrupted
+from ndtensor._core.memory.layout import is_writable
 from ndtensor._core.tensor import Tensor
 from ndtensor.torch.nn._layers.hooks import Hook, RemovableHandle
 from ndtensor.torch.nn._parameter import Parameter
@@ -34,7 +35,7 @@ def _copies_safely(own: Tensor, new: object) -> bool:
         and new.shape == own.shape
         and np.can_cast(new.dtype, own.dtype)
         and not new._kind.backend.lazy
-        and own._kind.backend.is_writable(own._data)
+        and is_writable(own)
     )
 
 
@@ -204,7 +205,7 @@ class Stateful:
         def restore() -> None:
             for (_, module, name, x), old in zip(held, before):
                 setattr(module, name, x)
-                if x._kind.backend.is_writable(x._data):
+                if is_writable(x):
                     x.detach().copy_(old)
 
         return restore

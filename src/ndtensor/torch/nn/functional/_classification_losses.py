@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from ndtensor._core import checks, dtypes
+from ndtensor._core.dispatch.host import known_within
 from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.operands import cast, common_place, unify
 from ndtensor._core.tensor import Tensor
@@ -15,7 +16,7 @@ from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.nn import activations, softmax
 from ndtensor._ops.nn import losses as loss_ops
 from ndtensor._ops.nn.embedding import strict_indices
-from ndtensor._ops.reductions.rescaling import known_within, lane_unit
+from ndtensor._ops.reductions.rescaling import lane_unit
 from ndtensor._ops.shape.views import moveaxis
 from ndtensor._transforms.fuse import fuse
 from ndtensor.torch.nn.functional._arguments import per_channel, real, tensor

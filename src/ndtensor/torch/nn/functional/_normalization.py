@@ -10,6 +10,7 @@ import numpy as np
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Axes
+from ndtensor._core.dispatch.host import known_within
 from ndtensor._core.memory.regions import check_writable
 from ndtensor._core.operands import cast, conform
 from ndtensor._core.tensor import Tensor
@@ -19,7 +20,6 @@ from ndtensor._ops.linalg.normalize import unit_vectors
 from ndtensor._ops.linalg.norms import vector_norm
 from ndtensor._ops.nn import local_response
 from ndtensor._ops.nn.normalization import LARGEST_OFFSET, over_root_of_squares, standardize
-from ndtensor._ops.reductions.rescaling import known_within
 from ndtensor._ops.shape.manipulation import stack
 from ndtensor._ops.shape.views import broadcast_arrays
 from ndtensor._transforms.fuse import fuse

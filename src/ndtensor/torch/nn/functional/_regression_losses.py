@@ -8,13 +8,14 @@ import warnings
 from collections.abc import Callable
 
 from ndtensor._core import checks
+from ndtensor._core.dispatch.host import known_within
 from ndtensor._core.dtypes import real_of
 from ndtensor._core.operands import cast, unify
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.nn.huber import huber
 from ndtensor._ops.nn.losses import weighed
-from ndtensor._ops.reductions.rescaling import known_within, reduced_squares
+from ndtensor._ops.reductions.rescaling import reduced_squares
 from ndtensor._transforms.fuse import fuse
 from ndtensor.torch.nn.functional._arguments import real
 from ndtensor.torch.nn.functional._loss_helpers import Flag, apply_reduction, promote_operands, reduction_of, weighted

@@ -1,0 +1,123 @@
+"""Modes: objects that intercept every kernel call and every host read, for as long as a function runs.
+
+Modes nest, and each thread or asyncio task has its own stack. They sit below autograd: a mode sees the kernels of the
+forward and the backward pass alike, and what it returns has no history until the op gives it one.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
+
+from ndtensor._core.tensor import Tensor
+
+if TYPE_CHECKING:
+    from ndtensor._core.devices import Kind
+    from ndtensor._core.dispatch.fusion import Scope
+    from ndtensor.backend._kernels import KernelSpec
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+active: list[object] = []
+"""The running modes and fusion scopes of all threads. While it is empty, a fast path may call its kernel directly."""
+
+stack: ContextVar[tuple[Mode, ...]] = ContextVar("ndtensor.modes", default=())
+"""This context's modes, innermost last."""
+
+scope: ContextVar[Scope | None] = ContextVar("ndtensor.fusion", default=None)
+"""Fusion only decides when kernels run, so it lies below every mode, whichever was entered first."""
+
+
+def current() -> tuple[Mode, ...]:
+    """The modes that are running here. A copy of the context, as in an asyncio task, may outlive some of its stack."""
+    modes = stack.get()
+    return modes and tuple([mode for mode in modes if mode in active])
+
+
+class KernelCall(NamedTuple):
+    """One call of a kernel, with tensors in place of the backend's arrays.
+
+    The arguments follow the kernel's signature in the table. Tensors may stand in lists and in index keys.
+    """
+
+    kernel: KernelSpec
+    kind: Kind  # the device and dtype that the kernel is bound for
+    operands: tuple[Any, ...]
+    options: dict[str, Any]
+    execute: Callable[[KernelCall], Any]
+
+    def tensors(self) -> Iterator[Tensor]:
+        """The tensors among the arguments."""
+        return _tensors_in([*self.operands, *self.options.values()])
+
+    def run(self) -> Any:
+        """Pass the call to the innermost mode, or to the backend if none is left."""
+        if modes := current():
+            return _below(modes, modes[-1].apply, self)
+        if (fusion := scope.get()) is not None and (out := fusion.defer(self)) is not None:
+            return out
+        return self.execute(self)
+
+
+def _tensors_in(arguments: Any) -> Iterator[Tensor]:
+    for x in arguments:
+        if isinstance(x, Tensor):
+            yield x
+        elif type(x) is list or type(x) is tuple:
+            yield from _tensors_in(x)
+
+
+def _below(modes: tuple[Mode, ...], handler: Callable[..., R], *arguments: Any) -> R:
+    """Run a handler of the innermost mode, so that what it calls goes to the outer modes."""
+    try:
+        stack.set(modes[:-1])
+        return handler(*arguments)
+    finally:
+        stack.set(modes)
+
+
+class Read(enum.Enum):
+    """Why the host needs something that depends on a tensor's values."""
+
+    VALUES = "`item`, `tolist`, `bool`, `int`, printing, or a check"
+    NUMBER = "`float` or `complex`, which library code calls without meaning to drop a gradient"
+    EXPORT = "another library takes the memory"
+    SHAPE = "the tensor is the result of a kernel whose shape depends on values"
+
+
+class Mode:
+    """The base class, which changes nothing. A subclass overrides ``apply``, ``on_read`` or both."""
+
+    def apply(self, call: KernelCall) -> Any:
+        """Give the kernel's result: a tensor, a tuple of them, or ``None``. ``call.run()`` asks the outer modes."""
+        return call.run()
+
+    def on_read(self, x: Tensor, reason: Read) -> None:
+        """Called before the host reads ``x``. It may raise to refuse."""
+
+    def run(self, function: Callable[P, R], /, *args: P.args, **options: P.kwargs) -> R:
+        """Call ``function`` in this mode. It is no ``with`` block, because Ctrl-C can skip an ``__exit__``."""
+        outer = stack.get()
+        try:
+            active.append(self)
+            stack.set((*outer, self))
+            return function(*args, **options)
+        finally:
+            try:
+                active.remove(self)
+            finally:
+                stack.set(outer)
+
+
+def announce_read(x: Tensor, reason: Read) -> None:
+    """Tell each mode, innermost first, that the host is about to read ``x``."""
+    modes = current()
+    try:
+        for depth in reversed(range(len(modes))):
+            stack.set(modes[:depth])
+            modes[depth].on_read(x, reason)
+    finally:
+        stack.set(modes)

@@ -1,0 +1,37 @@
+"""A lint rule: only ``_core`` touches a backend's arrays or calls its kernels, so that the modes see every kernel."""
+
+import ast
+import sys
+from pathlib import Path
+
+from ndtensor.backend._kernels import KERNELS
+
+PACKAGE = Path(__file__).parents[1] / "src" / "ndtensor"
+EXEMPT = ("_core", "backend")
+ROUTES = {*KERNELS, "borrow", "create", "draw", "from_reader", "kernel", "to_host_all", "upload"}
+
+
+def violations(source):
+    """The line and the advice for each forbidden attribute."""
+    for node in ast.walk(ast.parse(source)):
+        if not isinstance(node, ast.Attribute):
+            continue
+        owner = getattr(node.value, "attr", None) or getattr(node.value, "id", None)
+        if node.attr == "_data":
+            yield node.lineno, "._data is private to _core; use shape, _core.dispatch.host or _core.memory.layout"
+        elif node.attr == "kernels" or (owner == "backend" and node.attr in ROUTES):
+            yield node.lineno, f".{node.attr} goes round the modes; declare an Op, or call _core.dispatch.apply"
+
+
+def main():
+    found = [
+        f"{path}:{line}: {advice}"
+        for path in sorted(PACKAGE.rglob("*.py"))
+        if path.relative_to(PACKAGE).parts[0] not in EXEMPT
+        for line, advice in violations(path.read_text(encoding="utf-8"))
+    ]
+    return "\n".join(found) or 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
