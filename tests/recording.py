@@ -41,6 +41,8 @@ class Recorder(Mode):
 
     def ref(self, x):
         if isinstance(x, Tensor):
+            if id(x._data) not in self.numbers and x._storage is not None and x._storage.exposed:
+                return x._data.copy()  # a NumPy array that the program has wrapped
             assert id(x._data) in self.numbers, f"no recorded kernel made this {x.dtype} {x.shape}"
             return Ref(self.numbers[id(x._data)])
         return x.copy() if isinstance(x, np.ndarray) else x

@@ -7,7 +7,7 @@ from pathlib import Path
 from ndtensor.backend._kernels import KERNELS
 
 PACKAGE = Path(__file__).parents[1] / "src" / "ndtensor"
-EXEMPT = ("_core", "backend")
+EXEMPT = ("_core", "backend", "testing")  # the last checks backends against their contract
 ROUTES = {*KERNELS, "borrow", "create", "draw", "from_reader", "kernel", "to_host_all", "upload"}
 
 

@@ -218,3 +218,49 @@ def test_a_tensor_from_outside_that_loses_no_gradient_is_allowed(x):
     close(grad(op(lambda ctx, a, _: a * w, lambda ctx, g: (None, (g * x).sum()))(x, w).sum(), w)[0], 3)
     op(lambda ctx, a: a * w, by_hand)(x).sum().backward()
     close(w.grad, 3)
+
+
+class Holder:
+    weight = leaf(3.0)
+    layer = staticmethod(lambda a: a * Holder.weight)
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda ctx, a: a * Holder.weight,
+        lambda ctx, a: Holder.layer(a),
+        lambda ctx, a: xp.stack([Holder.weight, a[0]]),
+        lambda ctx, a: a.clone().fill_(Holder.weight),
+        lambda ctx, a: a.clone().mul_(Holder.weight),
+        lambda ctx, a: a * Holder.weight[None],
+        lambda ctx, a: a * float(Holder.weight),
+        lambda ctx, a: xp.asarray(a.numpy() * Holder.weight.numpy()),
+        lambda ctx, a: xp.fuse(Holder.layer)(a[0].expand(1 << 20)),
+        lambda ctx, a: Holder.weight,
+    ],
+)
+def test_a_tracked_tensor_behind_an_attribute_is_refused(forward, x):
+    with pytest.raises(TypeError, match=r"^\w+\.forward: reads a tensor of float64 and shape \(\).*detach\(\)$"):
+        op(forward, lambda ctx, g: g)(x)
+
+
+def test_uses_of_an_outside_tensor_that_carry_no_gradient_are_allowed(x):
+    def differentiates(ctx, a):
+        with xp.enable_grad():
+            inner = a.detach().requires_grad_()
+            return grad((inner * inner).sum(), inner)[0] * 1.5
+
+    def overwrites(ctx, a):
+        statistic.copy_(a[0])
+        return a * 3
+
+    statistic, w = leaf(0.0), Holder.weight
+    for forward in (
+        differentiates,
+        overwrites,
+        lambda ctx, a: a * w.item() + xp.zeros_like(w),
+        lambda ctx, a: xp.where(w > 0, a * 3, 0.0),
+        lambda ctx, a: a * 3 if WEIGHT is not None else WEIGHT * a,
+    ):
+        close(op(forward)(x), [3, 6])

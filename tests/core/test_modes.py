@@ -52,7 +52,9 @@ def training(seed, device, optimizer_class):
     torch.manual_seed(seed)
     model = Network().to(device)
     optimizer = optimizer_class(model.parameters(), lr=0.1)
-    images, words, labels = (x.to(device) for x in (torch.randn(4, 1, 6, 6), torch.randint(5, (4,)), torch.randint(3, (4,))))
+    images, words, labels = (
+        x.to(device) for x in (torch.randn(4, 1, 6, 6), torch.randint(5, (4,)), torch.randint(3, (4,)))
+    )
     torch.manual_seed(0)  # the draws' keys are part of the recording
 
     def step():
@@ -96,6 +98,20 @@ def test_a_recording_on_another_device_replays_on_numpy(device):
     (got,) = recorder.replay([host(x) * 2, host(w)], [gradient])
     np.testing.assert_allclose(got, host(step(x * 2, w)))
     assert recorder.reads == []
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_every_op_and_its_gradient_replays(case):
+    def run():
+        results = case.results(xp, leaves)
+        loss = sum(xp.sum(xp.sin(xp.real(y)).flatten()[1:]) for y in results)
+        return [*results, *xp.autograd.grad(loss, leaves)]
+
+    arrays = case.inputs(2, False, np.random.default_rng(0))
+    leaves = [xp.asarray(x, requires_grad=True) for x in arrays]
+    recorder = Recorder(*leaves)
+    for got, want in zip(recorder.replay(arrays, recorder.run(run)), run(), strict=True):
+        np.testing.assert_allclose(got, host(want), rtol=1e-9, atol=1e-12)
 
 
 def test_fused_code_is_seen_as_its_plain_kernels():

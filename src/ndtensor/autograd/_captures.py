@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from ndtensor._core.autograd.graph import Alias, Node, edge_of, next_order
 from ndtensor._core.dispatch.modes import KernelCall, Mode, Read
 from ndtensor._core.tensor import Tensor
 from ndtensor.backend._kernels import KernelClass
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class RefuseCaptured(Mode):
@@ -24,6 +27,11 @@ class RefuseCaptured(Mode):
         # The node of a view is made again after a write, so its base tells its age.
         origin = edge_of(x._history.base) if isinstance(x._history, Alias) else None
         return (origin or edge).order > self.start
+
+    def run(self, function: Callable[P, R], /, *args: P.args, **options: P.kwargs) -> R:
+        returned = super().run(function, *args, **options)
+        self._check(*[y for y in (returned if isinstance(returned, tuple) else [returned]) if isinstance(y, Tensor)])
+        return returned
 
     def _check(self, *tensors: Tensor) -> None:
         for x in filter(self._is_captured, tensors):

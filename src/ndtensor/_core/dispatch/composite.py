@@ -67,12 +67,12 @@ class Composite(Op):
             return self.with_residuals(*operands, **options)[0]
         if self.replaceable and offers(operands[0]._kind.backend, self.kernel):
             return self.run(operands, options)
-        if not enabled.get():
-            out: Tensor = self.forward(*operands, **options)
-            out._history = None  # it may be a view of a temporary
-            return out
-        out = call_in(False, self.forward, *operands, **options)
-        out._history = self.record(operands, options, out) if self.rules and out._kind.floating else None
+        is_recording = enabled.get()
+        forward = self.forward
+        out: Tensor = call_in(False, forward, *operands, **options) if is_recording else forward(*operands, **options)
+        out._history = None  # it may be a view of a temporary
+        if is_recording and self.rules and out._kind.floating:
+            out._history = self.record(operands, options, out)
         return out
 
     def with_residuals(self, *operands: Any, **options: Any) -> tuple[Tensor, ...]:
