@@ -385,5 +385,5 @@ class Backend(LazyMembers, FusionMembers, StorageMembers, SharingMembers, Device
             return
         from ndtensor.backend._misspellings import complaints
 
-        for complaint in complaints(cls, Backend):
+        for complaint in complaints(cls):
             warnings.warn(complaint, stacklevel=3)  # past ABCMeta, to the class statement

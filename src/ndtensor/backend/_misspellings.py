@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from typing import Any
 
+from ndtensor.backend._contract import Backend
 from ndtensor.backend._kernels import KERNELS, KernelClass
+from ndtensor.backend._standard import StandardBackend
 
 _LONG = 6
 """Among shorter names, one wrong letter often gives another ordinary word: ``map``, ``mode``, ``read``."""
@@ -42,9 +43,9 @@ def _likely_target(name: str, targets: Collection[str]) -> str | None:
     return same_letters or next((target for target in targets if _is_typo(name, target)), None)
 
 
-def complaints(cls: type[Any], root: type[Any]) -> Iterator[str]:
-    """A message for each suspect attribute that ``cls``, a subclass of ``root``, adds to the backends it extends."""
-    parents = [base for base in cls.__bases__ if issubclass(base, root)]
+def complaints(cls: type[Backend]) -> Iterator[str]:
+    """A message for each suspect attribute that ``cls`` adds to the backends it extends."""
+    parents = [base for base in cls.__bases__ if issubclass(base, Backend)]
     inherited = {name: None for base in parents for name in dir(base) if not name.startswith("_")}
     # `create` and `draw` serve these two classes, so a method with such a kernel's name overrides nothing.
     specs = [spec for spec in KERNELS.values() if spec.kind not in (KernelClass.CREATION, KernelClass.RANDOM)]
@@ -54,7 +55,7 @@ def complaints(cls: type[Any], root: type[Any]) -> Iterator[str]:
         return
     targets = kernels | inherited
     # A class with its own `kernel` may map "linalg.svd" to a method `svd`.
-    has_own_lookup = not getattr(cls.kernel, "__module__", "").startswith("ndtensor.backend.")
+    has_own_lookup = cls.kernel not in (Backend.kernel, StandardBackend.kernel)
     prefixed = {} if has_own_lookup else {spec.name.partition(".")[2]: spec.method for spec in specs}
     for name in added:
         target = _likely_target(name, targets) or (prefixed.get(name) if callable(getattr(cls, name, None)) else None)
