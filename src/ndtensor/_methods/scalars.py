@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import sys
 import warnings
 from collections.abc import Iterator
@@ -121,6 +120,8 @@ def represent(x: Tensor, /) -> str:
 
 
 def represent_in_html(x: Tensor, /) -> str | None:
+    import html  # slow to import
+
     picture = as_html(x)
     return picture and f"<div><pre>{html.escape(represent(x))}</pre>{picture}</div>"
 

@@ -6,7 +6,6 @@ import contextlib
 import itertools
 import os
 import sys
-import traceback
 from collections.abc import Iterator, Mapping
 
 from ndtensor._core.autograd.engine import ancestry, nan_advice
@@ -19,6 +18,8 @@ _LONGEST_LINE = 200  # Graphviz refuses a string of over 16 KiB
 
 
 def _note_origin(node: Node, out: Tensor, recipe: Recipe | None) -> None:
+    import traceback  # slow to import
+
     outside = (
         each for each in traceback.walk_stack(sys._getframe()) if not each[0].f_code.co_filename.startswith(_PACKAGE)
     )

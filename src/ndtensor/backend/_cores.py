@@ -6,28 +6,33 @@ import contextlib
 import math
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
-_MEMBERSHIP = Path("/proc/self/cgroup")
-_CGROUPS = Path("/sys/fs/cgroup")
+# pathlib would add a tenth to the time of `import ndtensor`.
+_MEMBERSHIP = "/proc/self/cgroup"
+_CGROUPS = "/sys/fs/cgroup"
 
 
-def _cgroups() -> Iterator[Path]:
+def _read(*path: str) -> str:
+    with open(os.path.join(*path), encoding="utf-8", errors="surrogateescape") as file:
+        return file.read()
+
+
+def _cgroups() -> Iterator[str]:
     """The folders whose limits apply: the process's own and their ancestors. A container sees its own as the root."""
-    yield from (_CGROUPS, _CGROUPS / "cpu")
+    yield from (_CGROUPS, os.path.join(_CGROUPS, "cpu"))
     with contextlib.suppress(OSError):
-        for line in _MEMBERSHIP.read_text("utf-8", "surrogateescape").splitlines():
+        for line in _read(_MEMBERSHIP).splitlines():
             _, controllers, path = line.split(":", 2)
             if not controllers or "cpu" in controllers.split(","):
-                own = Path(path.lstrip("/"))
-                yield from (_CGROUPS / controllers / each for each in (own, *own.parents))
+                names = path.split("/")
+                yield from (os.path.join(_CGROUPS, controllers, *names[: at + 1]) for at in range(len(names)))
 
 
-def _quota(folder: Path) -> float:
+def _quota(folder: str) -> float:
     """In cores, for cgroups of version 2 or 1. No limit is spelt "max" in one and -1 in the other."""
     for names in (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us")):
         with contextlib.suppress(OSError, ValueError):
-            quota, period = map(int, " ".join([(folder / name).read_text("utf-8") for name in names]).split())
+            quota, period = map(int, " ".join([_read(folder, name) for name in names]).split())
             if quota > 0:
                 return quota / period
     return math.inf

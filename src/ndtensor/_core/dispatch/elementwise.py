@@ -39,18 +39,26 @@ _OPERANDS = (Tensor, int, float, complex, np.number, np.bool_, list, tuple, rang
 
 
 class Elementwise(Op):
-    __slots__ = ("arity", "domain", "half", "plans", "result", "widens")
+    __slots__ = ("_half", "arity", "domain", "function", "plans", "result", "widens")
 
     arity: int
     domain: Domain
-    half: Op  # what is recorded for half types, whose rules run in float32
+    function: Callable[..., Tensor]
+    _half: Op
     widens: bool
     result: Callable[[DType], DType]
     plans: dict[Any, Any]  # by the Kind of a tensor or the type of a scalar, one level for each operand
 
     def plan(self, kind: Kind) -> _Plan:
-        recorded = self.half if dtypes.is_half(kind.dtype) else self
+        recorded = self.for_half_types() if dtypes.is_half(kind.dtype) else self
         return kind.kernels[self.kernel], kind.place.of(self.result(kind.dtype)), recorded
+
+    def for_half_types(self) -> Op:
+        """The op that is recorded for half types, whose rules run in float32."""
+        if not hasattr(self, "_half"):
+            rules = [wide_rule(rule, self.function, ("x",) if self.arity == 1 else ("x1", "x2")) for rule in self.rules]
+            self._half = Op(self.name, *rules, kernel=self.kernel)
+        return self._half
 
     def needs_float32(self, operands: Sequence[Any], dtype: DType) -> bool:
         """Whether the kernel of ``dtype`` would see an operand that has been rounded to a half type."""
@@ -215,9 +223,7 @@ def elementwise(
         op = Elementwise(signature.__name__.lstrip("_"), *full, kernel=kernel, holomorphic=holomorphic)
         op.arity, op.domain, op.result, op.plans = signature.__code__.co_argcount, domain, result, {}
         op.node_type, op.widens = ElementwiseCall, widens
-        function = _unary(op) if op.arity == 1 else _binary(op, is_operator=False)
-        wide = [wide_rule(rule, function, ("x",) if op.arity == 1 else ("x1", "x2")) for rule in full]
-        op.half = Op(op.name, *wide, kernel=kernel)
+        op.function = function = _unary(op) if op.arity == 1 else _binary(op, is_operator=False)
         _declared[functools.update_wrapper(function, signature)] = op
         return cast(F, function)
 

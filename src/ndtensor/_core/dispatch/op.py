@@ -13,6 +13,7 @@ A rule must not branch on the values of a tensor. It may branch on shapes, dtype
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -99,6 +100,15 @@ def moves(gradient: RuleFunction) -> Rule:
     return Rule(gradient, reach=gradient)
 
 
+@functools.cache
+def _saves(needs: tuple[frozenset[str], ...]) -> list[tuple[tuple[str, int], ...]]:
+    """What to save, and from where, for each choice of the operands that require grad, read as a binary number."""
+    return [
+        tuple([(name, _SOURCES[name]) for name in frozenset[str]().union(*itertools.compress(needs, wanted))])
+        for wanted in itertools.product((False, True), repeat=len(needs))
+    ]
+
+
 class BufferView(NamedTuple):
     """How to take an op's view of the cotangent buffer of its operand, so as to add into it in place."""
 
@@ -142,17 +152,8 @@ class Op:
         self.derived = derived and {key: _of_saved(function) for key, function in derived.items()}
         always = {source for function in (derived or {}).values() for source in parameters(function, 0)}
         self.holds = bool(always) or any(rule.scales for rule in rules if rule)
-        # What to save for each choice of operands that require grad, read as a binary number.
-        self.saves = [
-            tuple(
-                [
-                    (source, _SOURCES[source])
-                    for source in always.union(*[rule.names for rule in itertools.compress(rules, wanted) if rule])
-                    if source in _SOURCES
-                ]
-            )
-            for wanted in itertools.product((False, True), repeat=len(rules))
-        ]
+        needs = [always.union(rule.names if rule else ()).intersection(_SOURCES) for rule in rules]
+        self.saves = _saves(tuple(map(frozenset, needs)))
         self.uses_reached = any("reached" in rule.names for rule in rules if rule)
         self.node_type: Callable[[], Call] = Call
         if vjp is not None:  # as a method, it costs the engine no further call
