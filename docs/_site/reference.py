@@ -16,7 +16,7 @@ import ndtensor
 FAMILIES = {
     "Creating tensors": "tensor convert creation exchange",
     "Dtypes": "dtypes data_types",
-    "Devices, threads and memory": "devices _registry chunking fuse memory info",
+    "Devices, threads and memory": "devices operands _registry chunking fuse memory info",
     "Gradients": "grad_mode _transforms",
     "Files": "serialization",
     "Arithmetic and elementary functions": "arithmetic transcendental miscellaneous",

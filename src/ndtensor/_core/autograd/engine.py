@@ -1,7 +1,7 @@
 """The backward pass.
 
-Beside each gradient travels a mask of the elements that reach the result. Selecting ops narrow it. Wherever
-it is false the gradient is exactly zero, whatever the local derivative is; a zero elsewhere is an ordinary
+Beside each cotangent travels a mask of the elements that reach the result. Selecting ops narrow it. Wherever
+it is false the cotangent is exactly zero, whatever the local derivative is; a zero elsewhere is an ordinary
 number, so zero times infinity is still NaN there. A graph with no selection carries no mask.
 """
 
@@ -30,7 +30,7 @@ nan_advice: ContextVar[str | None] = ContextVar("ndtensor.nan_advice", default=N
 
 
 class Flow:
-    """The gradient that has arrived at a node so far."""
+    """The cotangent that has arrived at a node so far, and its mask."""
 
     __slots__ = ("node", "owned", "owns_reached", "reached", "value")
 

@@ -1,4 +1,4 @@
-"""The nodes of the tape. A node stands for one value, and points only at the nodes it was computed from."""
+"""The nodes of the graph. A node stands for one value, and points only at the nodes it was computed from."""
 
 from __future__ import annotations
 
@@ -153,7 +153,7 @@ def edge_of(x: Tensor) -> Node | None:
 
 
 def is_recorded(x: Tensor) -> bool:
-    """Whether an op on ``x`` goes on the tape now."""
+    """Whether an op on ``x`` is recorded now."""
     return x._history is not None and enabled.get() and edge_of(x) is not None
 
 

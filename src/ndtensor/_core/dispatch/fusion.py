@@ -1,6 +1,6 @@
 """Which ops are deferred inside ``fuse``, and their nodes.
 
-The function runs afresh on every call and records the usual tape, so nothing is traced and nothing can go stale.
+The function runs afresh on every call and records the usual graph, so nothing is traced and nothing can go stale.
 A node saves formulas in place of values, and its rules are deferred in turn: that is the fused backward pass.
 """
 

@@ -1,6 +1,6 @@
 """Reading and writing part of a tensor, and the gradients of both.
 
-Backward mirrors forward on one gradient buffer: a read adds into its region, and a write takes its region
+Backward mirrors forward on one cotangent buffer: a read adds into its region, and a write takes its region
 out. Both work in place, so each costs its region and not the whole tensor.
 """
 
@@ -159,12 +159,12 @@ def _read_vjp(node: Call, flow: Flow, run: Pass) -> None:
             write(part, region.key, region.fancy, broadcast_mask(flow.reached, node.shape), accumulate=True)
 
 
-def _winners(target: Tensor, key: Key, shape: tuple[int, ...]) -> Tensor:
-    """Which of the values written at ``key`` stayed there."""
-    ticket = from_host(np.arange(np.prod(shape, dtype=int64)).reshape(shape), target._kind.place)
+def _surviving_writes(target: Tensor, key: Key, shape: tuple[int, ...]) -> Tensor:
+    """Which of the values written at ``key`` were not overwritten through a repeat of their index."""
+    numbers = from_host(np.arange(np.prod(shape, dtype=int64)).reshape(shape), target._kind.place)
     slots = target.new_empty(target.shape, dtype=int64)
-    write(slots, key, True, ticket)
-    return read(slots, key, True) == ticket
+    write(slots, key, True, numbers)
+    return read(slots, key, True) == numbers
 
 
 def _write_vjp(node: Call, flow: Flow, run: Pass) -> None:
@@ -182,7 +182,7 @@ def _write_vjp(node: Call, flow: Flow, run: Pass) -> None:
             flow.reached = region.arrange(flow.own_reached())
             reached = read(region.open(flow.reached), key, fancy).clone()
         if not accumulate and any(isinstance(index, Tensor) and index.dtype != bool_ for index in key):
-            stayed = _winners(view, key, part.shape)
+            stayed = _surviving_writes(view, key, part.shape)
             part, reached = part.where(stayed, 0.0), stayed if reached is None else stayed & reached
         run.send(written, part if fancy else part.clone(), reached, True)
     if before:

@@ -56,7 +56,7 @@ def _index_array(part: Any) -> Tensor | int:
     return index
 
 
-def _parse(key: Any) -> tuple[Key, list[Tensor]]:
+def parse_key(key: Any) -> tuple[Key, list[Tensor]]:
     """A key in the form that backends take, and the tensors in it."""
     parts: list[Any] = []
     tensors: list[Tensor] = []
@@ -76,7 +76,8 @@ def _parse(key: Any) -> tuple[Key, list[Tensor]]:
     return tuple(parts), tensors
 
 
-def _placed(key: Key, place: Place) -> Key:
+def key_on(key: Key, place: Place) -> Key:
+    """A parsed key with its tensors moved to a device."""
     return tuple([transfer(part, place) if isinstance(part, Tensor) else part for part in key])
 
 
@@ -90,11 +91,11 @@ def getitem(x: Tensor, key: Any, /) -> Tensor:
         if x._history is None and x._data.ndim and not active:  # nothing can fail, and there is nothing to record
             return view_of(x, x._kind.kernels["index"](x._data, (key, ...)), x._kind)
         return read(x, (key, ...), False)
-    parsed, tensors = _parse(key)
+    parsed, tensors = parse_key(key)
     if not tensors:
         return read(x, parsed, False)
     place = common_place("index", [x, *(index for index in tensors if not index._kind.place.is_cpu)])
-    return read(transfer(x, place), _placed(parsed, place), True)
+    return read(transfer(x, place), key_on(parsed, place), True)
 
 
 def assignable(name: str, x: Tensor, value: Any) -> Any:
@@ -119,8 +120,8 @@ def assignable(name: str, x: Tensor, value: Any) -> Any:
 
 def setitem(x: Tensor, key: Any, value: Operand, /) -> None:
     """``x[key] = value``. Of several values for one element the last is kept."""
-    parsed, tensors = _parse(key)
+    parsed, tensors = parse_key(key)
     source = assignable("setitem", x, value)
     while isinstance(source, Tensor) and source.ndim and source.shape[0] == 1:
         source = source.reshape(source.shape[1:])
-    write(x, _placed(parsed, x._kind.place) if tensors else parsed, bool(tensors), source)
+    write(x, key_on(parsed, x._kind.place) if tensors else parsed, bool(tensors), source)

@@ -38,7 +38,7 @@ def put_at(name: str, x: Tensor, key: tuple[Any, ...], value: Any, accumulate: b
         put_at(name, wide := widened(x), key, value, True)  # so that only the sums are rounded
         put_at(name, x, key, wide[key])
         return
-    parsed, tensors = subscripts._parse(key)
+    parsed, tensors = subscripts.parse_key(key)
     source = assignable(name, x, value)
     if accumulate and not tensors:
         x[key].add_(source)
@@ -46,7 +46,7 @@ def put_at(name: str, x: Tensor, key: tuple[Any, ...], value: Any, accumulate: b
     if accumulate:
         _check_lazy_indices(name, x, key)
         source = source if isinstance(source, Tensor) else x.new_full((), source)
-    write(x, subscripts._placed(parsed, x._kind.place), bool(tensors), source, name, accumulate)
+    write(x, subscripts.key_on(parsed, x._kind.place), bool(tensors), source, name, accumulate)
 
 
 def as_mask(name: str, mask: Tensor) -> Tensor:
