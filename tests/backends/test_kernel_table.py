@@ -76,6 +76,7 @@ def test_every_kernel_that_an_op_declares_is_in_the_table():
         print(*{x.kernel for x in gc.get_objects() if issubclass(type(x), Op) and getattr(x, "replaceable", True)})
     """
     declared = set(run_python(code).split())  # in this process, other tests declare ops too
+    declared.discard("to")  # this op only records a transfer, whose kernel depends on the two devices
     assert len(declared) > 200 and declared - set(KERNELS) == set()
 
 
