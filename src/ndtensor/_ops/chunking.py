@@ -19,13 +19,13 @@ _RECHUNK, _PERSIST = Op("rechunk", moves(unchanged)), Op("persist", moves(unchan
 def chunks(x: Tensor) -> tuple[tuple[int, ...], ...]:
     """The lengths of the chunks along each axis. Only a tensor on a chunked device has this attribute."""
     found = chunks_of(x)
-    if found is None:  # other libraries take anything with the attribute for chunked
+    if found is None:  # other libraries treat any object with this attribute as chunked
         raise AttributeError(f'chunks: a tensor on {x.device} has none; move it with to("dask", chunks=...)')
     return found
 
 
 def rechunk(x: Tensor, /, chunks: ChunksLike = "auto") -> Tensor:
-    """A copy in other chunks, which are spelled as in ``dask.array``."""
+    """A copy with other chunks, which are specified as in ``dask.array``."""
     return _RECHUNK(x, chunks=chunks)
 
 

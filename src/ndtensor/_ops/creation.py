@@ -21,8 +21,8 @@ from ndtensor._core.tensor import Tensor, element_count
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.shape.views import broadcast_to, expanded, reshaped
 
-_HUGE = 2.0**1023
-"""A range this wide is made at a quarter of its size, since its width may overflow."""
+_HUGE_RANGE = 2.0**1023
+"""A range this wide is computed at a quarter of its scale, since ``stop - start`` may overflow."""
 
 
 def create_on(name: str, place: Place, dtype: DType, *args: Any, **options: Any) -> Tensor:
@@ -36,7 +36,7 @@ def _dtype(name: str, dtype: DTypeLike | None, category: int = REAL) -> DType:
     return dtypes.default_for(category) if dtype is None else dtypes.as_dtype(dtype, name)
 
 
-def _finish(name: str, out: Tensor, requires_grad: bool) -> Tensor:
+def _track_if(name: str, out: Tensor, requires_grad: bool) -> Tensor:
     return track(out, name) if requires_grad else out
 
 
@@ -48,22 +48,24 @@ def _kind_like(name: str, x: Tensor, dtype: DTypeLike | None, device: DeviceLike
     return place.of(kind.dtype if dtype is None else dtypes.as_dtype(dtype, name))
 
 
-def _of_shape(name: str, kernel: str, kind: Kind, shape: tuple[int, ...], tracked: bool) -> Tensor:
+def _allocate(name: str, kernel: str, kind: Kind, shape: tuple[int, ...], requires_grad: bool) -> Tensor:
     try:
         out = create(kernel, kind, shape)
     except KERNEL_ERRORS as error:
         raise type(error)(f"{name}: {error} (given shape {shape} and {kind.dtype})") from None
-    return track(out, name) if tracked else out
+    return track(out, name) if requires_grad else out
 
 
-def _filled(name: str, shape: Shape, dtype: DTypeLike | None, device: DeviceLike | None, tracked: bool) -> Tensor:
+def _create(name: str, shape: Shape, dtype: DTypeLike | None, device: DeviceLike | None, requires_grad: bool) -> Tensor:
     kind = devices.place(device).of(dtypes.get_default_dtype() if dtype is None else dtypes.as_dtype(dtype, name))
-    return _of_shape(name, name, kind, checks.shape_of(name, shape), tracked)
+    return _allocate(name, name, kind, checks.shape_of(name, shape), requires_grad)
 
 
-def _like(name: str, x: Tensor, dtype: DTypeLike | None, device: DeviceLike | None, tracked: bool) -> Tensor:
+def _create_like(
+    name: str, x: Tensor, dtype: DTypeLike | None, device: DeviceLike | None, requires_grad: bool
+) -> Tensor:
     x = as_tensor(x, name)
-    return _of_shape(name, name.removesuffix("_like"), _kind_like(name, x, dtype, device), x.shape, tracked)
+    return _allocate(name, name.removesuffix("_like"), _kind_like(name, x, dtype, device), x.shape, requires_grad)
 
 
 def empty(
@@ -74,7 +76,7 @@ def empty(
     requires_grad: bool = False,
 ) -> Tensor:
     """A tensor whose elements are not set."""
-    return _filled("empty", shape, dtype, device, requires_grad)
+    return _create("empty", shape, dtype, device, requires_grad)
 
 
 def empty_like(
@@ -86,7 +88,7 @@ def empty_like(
     requires_grad: bool = False,
 ) -> Tensor:
     """``empty`` with the shape of ``x``, and by default its dtype and device."""
-    return _like("empty_like", x, dtype, device, requires_grad)
+    return _create_like("empty_like", x, dtype, device, requires_grad)
 
 
 def zeros(
@@ -97,7 +99,7 @@ def zeros(
     requires_grad: bool = False,
 ) -> Tensor:
     """A tensor of zeros."""
-    return _filled("zeros", shape, dtype, device, requires_grad)
+    return _create("zeros", shape, dtype, device, requires_grad)
 
 
 def zeros_like(
@@ -109,7 +111,7 @@ def zeros_like(
     requires_grad: bool = False,
 ) -> Tensor:
     """``zeros`` with the shape of ``x``, and by default its dtype and device."""
-    return _like("zeros_like", x, dtype, device, requires_grad)
+    return _create_like("zeros_like", x, dtype, device, requires_grad)
 
 
 def ones(
@@ -120,7 +122,7 @@ def ones(
     requires_grad: bool = False,
 ) -> Tensor:
     """A tensor of ones."""
-    return _filled("ones", shape, dtype, device, requires_grad)
+    return _create("ones", shape, dtype, device, requires_grad)
 
 
 def ones_like(
@@ -132,7 +134,7 @@ def ones_like(
     requires_grad: bool = False,
 ) -> Tensor:
     """``ones`` with the shape of ``x``, and by default its dtype and device."""
-    return _like("ones_like", x, dtype, device, requires_grad)
+    return _create_like("ones_like", x, dtype, device, requires_grad)
 
 
 def full(
@@ -153,7 +155,7 @@ def full(
             dtype = fill_value.dtype
         kind = devices.place(device).of(_dtype("full", dtype, SCALAR_CATEGORY[type(value)]))
         out = _constant("full", lengths, value, kind)
-    return _finish("full", out, requires_grad)
+    return _track_if("full", out, requires_grad)
 
 
 def _constant(name: str, shape: tuple[int, ...], value: Scalar, kind: Kind) -> Tensor:
@@ -178,7 +180,7 @@ def full_like(
     kind, value = _kind_like("full_like", x, dtype, device), as_operand(fill_value, "full_like")
     if isinstance(value, Tensor):
         return full(x.shape, value, dtype=kind.dtype, device=kind.place.device, requires_grad=requires_grad)
-    return _finish("full_like", _constant("full_like", x.shape, value, kind), requires_grad)
+    return _track_if("full_like", _constant("full_like", x.shape, value, kind), requires_grad)
 
 
 def eye(
@@ -195,11 +197,14 @@ def eye(
     rows = checks.count("eye", "n_rows", n_rows)
     columns = rows if n_cols is None else checks.count("eye", "n_cols", n_cols)
     out = create_on("eye", devices.place(device), _dtype("eye", dtype), rows, columns, k=checks.integer("eye", "k", k))
-    return _finish("eye", out, requires_grad)
+    return _track_if("eye", out, requires_grad)
 
 
 def _bounds(name: str, device: DeviceLike | None, *given: Any) -> tuple[list[Any], list[Any], Place]:
-    """Scalars or 0-d tensors; the same as scalars, in the same list if none is a tensor; and the range's place."""
+    """The bounds as scalars or 0-d tensors, the bounds as Python numbers, and the place of the result.
+
+    If no bound is a tensor, the two lists are the same object.
+    """
     bounds = [as_operand(bound, name) for bound in given]
     tensors = [bound for bound in bounds if isinstance(bound, Tensor)]
     if not tensors:
@@ -210,11 +215,11 @@ def _bounds(name: str, device: DeviceLike | None, *given: Any) -> tuple[list[Any
     return bounds, [x.item() if isinstance(x, Tensor) else x for x in bounds], place
 
 
-def _with_slope(values: Tensor, *terms: tuple[Any, Tensor | float]) -> Tensor:
-    """``values``, depending on each ``(bound, slope)`` whose bound requires grad."""
-    for bound, slope in terms:
+def _with_gradient(values: Tensor, *terms: tuple[Any, Tensor | float]) -> Tensor:
+    """The same ``values``, made differentiable in each ``(bound, derivative)`` whose bound requires grad."""
+    for bound, derivative in terms:
         if values._kind.floating and isinstance(bound, Tensor) and edge_of(bound):
-            values = values + ((bound - bound.detach()) * slope).to(values.device, values.dtype)
+            values = values + ((bound - bound.detach()) * derivative).to(values.device, values.dtype)
     return values
 
 
@@ -230,7 +235,7 @@ def arange(
 ) -> Tensor:
     """Values from ``start`` up to but not including ``stop``, ``step`` apart. One bound alone is the stop."""
     if stop is None and dtype is None and type(start) is int and type(step) is int and step == 1 and 0 <= start < 2**53:
-        return _finish("arange", create_on("arange", devices.place(device), dtypes.int64, start), requires_grad)
+        return _track_if("arange", create_on("arange", devices.place(device), dtypes.int64, start), requires_grad)
     bounds, numbers, place = _bounds("arange", device, *((0, start) if stop is None else (start, stop)), step)
     if any(type(number) is complex or not math.isfinite(number) for number in numbers) or numbers[2] == 0:
         raise ValueError(f"arange: needs finite real numbers and a step that is not 0, got {tuple(numbers)}")
@@ -238,18 +243,18 @@ def arange(
     if dtypes.category(wanted) < REAL:
         if any(number != int(number) for number in numbers[::2]):
             raise ValueError(f"arange: {wanted} needs a whole start and step, got {numbers[0]} and {numbers[2]}")
-        whole = range(int(numbers[0]), (math.ceil if numbers[2] > 0 else math.floor)(numbers[1]), int(numbers[2]))
-        if wanted.kind != "b" and whole and not np.iinfo(wanted).min <= whole[-1] <= np.iinfo(wanted).max:
-            raise OverflowError(f"arange: {whole[-1]} does not fit in {wanted}; pass a wider dtype")
-        end = whole.start + len(whole) * whole.step  # NumPy divides in float64, and can come up one short
-        out = create_on("arange", place, wanted, whole.start, end, whole.step)
-    elif abs(numbers[1] - numbers[0]) >= _HUGE:
+        integers = range(int(numbers[0]), (math.ceil if numbers[2] > 0 else math.floor)(numbers[1]), int(numbers[2]))
+        if wanted.kind != "b" and integers and not np.iinfo(wanted).min <= integers[-1] <= np.iinfo(wanted).max:
+            raise OverflowError(f"arange: {integers[-1]} does not fit in {wanted}; pass a wider dtype")
+        end = integers.start + len(integers) * integers.step  # NumPy divides in float64, and can come up one short
+        out = create_on("arange", place, wanted, integers.start, end, integers.step)
+    elif abs(numbers[1] - numbers[0]) >= _HUGE_RANGE:
         out = (create_on("arange", place, dtypes.float64, *[number / 4 for number in numbers]) * 4).to(wanted)
-    else:  # NumPy would step in the narrow dtype, and drift
+    else:  # NumPy would accumulate rounding errors in a narrow dtype
         out = create_on("arange", place, dtypes.float64, *numbers).to(wanted)
     if numbers is not bounds:
-        out = _with_slope(out, (bounds[0], 1.0), (bounds[2], create_on("arange", place, dtypes.float64, len(out))))
-    return _finish("arange", out, requires_grad)
+        out = _with_gradient(out, (bounds[0], 1.0), (bounds[2], create_on("arange", place, dtypes.float64, len(out))))
+    return _track_if("arange", out, requires_grad)
 
 
 def linspace(
@@ -266,9 +271,9 @@ def linspace(
     """``num`` evenly spaced values from ``start`` to ``stop``, or with ``endpoint=False`` to one step before it."""
     bounds, numbers, place = _bounds("linspace", device, start, stop)
     num = checks.count("linspace", "num", num)
-    natural = common_dtype("linspace", [dtypes.bool_, *bounds, 0.0])
-    wanted = natural if dtype is None else dtypes.as_dtype(dtype, "linspace")
-    if natural.kind == "c" and wanted.kind != "c":
+    inferred = common_dtype("linspace", [dtypes.bool_, *bounds, 0.0])
+    wanted = inferred if dtype is None else dtypes.as_dtype(dtype, "linspace")
+    if inferred.kind == "c" and wanted.kind != "c":
         raise TypeError(f"linspace: complex bounds need a complex dtype, got {wanted}")
     if wanted.kind in "iu":
         limits = np.iinfo(wanted)
@@ -276,14 +281,14 @@ def linspace(
         for number in (numbers[0], last)[:num]:
             if not limits.min <= float(number) < limits.max + 1:
                 raise OverflowError(f"linspace: {number} does not fit in {wanted}; pass a wider dtype")
-    if wanted.kind not in "biu" and abs(numbers[1] / 4 - numbers[0] / 4) >= _HUGE / 4:
+    if wanted.kind not in "biu" and abs(numbers[1] / 4 - numbers[0] / 4) >= _HUGE_RANGE / 4:
         out = create_on("linspace", place, wanted, *[number / 4 for number in numbers], num, endpoint=endpoint) * 4
     else:
         out = create_on("linspace", place, wanted, *numbers, num, endpoint=endpoint)
     if numbers is not bounds:
-        part = create_on("linspace", place, dtypes.float64, 0, 1, num, endpoint=endpoint)
-        out = _with_slope(out, (bounds[0], 1 - part), (bounds[1], part))
-    return _finish("linspace", out, requires_grad)
+        fraction = create_on("linspace", place, dtypes.float64, 0, 1, num, endpoint=endpoint)
+        out = _with_gradient(out, (bounds[0], 1 - fraction), (bounds[1], fraction))
+    return _track_if("linspace", out, requires_grad)
 
 
 def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]:
@@ -297,8 +302,8 @@ def meshgrid(*arrays: Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Ten
     if indexing == "xy":
         axes[:2] = axes[1::-1]
     shape = tuple([element_count(vectors[axis]) for axis in axes])
-    lined_up = [reshaped(x, (shape[axis], *[1] * (len(axes) - 1 - axis))) for x, axis in zip(vectors, axes)]
-    return tuple([COPY(expanded(x, shape)) for x in lined_up])
+    aligned = [reshaped(x, (shape[axis], *[1] * (len(axes) - 1 - axis))) for x, axis in zip(vectors, axes)]
+    return tuple([COPY(expanded(x, shape)) for x in aligned])
 
 
 def _triangle(name: str, x: Tensor, k: int, keeps: Callable[[Tensor, Tensor], Tensor]) -> Tensor:

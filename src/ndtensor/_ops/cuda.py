@@ -28,7 +28,7 @@ def set_device(device: DeviceLike | int) -> None:
 
 
 def synchronize(device: DeviceLike | int | None = None) -> None:
-    """Wait until a GPU has done all the work that it was given."""
+    """Wait for all the work queued on a GPU to finish."""
     place = cuda_place("synchronize", device)
     place.backend.synchronize(place.index)
 
@@ -42,5 +42,5 @@ def memory_allocated(device: DeviceLike | int | None = None) -> int:
 
 
 def empty_cache() -> None:
-    """Give back the GPU memory and pinned memory that is held for reuse."""
+    """Release the GPU memory and pinned memory that the allocator has cached."""
     get_backend("cuda").empty_cache()

@@ -72,17 +72,17 @@ def can_cast(from_: DTypeLike | Tensor, to: DTypeLike, /) -> bool:
     source, target = _dtype_of(from_, "can_cast"), dtypes.as_dtype(to, "can_cast")
     if dtypes.common(source, target) is not target:
         return False
-    crosses = dtypes.category(source) == dtypes.INTEGER < dtypes.category(target)
-    return not crosses or finfo(target).bits == 64 or iinfo(source).max <= 2 / finfo(target).eps
+    int_to_float = dtypes.category(source) == dtypes.INTEGER < dtypes.category(target)
+    return not int_to_float or finfo(target).bits == 64 or iinfo(source).max <= 2 / finfo(target).eps
 
 
 def finfo(type: DTypeLike | Tensor, /) -> FloatInfo:
     """The limits of a floating-point dtype, or of the components of a complex one."""
-    return _limits(dtypes.real_of(_dtype_of(type, "finfo")))
+    return _float_info(dtypes.real_of(_dtype_of(type, "finfo")))
 
 
 @functools.cache
-def _limits(dtype: DType) -> FloatInfo:
+def _float_info(dtype: DType) -> FloatInfo:
     if dtypes.category(dtype) != dtypes.REAL:
         raise ValueError(f"finfo: needs a floating-point dtype, got {dtype}; use iinfo for integers")
     if dtype.kind == "V":

@@ -1,4 +1,4 @@
-"""The inspection API."""
+"""The inspection API of the array API standard."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Ops that treat each element alone."""
+"""Elementwise ops."""

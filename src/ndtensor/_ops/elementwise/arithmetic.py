@@ -1,4 +1,4 @@
-"""Elementwise arithmetic, rounding and bounds."""
+"""Elementwise arithmetic, rounding, maximum, minimum and clipping."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ from ndtensor._core.widening import widened, would_round
 from ndtensor._ops.indexing.searching import where
 
 FLAT = selects(unchanged, lambda: False)
-"""The rule of a step function. Nothing that comes before it affects the slope."""
+"""The rule of a piecewise constant function. The gradient stays zero even if an earlier op's VJP is inf or NaN."""
 
 
 def over(numerator: Any, denominator: Tensor) -> Tensor:
-    """A quotient that is zero where the denominator is, for slopes that are zero there by convention."""
+    """Safe division: zero where the denominator is zero, for derivatives that are zero there by convention."""
     zero = denominator == 0
     return where(zero, 0.0, numerator / where(zero, 1.0, denominator))
 
@@ -58,24 +58,24 @@ def remainder(x1: Operand, x2: Operand, /) -> Tensor:
     """``x1 % x2``, with the sign of ``x2``."""
 
 
-def _pow_by_base(g: Tensor, x1: Tensor, x2: Any) -> Tensor:
+def _pow_base_vjp(g: Tensor, x1: Tensor, x2: Any) -> Tensor:
     if isinstance(x2, Tensor):
-        # x ** 0 is flat, but x2 * x1 ** -1 would be NaN where the base is 0 or NaN.
+        # x ** 0 is constant, but x2 * x1 ** -1 would be NaN where the base is 0 or NaN.
         return g * x2 * pow(where((x2 == 0) & ((x1 == 0) | (x1 != x1)), 1.0, x1), x2 - 1)
     if x2 == 0:
         return where(g.new_zeros((), dtype=dtypes.bool_), g, 0.0)
-    if x2.real < 0 and not x1._kind.is_complex:  # x1 ** (x2 - 1) leaves the dtype's range long before the result does
+    if x2.real < 0 and not x1._kind.is_complex:  # x1 ** (x2 - 1) over- or underflows long before the result does
         return divide(g * pow(x1, x2) * x2, x1)
     return g if x2 == 1 else g * x2 * (x1 if x2 == 2 else pow(x1, x2 - 1))
 
 
-def _pow_by_exponent(g: Tensor, x1: Any, x2: Tensor, y: Tensor) -> Tensor:
+def _pow_exponent_vjp(g: Tensor, x1: Any, x2: Tensor, y: Tensor) -> Tensor:
     base = x1 if isinstance(x1, Tensor) else y.new_full((), x1)
-    flat = ((base == 0) & (x2.real >= 0)) | (base.isinf() & (y == 0))
-    return g * y * where(flat, 1.0, base).log()
+    constant = ((base == 0) & (x2.real >= 0)) | (base.isinf() & (y == 0))
+    return g * y * where(constant, 1.0, base).log()
 
 
-@elementwise(NUMERIC, _pow_by_base, _pow_by_exponent, holomorphic=True)
+@elementwise(NUMERIC, _pow_base_vjp, _pow_exponent_vjp, holomorphic=True)
 def pow(x1: Operand, x2: Operand, /) -> Tensor:
     """``x1 ** x2``."""
 
@@ -105,15 +105,15 @@ def sqrt(x: Tensor, /) -> Tensor:
     """The principal square root."""
 
 
-def _root_rule(g: Tensor, y: Tensor) -> Tensor:
-    # sqrt(0) is a zero with no finite slope. A plain 0 would give norm(x) ** 2 a Hessian of 0 at the origin.
+def _root_vjp(g: Tensor, y: Tensor) -> Tensor:
+    # sqrt(y) is 0 there but has no finite derivative. A constant 0 would give norm(x) ** 2 a zero Hessian at 0.
     zero = y == 0
     return g * where(zero, sqrt(y), 0.5 / where(zero, 1.0, y))
 
 
-@elementwise(REAL_FLOATING, _root_rule, kernel="sqrt")
+@elementwise(REAL_FLOATING, _root_vjp, kernel="sqrt")
 def root(x: Tensor, /) -> Tensor:
-    """``sqrt`` with slope zero at zero, the convention for norms and spreads."""
+    """``sqrt`` with gradient zero at zero, the convention for norms and standard deviations."""
 
 
 @elementwise(ANY, lambda g, x: g * sign(x), result=dtypes.real_of)
@@ -151,9 +151,9 @@ def nextafter(x1: Operand, x2: Operand, /) -> Tensor:
 
 
 def cosine(leg: Any, length: Tensor) -> Tensor:
-    """``leg / length``, where an infinite leg lies along the whole length."""
-    endless = leg.isinf()
-    return where(endless, sign(leg), over(where(endless, 0.0, leg), length))
+    """The derivative of ``hypot``, ``leg / length``: ``sign(leg)`` if ``leg`` is infinite, and 0 if ``length`` is 0."""
+    infinite = leg.isinf()
+    return where(infinite, sign(leg), over(where(infinite, 0.0, leg), length))
 
 
 @elementwise(REAL_FLOATING, lambda g, x1, y: g * cosine(x1, y), lambda g, x2, y: g * cosine(x2, y))
@@ -221,13 +221,13 @@ _CLIP = Composite(
 )
 
 
-def _bound(x: Tensor, limit: Any, harmless: float) -> Any:
-    """A bound that does not widen ``x``, or ``None`` if it cannot bind."""
+def _clip_bound(x: Tensor, limit: Any, unbounded: float) -> Any:
+    """A bound that does not promote ``x``, or ``None`` if no value of its integer dtype lies beyond the bound."""
     if isinstance(limit, Tensor):
         return cast(limit, x.dtype) if limit._kind.category == x._kind.category == dtypes.REAL else limit
     if x._kind.category == dtypes.INTEGER and type(limit) is int:
         bounds = np.iinfo(x.dtype)
-        if limit <= bounds.min if harmless < 0 else limit >= bounds.max:
+        if limit <= bounds.min if unbounded < 0 else limit >= bounds.max:
             return None
     return limit
 
@@ -240,7 +240,7 @@ def clip(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) -
     low, high = bounds = [None if limit is None else as_operand(limit, "clip") for limit in (min, max)]
     if would_round(bounds, x.dtype):
         out = widened(x)
-    for limit, apply in ((_bound(out, low, -math.inf), _clip_min), (_bound(out, high, math.inf), _clip_max)):
+    for limit, apply in ((_clip_bound(out, low, -math.inf), _clip_min), (_clip_bound(out, high, math.inf), _clip_max)):
         if limit is not None:
             out = apply(out, limit)
     if out is x:

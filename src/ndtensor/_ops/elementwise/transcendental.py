@@ -1,4 +1,4 @@
-"""Elementwise exponentials, logarithms, and circular and hyperbolic functions."""
+"""Elementwise exponentials, logarithms, and trigonometric and hyperbolic functions."""
 
 from __future__ import annotations
 
@@ -50,20 +50,22 @@ def expit(x: Tensor, /) -> Tensor:
     """The logistic function, ``1 / (1 + exp(-x))``."""
 
 
-def _share(g: Tensor, own: Tensor, other: Any, log_base: float | None = None) -> Tensor:
-    gap = own - other
+def _logaddexp_vjp(g: Tensor, x: Tensor, other: Any, log_base: float | None = None) -> Tensor:
+    difference = x - other
     if isinstance(other, Tensor) or math.isinf(other):
-        gap = where((own == other) & own.isinf(), 0.0, gap)  # equal infinities tie
-    return g * expit(gap if log_base is None else gap * log_base)
+        difference = where((x == other) & x.isinf(), 0.0, difference)  # equal infinities tie
+    return g * expit(difference if log_base is None else difference * log_base)
 
 
-@elementwise(REAL_FLOATING, lambda g, x1, x2: _share(g, x1, x2), lambda g, x1, x2: _share(g, x2, x1))
+@elementwise(REAL_FLOATING, lambda g, x1, x2: _logaddexp_vjp(g, x1, x2), lambda g, x1, x2: _logaddexp_vjp(g, x2, x1))
 def logaddexp(x1: Operand, x2: Operand, /) -> Tensor:
     """``log(exp(x1) + exp(x2))``, without overflow."""
 
 
 @elementwise(
-    REAL_FLOATING, lambda g, x1, x2: _share(g, x1, x2, math.log(2)), lambda g, x1, x2: _share(g, x2, x1, math.log(2))
+    REAL_FLOATING,
+    lambda g, x1, x2: _logaddexp_vjp(g, x1, x2, math.log(2)),
+    lambda g, x1, x2: _logaddexp_vjp(g, x2, x1, math.log(2)),
 )
 def logaddexp2(x1: Operand, x2: Operand, /) -> Tensor:
     """``log2(2 ** x1 + 2 ** x2)``, without overflow."""
@@ -80,11 +82,11 @@ def cos(x: Tensor, /) -> Tensor:
 
 
 def _sech_squared(x: Tensor) -> Tensor:
-    """The slope of ``tanh``. From the rounded result, ``1 - y * y`` would be 0 in the tails."""
+    """The derivative of ``tanh``. ``1 - y * y`` from the rounded result would be 0 in the tails."""
     if not x._kind.is_complex:
         return (1 / cosh(x)) ** 2
-    far = x.real.abs() > 20  # complex division by an infinity gives NaN
-    return where(far, 2 * exp(where(x.real < 0, x, -x)), 1 / cosh(where(far, 0.0, x))) ** 2
+    saturated = x.real.abs() > 20  # complex division by an infinity gives NaN
+    return where(saturated, 2 * exp(where(x.real < 0, x, -x)), 1 / cosh(where(saturated, 0.0, x))) ** 2
 
 
 _SECH_SQUARED = Composite(
@@ -92,56 +94,58 @@ _SECH_SQUARED = Composite(
 )
 
 
-def _tan_rule(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+def _tan_vjp(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return g * (_SECH_SQUARED(x * 1j) if x._kind.is_complex else 1 + y * y)
 
 
-@elementwise(FLOATING, with_quick_form(_tan_rule, lambda g, y: g * (1 + y * y)), holomorphic=True)
+@elementwise(FLOATING, with_quick_form(_tan_vjp, lambda g, y: g * (1 + y * y)), holomorphic=True)
 def tan(x: Tensor, /) -> Tensor:
     """The tangent."""
 
 
-def _root_of_one_minus_square(x: Tensor) -> Tensor:
-    # Two roots keep the side of a branch cut that the sign of a zero imaginary part chose.
+def _sqrt_one_minus_square(x: Tensor) -> Tensor:
+    # Separate square roots let the sign of a zero imaginary part choose the side of the branch cut.
     return sqrt(-(x - 1)) * sqrt(-(-x - 1)) if x._kind.is_complex else sqrt((1 - x) * (1 + x))
 
 
-@elementwise(FLOATING, lambda g, x: g / _root_of_one_minus_square(x), holomorphic=True)
+@elementwise(FLOATING, lambda g, x: g / _sqrt_one_minus_square(x), holomorphic=True)
 def asin(x: Tensor, /) -> Tensor:
     """The inverse sine."""
 
 
-@elementwise(FLOATING, lambda g, x: -g / _root_of_one_minus_square(x), holomorphic=True)
+@elementwise(FLOATING, lambda g, x: -g / _sqrt_one_minus_square(x), holomorphic=True)
 def acos(x: Tensor, /) -> Tensor:
     """The inverse cosine."""
 
 
-def _quick_atan_rule(g: Tensor, x: Tensor) -> Tensor:
+def _quick_atan_vjp(g: Tensor, x: Tensor) -> Tensor:
     if x.size < 512:
         length = hypot(x, 1.0)
         return g / length / length
-    term = x * maximum(minimum(x, 1.0), -1.0)  # x**2 / scale. These are more calls, but each has a vector loop
+    term = x * maximum(minimum(x, 1.0), -1.0)  # x**2 / scale. More kernels, but each is vectorized
     scale = maximum(term, 1.0)
     return g / scale / (1 / scale + term)
 
 
-def _atan_rule(g: Tensor, x: Tensor) -> Tensor:
+def _atan_vjp(g: Tensor, x: Tensor) -> Tensor:
     first, second = (x + 1j, x - 1j) if x._kind.is_complex else (hypot(x, 1.0),) * 2
     return g / first / second
 
 
-@elementwise(FLOATING, with_quick_form(_atan_rule, _quick_atan_rule), holomorphic=True)
+@elementwise(FLOATING, with_quick_form(_atan_vjp, _quick_atan_vjp), holomorphic=True)
 def atan(x: Tensor, /) -> Tensor:
     """The inverse tangent."""
 
 
-def _turn(leg: Any, x1: Any, x2: Any) -> Tensor:
-    """``leg / (x1**2 + x2**2)``, without overflow."""
+def _atan2_partial(numerator: Any, x1: Any, x2: Any) -> Tensor:
+    """``numerator / (x1**2 + x2**2)``, without overflow."""
     length = hypot(x1, x2)
-    return over(cosine(leg if isinstance(leg, Tensor) else length.new_full((), leg), length), length)
+    return over(cosine(numerator if isinstance(numerator, Tensor) else length.new_full((), numerator), length), length)
 
 
-@elementwise(REAL_FLOATING, lambda g, x1, x2: g * _turn(x2, x1, x2), lambda g, x1, x2: -g * _turn(x1, x1, x2))
+@elementwise(
+    REAL_FLOATING, lambda g, x1, x2: g * _atan2_partial(x2, x1, x2), lambda g, x1, x2: -g * _atan2_partial(x1, x1, x2)
+)
 def atan2(x1: Operand, x2: Operand, /) -> Tensor:
     """The angle of the point ``(x2, x1)``, from -pi to pi."""
 
@@ -156,17 +160,17 @@ def cosh(x: Tensor, /) -> Tensor:
     """The hyperbolic cosine."""
 
 
-def _quick_tanh_rule(g: Tensor, x: Tensor) -> Tensor:
-    """Where these overflow the slope is 0, but its own slope would be NaN."""
+def _quick_tanh_vjp(g: Tensor, x: Tensor) -> Tensor:
+    """First order only: where ``cosh`` or ``exp`` overflows this gives 0, but its own derivative would be NaN."""
     if x.size < 512:
-        root = cosh(x)
-        return g / root / root
-    growth = exp(x)  # more calls, but each has a vector loop
-    sech = 2 / (growth + 1 / growth)
+        cosh_x = cosh(x)
+        return g / cosh_x / cosh_x
+    exp_x = exp(x)  # more kernels, but each is vectorized
+    sech = 2 / (exp_x + 1 / exp_x)
     return g * sech * sech
 
 
-@elementwise(FLOATING, with_quick_form(lambda g, x: g * _SECH_SQUARED(x), _quick_tanh_rule), holomorphic=True)
+@elementwise(FLOATING, with_quick_form(lambda g, x: g * _SECH_SQUARED(x), _quick_tanh_vjp), holomorphic=True)
 def tanh(x: Tensor, /) -> Tensor:
     """The hyperbolic tangent."""
 

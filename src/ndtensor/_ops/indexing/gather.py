@@ -17,7 +17,7 @@ from ndtensor._ops.shape.views import reshape
 from ndtensor.backend import Key
 
 
-def _indices(name: str, indices: Any) -> Tensor:
+def _as_indices(name: str, indices: Any) -> Tensor:
     if isinstance(indices, Tensor):
         return as_tensor(indices, name, INTEGERS)
     found = as_index(indices, name)
@@ -25,7 +25,7 @@ def _indices(name: str, indices: Any) -> Tensor:
 
 
 def _gather(name: str, x: Tensor, key: Key, indices: Tensor | None = None) -> Tensor:
-    """A copy of ``x[key]``. If ``indices`` is given, the rest of the key is ready for the backend of ``x``."""
+    """A copy of ``x[key]``. If ``indices`` is given, the rest of the key is already normalized for ``x``'s backend."""
     try:
         if indices is not None and indices._kind.place is x._kind.place and indices.ndim:
             return read(x, key, True)
@@ -43,31 +43,31 @@ def take(x: Tensor, indices: Tensor, /, *, axis: int | None = None) -> Tensor:
     x = as_tensor(x, "take")
     if axis is None:
         x, axis = reshape(x, -1), 0
-    lead, indices = (slice(None),) * checks.axis_of("take", axis, x.ndim), _indices("take", indices)
+    lead, indices = (slice(None),) * checks.axis_of("take", axis, x.ndim), _as_indices("take", indices)
     return _gather("take", x, (*lead, indices), indices)
 
 
-def _positions(length: int, later: int, place: Place) -> Tensor:
-    """The indices of an axis that has ``later`` axes after it, lined up with it."""
-    return from_host(np.arange(length, dtype=dtypes.int64).reshape(length, *[1] * later), place)
+def _axis_range(length: int, trailing: int, place: Place) -> Tensor:
+    """``arange(length)``, shaped to broadcast along an axis that has ``trailing`` axes after it."""
+    return from_host(np.arange(length, dtype=dtypes.int64).reshape(length, *[1] * trailing), place)
 
 
 def key_along_axis(name: str, x: Tensor, indices: Tensor, axis: int) -> Key:
-    indices = _indices(name, indices)
+    indices = _as_indices(name, indices)
     axis = checks.axis_of(name, axis, x.ndim)
     if indices.ndim != x.ndim:
         raise ValueError(f"{name}: the indices have shape {indices.shape}, but need the dimensions of {x.shape}")
-    own, given, place = x.shape, indices.shape, x._kind.place
-    lanes = (*own[:axis], 1, *own[axis + 1 :]), (*given[:axis], 1, *given[axis + 1 :])
-    if lanes[0] != lanes[1]:
-        checks.broadcast(name, *lanes)
+    shape, index_shape, place = x.shape, indices.shape, x._kind.place
+    batch_shapes = (*shape[:axis], 1, *shape[axis + 1 :]), (*index_shape[:axis], 1, *index_shape[axis + 1 :])
+    if batch_shapes[0] != batch_shapes[1]:
+        checks.broadcast(name, *batch_shapes)
     return tuple(
-        [indices if at == axis else _positions(length, len(own) - 1 - at, place) for at, length in enumerate(own)]
+        [indices if at == axis else _axis_range(length, len(shape) - 1 - at, place) for at, length in enumerate(shape)]
     )
 
 
 def take_along_axis(x: Tensor, indices: Tensor, /, *, axis: int = -1) -> Tensor:
     """For each position of ``indices``, the element of ``x`` that it names along an axis. The others broadcast."""
     name = "take_along_axis"
-    x, indices = as_tensor(x, name), _indices(name, indices)
+    x, indices = as_tensor(x, name), _as_indices(name, indices)
     return _gather(name, x, key_along_axis(name, x, indices, axis), indices)

@@ -31,22 +31,22 @@ def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor:
     kind: Any = getattr(one, "_kind", None)
     if kind is None or not (kind.floating if type(other) is float else getattr(other, "_kind", None) is kind):
         found = gathered("where", (x1, x2))
-        if would_round(found, dtype := common_dtype("where", found)):  # only an element that is picked may overflow
+        if would_round(found, dtype := common_dtype("where", found)):  # only a selected element may overflow
             return cast(where(condition, *as_float32(found)), dtype)
         x1, x2 = unify("where", found)
         kind = (x1 if isinstance(x1, Tensor) else x2)._kind
     if condition._kind.place is not kind.place:
-        condition, x1, x2 = _together((condition, x1, x2))
+        condition, x1, x2 = _on_common_device((condition, x1, x2))
         kind = condition._kind.place.of(kind.dtype)
     return _WHERE.select(kind, condition, x1, x2)
 
 
-def _together(operands: tuple[Any, ...]) -> list[Any]:
+def _on_common_device(operands: tuple[Any, ...]) -> list[Any]:
     place = common_place("where", [x for x in operands if isinstance(x, Tensor)])
     return [transfer(x, place) if isinstance(x, Tensor) else x for x in operands]
 
 
-def _position(op: Op, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
+def _arg_extreme(op: Op, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
     x = as_tensor(x, op.name, ORDERED)
     along = None if axis is None else checks.axis_of(op.name, axis, x.ndim)
     return op.run((x,), {"axis": along, "keepdims": keepdims})
@@ -54,12 +54,12 @@ def _position(op: Op, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
 
 def argmax(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """The index of the first largest element along an axis, or in the flattened tensor."""
-    return _position(_ARGMAX, x, axis, keepdims)
+    return _arg_extreme(_ARGMAX, x, axis, keepdims)
 
 
 def argmin(x: Tensor, /, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """The index of the first smallest element along an axis, or in the flattened tensor."""
-    return _position(_ARGMIN, x, axis, keepdims)
+    return _arg_extreme(_ARGMIN, x, axis, keepdims)
 
 
 def count_nonzero(x: Tensor, /, *, axis: Axes | None = None, keepdims: bool = False) -> Tensor:
@@ -85,11 +85,11 @@ def searchsorted(
     With ``side="left"`` a value goes before those that equal it, and with ``"right"`` after them.
     """
     checks.choice("searchsorted", "side", side, ("left", "right"))
-    known, wanted = compared_tensors("searchsorted", (x1, x2), ORDERED)
-    if known.ndim != 1:
-        raise ValueError(f"searchsorted: the sorted tensor must be 1-D, got shape {known.shape}")
+    sorted_values, queries = compared_tensors("searchsorted", (x1, x2), ORDERED)
+    if sorted_values.ndim != 1:
+        raise ValueError(f"searchsorted: the sorted tensor must be 1-D, got shape {sorted_values.shape}")
     if sorter is not None:
-        if (shape := as_tensor(sorter, "searchsorted").shape) != known.shape:
-            raise ValueError(f"searchsorted: the sorter has shape {shape}, but the tensor has {known.shape}")
-        known = take(known, sorter)
-    return reshape(_SEARCHSORTED(known, reshape(wanted, -1), side=side), wanted.shape)
+        if (shape := as_tensor(sorter, "searchsorted").shape) != sorted_values.shape:
+            raise ValueError(f"searchsorted: the sorter has shape {shape}, but the tensor has {sorted_values.shape}")
+        sorted_values = take(sorted_values, sorter)
+    return reshape(_SEARCHSORTED(sorted_values, reshape(queries, -1), side=side), queries.shape)

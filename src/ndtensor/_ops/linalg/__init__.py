@@ -1,1 +1,1 @@
-"""Linear algebra, on stacks of matrices."""
+"""Linear algebra, on batches of matrices."""

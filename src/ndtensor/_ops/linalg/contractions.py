@@ -1,4 +1,4 @@
-"""NumPy's products, beyond the standard's."""
+"""NumPy's products and trace, where the array API standard lacks them or defines them differently."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ndtensor._ops.shape.rearranging import ravel
 from ndtensor._ops.shape.views import moveaxis, reshape
 
 
-def _over_last_axis(name: str, x1: Operand, x2: Operand, axis: int) -> Tensor:
+def _contract_last_axis(name: str, x1: Operand, x2: Operand, axis: int) -> Tensor:
     a, b = as_tensors(name, (x1, x2))
     if not (a.ndim and b.ndim):
         return a * b
@@ -26,12 +26,12 @@ def _over_last_axis(name: str, x1: Operand, x2: Operand, axis: int) -> Tensor:
 
 def dot(x1: Operand, x2: Operand, /) -> Tensor:
     """Sum products over the last axis of ``x1`` and the next to last, or only, of ``x2``. A scalar multiplies."""
-    return _over_last_axis("dot", x1, x2, -2)
+    return _contract_last_axis("dot", x1, x2, -2)
 
 
 def inner(x1: Operand, x2: Operand, /) -> Tensor:
     """Sum products over the last axes, with no conjugate. A scalar multiplies."""
-    return _over_last_axis("inner", x1, x2, -1)
+    return _contract_last_axis("inner", x1, x2, -1)
 
 
 def vdot(x1: Tensor, x2: Tensor, /) -> Tensor:

@@ -13,10 +13,10 @@ from ndtensor._ops.reductions.standard import squared_modulus, widened
 
 
 def lstsq(x1: Tensor, x2: Tensor, /, rcond: float | None = None) -> LstsqResult:
-    """The shortest ``y`` that minimizes ``|x1 @ y - x2|``, for a matrix or a stack. ``x2`` is a vector only if 1-D.
+    """The minimum-norm ``y`` that minimizes ``|x1 @ y - x2|``, for a matrix or a batch.
 
     Singular values up to ``rcond`` times the largest count as zero; the default is ``max(M, N) * eps``. The sums of
-    squared residuals are empty unless every matrix is tall and of full rank.
+    squared residuals are empty unless every matrix is tall and of full rank. ``x2`` is a vector only if 1-D.
     """
     given = as_tensors("lstsq", (matrices("lstsq", x1), x2), FLOATING)
     a, b = map(widened, given)
@@ -24,14 +24,14 @@ def lstsq(x1: Tensor, x2: Tensor, /, rcond: float | None = None) -> LstsqResult:
     b = b[:, None] if is_vector else b
     if b.shape[-2:-1] != (rows,):
         raise ValueError(f"lstsq: the shapes {a.shape} and {given[1].shape} differ in their number of rows")
-    cut = max(rows, columns) * finfo(a).eps if rcond is None else finfo(a).eps if rcond < 0 else rcond
-    inverse, values = pinv(a, rtol=None if rcond is None else cut), svdvals(a)
+    cutoff = max(rows, columns) * finfo(a).eps if rcond is None else finfo(a).eps if rcond < 0 else rcond
+    inverse, singular_values = pinv(a, rtol=None if rcond is None else cutoff), svdvals(a)
     y = inverse @ b
-    y = y + inverse @ (b - a @ y)  # an explicit inverse alone loses digits that the data determine
-    rank = (values > values[..., :1] * cut).sum(axis=-1)
-    determined = rows > columns and bool((rank == columns).all())
-    residuals = squared_modulus(b - a @ y).sum(axis=-2) if determined else values.new_zeros(0)
+    y = y + inverse @ (b - a @ y)  # one step of iterative refinement: an explicit inverse alone loses accuracy
+    rank = (singular_values > singular_values[..., :1] * cutoff).sum(axis=-1)
+    overdetermined = rows > columns and bool((rank == columns).all())
+    residuals = squared_modulus(b - a @ y).sum(axis=-2) if overdetermined else singular_values.new_zeros(0)
     real = finfo(given[0]).dtype
     return LstsqResult(
-        cast(y[..., 0] if is_vector else y, given[0].dtype), cast(residuals, real), rank, cast(values, real)
+        cast(y[..., 0] if is_vector else y, given[0].dtype), cast(residuals, real), rank, cast(singular_values, real)
     )

@@ -1,4 +1,4 @@
-"""The product of a tensor and one of SciPy's sparse matrices, which is a constant."""
+"""The product of a tensor and a SciPy sparse matrix, which gets no gradient."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.shape.views import reshape
 
-_TERMS = 1 << 21
-"""A batch has about this many, or as many as an operand has elements."""
+_TERMS_PER_BATCH = 1 << 21
+"""``_coo_matmul`` forms about this many products at once, or as many as its input or result has elements."""
 
 
 def is_sparse_matrix(x: object) -> bool:
@@ -28,41 +28,41 @@ def is_sparse_matrix(x: object) -> bool:
     return hasattr(sparse, "issparse") and bool(sparse.issparse(x))  # type: ignore[union-attr]
 
 
-def _through_scipy(x: Tensor, matrix: Any) -> Tensor:
+def _scipy_matmul(x: Tensor, matrix: Any) -> Tensor:
     return from_host(np.ascontiguousarray(to_host(x) @ matrix), x._kind.place)
 
 
 _TIMES_SPARSE: Composite = Composite(
     "matmul",
-    _through_scipy,
+    _scipy_matmul,
     Rule(lambda g, matrix: _TIMES_SPARSE(g, matrix=matrix.T), reach=lambda mask: mask.any(axis=-1, keepdims=True)),
     holomorphic=True,
 )
 
 
-def _by_entries(x: Tensor, entries: Any) -> Tensor:
-    """A gather and a scatter, with a term for each row of ``x`` and each stored entry, a batch of entries at a time."""
-    place, out = x._kind.place, x.new_zeros((len(x), entries.shape[1]))
-    step = max(*entries.shape, _TERMS // max(len(x), 1), 1)
-    for start in range(0, entries.nnz or 1, step):
-        part = slice(start, start + step)
-        rows, columns = (from_host(index[part].astype(np.int64), place) for index in entries.coords)
-        terms = read(x, (slice(None), rows), True) * from_host(entries.data[part].copy(), place)
+def _coo_matmul(x: Tensor, coo: Any) -> Tensor:
+    """Gather, multiply and scatter-add: one term for each row of ``x`` and each stored entry, in batches of entries."""
+    place, out = x._kind.place, x.new_zeros((len(x), coo.shape[1]))
+    batch_size = max(*coo.shape, _TERMS_PER_BATCH // max(len(x), 1), 1)
+    for start in range(0, coo.nnz or 1, batch_size):
+        part = slice(start, start + batch_size)
+        rows, columns = (from_host(index[part].astype(np.int64), place) for index in coo.coords)
+        terms = read(x, (slice(None), rows), True) * from_host(coo.data[part].copy(), place)
         write(out, (slice(None), columns), True, terms, "matmul", accumulate=True)
     return out
 
 
 def _times_sparse(x: Tensor, matrix: Any) -> Tensor:
     dtype = dtypes.promote(x.dtype, dtypes.as_dtype(matrix.dtype, "matmul"), "matmul")
-    work = dtypes.float32 if dtypes.is_half(dtype) else dtype
+    working_dtype = dtypes.float32 if dtypes.is_half(dtype) else dtype
     shape = (*x.shape[:-1], *matrix.shape[1:])
-    rows = cast(reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])), work)
+    rows = cast(reshape(x, (math.prod(x.shape[:-1]), x.shape[-1])), working_dtype)
     matrix = matrix if matrix.ndim == 2 else matrix.reshape((matrix.shape[0], 1))
-    matrix = matrix.asformat("csc" if matrix.format == "csc" else "csr").astype(work, copy=is_recorded(x))
-    # In SciPy's product, an entry that is not finite would spoil the zero gradient of a result that is not used.
+    matrix = matrix.asformat("csc" if matrix.format == "csc" else "csr").astype(working_dtype, copy=is_recorded(x))
+    # In SciPy's product, an inf or NaN entry would turn the zero cotangent of an unused result into NaN.
     if x._kind.place.is_cpu and (not is_recorded(x) or np.isfinite(matrix.data).all()):
         return cast(reshape(_TIMES_SPARSE(rows, matrix=matrix), shape), dtype)
-    return cast(reshape(_by_entries(rows, matrix.tocoo()), shape), dtype)
+    return cast(reshape(_coo_matmul(rows, matrix.tocoo()), shape), dtype)
 
 
 def sparse_matmul(x1: Any, x2: Any) -> Tensor:

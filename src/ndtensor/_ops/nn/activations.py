@@ -1,4 +1,4 @@
-"""The rectifiers, the exponential linear units and the logistic function."""
+"""ReLU and its variants, hardtanh, ELU, SELU and the sigmoid."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ def _relu(x1: Operand, x2: Operand, /) -> Tensor:
 
 
 def relu(x: Tensor, /) -> Tensor:
-    """``max(x, 0)``, with slope zero at zero."""
+    """``max(x, 0)``, with gradient zero at zero."""
     return _relu(x, 0)
 
 
-_relu.__name__ = "relu"  # as errors should name it
+_relu.__name__ = "relu"  # the name in error messages
 _relu_in_place = in_place(_relu)
 
 
@@ -74,5 +74,5 @@ def elu(x: Tensor, alpha: float, width: float = 1.0) -> Tensor:
 
 
 def selu(x: Tensor) -> Tensor:
-    """``elu`` with the constants that keep mean 0 and variance 1."""
+    """``elu`` with the constants that preserve mean 0 and variance 1."""
     return elu(x, SELU_ALPHA) * SELU_SCALE

@@ -1,6 +1,6 @@
 """Convolution over any number of axes, for input of shape (batch, channels, ...).
 
-Two kernels cover every derivative: the gradient of the input is again a few convolutions.
+Two kernels cover every derivative, because the input gradient is itself one convolution for each phase of the stride.
 """
 
 from __future__ import annotations
@@ -14,77 +14,84 @@ from ndtensor._core.operands import NUMERIC, cast, unify
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
 from ndtensor._ops.linalg.products import matmul
-from ndtensor._ops.nn.windows import Ints, Pairs, Slides, all_taps, check_settings, lengths, slides_of
+from ndtensor._ops.nn.windows import Ints, Pairs, Slides, check_geometry, output_shape, slides_of, window_offsets
 from ndtensor._ops.shape.views import permute, reshape
 from ndtensor.backend import Slide
 
 
-def _columns(x: Tensor, slides: Slides, groups: int) -> Tensor:
-    """The elements under each window, with shape (batch, groups, channels times taps, positions)."""
+def _im2col(x: Tensor, slides: Slides, groups: int) -> Tensor:
+    """The elements under each window, with shape (batch, groups, channels * window size, positions)."""
     window = [slide.window for slide in slides]
-    columns = x.new_zeros((*x.shape[:2], *window, *lengths(slides)))
-    for tap, written, read in all_taps(slides, x.shape[2:]):
-        columns[:, :, *tap, *written] = x[:, :, *read]
-    return reshape(columns, (x.shape[0], groups, x.shape[1] // groups * math.prod(window), math.prod(lengths(slides))))
+    columns = x.new_zeros((*x.shape[:2], *window, *output_shape(slides)))
+    for offset, out_key, in_key in window_offsets(slides, x.shape[2:]):
+        columns[:, :, *offset, *out_key] = x[:, :, *in_key]
+    return reshape(
+        columns, (x.shape[0], groups, x.shape[1] // groups * math.prod(window), math.prod(output_shape(slides)))
+    )
 
 
 def _per_channel(bias: Tensor, ndim: int) -> Tensor:
     return reshape(bias, (bias.shape[0], *[1] * (ndim - 2)))
 
 
-def _by_matmul(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, slides: Slides, groups: int) -> Tensor:
-    columns = _columns(widened(x), slides, groups)
+def _conv_by_matmul(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, slides: Slides, groups: int) -> Tensor:
+    columns = _im2col(widened(x), slides, groups)
     product = matmul(reshape(widened(weight), (groups, weight.shape[0] // groups, columns.shape[2])), columns)
-    out = reshape(product, (x.shape[0], weight.shape[0], *lengths(slides)))
+    out = reshape(product, (x.shape[0], weight.shape[0], *output_shape(slides)))
     return cast(out if bias is None else out + _per_channel(bias, out.ndim), x.dtype)
 
 
-def _weight_by_matmul(x: Tensor, g: Tensor, *, slides: Slides, groups: int) -> Tensor:
-    columns = _columns(widened(x), slides, groups)
+def _weight_grad_by_matmul(x: Tensor, g: Tensor, *, slides: Slides, groups: int) -> Tensor:
+    columns = _im2col(widened(x), slides, groups)
     rows = reshape(widened(g), (g.shape[0], groups, g.shape[1] // groups, columns.shape[3]))
     shape = (g.shape[1], x.shape[1] // groups, *[slide.window for slide in slides])
     return cast(reshape(matmul(rows, columns.mT).sum(axis=0), shape), x.dtype)
 
 
-def _phases(slide: Slide, size: int) -> list[tuple[slice, slice, Slide]]:
-    """The adjoint along one axis. Every ``stride``-th element is a convolution with some of the taps, reversed."""
-    found, common = [], math.gcd(slide.stride, slide.dilation)
+def _stride_phases(slide: Slide, size: int) -> list[tuple[slice, slice, Slide]]:
+    """The polyphase decomposition of the adjoint along one axis.
+
+    Every ``stride``-th element of the result is a stride-1 convolution with a subset of the weights, reversed.
+    """
+    phases, common = [], math.gcd(slide.stride, slide.dilation)
     for start in range(min(slide.stride, size)):
-        taps = [k for k in range(slide.window) if (start + slide.before - k * slide.dilation) % slide.stride == 0]
-        if taps:
-            before = (taps[-1] * slide.dilation - start - slide.before) // slide.stride
-            phase = Slide(len(taps), 1, slide.dilation // common, before, len(range(start, size, slide.stride)))
-            found.append((slice(start, None, slide.stride), slice(taps[-1], None, -slide.stride // common), phase))
-    return found
+        offsets = [k for k in range(slide.window) if (start + slide.before - k * slide.dilation) % slide.stride == 0]
+        if offsets:
+            before = (offsets[-1] * slide.dilation - start - slide.before) // slide.stride
+            phase = Slide(len(offsets), 1, slide.dilation // common, before, len(range(start, size, slide.stride)))
+            phases.append((slice(start, None, slide.stride), slice(offsets[-1], None, -slide.stride // common), phase))
+    return phases
 
 
 def _adjoint(g: Tensor, weight: Tensor, sizes: Ints, slides: Slides, groups: int) -> Tensor:
-    """What a convolution with ``weight`` sends back to input with these spatial sizes."""
+    """The VJP of a convolution with respect to its input, whose spatial shape is ``sizes``."""
     outputs, inputs, *window = weight.shape
     grouped = reshape(weight, (groups, outputs // groups, inputs, *window))
     swapped = permute(grouped, (0, 2, 1, *range(3, grouped.ndim)))
     out = None
-    for phase in itertools.product(*map(_phases, slides, sizes)):
-        written, taps, inner = zip(*phase)
-        part = reshape(swapped[..., *taps], (groups * inputs, outputs // groups, *[slide.window for slide in inner]))
-        piece = _CONVOLUTION(g, part, slides=inner, groups=groups)
-        if piece.shape[2:] == tuple(sizes):
-            return piece
-        out = g.new_zeros((*piece.shape[:2], *sizes)) if out is None else out
-        out[:, :, *written] = piece
+    for phase in itertools.product(*map(_stride_phases, slides, sizes)):
+        out_key, weight_key, phase_slides = zip(*phase)
+        phase_weight = reshape(
+            swapped[..., *weight_key], (groups * inputs, outputs // groups, *[slide.window for slide in phase_slides])
+        )
+        phase_out = _CONVOLUTION(g, phase_weight, slides=phase_slides, groups=groups)
+        if phase_out.shape[2:] == tuple(sizes):
+            return phase_out
+        out = g.new_zeros((*phase_out.shape[:2], *sizes)) if out is None else out
+        out[:, :, *out_key] = phase_out
     return g.new_zeros((g.shape[0], groups * inputs, *sizes)) if out is None else out
 
 
 _RULES = (
     Rule(lambda g, x2, x_shape, slides, groups: _adjoint(g, x2, x_shape[2:], slides, groups)),
-    Rule(lambda g, x1, slides, groups: _WEIGHT(x1, g, slides=slides, groups=groups)),
+    Rule(lambda g, x1, slides, groups: _WEIGHT_GRAD(x1, g, slides=slides, groups=groups)),
     Rule(lambda g: g.sum(axis=(0, *range(2, g.ndim)))),
 )
-_CONVOLUTION: Op = Composite("convolution", _by_matmul, *_RULES[:2], holomorphic=True, replaceable=True)
-_WITH_BIAS = Composite("convolution", _by_matmul, *_RULES, holomorphic=True, replaceable=True)
-_WEIGHT: Op = Composite(
+_CONVOLUTION: Op = Composite("convolution", _conv_by_matmul, *_RULES[:2], holomorphic=True, replaceable=True)
+_WITH_BIAS = Composite("convolution", _conv_by_matmul, *_RULES, holomorphic=True, replaceable=True)
+_WEIGHT_GRAD: Op = Composite(
     "convolution_weight",
-    _weight_by_matmul,
+    _weight_grad_by_matmul,
     Rule(lambda g, x2, x_shape, slides, groups: _adjoint(x2, g, x_shape[2:], slides, groups)),
     Rule(lambda g, x1, slides, groups: _CONVOLUTION(x1, g, slides=slides, groups=groups)),
     holomorphic=True,
@@ -131,8 +138,8 @@ def transposed_convolution(
 ) -> Tensor:
     """The adjoint of ``convolution``, for a weight of shape (inputs, outputs / groups, ...)."""
     name = "transposed_convolution"
-    x, weight, *added = _operands(name, x, weight, bias, groups, transposed=True)
-    check_settings(name, x.shape, weight.shape[2:], stride, dilation, padding, output_padding)
+    x, weight, *biases = _operands(name, x, weight, bias, groups, transposed=True)
+    check_geometry(name, x.shape, weight.shape[2:], stride, dilation, padding, output_padding)
     slides = tuple(map(Slide, weight.shape[2:], stride, dilation, padding, x.shape[2:]))
     sizes = [slide.extent - 2 * slide.before + extra for slide, extra in zip(slides, output_padding)]
     if min(padding) < 0 or not all(0 <= extra < max(*steps) for extra, *steps in zip(output_padding, stride, dilation)):
@@ -142,7 +149,7 @@ def transposed_convolution(
         )
     if min(*sizes, *x.shape[2:]) < 1:
         raise ValueError(f"{name}: input of shape {x.shape} gives output of size {sizes}; use less padding")
-    if not added:
+    if not biases:
         return _adjoint(x, weight, sizes, slides, groups)
     out = _adjoint(widened(x), widened(weight), sizes, slides, groups)
-    return cast(out + _per_channel(added[0], out.ndim), x.dtype)
+    return cast(out + _per_channel(biases[0], out.ndim), x.dtype)

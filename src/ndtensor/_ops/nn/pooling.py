@@ -1,4 +1,4 @@
-"""Maxima and sums over sliding windows, for input of shape (batch, channels, ...)."""
+"""Max pooling and sum pooling, for input of shape (batch, channels, ...)."""
 
 from __future__ import annotations
 
@@ -17,63 +17,67 @@ from ndtensor._core.widening import widened, working_dtype
 from ndtensor._ops.elementwise.arithmetic import maximum
 from ndtensor._ops.indexing.gather import take_along_axis
 from ndtensor._ops.indexing.searching import where
-from ndtensor._ops.nn.windows import Ints, Pairs, Slides, all_taps, lengths, slides_of
+from ndtensor._ops.nn.windows import Ints, Pairs, Slides, output_shape, slides_of, window_offsets
 from ndtensor._ops.shape.views import reshape
 
 
-def _flat(x: Tensor) -> Tensor:
+def _flatten_spatial(x: Tensor) -> Tensor:
     return reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
 
 
-def _maxima(x: Tensor, *, slides: Slides) -> Tensor:
-    out = x.new_full((*x.shape[:2], *lengths(slides)), -math.inf if x._kind.floating else int(np.iinfo(x.dtype).min))
-    for _, written, read in all_taps(slides, x.shape[2:]):
-        out[:, :, *written] = maximum(out[:, :, *written], x[:, :, *read])
+def _max_pool(x: Tensor, *, slides: Slides) -> Tensor:
+    out = x.new_full(
+        (*x.shape[:2], *output_shape(slides)), -math.inf if x._kind.floating else int(np.iinfo(x.dtype).min)
+    )
+    for _, out_key, in_key in window_offsets(slides, x.shape[2:]):
+        out[:, :, *out_key] = maximum(out[:, :, *out_key], x[:, :, *in_key])
     return out
 
 
-def _first_maxima(x: Tensor, y: Tensor, *, slides: Slides) -> Tensor:
-    places = from_host(np.arange(math.prod(x.shape[2:]), dtype=np.int64).reshape(x.shape[2:]), x._kind.place)
+def _max_pool_indices(x: Tensor, y: Tensor, *, slides: Slides) -> Tensor:
+    flat_indices = from_host(np.arange(math.prod(x.shape[2:]), dtype=np.int64).reshape(x.shape[2:]), x._kind.place)
     out = x.new_zeros(y.shape, dtype=dtypes.int64)
-    for _, written, read in reversed(list(all_taps(slides, x.shape[2:]))):
-        tap = x[:, :, *read]
-        out[:, :, *written] = where((tap == y[:, :, *written]) | (tap != tap), places[read], out[:, :, *written])
+    for _, out_key, in_key in reversed(list(window_offsets(slides, x.shape[2:]))):
+        values = x[:, :, *in_key]
+        out[:, :, *out_key] = where(
+            (values == y[:, :, *out_key]) | (values != values), flat_indices[in_key], out[:, :, *out_key]
+        )
     return out
 
 
-def _scattered(values: Tensor, indices: Tensor, *, sizes: Ints) -> Tensor:
+def _unpool(values: Tensor, indices: Tensor, *, sizes: Ints) -> Tensor:
     dtype, values = values.dtype, widened(values)
     out = values.new_zeros((*values.shape[:2], math.prod(sizes)))
-    planes = [from_host(grid, out._kind.place) for grid in np.indices((*out.shape[:2], 1), sparse=True)[:2]]
-    write(out, (*planes, _flat(indices)), True, _flat(values), accumulate=True)
+    batch_and_channel = [from_host(grid, out._kind.place) for grid in np.indices((*out.shape[:2], 1), sparse=True)[:2]]
+    write(out, (*batch_and_channel, _flatten_spatial(indices)), True, _flatten_spatial(values), accumulate=True)
     return reshape(out.to(dtype), (*values.shape[:2], *sizes))
 
 
-def _sums(x: Tensor, *, slides: Slides) -> Tensor:
+def _sum_pool(x: Tensor, *, slides: Slides) -> Tensor:
     wide = working_dtype(x.dtype)
-    out = x.new_zeros((*x.shape[:2], *lengths(slides)), dtype=wide)
-    for _, written, read in all_taps(slides, x.shape[2:]):
-        out[:, :, *written].add_(x[:, :, *read])
+    out = x.new_zeros((*x.shape[:2], *output_shape(slides)), dtype=wide)
+    for _, out_key, in_key in window_offsets(slides, x.shape[2:]):
+        out[:, :, *out_key].add_(x[:, :, *in_key])
     return out.to(x.dtype)
 
 
-def _spread(g: Tensor, x_shape: Ints, slides: Slides) -> Tensor:
-    """The adjoint of the sums, one axis at a time."""
+def _sum_pool_vjp(g: Tensor, x_shape: Ints, slides: Slides) -> Tensor:
+    """Add each cotangent to every element of its window, one axis at a time."""
     for axis in reversed(range(2, g.ndim)):
         lead = (slice(None),) * axis
         out = g.new_zeros((*g.shape[:axis], x_shape[axis], *g.shape[axis + 1 :]))
-        for _, read, written in slides[axis - 2].taps(x_shape[axis]):
-            write(out, (*lead, written, ...), False, g[*lead, read], accumulate=True)
+        for _, out_key, in_key in slides[axis - 2].taps(x_shape[axis]):
+            write(out, (*lead, in_key, ...), False, g[*lead, out_key], accumulate=True)
         g = out
     return g
 
 
-_SUM = Composite("sum_pool", _sums, moves(_spread), replaceable=True)
-_INDICES = Composite("max_pool_indices", _first_maxima, replaceable=True)
+_SUM = Composite("sum_pool", _sum_pool, moves(_sum_pool_vjp), replaceable=True)
+_INDICES = Composite("max_pool_indices", _max_pool_indices, replaceable=True)
 _UNPOOL = Composite(
     "unpool",
-    _scattered,
-    moves(lambda g, x2: reshape(take_along_axis(_flat(g), _flat(x2)), x2.shape)),
+    _unpool,
+    moves(lambda g, x2: reshape(take_along_axis(_flatten_spatial(g), _flatten_spatial(x2)), x2.shape)),
     None,
     replaceable=True,
 )
@@ -86,14 +90,14 @@ def _max_pool_mask(indices: Tensor, reached: Tensor | None, x_shape: Ints) -> Te
 
 _MAX = Composite(
     "max_pool",
-    _maxima,
+    _max_pool,
     Rule(lambda g, indices, x_shape: _UNPOOL(g, indices, sizes=x_shape[2:]), picks=_max_pool_mask, cancels=True),
     derived={"indices": lambda x, y, slides: _INDICES(x, y, slides=slides)},
     replaceable=True,
 )
 
 
-def _for_maxima(x: Tensor, window: Ints, stride: Ints, padding: Pairs, dilation: Ints) -> tuple[Tensor, Slides]:
+def _max_pool_args(x: Tensor, window: Ints, stride: Ints, padding: Pairs, dilation: Ints) -> tuple[Tensor, Slides]:
     x = as_tensor(x, "max_pool", REAL_NUMERIC)
     slides = slides_of("max_pool", x.shape, window, stride, padding, dilation)
     for slide, size in zip(slides, x.shape[2:]):
@@ -109,14 +113,14 @@ def _for_maxima(x: Tensor, window: Ints, stride: Ints, padding: Pairs, dilation:
 
 
 def max_pool(x: Tensor, window: Ints, stride: Ints, padding: Pairs, dilation: Ints) -> Tensor:
-    """The greatest element in each window. Of equal ones, the first gets the gradient."""
-    x, slides = _for_maxima(x, window, stride, padding, dilation)
+    """The maximum of each window. In a tie, the first element gets the gradient."""
+    x, slides = _max_pool_args(x, window, stride, padding, dilation)
     return _MAX(x, slides=slides)
 
 
 def max_pool_indices(x: Tensor, window: Ints, stride: Ints, padding: Pairs, dilation: Ints) -> Tensor:
     """Where each element of ``max_pool`` lies in the flattened spatial axes of ``x``."""
-    x, slides = _for_maxima(x, window, stride, padding, dilation)
+    x, slides = _max_pool_args(x, window, stride, padding, dilation)
     return _INDICES(x, _MAX(x.detach(), slides=slides), slides=slides)
 
 

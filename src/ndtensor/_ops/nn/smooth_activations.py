@@ -1,4 +1,4 @@
-"""Smooth activations, each as one node, for float32 and float64. They hold in both tails and at the infinities."""
+"""Smooth activations for float32 and float64, each one graph node. They are accurate in both tails and at infinity."""
 
 from __future__ import annotations
 
@@ -17,51 +17,51 @@ from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.special.normal import erfc
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
-_CUBIC, _GELU_GAIN = 0.044715, math.sqrt(8 / math.pi)  # tanh's form of GELU, written with the logistic function
-_FAR = 1e3
-"""Beyond this, every gate is exactly 0 or 1. To stop there keeps infinity from meeting a zero."""
+_CUBIC, _GELU_GAIN = 0.044715, math.sqrt(8 / math.pi)  # GELU's tanh approximation, written with the sigmoid
+_SATURATION = 1e3
+"""Beyond this, every gate is exactly 0 or 1. Clamping there avoids ``inf * 0``."""
 
 
-def _smooth(name: str, forward: Callable[..., Tensor], rule: Callable[..., Tensor]) -> Composite:
-    return Composite(name, forward, Rule(rule, reach=unchanged))
+def _activation(name: str, forward: Callable[..., Tensor], vjp: Callable[..., Tensor]) -> Composite:
+    return Composite(name, forward, Rule(vjp, reach=unchanged))
 
 
 def _gated(x: Tensor, gate: Tensor) -> Tensor:
-    return maximum(x, -_FAR) * gate
+    return maximum(x, -_SATURATION) * gate
 
 
-def _near(x: Tensor) -> Tensor:
-    return x.clip(-_FAR, _FAR)
+def _clamp(x: Tensor) -> Tensor:
+    return x.clip(-_SATURATION, _SATURATION)
 
 
 def _with_saved_gate(
-    name: str, gate_of: Callable[[Tensor], Tensor], rule: Callable[..., Tensor]
+    name: str, gate_of: Callable[[Tensor], Tensor], vjp: Callable[..., Tensor]
 ) -> Callable[[Tensor], Tensor]:
     """``x * gate_of(x)``, with the gate as a residual."""
     return Composite(
-        name, lambda x: (_gated(x, gate := gate_of(x)), gate), Rule(rule, reach=unchanged), residuals=["gate"]
+        name, lambda x: (_gated(x, gate := gate_of(x)), gate), Rule(vjp, reach=unchanged), residuals=["gate"]
     )
 
 
-def _silu_rule(g: Tensor, x: Tensor, gate: Tensor, y: Tensor) -> Tensor:
+def _silu_vjp(g: Tensor, x: Tensor, gate: Tensor, y: Tensor) -> Tensor:
     gate = expit(x) if enabled.get() else gate
-    return g * (gate + (1 - gate) * minimum(y, _FAR))
+    return g * (gate + (1 - gate) * minimum(y, _SATURATION))
 
 
-silu = _with_saved_gate("silu", expit, _silu_rule)
+silu = _with_saved_gate("silu", expit, _silu_vjp)
 
 
-def _tanh_gate(near: Tensor) -> Tensor:
-    return expit(near * (near * near * (_CUBIC * _GELU_GAIN) + _GELU_GAIN))
+def _tanh_gate(clamped: Tensor) -> Tensor:
+    return expit(clamped * (clamped * clamped * (_CUBIC * _GELU_GAIN) + _GELU_GAIN))
 
 
-def _tanh_gelu_rule(g: Tensor, x: Tensor) -> Tensor:
-    x = _near(x)
-    gate, stretch = _tanh_gate(x), x * (x * x * (3 * _CUBIC * _GELU_GAIN) + _GELU_GAIN)
-    return g * (gate * ((1 - gate) * stretch + 1))
+def _tanh_gelu_vjp(g: Tensor, x: Tensor) -> Tensor:
+    x = _clamp(x)
+    gate, x_times_inner_grad = _tanh_gate(x), x * (x * x * (3 * _CUBIC * _GELU_GAIN) + _GELU_GAIN)
+    return g * (gate * ((1 - gate) * x_times_inner_grad + 1))
 
 
-tanh_gelu = _smooth("gelu", lambda x: _gated(x, _tanh_gate(_near(x))), _tanh_gelu_rule)
+tanh_gelu = _activation("gelu", lambda x: _gated(x, _tanh_gate(_clamp(x))), _tanh_gelu_vjp)
 
 
 def _normal_pdf(x: Tensor) -> Tensor:
@@ -71,33 +71,33 @@ def _normal_pdf(x: Tensor) -> Tensor:
 _NORMAL_CDF = Composite(
     "normal_cdf",
     lambda x: erfc(x * -math.sqrt(0.5)) * 0.5,
-    Rule(lambda g, x: g * _normal_pdf(_near(x)), reach=unchanged),
+    Rule(lambda g, x: g * _normal_pdf(_clamp(x)), reach=unchanged),
     replaceable=True,
 )
 
 
-def _gelu_rule(g: Tensor, x: Tensor, gate: Tensor) -> Tensor:
-    x = _near(x)
+def _gelu_vjp(g: Tensor, x: Tensor, gate: Tensor) -> Tensor:
+    x = _clamp(x)
     return g * ((_NORMAL_CDF(x) if enabled.get() else gate) + x * _normal_pdf(x))
 
 
-gelu = _with_saved_gate("gelu", _NORMAL_CDF, _gelu_rule)
+gelu = _with_saved_gate("gelu", _NORMAL_CDF, _gelu_vjp)
 
 
 def _mish_gate(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """``tanh(softplus(x))`` as a rational function of ``exp(x)``, that power, and the denominator."""
-    power = exp(minimum(x, 40.0))
-    numerator = power * (power + 2)
+    """``tanh(softplus(x))`` as a rational function of ``exp(x)``. Also returns ``exp(x)`` and the denominator."""
+    exp_x = exp(minimum(x, 40.0))
+    numerator = exp_x * (exp_x + 2)
     denominator = numerator + 2
-    return numerator / denominator, power, denominator
+    return numerator / denominator, exp_x, denominator
 
 
-def _mish_rule(g: Tensor, x: Tensor) -> Tensor:
-    gate, power, denominator = _mish_gate(x)
-    return g * (gate + _near(x) * 4 * (power / denominator) * ((power + 1) / denominator))
+def _mish_vjp(g: Tensor, x: Tensor) -> Tensor:
+    gate, exp_x, denominator = _mish_gate(x)
+    return g * (gate + _clamp(x) * 4 * (exp_x / denominator) * ((exp_x + 1) / denominator))
 
 
-mish = _smooth("mish", lambda x: _gated(x, _mish_gate(x)[0]), _mish_rule)
+mish = _activation("mish", lambda x: _gated(x, _mish_gate(x)[0]), _mish_vjp)
 
 
 def _softplus(x: Tensor, beta: float, threshold: float) -> Tensor:
@@ -107,7 +107,7 @@ def _softplus(x: Tensor, beta: float, threshold: float) -> Tensor:
     return where(scaled > threshold, x, ramp + log1p(exp(-scaled.abs())) / beta)
 
 
-softplus = _smooth(
+softplus = _activation(
     "softplus", _softplus, lambda g, x, beta, threshold: where(x * beta > threshold, g, g * expit(x * beta))
 )
 
@@ -117,17 +117,17 @@ def _softsign(x: Tensor) -> Tensor:
     return x / (x.abs() + 1)
 
 
-softsign = _smooth("softsign", _softsign, lambda g, x: g / (size := x.abs() + 1) / size)
+softsign = _activation("softsign", _softsign, lambda g, x: g / (size := x.abs() + 1) / size)
 
 
 def _tanhshrink(x: Tensor) -> Tensor:
-    """Near zero, where the difference cancels, from Lambert's continued fraction for ``tanh``."""
-    near = x.clip(-0.5, 0.5)
-    squares = near * near
+    """``x - tanh(x)``. Near zero, where that cancels, it uses Lambert's continued fraction for ``tanh``."""
+    clamped = x.clip(-0.5, 0.5)
+    squares = clamped * clamped
     fraction = squares / 17
     for odd in range(15, 1, -2):
         fraction = squares / (fraction + odd)
-    return where(near == x, near * (fraction / (fraction + 1)), x - tanh(x))
+    return where(clamped == x, clamped * (fraction / (fraction + 1)), x - tanh(x))
 
 
-tanhshrink = _smooth("tanhshrink", _tanhshrink, lambda g, x: g * tanh(x).square())
+tanhshrink = _activation("tanhshrink", _tanhshrink, lambda g, x: g * tanh(x).square())

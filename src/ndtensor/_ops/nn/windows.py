@@ -1,4 +1,4 @@
-"""The geometry that convolution and pooling share."""
+"""The sliding-window geometry that convolution and pooling share."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ Pairs: TypeAlias = Sequence[tuple[int, int]]
 Slides: TypeAlias = tuple[Slide, ...]
 
 
-def check_settings(name: str, shape: Ints, window: Ints, stride: Ints, dilation: Ints, *others: Sequence[Any]) -> None:
+def check_geometry(name: str, shape: Ints, window: Ints, stride: Ints, dilation: Ints, *others: Sequence[Any]) -> None:
     if not window or len(shape) != len(window) + 2:
         raise ValueError(
             f"{name}: a window of {tuple(window)} needs input of shape (batch, channels, {len(window)} more), "
@@ -28,27 +28,27 @@ def check_settings(name: str, shape: Ints, window: Ints, stride: Ints, dilation:
 
 def slides_of(name: str, shape: Ints, window: Ints, stride: Ints, padding: Pairs, dilation: Ints) -> Slides:
     """The geometry for input of ``shape``, whose first two axes are the batch and the channels."""
-    check_settings(name, shape, window, stride, dilation, padding)
-    found = []
-    for size, taps, step, (before, after), gap in zip(shape[2:], window, stride, padding, dilation):
-        room = before + size + after - (taps - 1) * gap - 1
+    check_geometry(name, shape, window, stride, dilation, padding)
+    slides = []
+    for size, width, step, (before, after), spacing in zip(shape[2:], window, stride, padding, dilation):
+        last_start = before + size + after - (width - 1) * spacing - 1
         if min(before, after) < 0:
             raise ValueError(f"{name}: the padding must not be negative, got {tuple(padding)}")
-        if room < 0:
+        if last_start < 0:
             raise ValueError(
                 f"{name}: a window of {tuple(window)} with dilation {tuple(dilation)} does not fit in input of "
                 f"size {tuple(shape[2:])} with padding {tuple(padding)}; use larger input or more padding"
             )
-        found.append(Slide(taps, step, gap, before, room // step + 1))
-    return tuple(found)
+        slides.append(Slide(width, step, spacing, before, last_start // step + 1))
+    return tuple(slides)
 
 
-def lengths(slides: Slides) -> tuple[int, ...]:
+def output_shape(slides: Slides) -> tuple[int, ...]:
     return tuple([slide.length for slide in slides])
 
 
-def all_taps(slides: Slides, sizes: Ints) -> Iterator[tuple[tuple[int, ...], Key, Key]]:
-    """``Slide.taps`` over all the spatial axes, in C order."""
+def window_offsets(slides: Slides, sizes: Ints) -> Iterator[tuple[tuple[int, ...], Key, Key]]:
+    """Each offset in the window, in C order, with the outputs it contributes to and the inputs they read."""
     for parts in itertools.product(*[slide.taps(size) for slide, size in zip(slides, sizes)]):
-        tap, written, read = zip(*parts)
-        yield tap, written, read
+        offset, out_key, in_key = zip(*parts)
+        yield offset, out_key, in_key

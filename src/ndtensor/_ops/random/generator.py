@@ -22,14 +22,14 @@ from ndtensor._ops.linalg.decompositions import cholesky
 from ndtensor._ops.random.intervals import last_exact_integer, rounded_within
 from ndtensor._ops.random.streams import (
     ANY_NUMBER,
-    CHANCE,
     COUNT,
     FINITE,
     NOT_NEGATIVE,
     POSITIVE,
+    POSITIVE_PROBABILITY,
     PROBABILITY,
-    Range,
-    Request,
+    Constraint,
+    Sampler,
     Stream,
     require,
     shifted,
@@ -38,10 +38,10 @@ from ndtensor._ops.reductions.standard import cumulative_sum
 from ndtensor._ops.shape.manipulation import concat, stack
 from ndtensor._ops.sorting.sort import argsort
 
-Size = Shape | None
+_OutShape = Shape | None
 
 
-class _Where(TypedDict, total=False):
+class _OutOptions(TypedDict, total=False):
     dtype: DTypeLike | None
     device: DeviceLike | None
 
@@ -50,7 +50,7 @@ class Generator:
     """A seeded source of random tensors, with the methods and arguments of NumPy's ``Generator``.
 
     Each method also takes ``dtype=`` and ``device=``. Parameters may be tensors, which broadcast, and gradients reach
-    every location and scale. The numbers are not NumPy's for the same seed. A copy or a pickle continues alike.
+    every location and scale. The numbers are not NumPy's for the same seed. A copy or a pickle resumes the stream.
     """
 
     __module__ = "ndtensor.random"
@@ -69,115 +69,137 @@ class Generator:
         """New generators that are independent of this one and of each other."""
         return [Generator(self._stream.next_key()) for _ in range(checks.count("spawn", "n_children", n_children))]
 
-    def _ask(self, name: str, size: Size, to: _Where, discrete: bool = False, **given: tuple[Any, Range]) -> Request:
+    def _sampler(
+        self, name: str, size: _OutShape, to: _OutOptions, discrete: bool = False, **given: tuple[Any, Constraint]
+    ) -> Sampler:
         if unknown := to.keys() - {"dtype", "device"}:
             raise TypeError(f"{name}() got an unexpected keyword argument {min(unknown)!r}")
-        return Request(name, self._stream, size, to.get("dtype"), to.get("device"), discrete, **given)
+        return Sampler(name, self._stream, size, to.get("dtype"), to.get("device"), discrete, **given)
 
-    def _shifted(self, name: str, kernel: str, loc: Operand, scale: Operand, size: Size, to: _Where) -> Tensor:
-        call = self._ask(name, size, to, scale=(scale, NOT_NEGATIVE), loc=(loc, ANY_NUMBER))
-        return call.done(call.draw(kernel), *call.values)
+    def _location_scale(
+        self, name: str, kernel: str, loc: Operand, scale: Operand, size: _OutShape, to: _OutOptions
+    ) -> Tensor:
+        sampler = self._sampler(name, size, to, scale=(scale, NOT_NEGATIVE), loc=(loc, ANY_NUMBER))
+        return sampler.finish(sampler.draw(kernel), *sampler.values)
 
-    def _plain(self, name: str, size: Size, to: _Where, **given: tuple[Any, Range]) -> Tensor:
-        call = self._ask(name, size, to, False, **given)
-        return call.done(call.draw(name, *call.values))
+    def _continuous(self, name: str, size: _OutShape, to: _OutOptions, **given: tuple[Any, Constraint]) -> Tensor:
+        sampler = self._sampler(name, size, to, False, **given)
+        return sampler.finish(sampler.draw(name, *sampler.values))
 
-    def _counts(self, name: str, size: Size, to: _Where, **given: tuple[Any, Range]) -> Tensor:
-        call = self._ask(name, size, to, True, **given)
-        return call.counts(name, *call.values)
+    def _discrete(self, name: str, size: _OutShape, to: _OutOptions, **given: tuple[Any, Constraint]) -> Tensor:
+        sampler = self._sampler(name, size, to, True, **given)
+        return sampler.draw_discrete(name, *sampler.values)
 
     # Continuous distributions
 
-    def random(self, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def random(self, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """Uniform on [0, 1)."""
-        out = self._plain("random", size, to)
+        out = self._continuous("random", size, to)
         return out.clip(max=1 - finfo(out).eps / 2) if dtypes.is_half(out.dtype) else out
 
-    def uniform(self, low: Operand = 0.0, high: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def uniform(
+        self, low: Operand = 0.0, high: Operand = 1.0, size: _OutShape = None, **to: Unpack[_OutOptions]
+    ) -> Tensor:
         """Uniform from ``low`` up to but not including ``high``."""
-        call = self._ask("uniform", size, to, low=(low, FINITE), high=(high, FINITE))
-        start, stop = call.values
+        sampler = self._sampler("uniform", size, to, low=(low, FINITE), high=(high, FINITE))
+        start, stop = sampler.values
         require("uniform", start <= stop, "low must not be above high")
-        fits = stop / 2 - start / 2 <= finfo(call.working).max / 2
-        require("uniform", fits, f"high - low is too large for {call.working}")
-        return rounded_within("uniform", shifted(call.draw("random"), stop - start, start), start, stop, call.dtype)
+        fits = stop / 2 - start / 2 <= finfo(sampler.working).max / 2
+        require("uniform", fits, f"high - low is too large for {sampler.working}")
+        return rounded_within(
+            "uniform", shifted(sampler.draw("random"), stop - start, start), start, stop, sampler.dtype
+        )
 
-    def standard_normal(self, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def standard_normal(self, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """Normal with mean 0 and variance 1."""
-        return self._plain("standard_normal", size, to)
+        return self._continuous("standard_normal", size, to)
 
-    def normal(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def normal(
+        self, loc: Operand = 0.0, scale: Operand = 1.0, size: _OutShape = None, **to: Unpack[_OutOptions]
+    ) -> Tensor:
         """Normal with mean ``loc`` and standard deviation ``scale``."""
-        return self._shifted("normal", "standard_normal", loc, scale, size, to)
+        return self._location_scale("normal", "standard_normal", loc, scale, size, to)
 
-    def lognormal(self, mean: Operand = 0.0, sigma: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def lognormal(
+        self, mean: Operand = 0.0, sigma: Operand = 1.0, size: _OutShape = None, **to: Unpack[_OutOptions]
+    ) -> Tensor:
         """The exponential of a normal with this mean and standard deviation."""
-        call = self._ask("lognormal", size, to, sigma=(sigma, NOT_NEGATIVE), mean=(mean, ANY_NUMBER))
-        return call.done((call.draw("standard_normal") * call.values[0] + call.values[1]).exp())
+        sampler = self._sampler("lognormal", size, to, sigma=(sigma, NOT_NEGATIVE), mean=(mean, ANY_NUMBER))
+        return sampler.finish((sampler.draw("standard_normal") * sampler.values[0] + sampler.values[1]).exp())
 
-    def laplace(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def laplace(
+        self, loc: Operand = 0.0, scale: Operand = 1.0, size: _OutShape = None, **to: Unpack[_OutOptions]
+    ) -> Tensor:
         """The double exponential distribution."""
-        return self._shifted("laplace", "laplace", loc, scale, size, to)
+        return self._location_scale("laplace", "laplace", loc, scale, size, to)
 
-    def logistic(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def logistic(
+        self, loc: Operand = 0.0, scale: Operand = 1.0, size: _OutShape = None, **to: Unpack[_OutOptions]
+    ) -> Tensor:
         """The logistic distribution."""
-        return self._shifted("logistic", "logistic", loc, scale, size, to)
+        return self._location_scale("logistic", "logistic", loc, scale, size, to)
 
-    def gumbel(self, loc: Operand = 0.0, scale: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def gumbel(
+        self, loc: Operand = 0.0, scale: Operand = 1.0, size: _OutShape = None, **to: Unpack[_OutOptions]
+    ) -> Tensor:
         """The Gumbel distribution of maxima."""
-        return self._shifted("gumbel", "gumbel", loc, scale, size, to)
+        return self._location_scale("gumbel", "gumbel", loc, scale, size, to)
 
-    def exponential(self, scale: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def exponential(self, scale: Operand = 1.0, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """Exponential with mean ``scale``."""
-        return self._shifted("exponential", "standard_exponential", 0.0, scale, size, to)
+        return self._location_scale("exponential", "standard_exponential", 0.0, scale, size, to)
 
-    def gamma(self, shape: Operand, scale: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def gamma(self, shape: Operand, scale: Operand = 1.0, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """The gamma distribution."""
-        call = self._ask("gamma", size, to, shape=(shape, NOT_NEGATIVE), scale=(scale, NOT_NEGATIVE))
-        return call.done(call.draw("standard_gamma", call.values[0]), call.values[1])
+        sampler = self._sampler("gamma", size, to, shape=(shape, NOT_NEGATIVE), scale=(scale, NOT_NEGATIVE))
+        return sampler.finish(sampler.draw("standard_gamma", sampler.values[0]), sampler.values[1])
 
-    def beta(self, a: Operand, b: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def beta(self, a: Operand, b: Operand, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """The beta distribution."""
-        return self._plain("beta", size, to, a=(a, POSITIVE), b=(b, POSITIVE))
+        return self._continuous("beta", size, to, a=(a, POSITIVE), b=(b, POSITIVE))
 
-    def chisquare(self, df: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def chisquare(self, df: Operand, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """Chi-squared with ``df`` degrees of freedom."""
-        return self._plain("chisquare", size, to, df=(df, POSITIVE))
+        return self._continuous("chisquare", size, to, df=(df, POSITIVE))
 
-    def standard_t(self, df: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def standard_t(self, df: Operand, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """Student's t with ``df`` degrees of freedom."""
-        return self._plain("standard_t", size, to, df=(df, POSITIVE))
+        return self._continuous("standard_t", size, to, df=(df, POSITIVE))
 
-    def standard_cauchy(self, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def standard_cauchy(self, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """The Cauchy distribution."""
-        return self._plain("standard_cauchy", size, to)
+        return self._continuous("standard_cauchy", size, to)
 
-    def weibull(self, a: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def weibull(self, a: Operand, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """Weibull with shape ``a``."""
-        call = self._ask("weibull", size, to, a=(a, POSITIVE))
-        return call.done(call.draw("standard_exponential") ** (1 / call.values[0]))
+        sampler = self._sampler("weibull", size, to, a=(a, POSITIVE))
+        return sampler.finish(sampler.draw("standard_exponential") ** (1 / sampler.values[0]))
 
-    def dirichlet(self, alpha: Operand | Sequence[float], size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def dirichlet(self, alpha: Operand | Sequence[float], size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """Points on the simplex, along a new last axis."""
         weights = _vector("dirichlet", "alpha", alpha)
-        call = self._ask("dirichlet", (*_lengths("dirichlet", size), len(weights)), to, alpha=(weights, POSITIVE))
-        (a,) = call.values  # in logarithms, since gamma draws underflow for a small alpha
-        logs = call.draw("standard_gamma", a + 1).log() - call.draw("standard_exponential") / a
-        shares = (logs - logs.max(axis=-1, keepdims=True)).exp()
-        return call.done(shares / shares.sum(axis=-1, keepdims=True))
+        sampler = self._sampler(
+            "dirichlet", (*_as_shape("dirichlet", size), len(weights)), to, alpha=(weights, POSITIVE)
+        )
+        (a,) = sampler.values  # work in log space, since gamma draws underflow for a small alpha
+        logs = sampler.draw("standard_gamma", a + 1).log() - sampler.draw("standard_exponential") / a
+        gammas = (logs - logs.max(axis=-1, keepdims=True)).exp()
+        return sampler.finish(gammas / gammas.sum(axis=-1, keepdims=True))
 
-    def multivariate_normal(self, mean: Any, cov: Any, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def multivariate_normal(self, mean: Any, cov: Any, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """Normal vectors along a new last axis. ``cov`` must be symmetric and positive definite."""
         name = "multivariate_normal"
-        centre, spread = _vector(name, "mean", mean), as_tensor(cov, name, REAL_FLOATING)
-        if spread.shape != centre.shape * 2:
-            raise ValueError(f"{name}: cov must have shape {centre.shape * 2}, got {spread.shape}")
+        centre, covariance = _vector(name, "mean", mean), as_tensor(cov, name, REAL_FLOATING)
+        if covariance.shape != centre.shape * 2:
+            raise ValueError(f"{name}: cov must have shape {centre.shape * 2}, got {covariance.shape}")
         require(
-            name, abs(spread - spread.T) <= math.sqrt(finfo(spread).eps) * abs(spread).max(), "cov is not symmetric"
+            name,
+            abs(covariance - covariance.T) <= math.sqrt(finfo(covariance).eps) * abs(covariance).max(),
+            "cov is not symmetric",
         )
-        call = self._ask(name, (*_lengths(name, size), len(centre)), to, mean=(centre, ANY_NUMBER))
-        factor = cholesky(spread).to(call.place.device)
-        return call.done(call.draw("standard_normal") @ factor.T, loc=call.values[0])
+        sampler = self._sampler(name, (*_as_shape(name, size), len(centre)), to, mean=(centre, ANY_NUMBER))
+        factor = cholesky(covariance).to(sampler.place.device)
+        return sampler.finish(sampler.draw("standard_normal") @ factor.T, loc=sampler.values[0])
 
     # Discrete distributions
 
@@ -185,95 +207,95 @@ class Generator:
         self,
         low: Operand,
         high: Operand | None = None,
-        size: Size = None,
+        size: _OutShape = None,
         *,
         endpoint: bool = False,
-        **to: Unpack[_Where],
+        **to: Unpack[_OutOptions],
     ) -> Tensor:
         """Uniform from ``low`` up to ``high``, which counts only with ``endpoint``. With one bound, from 0 up to it."""
         bounds = [as_operand(x, "integers") for x in ((0, low) if high is None else (low, high))]
         if any(x._kind.floating if isinstance(x, Tensor) else not isinstance(x, int) for x in bounds):
             raise TypeError("integers: the bounds must be integers")
-        call = self._ask("integers", size, to, True, low=(bounds[0], ANY_NUMBER), high=(bounds[1], ANY_NUMBER))
-        start, stop = (cast(x, dtypes.int64) if isinstance(x, Tensor) else x for x in call.values)
+        sampler = self._sampler("integers", size, to, True, low=(bounds[0], ANY_NUMBER), high=(bounds[1], ANY_NUMBER))
+        start, stop = (cast(x, dtypes.int64) if isinstance(x, Tensor) else x for x in sampler.values)
         too_large = "a bound that is a tensor must stay below 2**63; pass a Python int"
-        for given, signed in zip(call.values, (start, stop)):
+        for given, signed in zip(sampler.values, (start, stop)):
             if isinstance(given, Tensor) and given.dtype == dtypes.uint64:
                 require("integers", signed >= 0, too_large)
         if endpoint and isinstance(stop, Tensor):
             require("integers", stop < 2**63 - 1, too_large)
         stop = stop + 1 if endpoint else stop
         require("integers", start < stop, "low must be below high, or equal to it with endpoint=True")
-        if dtypes.category(call.dtype) == dtypes.REAL:
-            found = call.draw("integers", start, stop, dtype=dtypes.int64)
-            if type(start) is type(stop) is int and max(-start, stop - 1) <= last_exact_integer(call.dtype):
-                return cast(found, call.dtype)
-            return rounded_within("integers", cast(found, dtypes.float64), start, stop - 1, call.dtype, closed=True)
-        least, most = (0, 1) if call.dtype == dtypes.bool_ else (iinfo(call.dtype).min, iinfo(call.dtype).max)
+        if dtypes.category(sampler.dtype) == dtypes.REAL:
+            found = sampler.draw("integers", start, stop, dtype=dtypes.int64)
+            if type(start) is type(stop) is int and max(-start, stop - 1) <= last_exact_integer(sampler.dtype):
+                return cast(found, sampler.dtype)
+            return rounded_within("integers", cast(found, dtypes.float64), start, stop - 1, sampler.dtype, closed=True)
+        least, most = (0, 1) if sampler.dtype == dtypes.bool_ else (iinfo(sampler.dtype).min, iinfo(sampler.dtype).max)
         top = min(most, 2**63 - 1) if isinstance(stop, Tensor) else most
-        require("integers", (start >= least) & (stop - 1 <= top), f"the bounds do not fit in {call.dtype}")
-        return call.draw("integers", start, stop, dtype=call.dtype)
+        require("integers", (start >= least) & (stop - 1 <= top), f"the bounds do not fit in {sampler.dtype}")
+        return sampler.draw("integers", start, stop, dtype=sampler.dtype)
 
-    def binomial(self, n: Operand, p: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def binomial(self, n: Operand, p: Operand, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """The successes in ``n`` trials."""
-        call = self._ask("binomial", size, to, True, n=(n, COUNT), p=(p, PROBABILITY))
-        trials, chance = call.values
-        return call.counts(
-            "binomial", cast(trials, dtypes.int64) if isinstance(trials, Tensor) else int(trials), chance
+        sampler = self._sampler("binomial", size, to, True, n=(n, COUNT), p=(p, PROBABILITY))
+        trials, probability = sampler.values
+        return sampler.draw_discrete(
+            "binomial", cast(trials, dtypes.int64) if isinstance(trials, Tensor) else int(trials), probability
         )
 
-    def multinomial(self, n: Operand, pvals: Any, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def multinomial(self, n: Operand, pvals: Any, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """How often each outcome comes up in ``n`` trials. The last axis of ``pvals`` must add up to 1."""
         name, trials = "multinomial", as_operand(n, "multinomial")
         p = as_tensor(pvals, name, REAL_FLOATING).detach()
         if not p.ndim or not p.shape[-1]:
             raise ValueError(f"{name}: pvals needs a last axis with at least one outcome, got shape {p.shape}")
-        slack, p = math.sqrt(finfo(p).eps), cast(p, dtypes.float64)
-        sums = (p >= 0).all() & (abs(p.sum(axis=-1) - 1) <= slack).all()
+        tolerance, p = math.sqrt(finfo(p).eps), cast(p, dtypes.float64)
+        sums = (p >= 0).all() & (abs(p.sum(axis=-1) - 1) <= tolerance).all()
         require(name, sums, "pvals must not be negative, and must add up to 1")
-        call = self._ask(name, size, to, True, n=(trials, COUNT), pvals=(p[..., 0], ANY_NUMBER))
-        totals = asarray(call.values[0], device=call.place.device).to(dtypes.int64).broadcast_to(call.shape)
-        return call.fitted(self._shared_out(totals[..., None], p.to(call.place.device)))
+        sampler = self._sampler(name, size, to, True, n=(trials, COUNT), pvals=(p[..., 0], ANY_NUMBER))
+        totals = asarray(sampler.values[0], device=sampler.place.device).to(dtypes.int64).broadcast_to(sampler.shape)
+        return sampler.checked_cast(self._multinomial_by_binomials(totals[..., None], p.to(sampler.place.device)))
 
-    def _shared_out(self, totals: Tensor, weights: Tensor) -> Tensor:
-        """Counts for pairs of outcomes, each then split in two, so that the steps grow as a logarithm."""
+    def _multinomial_by_binomials(self, totals: Tensor, weights: Tensor) -> Tensor:
+        """Draw counts for pairs of outcomes recursively, then split each by a binomial, in O(log outcomes) steps."""
         count = weights.shape[-1]
         if count == 1:
             return totals.clone()
         if count % 2:
             weights = concat([weights, weights[..., :1] * 0], axis=-1)
         pairs = weights[..., 0::2] + weights[..., 1::2]
-        shared = self._shared_out(totals, pairs)
-        first = self.binomial(shared, weights[..., 0::2] / where(pairs > 0, pairs, 1.0))
-        return stack([first, shared - first], axis=-1).flatten(-2)[..., :count].contiguous()
+        pair_counts = self._multinomial_by_binomials(totals, pairs)
+        first = self.binomial(pair_counts, weights[..., 0::2] / where(pairs > 0, pairs, 1.0))
+        return stack([first, pair_counts - first], axis=-1).flatten(-2)[..., :count].contiguous()
 
-    def negative_binomial(self, n: Operand, p: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def negative_binomial(self, n: Operand, p: Operand, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """The failures before the ``n``-th success."""
-        return self._counts("negative_binomial", size, to, n=(n, POSITIVE), p=(p, CHANCE))
+        return self._discrete("negative_binomial", size, to, n=(n, POSITIVE), p=(p, POSITIVE_PROBABILITY))
 
-    def geometric(self, p: Operand, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def geometric(self, p: Operand, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """The trials up to and including the first success."""
-        call = self._ask("geometric", size, to, True, p=(p, CHANCE))
-        chance = call.values[0]
-        chance = cast(chance.detach(), dtypes.float64) if isinstance(chance, Tensor) else chance
-        is_rare = chance < 2**-56  # then a draw may pass the end of int64, where the kernels stop counting
+        sampler = self._sampler("geometric", size, to, True, p=(p, POSITIVE_PROBABILITY))
+        probability = sampler.values[0]
+        probability = cast(probability.detach(), dtypes.float64) if isinstance(probability, Tensor) else probability
+        is_rare = probability < 2**-56  # a draw may then exceed int64, where the kernels saturate
         if not (is_rare.any() if isinstance(is_rare, Tensor) else is_rare):
-            return call.counts("geometric", chance)
+            return sampler.draw_discrete("geometric", probability)
         with np.errstate(divide="ignore"):
-            rate = -(-asarray(chance, dtype=dtypes.float64, device=call.place.device)).log1p()
-        trials = (call.draw("standard_exponential", dtype=dtypes.float64) / rate).floor() + 1
-        if dtypes.category(call.dtype) == dtypes.REAL:
-            return cast(trials, call.dtype)
-        require("geometric", trials < 2.0**63, f"a draw does not fit in {call.dtype}; use a floating-point dtype")
-        return call.fitted(cast(trials, dtypes.int64))
+            rate = -(-asarray(probability, dtype=dtypes.float64, device=sampler.place.device)).log1p()
+        trials = (sampler.draw("standard_exponential", dtype=dtypes.float64) / rate).floor() + 1
+        if dtypes.category(sampler.dtype) == dtypes.REAL:
+            return cast(trials, sampler.dtype)
+        require("geometric", trials < 2.0**63, f"a draw does not fit in {sampler.dtype}; use a floating-point dtype")
+        return sampler.checked_cast(cast(trials, dtypes.int64))
 
-    def poisson(self, lam: Operand = 1.0, size: Size = None, **to: Unpack[_Where]) -> Tensor:
+    def poisson(self, lam: Operand = 1.0, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:
         """Poisson with mean ``lam``."""
-        return self._counts("poisson", size, to, lam=(lam, NOT_NEGATIVE))
+        return self._discrete("poisson", size, to, lam=(lam, NOT_NEGATIVE))
 
     # Sampling from a population
 
-    def permutation(self, x: Any, axis: int = 0, **to: Unpack[_Where]) -> Tensor:
+    def permutation(self, x: Any, axis: int = 0, **to: Unpack[_OutOptions]) -> Tensor:
         """A copy of a tensor shuffled along an axis, or ``arange(x)`` shuffled."""
         return self._sample("permutation", x, None, False, None, axis, to)
 
@@ -284,26 +306,32 @@ class Generator:
         x.copy_(self.permutation(x, axis))
 
     def choice(
-        self, a: Any, size: Size = None, replace: bool = True, p: Any = None, axis: int = 0, **to: Unpack[_Where]
+        self,
+        a: Any,
+        size: _OutShape = None,
+        replace: bool = True,
+        p: Any = None,
+        axis: int = 0,
+        **to: Unpack[_OutOptions],
     ) -> Tensor:
         """Items along an axis of ``a``, or of ``arange(a)``, with the probabilities ``p`` or equal ones."""
-        return self._sample("choice", a, _lengths("choice", size), replace, p, axis, to)
+        return self._sample("choice", a, _as_shape("choice", size), replace, p, axis, to)
 
-    def _sample(self, name: str, a: Any, size: Size, replace: bool, p: Any, axis: int, to: _Where) -> Tensor:
+    def _sample(self, name: str, a: Any, size: _OutShape, replace: bool, p: Any, axis: int, to: _OutOptions) -> Tensor:
         items = as_operand(a, name)
         is_count = not isinstance(items, Tensor) or not items.ndim
         axis = checks.axis_of(name, axis, 1 if is_count else items.ndim)
         count = checks.count(name, "the number of items", items) if is_count else items.shape[axis]
         weights = None if p is None else _vector(name, "p", p).detach()
-        home = to.get("device") or next((x.device for x in (items, weights) if isinstance(x, Tensor)), None)
-        call = self._ask(name, count if size is None else size, {**to, "dtype": None, "device": home}, True)
-        wanted = math.prod(call.shape)
+        device = to.get("device") or next((x.device for x in (items, weights) if isinstance(x, Tensor)), None)
+        sampler = self._sampler(name, count if size is None else size, {**to, "dtype": None, "device": device}, True)
+        wanted = math.prod(sampler.shape)
         if wanted > count and not (replace and count):
             raise ValueError(f"{name}: cannot take {wanted} of {count} items{' without replacement' * (not replace)}")
         if weights is not None:
-            chosen = _weighted(call, weights, count, replace)
+            chosen = _weighted_choice(sampler, weights, count, replace)
         else:
-            chosen = call.draw(*(("integers", 0, count or 1) if replace else ("sample", count)), dtype=dtypes.int64)
+            chosen = sampler.draw(*(("integers", 0, count or 1) if replace else ("sample", count)), dtype=dtypes.int64)
         if is_count and to.get("dtype") is not None:
             dtype = dtypes.as_dtype(to["dtype"], name)
             require(
@@ -312,7 +340,7 @@ class Generator:
         return asarray(chosen if is_count else take(items.to(chosen.device), chosen, axis=axis), dtype=to.get("dtype"))
 
 
-def _lengths(name: str, size: Size) -> tuple[int, ...]:
+def _as_shape(name: str, size: _OutShape) -> tuple[int, ...]:
     return () if size is None else checks.shape_of(name, size)
 
 
@@ -323,16 +351,16 @@ def _vector(name: str, what: str, values: Any) -> Tensor:
     return found
 
 
-def _weighted(call: Request, p: Tensor, count: int, replace: bool) -> Tensor:
+def _weighted_choice(sampler: Sampler, p: Tensor, count: int, replace: bool) -> Tensor:
     if len(p) != count:
         raise ValueError(f"choice: p has {len(p)} probabilities for {count} items")
-    slack, p = math.sqrt(finfo(p).eps), p.to(call.place.device, dtypes.float64)
-    require("choice", (p >= 0).all() & (abs(p.sum() - 1) <= slack), "p must not be negative, and must add up to 1")
+    tolerance, p = math.sqrt(finfo(p).eps), p.to(sampler.place.device, dtypes.float64)
+    require("choice", (p >= 0).all() & (abs(p.sum() - 1) <= tolerance), "p must not be negative, and must add up to 1")
     if replace:
         totals = cumulative_sum(p)
-        return searchsorted(totals / totals[-1], call.draw("random", dtype=dtypes.float64), side="right")
-    shape, wanted, possible = call.shape, math.prod(call.shape), p > 0
+        return searchsorted(totals / totals[-1], sampler.draw("random", dtype=dtypes.float64), side="right")
+    shape, wanted, possible = sampler.shape, math.prod(sampler.shape), p > 0
     require("choice", possible.sum() >= wanted, f"fewer than {wanted} items have a probability above 0")
-    call.shape = (count,)  # the items race, each at the rate of its probability
-    times = call.draw("standard_exponential", dtype=dtypes.float64) / where(possible, p, 1.0)
+    sampler.shape = (count,)  # Efraimidis-Spirakis: keep the smallest Exponential(1) / p
+    times = sampler.draw("standard_exponential", dtype=dtypes.float64) / where(possible, p, 1.0)
     return argsort(where(possible, times, math.inf))[:wanted].reshape(shape).clone()

@@ -21,13 +21,13 @@ from ndtensor._ops.random.streams import require
 
 
 def last_exact_integer(dtype: DType) -> int:
-    """The end of the unbroken run of integers from 0 that a dtype holds."""
+    """The largest ``n`` such that a dtype represents every integer from 0 to ``n`` exactly."""
     if dtypes.category(dtype) >= dtypes.REAL:
         return round(2 / finfo(dtype).eps)
     return 1 if dtype == dtypes.bool_ else iinfo(dtype).max
 
 
-def _extremes(name: str, low: Any, high: Any, dtype: DType, closed: bool) -> tuple[Any, Any]:
+def _representable_bounds(name: str, low: Any, high: Any, dtype: DType, closed: bool) -> tuple[Any, Any]:
     """The least and the greatest value of ``dtype`` from ``low`` up to ``high``, which are float64 tensors."""
     with np.errstate(all="ignore"):
         least, most = cast(low, dtype), cast(high, dtype)
@@ -35,15 +35,15 @@ def _extremes(name: str, low: Any, high: Any, dtype: DType, closed: bool) -> tup
         above, below = nextafter(least, math.inf), nextafter(most, -math.inf)
     least = where((cast(least, low.dtype) < low) & (low < high), above, least)
     start = cast(least, low.dtype)
-    found = (start <= high if closed else start < high) | (low == high)
-    require(name, found, f"no {dtype} lies between the bounds; use a wider dtype")
-    # An open end leaves out the rounded bound even if that is below the true one, since `x < high` rounds it too.
+    nonempty = (start <= high if closed else start < high) | (low == high)
+    require(name, nonempty, f"no {dtype} lies between the bounds; use a wider dtype")
+    # An open interval excludes the rounded `high` even if that is below the true one, since `x < high` rounds it too.
     return least, (where(cast(most, high.dtype) > high, below, most) if closed else below).clip(min=least)
 
 
 @functools.lru_cache(maxsize=256)
-def _scalar_extremes(low: float, high: float, dtype: DType, closed: bool) -> tuple[float, float] | None:
-    """``_extremes`` without tensors, which is many times as quick. ``None`` unless the interval is an ordinary one."""
+def _scalar_representable_bounds(low: float, high: float, dtype: DType, closed: bool) -> tuple[float, float] | None:
+    """A fast path of ``_representable_bounds`` for Python numbers. ``None`` if the interval is empty or too large."""
     if not max(-low, high) <= finfo(dtype).max:
         return None
     with np.errstate(all="ignore"):
@@ -56,14 +56,14 @@ def _scalar_extremes(low: float, high: float, dtype: DType, closed: bool) -> tup
 
 
 def rounded_within(name: str, draws: Tensor, low: Any, high: Any, dtype: DType, closed: bool = False) -> Tensor:
-    """Floating-point ``draws`` as ``dtype``, none below ``low`` and none at ``high``, or if ``closed`` above it."""
+    """Floating-point ``draws`` cast to ``dtype`` and kept in ``[low, high)``, or in ``[low, high]`` if ``closed``."""
     scalars = not (isinstance(low, Tensor) or isinstance(high, Tensor))
-    found: Any = _scalar_extremes(low, high, dtype, closed) if scalars else None
-    if found is None:
+    limits: Any = _scalar_representable_bounds(low, high, dtype, closed) if scalars else None
+    if limits is None:
         device = "cpu" if scalars else draws.device
         bounds = [asarray(x, dtype=dtypes.float64, device=device).detach() for x in (low, high)]
-        found = [x.item() if scalars else x for x in _extremes(name, bounds[0], bounds[1], dtype, closed)]
+        limits = [x.item() if scalars else x for x in _representable_bounds(name, bounds[0], bounds[1], dtype, closed)]
     if not is_recorded(draws):
-        return cast(draws.clip(*found), dtype)
-    plain = draws.detach()  # rounding has no part in the gradient
-    return cast(plain.clip(*found) + (draws - plain), dtype)
+        return cast(draws.clip(*limits), dtype)
+    detached = draws.detach()  # a straight-through gradient for the clip
+    return cast(detached.clip(*limits) + (draws - detached), dtype)

@@ -1,4 +1,4 @@
-"""What a random generator is made of: a seed, a count of its draws, and checked calls of the backend."""
+"""The parts of a random generator: its stream of keys, parameter constraints, and checked calls of the kernels."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ from ndtensor.backend import Seed
 from ndtensor.backend._locks import new_lock
 
 _counting = new_lock()
-_ORDINARY_SCALES = 1e-36, 1e36
-"""Beyond these, float32 may lose a scale or its product with a draw, although the result fits."""
+_FLOAT32_SAFE_SCALES = 1e-36, 1e36
+"""Outside these, a scale or its product with a draw may overflow or underflow float32, although the result fits."""
 
 
 class Stream:
-    """A source of keys. Each draw takes one, whatever its size."""
+    """A counter-based source of PRNG keys. Each draw consumes one key, whatever its size."""
 
     def __init__(self, seed: int | Sequence[int] | None) -> None:
         entropy = None if seed is None else checks.integers("Generator", "the seed", seed)
@@ -44,24 +44,24 @@ class Stream:
         return (*self.root, *divmod(count, 1 << 32))
 
     def fraction(self) -> float:
-        """A number between 0 and 1 that depends on the next key, and leaves that key to be taken."""
+        """A number between 0 and 1 derived from the next key, without consuming that key."""
         return (hash((*self.root, self.count)) % 2**23 + 0.5) / 2**23
 
 
-class Range(NamedTuple):
+class Constraint(NamedTuple):
     """The values that a parameter may have."""
 
-    words: str
+    description: str
     holds: Callable[[Any], Any]
 
 
-ANY_NUMBER = Range("a number", lambda x: True)
-FINITE = Range("finite", lambda x: abs(x) < math.inf)
-POSITIVE = Range("positive", lambda x: x > 0)
-NOT_NEGATIVE = Range("at least 0", lambda x: x >= 0)
-COUNT = Range("a whole number that is not negative", lambda x: (x >= 0) & (x % 1 == 0))
-PROBABILITY = Range("from 0 to 1", lambda x: (x >= 0) & (x <= 1))
-CHANCE = Range("above 0 and at most 1", lambda x: (x > 0) & (x <= 1))
+ANY_NUMBER = Constraint("a number", lambda x: True)
+FINITE = Constraint("finite", lambda x: abs(x) < math.inf)
+POSITIVE = Constraint("positive", lambda x: x > 0)
+NOT_NEGATIVE = Constraint("at least 0", lambda x: x >= 0)
+COUNT = Constraint("a whole number that is not negative", lambda x: (x >= 0) & (x % 1 == 0))
+PROBABILITY = Constraint("from 0 to 1", lambda x: (x >= 0) & (x <= 1))
+POSITIVE_PROBABILITY = Constraint("above 0 and at most 1", lambda x: (x > 0) & (x <= 1))
 
 
 def require(name: str, condition: Any, problem: str) -> None:
@@ -74,14 +74,14 @@ def shifted(values: Tensor, scale: Any, loc: Any) -> Tensor:
     if isinstance(scale, Tensor):
         values = values * scale
     elif scale != 1:
-        if not _ORDINARY_SCALES[0] < scale < _ORDINARY_SCALES[1] and scale:
+        if not _FLOAT32_SAFE_SCALES[0] < scale < _FLOAT32_SAFE_SCALES[1] and scale:
             values = cast(values, dtypes.complex128 if values._kind.is_complex else dtypes.float64)
         values = values * scale
     return values + loc if isinstance(loc, Tensor) or loc != 0 else values
 
 
-class Request:
-    """One call of a distribution, with its arguments checked. ``parameters`` maps a name to a value and its range."""
+class Sampler:
+    """One call of a distribution, with checked arguments. ``parameters`` maps a name to a value and its constraint."""
 
     def __init__(
         self,
@@ -92,15 +92,15 @@ class Request:
         device: DeviceLike | None,
         discrete: bool = False,
         /,
-        **parameters: tuple[Any, Range],
+        **parameters: tuple[Any, Constraint],
     ) -> None:
         self.name, self.stream = name, stream
         values = [as_operand(value, name) for value, _ in parameters.values()]
-        for (what, (_, allowed)), x in zip(parameters.items(), values):
+        for (what, (_, constraint)), x in zip(parameters.items(), values):
             if isinstance(x, complex) or (isinstance(x, Tensor) and x._kind.is_complex):
                 raise TypeError(f"{name}: {what} must be real")
             got = "" if isinstance(x, Tensor) else f", got {x}"
-            require(name, allowed.holds(x), f"{what} must be {allowed.words}{got}")
+            require(name, constraint.holds(x), f"{what} must be {constraint.description}{got}")
         tensors = [x for x in values if isinstance(x, Tensor)]
         self.place: Place = common_place(name, tensors) if tensors and device is None else devices.place(device)
         self.values = [transfer(x, self.place) if isinstance(x, Tensor) else x for x in values]
@@ -110,8 +110,8 @@ class Request:
         for x in tensors:
             checks.fits(name, x.shape, self.shape)
         floats = [x.dtype for x in tensors if x._kind.floating]
-        natural = max(floats, key=lambda each: each.itemsize, default=dtypes.get_default_dtype())
-        self.dtype = dtypes.as_dtype(dtype, name) if dtype is not None else dtypes.int64 if discrete else natural
+        inferred = max(floats, key=lambda each: each.itemsize, default=dtypes.get_default_dtype())
+        self.dtype = dtypes.as_dtype(dtype, name) if dtype is not None else dtypes.int64 if discrete else inferred
         if dtypes.category(self.dtype) == dtypes.COMPLEX or not (
             discrete or dtypes.category(self.dtype) == dtypes.REAL
         ):
@@ -142,18 +142,18 @@ class Request:
         except KERNEL_ERRORS as error:
             raise type(error)(f"{self.name}: {error}") from None
 
-    def done(self, values: Tensor, scale: Any = 1.0, loc: Any = 0.0) -> Tensor:
-        """``loc + scale * values`` in the requested dtype. Gradients reach both."""
+    def finish(self, values: Tensor, scale: Any = 1.0, loc: Any = 0.0) -> Tensor:
+        """``loc + scale * values`` in the requested dtype. It is differentiable in ``loc`` and ``scale``."""
         return cast(shifted(values, scale, loc), self.dtype)
 
-    def counts(self, kernel: str, *parameters: Any) -> Tensor:
+    def draw_discrete(self, kernel: str, *parameters: Any) -> Tensor:
         """Draws of a discrete distribution, which must fit the requested dtype."""
-        return self.fitted(self.draw(kernel, *parameters, dtype=dtypes.int64))
+        return self.checked_cast(self.draw(kernel, *parameters, dtype=dtypes.int64))
 
-    def fitted(self, found: Tensor) -> Tensor:
-        out = cast(found, self.dtype)
-        if out is not found and not out._kind.floating:
+    def checked_cast(self, draws: Tensor) -> Tensor:
+        out = cast(draws, self.dtype)
+        if out is not draws and not out._kind.floating:
             require(
-                self.name, cast(out, dtypes.int64) == found, f"a draw does not fit in {self.dtype}; use a wider dtype"
+                self.name, cast(out, dtypes.int64) == draws, f"a draw does not fit in {self.dtype}; use a wider dtype"
             )
         return out

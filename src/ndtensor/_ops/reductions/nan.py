@@ -1,4 +1,4 @@
-"""Reductions that skip NaN. A skipped element gets a gradient of zero, and a lane of NaN alone gives NaN quietly."""
+"""Reductions that skip NaN. A skipped element gets a zero gradient, and an all-NaN slice gives NaN with no warning."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ndtensor._ops.reductions.statistics import cumprod, cumsum
 from ndtensor._ops.shape.views import squeeze
 
 
-def _filled(name: str, x: Tensor, value: float, axis: Axes | None = None) -> Tensor:
+def _replace_nan(name: str, x: Tensor, value: float, axis: Axes | None = None) -> Tensor:
     x = as_tensor(x, name)
     checks.axes_of(name, axis, x.ndim)
     return where(x.isnan(), value, x) if x._kind.floating else x
@@ -27,27 +27,27 @@ def _filled(name: str, x: Tensor, value: float, axis: Axes | None = None) -> Ten
 
 def nansum(x: Tensor, /, axis: Axes | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
     """``sum``, with NaN as 0."""
-    return standard.sum(_filled("nansum", x, 0.0, axis), axis=axis, dtype=dtype, keepdims=keepdims)
+    return standard.sum(_replace_nan("nansum", x, 0.0, axis), axis=axis, dtype=dtype, keepdims=keepdims)
 
 
 def nanprod(
     x: Tensor, /, axis: Axes | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """``prod``, with NaN as 1."""
-    return standard.prod(_filled("nanprod", x, 1.0, axis), axis=axis, dtype=dtype, keepdims=keepdims)
+    return standard.prod(_replace_nan("nanprod", x, 1.0, axis), axis=axis, dtype=dtype, keepdims=keepdims)
 
 
 def nancumsum(x: Tensor, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """``cumsum``, with NaN as 0."""
-    return cumsum(_filled("nancumsum", x, 0.0, axis), axis, dtype)
+    return cumsum(_replace_nan("nancumsum", x, 0.0, axis), axis, dtype)
 
 
 def nancumprod(x: Tensor, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """``cumprod``, with NaN as 1."""
-    return cumprod(_filled("nancumprod", x, 1.0, axis), axis, dtype)
+    return cumprod(_replace_nan("nancumprod", x, 1.0, axis), axis, dtype)
 
 
-def _floating(name: str, x: Tensor, dtype: DTypeLike | None) -> Tensor:
+def _as_floating(name: str, x: Tensor, dtype: DTypeLike | None) -> Tensor:
     if dtype is None:
         return as_tensor(x, name, FLOATING)
     wanted = dtypes.as_dtype(dtype, name)
@@ -56,33 +56,33 @@ def _floating(name: str, x: Tensor, dtype: DTypeLike | None) -> Tensor:
     return cast_real(name, as_tensor(x, name), wanted)
 
 
-def _count(x: Tensor, present: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
-    """It broadcasts to the result."""
-    count = count_nonzero(present) if len(axes) == x.ndim else summed(present, axes, keepdims)
+def _count_valid(x: Tensor, valid: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+    """The number of valid elements in each slice, in a shape that broadcasts to the result."""
+    count = count_nonzero(valid) if len(axes) == x.ndim else summed(valid, axes, keepdims)
     return cast(count, dtypes.real_of(x.dtype))
 
 
-def _average(x: Tensor, present: Tensor, axes: tuple[int, ...], keepdims: bool, count: Tensor) -> Tensor:
-    """It is 0 for a lane of NaN alone."""
-    return moments.divided_sum(where(present, x, 0.0), axes, keepdims, count.maximum(1))
+def _mean_of_valid(x: Tensor, valid: Tensor, axes: tuple[int, ...], keepdims: bool, count: Tensor) -> Tensor:
+    """An all-NaN slice gives 0."""
+    return moments.divided_sum(where(valid, x, 0.0), axes, keepdims, count.maximum(1))
 
 
 def nanmean(
     x: Tensor, /, axis: Axes | None = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """The mean of the elements that are not NaN."""
-    x = _floating("nanmean", x, dtype)
-    axes, wide, present = reduced_axes("nanmean", x, axis), widened(x), ~x.isnan()
-    count = _count(wide, present, axes, bool(keepdims))
-    return cast(where(count > 0, _average(wide, present, axes, bool(keepdims), count), math.nan), x.dtype)
+    x = _as_floating("nanmean", x, dtype)
+    axes, wide, valid = reduced_axes("nanmean", x, axis), widened(x), ~x.isnan()
+    count = _count_valid(wide, valid, axes, bool(keepdims))
+    return cast(where(count > 0, _mean_of_valid(wide, valid, axes, bool(keepdims), count), math.nan), x.dtype)
 
 
 def _variance(name: str, x: Tensor, axis: Axes | None, correction: float, ddof: float | None, keepdims: bool) -> Tensor:
     """With the mean in place of each NaN, those elements add nothing to the sum of squares."""
-    axes, wide, present = reduced_axes(name, x, axis), widened(x), ~x.isnan()
-    count = _count(wide, present, axes, True)
-    centre, freedom = _average(wide, present, axes, True, count), count - standard.lost(name, correction, ddof)
-    filled, divisor = where(present, wide, centre), where(is_defined := freedom > 0, freedom, 1.0)
+    axes, wide, valid = reduced_axes(name, x, axis), widened(x), ~x.isnan()
+    count = _count_valid(wide, valid, axes, True)
+    centre, dof = _mean_of_valid(wide, valid, axes, True, count), count - standard.lost(name, correction, ddof)
+    filled, divisor = where(valid, wide, centre), where(is_defined := dof > 0, dof, 1.0)
     out = where(is_defined, moments.spread_about(filled, centre.detach(), axes, divisor, name == "nanstd"), math.nan)
     return cast(out if keepdims else squeeze(out, axes), dtypes.real_of(x.dtype))
 
@@ -98,7 +98,7 @@ def nanvar(
     keepdims: bool = False,
 ) -> Tensor:
     """``var`` of the elements that are not NaN."""
-    return _variance("nanvar", _floating("nanvar", x, dtype), axis, correction, ddof, keepdims)
+    return _variance("nanvar", _as_floating("nanvar", x, dtype), axis, correction, ddof, keepdims)
 
 
 def nanstd(
@@ -112,13 +112,15 @@ def nanstd(
     keepdims: bool = False,
 ) -> Tensor:
     """``std`` of the elements that are not NaN."""
-    return _variance("nanstd", _floating("nanstd", x, dtype), axis, correction, ddof, keepdims)
+    return _variance("nanstd", _as_floating("nanstd", x, dtype), axis, correction, ddof, keepdims)
 
 
 def _extreme(name: str, x: Tensor, axis: Axes | None, keepdims: bool) -> Tensor:
     x = as_tensor(x, name, ORDERED)
     reduce: Callable[..., Tensor] = standard.max if name.endswith("max") else standard.min
-    out = reduce(_filled(name, x, -math.inf if name.endswith("max") else math.inf, axis), axis=axis, keepdims=keepdims)
+    out = reduce(
+        _replace_nan(name, x, -math.inf if name.endswith("max") else math.inf, axis), axis=axis, keepdims=keepdims
+    )
     return where(standard.all(x.isnan(), axis=axis, keepdims=keepdims), math.nan, out) if x._kind.floating else out
 
 
@@ -132,7 +134,7 @@ def nanmin(x: Tensor, /, axis: Axes | None = None, *, keepdims: bool = False) ->
     return _extreme("nanmin", x, axis, keepdims)
 
 
-def _position(name: str, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
+def _arg_extreme(name: str, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
     x = as_tensor(x, name).detach()
     best = _extreme(name, x, axis, True)
     if bool(best.isnan().any()):
@@ -142,12 +144,12 @@ def _position(name: str, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
 
 def nanargmax(x: Tensor, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The index of the first largest element that is not NaN."""
-    return _position("nanargmax", x, axis, keepdims)
+    return _arg_extreme("nanargmax", x, axis, keepdims)
 
 
 def nanargmin(x: Tensor, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The index of the first smallest element that is not NaN."""
-    return _position("nanargmin", x, axis, keepdims)
+    return _arg_extreme("nanargmin", x, axis, keepdims)
 
 
 def nan_to_num(

@@ -1,4 +1,4 @@
-"""NumPy's statistics beyond the standard: weighted means, covariances and counts."""
+"""NumPy's statistics beyond the array API standard: cumulative ops, weighted means, covariances and histograms."""
 
 from __future__ import annotations
 
@@ -30,11 +30,11 @@ from ndtensor._ops.shape.views import broadcast_to, diagonal, flip, moveaxis, re
 from ndtensor.backend import _scaled
 
 _COUNTABLE = Domain("integer", (dtypes.BOOL, dtypes.INTEGER))
-_quiet_sum = np.errstate(over="ignore")(summed)
+_sum_ignoring_overflow = np.errstate(over="ignore")(summed)
 
 
-def _lanes(name: str, x: Tensor, axis: int | None) -> Tensor:
-    """The operand of a running total, which is flattened if there is no axis."""
+def _scan_operand(name: str, x: Tensor, axis: int | None) -> Tensor:
+    """The operand of a cumulative op, which is flattened if there is no axis."""
     x = as_tensor(x, name)
     if axis is None:
         return reshape(x, -1)
@@ -44,16 +44,16 @@ def _lanes(name: str, x: Tensor, axis: int | None) -> Tensor:
 
 def cumsum(x: Tensor, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """``cumulative_sum``; with no axis, of the flattened tensor."""
-    return standard.cumulative_sum(_lanes("cumsum", x, axis), axis=axis, dtype=dtype)
+    return standard.cumulative_sum(_scan_operand("cumsum", x, axis), axis=axis, dtype=dtype)
 
 
 def cumprod(x: Tensor, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """``cumulative_prod``; with no axis, of the flattened tensor."""
-    return standard.cumulative_prod(_lanes("cumprod", x, axis), axis=axis, dtype=dtype)
+    return standard.cumulative_prod(_scan_operand("cumprod", x, axis), axis=axis, dtype=dtype)
 
 
 def ptp(x: Tensor, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
-    """The largest element less the smallest."""
+    """The range of the values: the maximum minus the minimum."""
     x = as_tensor(x, "ptp", REAL_NUMERIC)
     checks.axes_of("ptp", axis, x.ndim)
     return standard.max(x, axis=axis, keepdims=keepdims) - standard.min(x, axis=axis, keepdims=keepdims)
@@ -75,7 +75,7 @@ def average(
             raise ValueError(f"average: weights of shape {w.shape} fit neither shape {x.shape} nor its axes {axis}")
         w = moveaxis(reshape(w, (*w.shape, *[1] * (x.ndim - w.ndim))), range(w.ndim), axes)
     axes, keepdims = tuple(sorted(axes)), bool(keepdims)
-    total = _quiet_sum(w, axes, keepdims)
+    total = _sum_ignoring_overflow(w, axes, keepdims)
     if not holds_everywhere(lambda total: total != 0, total):
         raise ZeroDivisionError("average: the weights sum to zero, so they cannot be normalized")
     return _weighted_mean(x, w, total, axes, keepdims)
@@ -83,20 +83,20 @@ def average(
 
 def _weighted_mean(x: Tensor, w: Tensor, total: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     def rescaled() -> Tensor:
-        """The shares add up to 2 or more, which keeps the slopes in them finite. The values make room for that."""
-        size = restored(total.detach().abs(), axes, keepdims)
-        shrink = where(size.isinf(), _scaled.headroom(w.size) / 8, size.new_full((), 0.125))
+        """Scale the weights to sum to at least 2, so their gradient is finite, and the values down to compensate."""
+        magnitude = restored(total.detach().abs(), axes, keepdims)
+        scale = where(magnitude.isinf(), _scaled.headroom(w.size) / 8, magnitude.new_full((), 0.125))
         with np.errstate(under="ignore"):
-            shares = w / binade(size / 2)
-            out = summed(x * shrink * shares, axes, True) / summed(shares, axes, True) / shrink
+            scaled_weights = w / binade(magnitude / 2)
+            out = summed(x * scale * scaled_weights, axes, True) / summed(scaled_weights, axes, True) / scale
         return out if keepdims else squeeze(out, axes)
 
-    def is_sound(out: Any, total: Any) -> Any:
-        """Under weights that are not tiny, products underflow only where the result is tiny too."""
+    def is_accurate(out: Any, total: Any) -> Any:
+        """Unless the weights are tiny, the products underflow only where the result is tiny too."""
         return is_finite(products := out * total) & ((abs(total) >= 1) | (abs(products) > least))
 
     least = _scaled.safe_range(x.dtype)[0]
-    return unless_out_of_range(lambda: summed(x * w, axes, keepdims) / total, rescaled, is_sound, total)
+    return unless_out_of_range(lambda: summed(x * w, axes, keepdims) / total, rescaled, is_accurate, total)
 
 
 def _observation_weights(what: str, given: Any, x: Tensor) -> Tensor:
@@ -110,7 +110,7 @@ def _observation_weights(what: str, given: Any, x: Tensor) -> Tensor:
     return w
 
 
-def _variables(name: str, m: Tensor, y: Tensor | None, rowvar: bool) -> tuple[Tensor, dtypes.DType]:
+def _variables_as_rows(name: str, m: Tensor, y: Tensor | None, rowvar: bool) -> tuple[Tensor, dtypes.DType]:
     """A row for each variable, and the dtype of the result."""
     given = as_tensors(name, (m,) if y is None else (m, y), FLOATING)
     if any(each.ndim > 2 for each in given):
@@ -119,12 +119,15 @@ def _variables(name: str, m: Tensor, y: Tensor | None, rowvar: bool) -> tuple[Te
     return widened(concat(rows) if y is not None else rows[0]), given[0].dtype
 
 
-def _mean_products(gaps: Tensor, lost: float) -> Tensor:
-    return gaps @ adjoint(gaps) * (1 / (gaps.shape[1] - lost) if gaps.shape[1] > lost else math.nan)
+def _covariance(centred: Tensor, ddof: float) -> Tensor:
+    return centred @ adjoint(centred) * (1 / (centred.shape[1] - ddof) if centred.shape[1] > ddof else math.nan)
 
 
-def _gaps_in(unit: Tensor, x: Tensor, centre: Tensor) -> Tensor:
-    """The centre and the unit stay apart, so one lazy pass finds both. A constant row has no gaps, however huge."""
+def _scaled_deviations(unit: Tensor, x: Tensor, centre: Tensor) -> Tensor:
+    """``(x - centre) / unit``, and exactly 0 for a constant row, however large.
+
+    ``centre`` and ``unit`` do not depend on each other, so a lazy backend finds both in one pass.
+    """
     with np.errstate(under="ignore", invalid="ignore", over="ignore"):
         if x.size:
             first = x.detach()[:, :1]
@@ -147,58 +150,60 @@ def cov(
     The divisor is ``N - ddof``: by default ``N - 1``, or ``N`` with ``bias``. ``fweights`` count repeats of each
     observation, and ``aweights`` are their relative weights.
     """
-    x, dtype = _variables("cov", m, y, rowvar)
-    lost: Any = (0 if bias else 1) if ddof is None else standard.lost("cov", 0.0, ddof)
+    x, dtype = _variables_as_rows("cov", m, y, rowvar)
+    correction: Any = (0 if bias else 1) if ddof is None else standard.lost("cov", 0.0, ddof)
     counts = None if fweights is None else _observation_weights("fweights", fweights, x)
-    shares = None if aweights is None else _observation_weights("aweights", aweights, x)
-    shares = None if shares is None else shares / unit_of(shares)
-    w = counts if shares is None else shares if counts is None else counts * shares
+    relative = None if aweights is None else _observation_weights("aweights", aweights, x)
+    relative = None if relative is None else relative / unit_of(relative)
+    w = counts if relative is None else relative if counts is None else counts * relative
     centre = average(x, 1, w, keepdims=True)
 
-    def products(gaps: Tensor) -> Tensor:
+    def covariance(deviations: Tensor) -> Tensor:
         if w is None:
-            return _mean_products(gaps, lost)
-        freedom = w.sum() - (lost if shares is None else lost * (w * shares).sum() / w.sum())
-        return gaps @ adjoint(gaps * w) / where(freedom > 0, freedom, math.nan)
+            return _covariance(deviations, correction)
+        dof = w.sum() - (correction if relative is None else correction * (w * relative).sum() / w.sum())
+        return deviations @ adjoint(deviations * w) / where(dof > 0, dof, math.nan)
 
-    huge = 2.0 ** (np.finfo(x.dtype).maxexp // 3)  # about such a mean, the variance of a constant would be huge too
+    huge = 2.0 ** (np.finfo(x.dtype).maxexp // 3)  # rounding in a larger mean gives a constant row a huge variance
     out = try_on_cpu(
-        [x, centre], lambda: products(x - centre), lambda c, mean: is_finite(c) & (abs(mean) < huge), centre
+        [x, centre], lambda: covariance(x - centre), lambda c, mean: is_finite(c) & (abs(mean) < huge), centre
     )
-    if out is None:  # only huge rows are scaled, and only partway, or their gradient would overflow in its turn
+    if out is None:  # scale only huge rows, and only down to `huge`, or else their gradient would overflow
         unit = (unit_of(x, 1) / huge).clip(min=1)
-        out = products(_gaps_in(unit, x, centre)) * unit * unit.mT
+        out = covariance(_scaled_deviations(unit, x, centre)) * unit * unit.mT
     return cast(squeeze(out), dtype)
 
 
 def corrcoef(x: Tensor, /, y: Tensor | None = None, rowvar: bool = True) -> Tensor:
     """Pearson's correlation coefficients of the variables, which are laid out as for ``cov``."""
-    rows, dtype = _variables("corrcoef", x, y, rowvar)
+    rows, dtype = _variables_as_rows("corrcoef", x, y, rowvar)
     centre, (least, most) = standard.mean(rows, axis=1, keepdims=True), _scaled.safe_range(rows.dtype)
 
-    def is_sound(c: Any) -> Any:
+    def is_accurate(c: Any) -> Any:
         return ((variances := c.diagonal().real) > least) & (variances < most)
 
-    c = try_on_cpu([rows], lambda: _mean_products(rows - centre, 1), is_sound)
+    c = try_on_cpu([rows], lambda: _covariance(rows - centre, 1), is_accurate)
     if c is None:
-        c = _mean_products(_gaps_in(unit_of(rows, 1), rows, centre), 1)
-    spread = sqrt(diagonal(c).real)
-    out = c / spread[:, None] / spread
-    if not out._kind.is_complex:  # rounding may pass 1, and must not cut the gradient off there
+        c = _covariance(_scaled_deviations(unit_of(rows, 1), rows, centre), 1)
+    std = sqrt(diagonal(c).real)
+    out = c / std[:, None] / std
+    if not out._kind.is_complex:  # rounding may exceed 1, so clip, with a straight-through gradient
         out = out + (out.detach().clip(-1, 1) - out.detach())
     return cast(squeeze(out), dtype)
 
 
-def _tally(name: str, slots: Tensor, weights: Any, length: int) -> tuple[Tensor, dtypes.DType]:
-    """The total in each slot, in 64 bits, and the dtype that it is meant to have."""
+def _sum_into_bins(name: str, bin_indices: Tensor, weights: Any, length: int) -> tuple[Tensor, dtypes.DType]:
+    """The total of each bin, accumulated in 64 bits, and the dtype to cast it to."""
     if weights is None:
-        amounts = broadcast_to(slots.new_ones(()), slots.shape)
-    elif (amounts := as_tensor(beside([slots], weights, name), name, FLOATING)).shape != slots.shape:
-        raise ValueError(f"{name}: the weights have shape {amounts.shape}, but the values have {slots.shape}")
-    device = common_place(name, (slots, amounts)).device
+        amounts = broadcast_to(bin_indices.new_ones(()), bin_indices.shape)
+    elif (amounts := as_tensor(beside([bin_indices], weights, name), name, FLOATING)).shape != bin_indices.shape:
+        raise ValueError(f"{name}: the weights have shape {amounts.shape}, but the values have {bin_indices.shape}")
+    device = common_place(name, (bin_indices, amounts)).device
     wide = amounts.dtype if weights is None else dtypes.promote(amounts.dtype, dtypes.float64, name)
     out = zeros(length, dtype=wide, device=device)
-    write(out, (reshape(slots, -1).to(device),), True, reshape(amounts, -1).to(device, wide), name, accumulate=True)
+    write(
+        out, (reshape(bin_indices, -1).to(device),), True, reshape(amounts, -1).to(device, wide), name, accumulate=True
+    )
     return out, amounts.dtype
 
 
@@ -213,10 +218,10 @@ def bincount(x: Tensor, /, weights: Operand | None = None, minlength: int = 0) -
     if x.size and (least := int(x.min())) < 0:
         raise ValueError(f"bincount: the values cannot be negative, got {least}")
     length = max(int(x.max()) + 1 if x.size else 0, checks.count("bincount", "minlength", minlength))
-    return cast(*_tally("bincount", x, weights, length))
+    return cast(*_sum_into_bins("bincount", x, weights, length))
 
 
-def _even_edges(x: Tensor, bins: int, span: Any) -> Tensor:
+def _uniform_edges(x: Tensor, bins: int, span: Any) -> Tensor:
     low, high = span if span is not None else (x.min(), x.max()) if x.size else (0.0, 1.0)
     low, high = as_operand(low, "histogram"), as_operand(high, "histogram")
     if not bool((low <= high) & (abs(low) < math.inf) & (abs(high) < math.inf)):
@@ -245,18 +250,18 @@ def histogram(
         raise TypeError(f"histogram: bins is a number or the edges; numpy.histogram_bin_edges finds those for {bins!r}")
     edges = as_tensor(beside([x], bins, "histogram"), "histogram", ORDERED)
     if not edges.ndim:
-        edges = _even_edges(x, checks.count("histogram", "bins", bins, 1), range)
+        edges = _uniform_edges(x, checks.count("histogram", "bins", bins, 1), range)
     elif range is not None or edges.ndim > 1 or not edges.size or bool((edges[1:] < edges[:-1]).any()):
         raise ValueError("histogram: edges must be 1-D and ascending, and be given without a range")
-    slots = where(x == edges[-1], len(edges) - 1, searchsorted(edges, x, side="right"))
-    counts, dtype = _tally("histogram", slots, weights, len(edges) + 1)
+    bin_indices = where(x == edges[-1], len(edges) - 1, searchsorted(edges, x, side="right"))
+    counts, dtype = _sum_into_bins("histogram", bin_indices, weights, len(edges) + 1)
     counts = counts[1:-1]
     if not density:
         return cast(counts.clone(), dtype), edges
-    shares = cast(counts, dtypes.float64) if weights is None else counts / unit_of(counts)
-    halves = standard.diff(cast(edges, dtypes.float64) / 2)  # a whole width might overflow
+    scaled_counts = cast(counts, dtypes.float64) if weights is None else counts / unit_of(counts)
+    half_widths = standard.diff(cast(edges, dtypes.float64) / 2)  # a full width might overflow
     wanted = FLOATING.admit("histogram", dtypes.promote(dtype, edges.dtype, "histogram"))
-    return cast(shares / shares.sum() / 2 / halves, wanted), edges
+    return cast(scaled_counts / scaled_counts.sum() / 2 / half_widths, wanted), edges
 
 
 def digitize(x: Tensor, /, bins: Operand, right: bool = False) -> Tensor:

@@ -23,13 +23,13 @@ _ROLL: Op = Op("roll", moves(lambda g, shift, axis: _ROLL(g, shift=tuple(-each f
 _REPEAT_BY_COUNTS = Op("repeat")
 
 
-def _repeated(x: Tensor, repeats: int, axis: int) -> Tensor:
+def _repeat(x: Tensor, repeats: int, axis: int) -> Tensor:
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    wide = expanded(reshaped(x, (*before, length, 1, *after)), (*before, length, repeats, *after))
-    return reshaped(COPY(wide), (*before, length * repeats, *after))
+    broadcast = expanded(reshaped(x, (*before, length, 1, *after)), (*before, length, repeats, *after))
+    return reshaped(COPY(broadcast), (*before, length * repeats, *after))
 
 
-def _repeat_rule(g: Tensor, x_shape: tuple[int, ...], repeats: int, axis: int) -> Tensor:
+def _repeat_vjp(g: Tensor, x_shape: tuple[int, ...], repeats: int, axis: int) -> Tensor:
     return reshaped(g, (*x_shape[: axis + 1], repeats, *x_shape[axis + 1 :])).sum(axis=axis + 1)
 
 
@@ -37,20 +37,20 @@ def _interleaved(counts: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, 
     return tuple([n for pair in zip(counts, shape) for n in pair])
 
 
-def _tiled(x: Tensor, repetitions: tuple[int, ...]) -> Tensor:
-    wide = expanded(reshaped(x, _interleaved((1,) * x.ndim, x.shape)), _interleaved(repetitions, x.shape))
-    return reshaped(COPY(wide), tuple(map(operator.mul, repetitions, x.shape)))
+def _tile(x: Tensor, repetitions: tuple[int, ...]) -> Tensor:
+    broadcast = expanded(reshaped(x, _interleaved((1,) * x.ndim, x.shape)), _interleaved(repetitions, x.shape))
+    return reshaped(COPY(broadcast), tuple(map(operator.mul, repetitions, x.shape)))
 
 
-def _tile_rule(g: Tensor, x_shape: tuple[int, ...], repetitions: tuple[int, ...]) -> Tensor:
+def _tile_vjp(g: Tensor, x_shape: tuple[int, ...], repetitions: tuple[int, ...]) -> Tensor:
     return reshaped(g, _interleaved(repetitions, x_shape)).sum(axis=tuple(range(0, 2 * len(x_shape), 2)))
 
 
-_REPEAT = Composite("repeat", _repeated, moves(_repeat_rule), replaceable=True)
-_TILE = Composite("tile", _tiled, moves(_tile_rule), replaceable=True)
+_REPEAT = Composite("repeat", _repeat, moves(_repeat_vjp), replaceable=True)
+_TILE = Composite("tile", _tile, moves(_tile_vjp), replaceable=True)
 
 
-def _members(name: str, arrays: Any) -> list[Tensor]:
+def _promoted_tensors(name: str, arrays: Any) -> list[Tensor]:
     if type(arrays) is not list and not isinstance(arrays, Sequence | Tensor) and not hasattr(arrays, "shape"):
         raise TypeError(f"{name}: needs a list or tuple of tensors, got a {type(arrays).__name__}")
     tensors = [*arrays]
@@ -64,7 +64,7 @@ def _members(name: str, arrays: Any) -> list[Tensor]:
 
 def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
     """Join tensors along an existing axis. With no axis, they are flattened first."""
-    tensors = _members("concat", arrays)
+    tensors = _promoted_tensors("concat", arrays)
     if axis is None:
         tensors, axis = [reshape(x, -1) for x in tensors], 0
     first, end = tensors[0].shape, 0
@@ -86,7 +86,7 @@ def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
 
 def stack(arrays: Sequence[Tensor], /, *, axis: int = 0) -> Tensor:
     """Join tensors of one shape along a new axis, which is at position ``axis`` of the result."""
-    tensors = _members("stack", arrays)
+    tensors = _promoted_tensors("stack", arrays)
     first = tensors[0].shape
     for at, x in enumerate(tensors):
         if x.shape != first:

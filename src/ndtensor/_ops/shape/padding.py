@@ -38,14 +38,14 @@ _OPTION_OF = {
 }
 
 
-def _items(given: Any) -> list[Any] | None:
+def _as_list(given: Any) -> list[Any] | None:
     return list(given) if isinstance(given, list | tuple) or getattr(given, "ndim", 0) > 0 else None
 
 
-def _pairs(what: str, given: Any, ndim: int) -> list[tuple[Any, Any]]:
+def _axis_pairs(what: str, given: Any, ndim: int) -> list[tuple[Any, Any]]:
     """A value for both ends of each axis, from one value, one pair, or a pair for each axis."""
-    rows = _items(given)
-    table = [[given]] if rows is None else [_items(row) for row in rows]
+    rows = _as_list(given)
+    table = [[given]] if rows is None else [_as_list(row) for row in rows]
     if rows and all(row is None for row in table):
         table = [rows]
     pairs = [(row[0], row[-1]) for row in table if row is not None and len(row) in (1, 2)]
@@ -57,9 +57,9 @@ def _pairs(what: str, given: Any, ndim: int) -> list[tuple[Any, Any]]:
 def _widths(pad_width: Any, ndim: int) -> list[tuple[int, int]]:
     if isinstance(pad_width, Mapping):
         chosen = dict(zip(checks.axes_of("pad", tuple(pad_width), ndim), pad_width.values()))
-        pairs = [_pairs("pad_width", chosen.get(axis, 0), 1)[0] for axis in range(ndim)]
+        pairs = [_axis_pairs("pad_width", chosen.get(axis, 0), 1)[0] for axis in range(ndim)]
     else:
-        pairs = _pairs("pad_width", pad_width, ndim)
+        pairs = _axis_pairs("pad_width", pad_width, ndim)
     return [(checks.count("pad", "a width", before), checks.count("pad", "a width", after)) for before, after in pairs]
 
 
@@ -67,15 +67,16 @@ def _odd_reflection(x: Tensor, axis: int, before: int, after: int, mode: str) ->
     lead, skip = (slice(None),) * axis, int(mode == "reflect")
     period = x.shape[axis] - skip
     while before or after:
-        room = (x.shape[axis] - skip) // period * period
-        left, right, end = min(before, room), min(after, room), x.shape[axis] - skip
+        available = (x.shape[axis] - skip) // period * period
+        left, right, end = min(before, available), min(after, available), x.shape[axis] - skip
         head = 2 * x[*lead, :1] - flip(x[*lead, skip : skip + left], axis=axis)
         tail = 2 * x[*lead, -1:] - flip(x[*lead, end - right : end], axis=axis)
         x, before, after = concat([head, x, tail], axis=axis), before - left, after - right
     return x
 
 
-def _margin(x: Tensor, axis: int, width: int, is_end: bool, mode: Any, option: Any) -> Tensor:
+def _pad_block(x: Tensor, axis: int, width: int, is_end: bool, mode: Any, option: Any) -> Tensor:
+    """The block to put before an axis of ``x``, or after it if ``is_end``."""
     lead, length = (slice(None),) * axis, x.shape[axis]
     shape = (*x.shape[:axis], width, *x.shape[axis + 1 :])
     if mode in ("constant", "empty"):
@@ -108,13 +109,13 @@ def pad(
     stat_length: Any = None,
     reflect_type: Literal["even", "odd"] | None = None,
 ) -> Tensor:
-    """A copy with margins. ``pad_width`` is one width, a (before, after) pair, a pair for each axis, or a dict by axis.
+    """A padded copy. ``pad_width`` is one width, a (before, after) pair, a pair for each axis, or a dict by axis.
 
     The modes and their options are NumPy's: ``constant``, ``edge``, ``reflect``, ``symmetric``, ``wrap``,
     ``linear_ramp``, ``maximum``, ``mean``, ``median``, ``minimum`` and ``empty``.
 
-    ``constant_values`` fills a ``constant`` margin, ``end_values`` is where a ramp ends, and ``stat_length`` is how
-    many elements at the edge a statistic takes in. ``reflect_type="odd"`` also mirrors the values about the edge's.
+    ``constant_values`` fills ``constant`` padding, ``end_values`` is where a ramp ends, and ``stat_length`` is how
+    many edge elements a statistic uses. ``reflect_type="odd"`` also mirrors the values about the edge value.
     """
     out = x = as_tensor(x, "pad")
     checks.choice("pad", "mode", mode, tuple(_OPTION_OF))
@@ -125,7 +126,9 @@ def pad(
     if reflect_type is not None:
         checks.choice("pad", "reflect_type", reflect_type, ("even", "odd"))
     name = _OPTION_OF[mode] or ""
-    for axis, (widths, options) in enumerate(zip(_widths(pad_width, x.ndim), _pairs(name, given.get(name), x.ndim))):
+    for axis, (widths, options) in enumerate(
+        zip(_widths(pad_width, x.ndim), _axis_pairs(name, given.get(name), x.ndim))
+    ):
         if not any(widths):
             continue
         if x.shape[axis] == 0 and mode not in ("constant", "empty"):
@@ -134,7 +137,7 @@ def pad(
             out = _odd_reflection(out, axis, *widths, mode)
             continue
         head, tail = (
-            [_margin(out, axis, widths[at], bool(at), mode, options[at])] if widths[at] else [] for at in (0, 1)
+            [_pad_block(out, axis, widths[at], bool(at), mode, options[at])] if widths[at] else [] for at in (0, 1)
         )
         out = concat([*head, out, *tail], axis=axis)
     return COPY(x) if out is x else out

@@ -1,4 +1,4 @@
-"""NumPy's ways to reshape, join, split and select, beyond the standard's."""
+"""NumPy's functions to reshape, join, split and select that are not in the array API standard."""
 
 from __future__ import annotations
 
@@ -45,16 +45,16 @@ def swapaxes(x: Tensor, /, axis1: int, axis2: int) -> Tensor:
 
 
 def _at_least(name: str, ndim: int, arrays: Sequence[Any]) -> list[Tensor]:
-    found = []
+    tensors = []
     for given in arrays:
         x = as_tensor(given, name)
         lengths = (*[1] * (min(ndim, 2) - x.ndim), *x.shape, *[1] * (ndim == 3))
-        found.append(x if x.ndim >= ndim else reshape(x, lengths))
-    return found
+        tensors.append(x if x.ndim >= ndim else reshape(x, lengths))
+    return tensors
 
 
-def _one_or_all(found: list[Tensor]) -> Any:
-    return found[0] if len(found) == 1 else tuple(found)
+def _single_or_tuple(tensors: list[Tensor]) -> Any:
+    return tensors[0] if len(tensors) == 1 else tuple(tensors)
 
 
 @overload
@@ -63,7 +63,7 @@ def atleast_1d(x: Operand, /) -> Tensor: ...
 def atleast_1d(x: Operand, y: Operand, /, *more: Operand) -> tuple[Tensor, ...]: ...
 def atleast_1d(*arrays: Operand) -> Any:
     """Each tensor, with a 0-d one as shape ``(1,)``."""
-    return _one_or_all(_at_least("atleast_1d", 1, arrays))
+    return _single_or_tuple(_at_least("atleast_1d", 1, arrays))
 
 
 @overload
@@ -72,7 +72,7 @@ def atleast_2d(x: Operand, /) -> Tensor: ...
 def atleast_2d(x: Operand, y: Operand, /, *more: Operand) -> tuple[Tensor, ...]: ...
 def atleast_2d(*arrays: Operand) -> Any:
     """Each tensor, with a vector as one row."""
-    return _one_or_all(_at_least("atleast_2d", 2, arrays))
+    return _single_or_tuple(_at_least("atleast_2d", 2, arrays))
 
 
 @overload
@@ -81,7 +81,7 @@ def atleast_3d(x: Operand, /) -> Tensor: ...
 def atleast_3d(x: Operand, y: Operand, /, *more: Operand) -> tuple[Tensor, ...]: ...
 def atleast_3d(*arrays: Operand) -> Any:
     """Each tensor, with a vector as shape ``(1, n, 1)`` and a matrix as ``(m, n, 1)``."""
-    return _one_or_all(_at_least("atleast_3d", 3, arrays))
+    return _single_or_tuple(_at_least("atleast_3d", 3, arrays))
 
 
 def hstack(arrays: Sequence[Operand], /) -> Tensor:

@@ -23,14 +23,14 @@ from ndtensor._core.operands import COPY
 from ndtensor._core.tensor import Tensor, element_count
 
 
-def _inverse(axes: Sequence[int]) -> tuple[int, ...]:
+def _inverse_permutation(axes: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 
 
-_FORWARD, _BACKWARD = slice(None, None, 1), slice(None, None, -1)
+_UNFLIPPED, _FLIPPED = slice(None, None, 1), slice(None, None, -1)
 _PERMUTE: ViewOp = ViewOp(
     "permute_dims",
-    moves(lambda g, axes: _PERMUTE.view(g, _inverse(axes))),
+    moves(lambda g, axes: _PERMUTE.view(g, _inverse_permutation(axes))),
     "axes",
     retrace=lambda node: BufferView(functools.partial(_PERMUTE.view, argument=(node.saved or {})["axes"])),
 )
@@ -75,17 +75,17 @@ def moveaxis(x: Tensor, source: Axes, destination: Axes, /) -> Tensor:
     """A view with the ``source`` axes at the ``destination`` positions."""
     x = as_tensor(x, "moveaxis")
     ndim = x.ndim
-    moved, spots = checks.axes_of("moveaxis", source, ndim), checks.axes_of("moveaxis", destination, ndim)
-    if len(moved) != len(spots):
+    sources, destinations = checks.axes_of("moveaxis", source, ndim), checks.axes_of("moveaxis", destination, ndim)
+    if len(sources) != len(destinations):
         raise ValueError(f"moveaxis: the source {source} and the destination {destination} differ in length")
-    order = [axis for axis in range(ndim) if axis not in moved]
-    for spot, axis in sorted(zip(spots, moved)):
-        order.insert(spot, axis)
+    order = [axis for axis in range(ndim) if axis not in sources]
+    for position, axis in sorted(zip(destinations, sources)):
+        order.insert(position, axis)
     return permute(x, tuple(order))
 
 
 def resolve_shape(name: str, x: Tensor, shape: Shape) -> tuple[int, ...]:
-    """``shape`` with its -1 worked out."""
+    """``shape`` with its -1 inferred."""
     lengths, size = checks.integers(name, "the shape", shape), element_count(x)
     if lengths == (-1,):
         return (size,)
@@ -107,7 +107,7 @@ def reshaped(x: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 
 def reshape(x: Tensor, /, shape: Shape, *, copy: bool | None = None) -> Tensor:
-    """The same elements, in C order, in another shape. One length may be -1, and is then worked out.
+    """The same elements, in C order, in another shape. One length may be -1, and is then inferred.
 
     The result is a view if the strides allow it. ``copy=True`` always copies, and ``copy=False`` raises instead.
     """
@@ -172,9 +172,9 @@ def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
 def flip(x: Tensor, /, *, axis: Axes | None = None) -> Tensor:
     """A view with the given axes, or all, reversed."""
     x = as_tensor(x, "flip")
-    key = [_FORWARD] * x.ndim
+    key = [_UNFLIPPED] * x.ndim
     for at in checks.axes_of("flip", axis, len(key)):
-        key[at] = _BACKWARD
+        key[at] = _FLIPPED
     return read(x, (*key, ...), False)
 
 
@@ -204,32 +204,36 @@ def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
     checks.at_least_dims("diagonal", x.shape, 2)
     if offset := checks.integer("diagonal", "the offset", offset):
         x = read(x, (..., slice(max(-offset, 0), None), slice(max(offset, 0), None)), False)
-    dtype, shape, steps, start = geometry_of(x)
+    dtype, shape, strides, start = geometry_of(x)
     shape = shape[:-1] if shape[-2] <= shape[-1] else shape[:-2] + shape[-1:]
-    steps = (*steps[:-2], steps[-2] + steps[-1])
-    return restride(x, Geometry(dtype, shape, steps, start), may_overlap=False)
+    strides = (*strides[:-2], strides[-2] + strides[-1])
+    return restride(x, Geometry(dtype, shape, strides, start), may_overlap=False)
 
 
 def as_strided(x: Tensor, /, size: Shape, stride: Shape, storage_offset: int | None = None) -> Tensor:
-    """Any view of the storage, counted in elements. It is read-only if two indices name one element.
+    """A view of the storage with any strides, counted in elements. It is read-only if it overlaps itself.
 
     ``size`` is its shape and ``stride`` its step along each axis. ``storage_offset`` is where it starts in the
     storage, by default where ``x`` does.
     """
     x = as_tensor(x, "as_strided")
-    shape, steps = checks.shape_of("as_strided", size), checks.integers("as_strided", "the strides", stride)
-    if len(shape) != len(steps):
-        raise ValueError(f"as_strided: the size {shape} and the stride {steps} differ in length")
-    own, unit = geometry_of(x), x.dtype.itemsize
-    first = own.offset // unit if storage_offset is None else checks.count("as_strided", "the offset", storage_offset)
-    wanted = Geometry(x.dtype, shape, tuple(step * unit for step in steps), first * unit)
+    shape, strides = checks.shape_of("as_strided", size), checks.integers("as_strided", "the strides", stride)
+    if len(shape) != len(strides):
+        raise ValueError(f"as_strided: the size {shape} and the stride {strides} differ in length")
+    geometry, itemsize = geometry_of(x), x.dtype.itemsize
+    offset = (
+        geometry.offset // itemsize
+        if storage_offset is None
+        else checks.count("as_strided", "the offset", storage_offset)
+    )
+    wanted = Geometry(x.dtype, shape, tuple(step * itemsize for step in strides), offset * itemsize)
     (start, stop), extent = wanted.span(), storage_bytes(x)
     if start < stop and (start < 0 or stop > extent):
         raise ValueError(
-            f"as_strided: size {shape}, stride {steps} and offset {first} reach elements {start // unit} to "
-            f"{stop // unit - 1}, outside a storage of {extent // unit}"
+            f"as_strided: size {shape}, stride {strides} and offset {offset} reach elements {start // itemsize} to "
+            f"{stop // itemsize - 1}, outside a storage of {extent // itemsize}"
         )
-    if not x._kind.floating or own.holds(wanted):
+    if not x._kind.floating or geometry.holds(wanted):
         return restride(x, wanted)
     base = base_of(x)
     tracked = enabled.get() and edge_of(x) is not None
@@ -248,14 +252,14 @@ def view_as_dtype(x: Tensor, dtype: DTypeLike) -> Tensor:
     """The same bytes read as another dtype. A change of item size rescales the last axis."""
     target = dtypes.as_dtype(dtype, "view")
     _, shape, strides, offset = geometry_of(x)
-    old, size = x.dtype.itemsize, target.itemsize
-    if size != old:
-        packed = shape and (shape[-1] < 2 or strides[-1] == old)
-        steps = [step for step, length in zip(strides[:-1], shape) if length > 1]
-        if not packed or any(amount % size for amount in (shape[-1] * old, offset, *steps)):
+    old_size, size = x.dtype.itemsize, target.itemsize
+    if size != old_size:
+        contiguous = shape and (shape[-1] < 2 or strides[-1] == old_size)
+        outer_strides = [step for step, length in zip(strides[:-1], shape) if length > 1]
+        if not contiguous or any(amount % size for amount in (shape[-1] * old_size, offset, *outer_strides)):
             raise ValueError(
                 f"view: cannot read {x.dtype} of shape {shape} and strides {x.stride()} as {target}; the last "
                 f"axis must be contiguous and each row a multiple of {size} bytes, so clone() or reshape first"
             )
-        shape, strides = (*shape[:-1], shape[-1] * old // size), (*strides[:-1], size)
+        shape, strides = (*shape[:-1], shape[-1] * old_size // size), (*strides[:-1], size)
     return restride(x, Geometry(target, shape, strides, offset))

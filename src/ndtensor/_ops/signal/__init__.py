@@ -1,1 +1,1 @@
-"""Fourier transforms, convolution, interpolation and calculus on samples."""
+"""Fourier transforms, convolution, interpolation, polynomials, and numerical differentiation and integration."""

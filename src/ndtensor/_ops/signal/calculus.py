@@ -18,7 +18,7 @@ from ndtensor._ops.shape.views import moveaxis
 
 
 def trapezoids(y: Tensor, x: Tensor | None, dx: Operand, axis: int, add: Callable[[Tensor], Tensor]) -> Tensor:
-    """``add`` of the areas along an axis that is counted from the end. Samples are halved before they meet."""
+    """``add`` applied to the trapezoids' areas along a negative ``axis``. Halving samples first avoids overflow."""
     lead, halves = (slice(None),) * (y.ndim + axis), y * 0.5
     heights = halves[*lead, 1:] + halves[*lead, :-1]
     if x is None:
@@ -40,8 +40,8 @@ def trapezoid(y: Tensor, /, x: Operand | None = None, dx: Operand = 1.0, axis: i
 
 
 @rounded_once
-def _slopes(f: Tensor, spacing: Any, edge_order: int) -> Tensor:
-    """The slopes along the last axis."""
+def _finite_differences(f: Tensor, spacing: Any, edge_order: int) -> Tensor:
+    """The derivative along the last axis."""
     length = f.shape[-1]
     if length <= edge_order:
         raise ValueError(f"gradient: edge_order={edge_order} needs {edge_order + 1} samples or more, got {length}")
@@ -51,15 +51,15 @@ def _slopes(f: Tensor, spacing: Any, edge_order: int) -> Tensor:
     if getattr(given, "ndim", 0):
         steps = diff(as_tensor(given, "gradient", FLOATING))
         if not is_recorded(steps) and bool((steps == steps[0]).all()):
-            given = steps[0]  # so that a slope does not read its own sample, which may be NaN
+            given = steps[0]  # the uniform formula does not read the central sample, which may be NaN
     if not getattr(given, "ndim", 0):
         middle = (f[..., 2:] - f[..., :-2]) / (2 * given)
         first, last = (f[..., 1:2] - f[..., :1]) / given, (f[..., -1:] - f[..., -2:-1]) / given
     else:
-        chords = diff(f) / steps
-        middle = (chords[..., :-1] * steps[1:] + chords[..., 1:] * steps[:-1]) / (steps[1:] + steps[:-1])
-        first, last = chords[..., :1], chords[..., -1:]
-    if edge_order == 2:  # on a parabola, a chord's slope is the mean of those at its ends
+        secants = diff(f) / steps
+        middle = (secants[..., :-1] * steps[1:] + secants[..., 1:] * steps[:-1]) / (steps[1:] + steps[:-1])
+        first, last = secants[..., :1], secants[..., -1:]
+    if edge_order == 2:  # for a parabola, a secant's slope is the mean of the derivatives at its ends
         first, last = 2 * first - middle[..., :1], 2 * last - middle[..., -1:]
     return concat([first, middle, last], axis=-1)
 
@@ -78,5 +78,5 @@ def gradient(f: Tensor, /, *spacings: Operand, axis: Axes | None = None, edge_or
     if len(spacings) not in (0, 1, len(axes)):
         raise TypeError(f"gradient: needs one spacing or {len(axes)}, got {len(spacings)}")
     each = spacings if len(spacings) > 1 else (spacings or (1.0,)) * len(axes)
-    found = [moveaxis(_slopes(moveaxis(f, at, -1), h, edge_order), -1, at) for at, h in zip(axes, each)]
+    found = [moveaxis(_finite_differences(moveaxis(f, at, -1), h, edge_order), -1, at) for at, h in zip(axes, each)]
     return cast(found[0], f.dtype) if len(found) == 1 else tuple(cast(x, f.dtype) for x in found)

@@ -1,4 +1,4 @@
-"""Discrete Fourier transforms. Each is one of four N-dimensional kernels."""
+"""Discrete Fourier transforms. Each calls one of four N-dimensional kernels."""
 
 from __future__ import annotations
 
@@ -21,37 +21,35 @@ from ndtensor._ops.creation import create_on
 from ndtensor._ops.shape.manipulation import roll
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
-_ADJOINT: dict[Any, Any] = {"backward": "forward", "ortho": "ortho", "forward": "backward", None: "forward"}
-_NORMS = tuple(_ADJOINT)
+_ADJOINT_NORM: dict[Any, Any] = {"backward": "forward", "ortho": "ortho", "forward": "backward", None: "forward"}
+_NORMS = tuple(_ADJOINT_NORM)
 _Ints: TypeAlias = tuple[int, ...]
 
 
-def _cropped(x: Tensor, shape: Sequence[int]) -> Tensor:
+def _crop(x: Tensor, shape: Sequence[int]) -> Tensor:
     return x[tuple(map(slice, shape))] if any(map(operator.gt, x.shape, shape)) else x
 
 
-def _irfftn_rule(g: Tensor, x_shape: _Ints, s: _Ints, axes: _Ints, norm: Norm) -> Tensor:
-    spectrum = _cropped(_KERNELS["rfftn"](g, s=s, axes=axes, norm=_ADJOINT[norm]), x_shape)
+def _irfftn_vjp(g: Tensor, x_shape: _Ints, s: _Ints, axes: _Ints, norm: Norm) -> Tensor:
+    spectrum = _crop(_OPS["rfftn"](g, s=s, axes=axes, norm=_ADJOINT_NORM[norm]), x_shape)
     weights = np.ones((spectrum.shape[axes[-1]], *[1] * (g.ndim - 1 - axes[-1])), spectrum.dtype)
-    weights[1 : (s[-1] + 1) // 2] = 2  # these stand for a pair of frequencies
+    weights[1 : (s[-1] + 1) // 2] = 2  # each of these bins stands for a conjugate pair
     return spectrum * from_host(weights, spectrum._kind.place)
 
 
-def _through(adjoint: str) -> RuleFunction:
-    return lambda g, x_shape, s, axes, norm: _cropped(
-        _KERNELS[adjoint](g, s=s, axes=axes, norm=_ADJOINT[norm]), x_shape
-    )
+def _vjp_by_adjoint(adjoint: str) -> RuleFunction:
+    return lambda g, x_shape, s, axes, norm: _crop(_OPS[adjoint](g, s=s, axes=axes, norm=_ADJOINT_NORM[norm]), x_shape)
 
 
-def _transform_op(name: str, rule: RuleFunction) -> Op:
-    return Op(name, Rule(rule, reach=lambda mask, axes: mask.any(axis=axes, keepdims=True)), kernel=f"fft.{name}")
+def _transform_op(name: str, vjp: RuleFunction) -> Op:
+    return Op(name, Rule(vjp, reach=lambda mask, axes: mask.any(axis=axes, keepdims=True)), kernel=f"fft.{name}")
 
 
-_KERNELS = {
-    "fftn": _transform_op("fftn", _through("ifftn")),
-    "ifftn": _transform_op("ifftn", _through("fftn")),
-    "rfftn": _transform_op("rfftn", _through("ifftn")),
-    "irfftn": _transform_op("irfftn", _irfftn_rule),
+_OPS = {
+    "fftn": _transform_op("fftn", _vjp_by_adjoint("ifftn")),
+    "ifftn": _transform_op("ifftn", _vjp_by_adjoint("fftn")),
+    "rfftn": _transform_op("rfftn", _vjp_by_adjoint("ifftn")),
+    "irfftn": _transform_op("irfftn", _irfftn_vjp),
 }
 
 
@@ -78,11 +76,11 @@ def _transform(name: str, kernel: str, x: Tensor, s: Any, axes: Any, norm: Any, 
         used = dict(zip(chosen, lengths))
         if kernel == "irfftn":
             used[chosen[-1]] = lengths[-1] // 2 + 1
-        x = _cropped(x, [used.get(axis, length) for axis, length in enumerate(shape)])
+        x = _crop(x, [used.get(axis, length) for axis, length in enumerate(shape)])
     if kernel != "rfftn" and not x._kind.is_complex:
         x = cast(x, dtypes.complex_of(x.dtype))
-    norm = _ADJOINT[norm] if flip_norm else norm or "backward"
-    return _KERNELS[kernel].run((x,), {"s": tuple(lengths), "axes": chosen, "norm": norm})
+    norm = _ADJOINT_NORM[norm] if flip_norm else norm or "backward"
+    return _OPS[kernel].run((x,), {"s": tuple(lengths), "axes": chosen, "norm": norm})
 
 
 def fft(x: Tensor, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward") -> Tensor:

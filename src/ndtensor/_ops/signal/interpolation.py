@@ -1,4 +1,4 @@
-"""Grids, and interpolation between samples."""
+"""``logspace``, and piecewise linear interpolation."""
 
 from __future__ import annotations
 
@@ -33,15 +33,15 @@ def logspace(
     given = [as_operand(x, "logspace") for x in (start, stop, base)]
     if getattr(given[2], "ndim", 0):
         raise ValueError(f"logspace: the base must be a scalar, got shape {given[2].shape}")
-    natural = common_dtype("logspace", [dtypes.bool_, *given, 0.0])
-    wide = dtypes.promote(natural, dtypes.float64, "logspace")
+    inferred = common_dtype("logspace", [dtypes.bool_, *given, 0.0])
+    wide = dtypes.promote(inferred, dtypes.float64, "logspace")
     out = given[2] ** linspace(start, stop, num, endpoint=endpoint, dtype=wide, device=device)
-    out = cast_real("logspace", out, natural if dtype is None else dtypes.as_dtype(dtype, "logspace"))
+    out = cast_real("logspace", out, inferred if dtype is None else dtypes.as_dtype(dtype, "logspace"))
     return track(out, "logspace") if requires_grad else out
 
 
-def _shrink(start: Tensor) -> Tensor:
-    """Halving keeps a distance from ``start`` finite. One from a small start is so anyway, and halving might round."""
+def _overflow_scale(start: Tensor) -> Tensor:
+    """0.5 where ``start`` is large, so that a difference from it stays finite. Elsewhere 1, as halving might round."""
     sizes = (start.detach() * 0.25).abs()
     return where(sizes > 1, 0.5, sizes.new_ones(()))
 
@@ -56,35 +56,36 @@ def interp(
     right: Operand | None = None,
     period: float | None = None,
 ) -> Tensor:
-    """The line through the points ``(xp, fp)``, at ``x``. ``xp`` ascends, unless there is a ``period``.
+    """Linear interpolation of the points ``(xp, fp)`` at ``x``. ``xp`` must ascend, unless there is a ``period``.
 
-    Beyond the ends it is ``left`` and ``right``, by default the end values. At a knot the slope is that to its right.
+    Beyond the ends it is ``left`` and ``right``, by default the end values.
+    At a knot the derivative is the right-hand one.
     """
-    at, knots = as_tensors("interp", (x, xp), REAL_FLOATING)
-    values = as_tensor(beside([at], fp, "interp"), "interp", FLOATING)
+    points, knots = as_tensors("interp", (x, xp), REAL_FLOATING)
+    values = as_tensor(beside([points], fp, "interp"), "interp", FLOATING)
     if knots.ndim != 1 or knots.shape != values.shape or not knots.size:
         raise ValueError(f"interp: xp and fp must be 1-D, alike and not empty; got {knots.shape} and {values.shape}")
     if period is not None:
         if not period or left is not None or right is not None:
             raise ValueError("interp: a period cannot be 0, and leaves no ends for left and right")
         period = abs(period)
-        at, knots = at % period, knots % period
+        points, knots = points % period, knots % period
         knots, values = knots[order := argsort(knots)], values[order]
         knots, values = concat([knots[-1:] - period, knots, knots[:1] + period]), pad(values, 1, "wrap")
     if bool((knots[1:] < knots[:-1]).any()):
         raise ValueError("interp: xp must ascend; sort it, and fp with it")
-    low = (searchsorted(knots, at, side="right") - 1).clip(min=0)
+    low = (searchsorted(knots, points, side="right") - 1).clip(min=0)
     high = (low + 1).clip(max=len(knots) - 1)
     x0, x1, f0, f1 = take(knots, low), take(knots, high), take(values, low), take(values, high)
-    inside, finite = (x0 <= at) & (at < x1), f0.isfinite() & f1.isfinite()
-    across, up = _shrink(x0), _shrink(f0)
-    start, base = x0 * across, where(finite, f0, 0.0) * up
-    # The part is stretched as the rise is shrunk, or else the slope in it would be the whole rise.
-    part = (where(inside, at, x0) * across - start) / where(inside, (x1 * across - start) * up, 1.0)
-    line = (base + (where(finite, f1, 0.0) * up - base) * up * part) / up
-    out = where(finite, line, f0 + where(~finite & (part > 0), f1, 0.0))
+    inside, finite = (x0 <= points) & (points < x1), f0.isfinite() & f1.isfinite()
+    x_scale, f_scale = _overflow_scale(x0), _overflow_scale(f0)
+    start, base = x0 * x_scale, where(finite, f0, 0.0) * f_scale
+    # `fraction` is scaled up as `f1 - f0` is scaled down. Otherwise its cotangent would be `f1 - f0`, and may overflow.
+    fraction = (where(inside, points, x0) * x_scale - start) / where(inside, (x1 * x_scale - start) * f_scale, 1.0)
+    line = (base + (where(finite, f1, 0.0) * f_scale - base) * f_scale * fraction) / f_scale
+    out = where(finite, line, f0 + where(~finite & (fraction > 0), f1, 0.0))
     if left is not None:
-        out = where(at < knots[0], left, out)
+        out = where(points < knots[0], left, out)
     if right is not None:
-        out = where(at > knots[-1], right, out)
-    return where(at.isnan(), at, out)
+        out = where(points > knots[-1], right, out)
+    return where(points.isnan(), points, out)

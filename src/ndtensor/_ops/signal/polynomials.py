@@ -1,4 +1,4 @@
-"""Polynomials."""
+"""Polynomial evaluation and Vandermonde matrices."""
 
 from __future__ import annotations
 
