@@ -47,7 +47,7 @@ def _attribute(get: Callable[[Tensor], _T], put: Callable[[Tensor, _T], object] 
 
 
 class Methods(PointwiseMethods, NonPointwiseMethods):
-    if TYPE_CHECKING:  # an assigned __init__ would hide the type of new tensors
+    if TYPE_CHECKING:  # with an assigned __init__, type checkers cannot infer the type of Tensor(...)
 
         def __init__(self, *given: Any, device: DeviceLike | None = None) -> None: ...
 

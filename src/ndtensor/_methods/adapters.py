@@ -1,4 +1,4 @@
-"""Methods whose arguments differ from those of the standard's function."""
+"""Methods whose arguments differ from those of the array API function, and wrappers that adapt arguments."""
 
 from __future__ import annotations
 
@@ -24,23 +24,23 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 _add_in_place, _subtract_in_place = in_place(arithmetic.add), in_place(arithmetic.subtract)
 
 
-def _renamed(text: str, names: dict[str, str]) -> str:
-    """A docstring with other names in its code."""
+def _rename_in_docstring(text: str, names: dict[str, str]) -> str:
+    """Replace names inside the code spans of a docstring."""
     parts = text.split("``")
     parts[1::2] = [re.sub(r"\w+", lambda word: names.get(word[0], word[0]), code) for code in parts[1::2]]
     return "``".join(parts)
 
 
 def makes(prototype: _F) -> Callable[[Callable[[_A], object]], Callable[[_A], _F]]:
-    """Tell type checkers that a factory's methods are like ``prototype``. ``Callable`` cannot name an argument."""
+    """Type a factory's methods as ``prototype``, since ``Callable`` cannot express parameter names."""
     return lambda factory: cast(Callable[[_A], _F], factory)
 
 
-def _with_other(x: Tensor, /, other: Operand) -> Tensor:
+def _binary_prototype(x: Tensor, /, other: Operand) -> Tensor:
     raise NotImplementedError
 
 
-@makes(_with_other)
+@makes(_binary_prototype)
 def by_name(function: Callable[[Tensor, Any], Tensor]) -> object:
     """The method for a function of two operands, which lets the second be given as ``other=``."""
 
@@ -49,12 +49,12 @@ def by_name(function: Callable[[Tensor, Any], Tensor]) -> object:
 
     names = dict(zip(inspect.unwrap(function).__code__.co_varnames, ("x", "other")))
     method.__name__ = function.__name__
-    method.__doc__ = _renamed(function.__doc__ or "", names)
+    method.__doc__ = _rename_in_docstring(function.__doc__ or "", names)
     return method
 
 
 def respelled(options: dict[str, Any]) -> dict[str, Any]:
-    """Keywords with NumPy's ``axis`` and ``keepdims`` as the mere aliases that PyTorch takes them for."""
+    """Rename NumPy's ``axis`` and ``keepdims`` to ``dim`` and ``keepdim``. PyTorch treats them as plain aliases."""
     for alias, name in (("axis", "dim"), ("keepdims", "keepdim")):
         if alias in options:
             if name in options:
@@ -64,7 +64,7 @@ def respelled(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def or_axis(function: _F) -> _F:
-    """A method that also takes ``axis`` and ``keepdims``, for one that would mean the same to NumPy."""
+    """Let a method also take ``axis`` and ``keepdims``. Only for methods that mean the same in NumPy and PyTorch."""
 
     @functools.wraps(function)
     def method(*args: Any, **options: Any) -> Any:
@@ -74,24 +74,24 @@ def or_axis(function: _F) -> _F:
 
 
 def packed(function: _F) -> _F:
-    """A method whose result is in C order whatever its input's is, since PyTorch programs call ``view`` on it."""
+    """Make a method's result contiguous whatever the input's layout, since PyTorch programs call ``view`` on it."""
 
     @functools.wraps(function)
     def method(*args: Any, **options: Any) -> Any:
         out = function(*args, **options)
-        return out.contiguous() if type(out) is Tensor and out.ndim > 1 else out  # a deferred one stays so
+        return out.contiguous() if type(out) is Tensor and out.ndim > 1 else out  # a Deferred is not forced
 
     return cast(_F, method)
 
 
 def factor_first(name: str, given: tuple[Any, ...], count: int, factor: Scalar) -> tuple[Any, ...]:
-    """The factor and ``count`` operands of a call in PyTorch's old order, such as ``x.add_(-rate, step)``."""
+    """The factor and ``count`` operands of a call in PyTorch's deprecated order, such as ``x.add_(-rate, step)``."""
     if len(given) != count + 1 or factor != 1 or getattr(given[0], "shape", ()) != ():
         raise TypeError(f"{name}: too many arguments; give the factor once, by keyword")
     return given
 
 
-def _scaled(name: str, x: Tensor, other: Any, old: tuple[Any, ...], alpha: Scalar) -> tuple[Any, DType]:
+def _times_alpha(name: str, x: Tensor, other: Any, old: tuple[Any, ...], alpha: Scalar) -> tuple[Any, DType]:
     """``alpha * other``, not yet rounded to a half type, and the dtype for ``narrowed``."""
     if old:
         alpha, other = factor_first(name, (other, *old), 1, alpha)
@@ -105,26 +105,26 @@ def add(x: Tensor, /, other: Operand, *old: Tensor, alpha: Scalar = 1) -> Tensor
     """``x + alpha * other``. Old code may give ``alpha`` first, by position."""
     if type(alpha) is int and alpha == 1 and not old:
         return arithmetic.add(x, other)
-    term, dtype = _scaled("add", x, other, old, alpha)
+    term, dtype = _times_alpha("add", x, other, old, alpha)
     return narrowed(arithmetic.add(x, term), dtype)
 
 
 def add_(x: Tensor, /, other: Operand, *old: Tensor, alpha: Scalar = 1) -> Tensor:
     """``x += alpha * other``. Returns the tensor itself."""
-    return _add_in_place(x, _scaled("add_", x, other, old, alpha)[0])
+    return _add_in_place(x, _times_alpha("add_", x, other, old, alpha)[0])
 
 
 def sub(x: Tensor, /, other: Operand, *old: Tensor, alpha: Scalar = 1) -> Tensor:
     """``x - alpha * other``. Old code may give ``alpha`` first, by position."""
     if type(alpha) is int and alpha == 1 and not old:
         return arithmetic.subtract(x, other)
-    term, dtype = _scaled("sub", x, other, old, alpha)
+    term, dtype = _times_alpha("sub", x, other, old, alpha)
     return narrowed(arithmetic.subtract(x, term), dtype)
 
 
 def sub_(x: Tensor, /, other: Operand, *old: Tensor, alpha: Scalar = 1) -> Tensor:
     """``x -= alpha * other``. Returns the tensor itself."""
-    return _subtract_in_place(x, _scaled("sub_", x, other, old, alpha)[0])
+    return _subtract_in_place(x, _times_alpha("sub_", x, other, old, alpha)[0])
 
 
 def where(x: Tensor, /, condition: Tensor, other: Operand) -> Tensor:
@@ -133,7 +133,7 @@ def where(x: Tensor, /, condition: Tensor, other: Operand) -> Tensor:
 
 
 def reverse(x: Tensor, /) -> Tensor:
-    """``reversed(x)``: a tensor, as in PyTorch, which iterates as Python's own would."""
+    """``reversed(x)``: as in PyTorch, a tensor with its first axis flipped, not an iterator."""
     return x.flip(0) if len(x) else x.clone()
 
 

@@ -30,7 +30,7 @@ def requires_grad_(x: Tensor, /, requires_grad: bool = True) -> Tensor:
 
 
 def grad_fn(x: Tensor) -> Node | None:
-    """The step that computed this tensor, or ``None`` for a leaf. Of its members only ``name()`` is public."""
+    """The graph node that computed this tensor, or ``None`` for a leaf. Of its members only ``name()`` is public."""
     edge = edge_of(x)
     return None if isinstance(edge, Leaf) else edge
 
@@ -47,7 +47,7 @@ def retains_grad(x: Tensor) -> bool:
 
 
 def grad(x: Tensor) -> Tensor | None:
-    """The sum of the gradients so far, for a leaf or after ``retain_grad()``. It can be set, or cleared."""
+    """The accumulated gradient, for a leaf or after ``retain_grad()``. It can be set, or cleared."""
     leaf: Leaf | None = getattr(x, "_leaf", None)
     return None if leaf is None else leaf.grad
 
@@ -79,14 +79,14 @@ def set_data(x: Tensor, source: Tensor) -> None:
     if not isinstance(source, Tensor):
         raise TypeError(f"data: must be a tensor, got a {type(source).__name__}")
     edge = edge_of(x)
-    changes = source._kind is not x._kind or source.shape != x.shape
-    if edge and not (source._kind.floating and (isinstance(edge, Leaf) or not changes)):
+    metadata_changes = source._kind is not x._kind or source.shape != x.shape
+    if edge and not (source._kind.floating and (isinstance(edge, Leaf) or not metadata_changes)):
         raise RuntimeError(
             f"data: cannot give {source.dtype} of shape {source.shape} to a tensor of {x.dtype} and shape "
             f"{x.shape} that requires grad; only a leaf may change, and only to a floating-point dtype"
         )
     share_memory(x, source, storage_of(source), edge)
-    if changes and hasattr(x, "_leaf"):
+    if metadata_changes and hasattr(x, "_leaf"):
         old, x._leaf = x._leaf, Leaf(x)
         x._leaf.hooks = old.hooks
         if old.grad is not None and old.shape == x.shape and x._kind.floating:
@@ -107,7 +107,7 @@ def backward(
     _backward.backward(x, None if gradient is None else [gradient], retain_graph, create_graph, inputs=inputs)
 
 
-def _edge(name: str, x: Tensor) -> Node:
+def _required_edge(name: str, x: Tensor) -> Node:
     edge = edge_of(x)
     if edge is None:
         raise RuntimeError(f"{name}: this tensor does not require grad, so it gets no gradient")
@@ -116,13 +116,13 @@ def _edge(name: str, x: Tensor) -> Node:
 
 def retain_grad(x: Tensor, /) -> None:
     """Let ``backward`` fill ``.grad`` although this tensor is not a leaf."""
-    edge = _edge("retain_grad", x)
+    edge = _required_edge("retain_grad", x)
     if not isinstance(edge, Leaf):
         edge.hooked().retained = leaf_of(x)
 
 
 class RemovableHandle:
-    """Takes a hook off again, by ``remove()`` or at the end of a ``with`` block."""
+    """Removes a hook, by ``remove()`` or at the end of a ``with`` block."""
 
     def __init__(self, node: Node, hook: Callable[[Tensor], Tensor | None]) -> None:
         self._hooks, self._key = weakref.ref(node.hooked()), object()
@@ -144,4 +144,4 @@ def register_hook(x: Tensor, hook: Callable[[Tensor], Tensor | None], /) -> Remo
     """Call ``hook`` with this tensor's gradient in each backward pass. A tensor that it returns replaces it."""
     if not callable(hook):
         raise TypeError(f"register_hook: the hook must be callable, got {hook!r}")
-    return RemovableHandle(_edge("register_hook", x), hook)
+    return RemovableHandle(_required_edge("register_hook", x), hook)

@@ -1,4 +1,4 @@
-"""PyTorch's old constructors, and the types such as ``FloatTensor`` that go with them."""
+"""PyTorch's legacy constructors, and the types such as ``FloatTensor`` that go with them."""
 
 from __future__ import annotations
 
@@ -16,24 +16,24 @@ from ndtensor._methods.defaults import get_default_dtype
 from ndtensor._methods.memory import TypedStorage
 from ndtensor._ops.creation import empty
 
-_MOST_DIMS = 5  # of the shapes that programs pass to the old constructors
+_MAX_SHAPE_LENGTH = 5  # a longer tuple passed to a legacy constructor is taken as data
 
 
-def as_numbers(name: str, data: Any, made: Tensor) -> Tensor:
-    """``made`` from ``data``, where as in PyTorch a listed tensor of one element is a number: no axes, and no graph."""
+def as_numbers(name: str, data: Any, tensor: Tensor) -> Tensor:
+    """Adjust a ``tensor`` built from ``data``: as in PyTorch, a one-element tensor in a list is a detached scalar."""
     first, depth = data, 0
     while isinstance(first, _SEQUENCES) and first:
         first, depth = first[0], depth + 1
-    if depth and made.grad_fn is not None:
+    if depth and tensor.grad_fn is not None:
         warnings.warn(f"{name}: listed tensors leave their graph; use stack to keep it, or detach() them", stacklevel=4)
-        made = made.detach()
+        tensor = tensor.detach()
     if depth and isinstance(first, Tensor) and first.ndim and first.numel() == 1:
-        return made.detach().view(made.shape[:depth]).requires_grad_(made.requires_grad)
-    return made
+        return tensor.detach().view(tensor.shape[:depth]).requires_grad_(tensor.requires_grad)
+    return tensor
 
 
 def construct(name: str, given: tuple[Any, ...], dtype: DType, device: DeviceLike | None) -> Tensor:
-    """An old constructor: integers or a ``Size`` give an empty tensor of that shape, and anything else is data."""
+    """A legacy constructor: integers or a ``Size`` give an empty tensor of that shape, and anything else is data."""
     first = given[0] if given else 0
     if len(given) > 1 or type(first) is Size or (hasattr(first, "__index__") and not hasattr(first, "__len__")):
         return empty(given if len(given) > 1 else first, dtype=dtype, device=device)
@@ -41,7 +41,7 @@ def construct(name: str, given: tuple[Any, ...], dtype: DType, device: DeviceLik
         first = first._flat
     if isinstance(first, float | complex):
         raise TypeError(f"{name}: takes lengths or a sequence, not the number {first}; use tensor({first})")
-    if isinstance(first, Size) and 0 < len(first) <= _MOST_DIMS and min(first) >= 0 and dtype.kind in "fV":
+    if isinstance(first, Size) and 0 < len(first) <= _MAX_SHAPE_LENGTH and min(first) >= 0 and dtype.kind in "fV":
         raise TypeError(
             f"{name}: {first} could be a shape or data. Write {name}(*shape) or {name}(x.size()) for a shape, "
             "and a list for data"
@@ -52,9 +52,9 @@ def construct(name: str, given: tuple[Any, ...], dtype: DType, device: DeviceLik
 
 def initialize(x: Tensor, /, *given: Any, device: DeviceLike | None = None) -> None:
     """PyTorch's legacy constructor: ``Tensor(2, 3)`` is an empty tensor of that shape. For data, use ``asarray``."""
-    keeps = len(given) == 1 and isinstance(given[0], Tensor)
-    made = construct("Tensor", given, given[0].dtype if keeps else get_default_dtype(), device)
-    share_memory(x, made, made._storage, made._history)
+    keeps_dtype = len(given) == 1 and isinstance(given[0], Tensor)
+    tensor = construct("Tensor", given, given[0].dtype if keeps_dtype else get_default_dtype(), device)
+    share_memory(x, tensor, tensor._storage, tensor._history)
 
 
 def new(x: Tensor, /, *given: Any, device: DeviceLike | None = None) -> Tensor:
@@ -72,12 +72,12 @@ def new_tensor(
     requires_grad: bool = False,
 ) -> Tensor:
     """A copy of ``data`` outside any graph. ``dtype`` and ``device`` default to this tensor's."""
-    made = asarray(data, copy=True, **conversion.like(x, dtype, device, False))
-    return as_numbers("new_tensor", data, made.requires_grad_(requires_grad))
+    tensor = asarray(data, copy=True, **conversion.like(x, dtype, device, False))
+    return as_numbers("new_tensor", data, tensor.requires_grad_(requires_grad))
 
 
 class TensorType(type):
-    """The class of ``FloatTensor`` and its kin, which make tensors of one dtype on one type of device."""
+    """The metaclass of ``FloatTensor`` and the like, which make tensors of one dtype on one type of device."""
 
     _dtype: str
     _device: str
@@ -112,8 +112,8 @@ def type_(x: Tensor, /, dtype: DTypeLike, non_blocking: bool = False) -> Tensor:
 def type_(x: Tensor, /, dtype: DTypeLike | None = None, non_blocking: bool = False) -> Any:
     """The tensor as a dtype, a type such as ``FloatTensor`` or its name; with no argument, its type's name."""
     if isinstance(dtype, TensorType):
-        stays = x.device.type == dtype._device
-        return x.to(None if stays else dtype._device, dtype.dtype, non_blocking=non_blocking)
+        same_device = x.device.type == dtype._device
+        return x.to(None if same_device else dtype._device, dtype.dtype, non_blocking=non_blocking)
     if dtype is None:
         return conversion.type_(x)
     return conversion.type_(x, get_default_dtype() if dtype is Tensor else dtype, non_blocking)

@@ -1,4 +1,4 @@
-"""Casts, transfers, and new tensors modelled on an existing one."""
+"""Casts, device transfers, and the ``new_*`` methods."""
 
 from __future__ import annotations
 
@@ -42,28 +42,28 @@ def to(
     Returns the tensor itself if nothing changes, unless ``copy`` is true. ``non_blocking`` lets a copy from pinned
     memory to a GPU finish later; a write to the source then waits for it. ``chunks`` is as for ``rechunk``.
     """
-    places: list[Any] = [] if device is None else [device]
-    kinds: list[Any] = [] if dtype is None else [dtype]
+    given_devices: list[Any] = [] if device is None else [device]
+    given_dtypes: list[Any] = [] if dtype is None else [dtype]
     flags: list[bool] = []
     for target in targets:
         if isinstance(target, Tensor):
-            places.append(target.device)
-            kinds.append(target.dtype)
+            given_devices.append(target.device)
+            given_dtypes.append(target.dtype)
         elif isinstance(target, devices.device) or (isinstance(target, str) and target not in _TYPE_NAMES):
-            places.append(target)
+            given_devices.append(target)
         elif type(target) is int:
-            places.append(devices.device("cuda", target))
-        elif type(target) is bool and len(flags) < 2 and (places or kinds):
+            given_devices.append(devices.device("cuda", target))
+        elif type(target) is bool and len(flags) < 2 and (given_devices or given_dtypes):
             flags.append(target)
         elif target is not None:
-            kinds.append(target)
+            given_dtypes.append(target)
     if flags:  # PyTorch also takes these two by position
         non_blocking, copy = non_blocking or flags[0], copy or any(flags[1:])
-    if len(places) > 1 or len(kinds) > 1:
-        raise TypeError(f"to: takes one device and one dtype at most, got {[*places, *kinds]}")
-    out = cast_real("to", x, dtypes.as_dtype(kinds[0], "to")) if kinds else x
-    if places and places[0] is not x._kind.place.device:
-        out = transfer(out, devices.place(places[0]), non_blocking)
+    if len(given_devices) > 1 or len(given_dtypes) > 1:
+        raise TypeError(f"to: takes one device and one dtype at most, got {[*given_devices, *given_dtypes]}")
+    out = cast_real("to", x, dtypes.as_dtype(given_dtypes[0], "to")) if given_dtypes else x
+    if given_devices and given_devices[0] is not x._kind.place.device:
+        out = transfer(out, devices.place(given_devices[0]), non_blocking)
     if memory_format is not None and memory_format is not Format.preserve_format:
         out = out.contiguous(memory_format)
     if chunks is not None:
@@ -138,11 +138,11 @@ def type_as(x: Tensor, /, other: Tensor) -> Tensor:
     return to(x, other)
 
 
-def _cast(x: Tensor, /, *, memory_format: Format | None = None) -> Tensor:
+def _cast_prototype(x: Tensor, /, *, memory_format: Format | None = None) -> Tensor:
     raise NotImplementedError
 
 
-@makes(_cast)
+@makes(_cast_prototype)
 def caster(dtype: str) -> object:
     def method(x: Tensor, /, *, memory_format: Format | None = None) -> Tensor:
         return to(x, dtype=dtype, memory_format=memory_format)

@@ -18,7 +18,7 @@ from ndtensor._core.operands import COPY
 from ndtensor._core.tensor import Tensor
 
 
-def _flags_like(x: Tensor, out: Tensor, grad: Tensor | None) -> Tensor:
+def _copy_grad_state(x: Tensor, out: Tensor, grad: Tensor | None) -> Tensor:
     out.requires_grad_(x.requires_grad)
     if grad is not None:
         out.grad = grad
@@ -30,10 +30,10 @@ def _own_grad(x: Tensor) -> Tensor | None:
 
 
 def shallow(x: Tensor, /) -> Tensor:
-    """Like NumPy's, it has memory of its own. A leaf gives a new leaf; any other tensor stays in its graph."""
+    """``copy.copy`` copies the data, as in NumPy. A leaf gives a new leaf; any other tensor stays in its graph."""
     if not x.is_leaf:
         return COPY(x)
-    return _flags_like(x, COPY(x.detach()), copy.copy(_own_grad(x)))
+    return _copy_grad_state(x, COPY(x.detach()), copy.copy(_own_grad(x)))
 
 
 def deep(x: Tensor, memo: dict[Any, Any], /) -> Tensor:
@@ -44,7 +44,7 @@ def deep(x: Tensor, memo: dict[Any, Any], /) -> Tensor:
     if source not in memo:
         memo[source] = COPY(flat_alias(x, anchor_of(x).dtype))
     out = strided_alias(memo[source], geometry)
-    return _flags_like(x, make_read_only(out) if geometry.overlaps() else out, copy.deepcopy(_own_grad(x), memo))
+    return _copy_grad_state(x, make_read_only(out) if geometry.overlaps() else out, copy.deepcopy(_own_grad(x), memo))
 
 
 def rebuild(values: np.ndarray[Any, Any], dtype: str, device: str, requires_grad: bool, grad: Tensor | None) -> Tensor:
@@ -66,6 +66,6 @@ def reduce(x: Tensor, protocol: SupportsIndex, /) -> tuple[Any, ...]:
     if not x.is_leaf and is_recorded(x):
         raise RuntimeError("pickle: this tensor is part of a graph, which cannot be pickled; call detach() first")
     if int(protocol) >= 5 and x._kind.place.is_cpu:
-        expose(x)  # the buffer may leave out of band
+        expose(x)  # protocol 5 may hand out the buffer itself, out of band
     values = to_host(x).view(np.int16 if x.dtype.kind == "V" else x.dtype)
     return rebuild, (values, x.dtype.name, str(x.device), x.is_leaf and x.requires_grad, _own_grad(x))

@@ -1,4 +1,4 @@
-"""The settings of PyTorch's vocabulary, which ``ndtensor.torch`` and the methods share."""
+"""PyTorch's default dtype and memory formats, which ``ndtensor.torch`` and the methods share."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ CHANNEL_DIMS = {memory_format.channels_last: 4, memory_format.channels_last_3d: 
 
 
 def axis_order(name: str, wanted: memory_format, ndim: int) -> tuple[int, ...]:
-    """The axes from the slowest to the fastest in memory."""
+    """The axes of a memory format, from the largest stride to the smallest."""
     if not isinstance(wanted, memory_format):
         raise TypeError(f"{name}: memory_format must be one such as torch.contiguous_format, got {wanted!r}")
     needs = CHANNEL_DIMS.get(wanted)

@@ -1,4 +1,4 @@
-"""The storage model as users see it."""
+"""The storage classes, and the methods for strides, addresses, memory formats and ``clone``."""
 
 from __future__ import annotations
 
@@ -135,10 +135,10 @@ def stride(x: Tensor, /, dim: None = None) -> tuple[int, ...]: ...
 @overload
 def stride(x: Tensor, /, dim: int) -> int: ...
 def stride(x: Tensor, /, dim: int | None = None) -> Any:
-    """The step in the storage, in elements, along each axis or along one."""
+    """The strides in elements, or the stride of one axis."""
     size = x.dtype.itemsize
-    steps = tuple(step // size for step in byte_strides(x)) if element_count(x) else c_strides(x.shape, 1)
-    return steps if dim is None else steps[checks.axis_of("stride", dim, x.ndim)]
+    strides = tuple(step // size for step in byte_strides(x)) if element_count(x) else c_strides(x.shape, 1)
+    return strides if dim is None else strides[checks.axis_of("stride", dim, x.ndim)]
 
 
 def storage_offset(x: Tensor, /) -> int:
@@ -172,7 +172,7 @@ def nbytes(x: Tensor, /) -> int:
 
 
 def is_contiguous(x: Tensor, /, memory_format: Format = _ROW_MAJOR) -> bool:
-    """Whether the elements lie with no gaps in C order, or in the order of ``memory_format``."""
+    """Whether the tensor is contiguous in C order, or in the order of ``memory_format``."""
     if memory_format is _ROW_MAJOR:
         return is_c_contiguous(x)
     if isinstance(memory_format, Format) and x.ndim != CHANNEL_DIMS.get(memory_format, x.ndim):
@@ -196,8 +196,8 @@ def clone(input: Tensor, *, memory_format: Format = _ROW_MAJOR) -> Tensor:
 
 
 def memory_order(name: str, x: Tensor, wanted: Format) -> tuple[int, ...]:
-    """The axes from the slowest to the fastest in a copy of ``x``."""
+    """The axes of a copy of ``x``, from the largest stride to the smallest."""
     if wanted is not Format.preserve_format or is_c_contiguous(x):
         return axis_order(name, wanted, x.ndim)
-    steps = stride(x)
-    return tuple(sorted(range(x.ndim), key=lambda axis: -abs(steps[axis]))) if all(steps) else tuple(range(x.ndim))
+    strides = stride(x)
+    return tuple(sorted(range(x.ndim), key=lambda axis: -abs(strides[axis]))) if all(strides) else tuple(range(x.ndim))

@@ -1,4 +1,4 @@
-"""What code that is written for NumPy asks of the result of a NumPy function, which may now be a tensor."""
+"""``flat``, ``strides`` and ``to_numpy``, for code that expects an ndarray from a NumPy function and gets a tensor."""
 
 from __future__ import annotations
 
@@ -31,8 +31,8 @@ class Flat:
 
     def __setitem__(self, key: Any, value: Operand) -> None:
         x = rearranging.atleast_1d(self._x)
-        places = np.arange(*key.indices(x.size)) if isinstance(key, slice) else np.arange(x.size)[key]
-        x[np.unravel_index(places, x.shape)] = value
+        flat_indices = np.arange(*key.indices(x.size)) if isinstance(key, slice) else np.arange(x.size)[key]
+        x[np.unravel_index(flat_indices, x.shape)] = value
 
 
 def to_numpy(x: Tensor, /) -> np.ndarray[Any, Any]:

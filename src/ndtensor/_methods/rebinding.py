@@ -1,4 +1,4 @@
-"""Methods that change a tensor's own shape or storage."""
+"""In-place methods that change a tensor's shape, strides or storage."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def rebinds(function: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Conc
     return method
 
 
-def _replace(name: str, x: Tensor, source: Tensor) -> Tensor:
+def _replace_storage(name: str, x: Tensor, source: Tensor) -> Tensor:
     if edge_of(x) and (enabled.get() or name != "set_"):
         raise RuntimeError(f"{name}: cannot change the memory of a tensor that requires grad; detach() it first")
     set_data(x, source)
@@ -53,7 +53,7 @@ def _replace(name: str, x: Tensor, source: Tensor) -> Tensor:
 
 
 def resize_(x: Tensor, /, *shape: Shape, size: Shape | None = None) -> Tensor:
-    """Read the storage in another shape. If it is too short, move to a longer one whose new elements are not set."""
+    """View the storage in another shape. If it is too short, move to a longer one; new elements are uninitialized."""
     lengths = checks.shape_of("resize_", sizes("resize_", shape, size))
     if lengths == x.shape:
         return x
@@ -61,7 +61,7 @@ def resize_(x: Tensor, /, *shape: Shape, size: Shape | None = None) -> Tensor:
     if len(flat) < count:
         old, flat = flat, x.new_empty(count)
         flat[: len(old)] = old
-    return _replace("resize_", x, flat[:count].view(lengths))
+    return _replace_storage("resize_", x, flat[:count].view(lengths))
 
 
 def resize_as_(x: Tensor, /, the_template: Tensor) -> Tensor:
@@ -80,14 +80,14 @@ def set_(
     """Use the memory of another tensor or of a storage, or none."""
     if source is None:
         source = x.new_empty(0)
-    held = source._flat if isinstance(source, TypedStorage | UntypedStorage) else source
+    tensor = source._flat if isinstance(source, TypedStorage | UntypedStorage) else source
     if isinstance(source, UntypedStorage):
-        held = held.view(x.dtype)
-    if not isinstance(held, Tensor) or held._kind is not x._kind:
+        tensor = tensor.view(x.dtype)
+    if not isinstance(tensor, Tensor) or tensor._kind is not x._kind:
         raise TypeError(f"set_: the source must be a tensor or a storage of {x.dtype} on {x.device}")
     if size is not None:
-        steps = c_strides(checks.shape_of("set_", size), 1) if stride is None else stride
-        held = as_strided(held.detach(), size, steps, held.storage_offset() + (storage_offset or 0))
+        strides = c_strides(checks.shape_of("set_", size), 1) if stride is None else stride
+        tensor = as_strided(tensor.detach(), size, strides, tensor.storage_offset() + (storage_offset or 0))
     elif storage_offset is not None or stride is not None:
         raise TypeError("set_: an offset or a stride needs a size too")
-    return _replace("set_", x, held)
+    return _replace_storage("set_", x, tensor)

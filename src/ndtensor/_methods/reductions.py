@@ -1,4 +1,4 @@
-"""Reductions as methods. With ``axis=`` or ``keepdims=`` they mean what NumPy's do; otherwise PyTorch's."""
+"""Reductions as methods. With ``axis=`` or ``keepdims=`` they follow NumPy's semantics, and otherwise PyTorch's."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class ValuesAndIndices(NamedTuple):
 
 
 def over(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims: Any, out: None) -> dict[str, Any]:
-    """The ``axis`` and ``keepdims`` that a method's arguments mean."""
+    """Resolve a method's PyTorch-style or NumPy-style arguments to the op's ``axis`` and ``keepdims``."""
     if out is not None:  # NumPy's functions pass out=None when they call a method
         raise TypeError(f"{name}: out= is not supported; assign the result instead")
     if keepdim is not False and keepdim is not None:  # NumPy has dtype or out in this position
@@ -37,7 +37,7 @@ def over(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims: Any
     if (dim is not None and axis is not UNSET) or (keepdim and keepdims is not UNSET):
         raise TypeError(f"{name}: give dim and keepdim, or axis and keepdims, not both spellings of one")
     if dim is not None:
-        if x.ndim == 0:  # PyTorch lets it have an axis 0
+        if x.ndim == 0:  # PyTorch accepts dim 0 or -1 for a 0-d tensor
             checks.axes_of(name, dim, 1)
             dim = None
         elif isinstance(dim, tuple | list) and not dim and keepdims is UNSET and name not in ("all", "any"):
@@ -46,7 +46,7 @@ def over(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims: Any
 
 
 def accumulator(x: Tensor, dtype: DTypeLike | None, axis: Any = UNSET, keepdims: Any = UNSET) -> DTypeLike | None:
-    """PyTorch adds narrow unsigned integers up in int64, and NumPy in uint64."""
+    """The dtype of a sum or product: PyTorch accumulates narrow unsigned integers in int64, and NumPy in uint64."""
     own = x._kind.dtype
     return int64 if own.kind == "u" and own.itemsize < 8 and dtype is None and axis is keepdims is UNSET else dtype
 
@@ -175,10 +175,10 @@ def _extreme(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims:
     axes = over(name, x, dim, keepdim, axis, keepdims, out)
     if dim is None or keepdims is not UNSET:
         return (standard.max if name == "max" else standard.min)(x, **axes)
-    lanes = x if x.ndim else x[None]
-    dim = checks.axis_of(name, dim, lanes.ndim)
-    indices = (searching.argmax if name == "max" else searching.argmin)(lanes, axis=dim, keepdims=True)
-    found = take_along_axis(lanes, indices, axis=dim), indices
+    at_least_1d = x if x.ndim else x[None]
+    dim = checks.axis_of(name, dim, at_least_1d.ndim)
+    indices = (searching.argmax if name == "max" else searching.argmin)(at_least_1d, axis=dim, keepdims=True)
+    found = take_along_axis(at_least_1d, indices, axis=dim), indices
     return ValuesAndIndices(*(part if keepdim and x.ndim else squeeze(part, dim) for part in found))
 
 
@@ -226,10 +226,10 @@ def min(
     return _extreme("min", x, dim, keepdim, axis, keepdims, out)
 
 
-def _correction(name: str, numpy_style: bool, unbiased: bool | None, *spellings: float | None) -> float:
+def _correction(name: str, numpy_style: bool, unbiased: bool | None, *aliases: float | None) -> float:
     if unbiased is not None:
         checks.flag(name, "unbiased", unbiased)
-    given = [each for each in (unbiased, *spellings) if each is not None]
+    given = [each for each in (unbiased, *aliases) if each is not None]
     if len(given) > 1:
         raise TypeError(f"{name}: give only one of correction, unbiased and ddof")
     return given[0] if given else 0 if numpy_style else 1
@@ -252,9 +252,9 @@ def var(
     """The variance. The correction is 1 by default, or 0 if ``axis`` or ``keepdims`` is given."""
     if isinstance(dim, bool) and unbiased is None:
         dim, unbiased = None, dim
-    lost = _correction("var", axis is not UNSET or keepdims is not UNSET, unbiased, correction, ddof)
+    resolved_ddof = _correction("var", axis is not UNSET or keepdims is not UNSET, unbiased, correction, ddof)
     return standard.var(
-        cast_floating("var", x, dtype), correction=lost, **over("var", x, dim, keepdim, axis, keepdims, out)
+        cast_floating("var", x, dtype), correction=resolved_ddof, **over("var", x, dim, keepdim, axis, keepdims, out)
     )
 
 
@@ -275,7 +275,7 @@ def std(
     """The standard deviation. The correction is 1 by default, or 0 if ``axis`` or ``keepdims`` is given."""
     if isinstance(dim, bool) and unbiased is None:
         dim, unbiased = None, dim
-    lost = _correction("std", axis is not UNSET or keepdims is not UNSET, unbiased, correction, ddof)
+    resolved_ddof = _correction("std", axis is not UNSET or keepdims is not UNSET, unbiased, correction, ddof)
     return standard.std(
-        cast_floating("std", x, dtype), correction=lost, **over("std", x, dim, keepdim, axis, keepdims, out)
+        cast_floating("std", x, dtype), correction=resolved_ddof, **over("std", x, dim, keepdim, axis, keepdims, out)
     )

@@ -1,4 +1,4 @@
-"""A tensor as Python sees it: numbers, lists, iteration and text."""
+"""Python's protocols: conversion to numbers and lists, iteration, ``repr`` and ``format``."""
 
 from __future__ import annotations
 

@@ -75,7 +75,7 @@ def reshape_as(x: Tensor, /, other: Tensor) -> Tensor:
 
 
 def flatten(x: Tensor, /, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    """Merge a run of axes, by default all, into one."""
+    """Merge consecutive axes, by default all, into one."""
     shape = x.shape or (1,)
     first, last = (checks.axis_of("flatten", axis, len(shape)) for axis in (start_dim, end_dim))
     if first > last:
@@ -122,7 +122,7 @@ def t(x: Tensor, /) -> Tensor:
 
 
 def squeeze(x: Tensor, /, dim: Axes | None = None, *, axis: Axes | None = None) -> Tensor:
-    """A view without axes of length 1. ``dim`` passes over an axis of another length; ``axis`` refuses it."""
+    """A view without axes of length 1. For an axis of another length, ``dim`` skips it and ``axis`` raises."""
     if dim is None:
         return views.squeeze(x, axis)
     if axis is not None:
@@ -144,8 +144,8 @@ def diagonal(x: Tensor, /, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Ten
 def unflatten(x: Tensor, /, dim: int, sizes: Shape) -> Tensor:
     """A view with one axis split into several. One length may be -1."""
     axis = checks.axis_of("unflatten", dim, x.ndim)
-    lane = x.new_empty(()).expand(x.shape[axis])
-    return views.reshape(x, (*x.shape[:axis], *views.resolve_shape("unflatten", lane, sizes), *x.shape[axis + 1 :]))
+    dummy = x.new_empty(()).expand(x.shape[axis])
+    return views.reshape(x, (*x.shape[:axis], *views.resolve_shape("unflatten", dummy, sizes), *x.shape[axis + 1 :]))
 
 
 def ravel(x: Tensor, /) -> Tensor:

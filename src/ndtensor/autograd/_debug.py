@@ -1,4 +1,4 @@
-"""Tools for finding out what a graph does."""
+"""Debugging tools: anomaly detection, and export of a graph to Graphviz."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._transforms import containers
 
 _Array = np.ndarray[Any, Any]
-_SEED = -2.0  # not 1, which would pass a rule that ignores its incoming gradient
+_COTANGENT = -2.0  # not 1, which would pass a VJP that ignores its cotangent
 
 
 class GradcheckError(RuntimeError):
@@ -29,21 +29,21 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, tuple | list) else (value,)
 
 
-def _flattened(func: Callable[..., Any], inputs: Any) -> tuple[Callable[..., Any], list[Any]]:
+def _flatten_args(func: Callable[..., Any], inputs: Any) -> tuple[Callable[..., Any], list[Any]]:
     """``func`` as a function of the leaves of its arguments, and those leaves."""
     args = _as_tuple(inputs)
-    return lambda *values: func(*containers.rebuilt(args, values)), containers.leaves(args)
+    return lambda *values: func(*containers.unflatten(args, values)), containers.leaves(args)
 
 
-def _floating(results: Any) -> list[Tensor]:
+def _floating_outputs(results: Any) -> list[Tensor]:
     found = [y for y in containers.leaves(results) if isinstance(y, Tensor) and y._kind.floating]
     if not found:
         raise ValueError("gradcheck: the function must return at least one floating-point tensor")
     return found
 
 
-def _numbers(x: Tensor) -> _Array:
-    """The elements as a new flat array of doubles, in which a complex element is two."""
+def _to_vector(x: Tensor) -> _Array:
+    """The elements as a new flat float64 array. A complex element becomes its real and imaginary parts."""
     return (
         np.array(x.numpy(force=True), np.complex128 if x.is_complex() else np.float64, order="C")
         .reshape(-1)
@@ -51,7 +51,7 @@ def _numbers(x: Tensor) -> _Array:
     )
 
 
-def _tensor(numbers: _Array, like: Tensor) -> Tensor:
+def _from_vector(numbers: _Array, like: Tensor) -> Tensor:
     values = numbers.view(np.complex128) if like.is_complex() else numbers
     return asarray(values.reshape(like.shape), dtype=like.dtype, device=like.device, copy=True)
 
@@ -59,10 +59,10 @@ def _tensor(numbers: _Array, like: Tensor) -> Tensor:
 def _evaluate(
     func: Callable[..., Any], args: Sequence[Any], points: dict[int, _Array]
 ) -> tuple[list[Tensor], list[Tensor]]:
-    leaves = {at: _tensor(point, args[at]).requires_grad_() for at, point in points.items()}
+    leaves = {at: _from_vector(point, args[at]).requires_grad_() for at, point in points.items()}
     # Clones, so that the function may write to its arguments.
     given = [leaves.get(at, x).clone() if isinstance(x, Tensor) else x for at, x in enumerate(args)]
-    return list(leaves.values()), _floating(func(*given))
+    return list(leaves.values()), _floating_outputs(func(*given))
 
 
 def _check_arguments_used(given: dict[int, Tensor], leaves: list[Tensor], results: list[Tensor]) -> None:
@@ -76,18 +76,20 @@ def _check_arguments_used(given: dict[int, Tensor], leaves: list[Tensor], result
             )
 
 
-def _by_backward(leaves: list[Tensor], results: list[Tensor]) -> list[_Array]:
+def _analytical_jacobians(leaves: list[Tensor], results: list[Tensor]) -> list[_Array]:
     rows = []
     for y in results:
-        for unit in np.eye(_numbers(y).size):
+        for basis in np.eye(_to_vector(y).size):
             parts = [x.new_zeros(x.shape) for x in leaves]
             if y.requires_grad:
-                parts = list(grad(y, leaves, _tensor(_SEED * unit, y), retain_graph=True, materialize_grads=True))
-            rows.append([_numbers(part) / _SEED for part in parts])
-    return [np.reshape([row[at] for row in rows], (len(rows), _numbers(x).size)) for at, x in enumerate(leaves)]
+                parts = list(
+                    grad(y, leaves, _from_vector(_COTANGENT * basis, y), retain_graph=True, materialize_grads=True)
+                )
+            rows.append([_to_vector(part) / _COTANGENT for part in parts])
+    return [np.reshape([row[at] for row in rows], (len(rows), _to_vector(x).size)) for at, x in enumerate(leaves)]
 
 
-def _name_of(position: int, tensors: Sequence[Tensor], numbers: Sequence[int]) -> str:
+def _label(position: int, tensors: Sequence[Tensor], numbers: Sequence[int]) -> str:
     for number, x in zip(numbers, tensors):
         width = 2 if x.is_complex() else 1
         if position < width * x.size:
@@ -112,8 +114,8 @@ def gradcheck(
 
     ``eps`` is the step. A derivative may be off by ``atol`` plus ``rtol`` times the size of the central difference.
     """
-    func, args = _flattened(func, inputs)
-    points = {at: _numbers(x) for at, x in enumerate(args) if isinstance(x, Tensor) and x.requires_grad}
+    func, args = _flatten_args(func, inputs)
+    points = {at: _to_vector(x) for at, x in enumerate(args) if isinstance(x, Tensor) and x.requires_grad}
     if not points:
         raise ValueError("gradcheck: at least one input must be a tensor that requires grad")
     if any(dtypes.real_of(args[at].dtype) != dtypes.float64 for at in points):
@@ -121,21 +123,21 @@ def gradcheck(
     with enable_grad():
         leaves, results = _evaluate(func, args, points)
         _check_arguments_used({at: args[at] for at in points}, leaves, results)
-        for (at, point), found in zip(points.items(), _by_backward(leaves, results)):
+        for (at, point), analytic in zip(points.items(), _analytical_jacobians(leaves, results)):
             for column in range(point.size):
                 step = eps * (np.arange(point.size) == column)
-                ahead, behind = (
-                    np.concatenate([_numbers(y) for y in _evaluate(func, args, {**points, at: moved})[1]])
+                plus, minus = (
+                    np.concatenate([_to_vector(y) for y in _evaluate(func, args, {**points, at: moved})[1]])
                     for moved in (point + step, point - step)
                 )
                 with np.errstate(all="ignore"):
-                    slope = (ahead - behind) / (2 * eps)
-                    wrong = np.flatnonzero(~(np.abs(found[:, column] - slope) <= atol + rtol * np.abs(slope)))
+                    numeric = (plus - minus) / (2 * eps)
+                    wrong = np.flatnonzero(~(np.abs(analytic[:, column] - numeric) <= atol + rtol * np.abs(numeric)))
                 if wrong.size and raise_exception:
                     raise GradcheckError(
-                        f"gradcheck: the derivative of output {_name_of(wrong[0], results, range(len(results)))} with "
-                        f"respect to input {_name_of(column, [args[at]], [at])} is {found[wrong[0], column]} by "
-                        f"backward, but {slope[wrong[0]]} by finite differences"
+                        f"gradcheck: the derivative of output {_label(wrong[0], results, range(len(results)))} with "
+                        f"respect to input {_label(column, [args[at]], [at])} is {analytic[wrong[0], column]} by "
+                        f"backward, but {numeric[wrong[0]]} by finite differences"
                     )
                 if wrong.size:
                     return False
@@ -153,27 +155,27 @@ def gradgradcheck(
     raise_exception: bool = True,
 ) -> bool:
     """``gradcheck`` of the gradient of ``func``, in the inputs and in ``grad_outputs`` (by default random)."""
-    func, args = _flattened(func, inputs)
+    func, args = _flatten_args(func, inputs)
     tracked = [at for at, x in enumerate(args) if isinstance(x, Tensor) and x.requires_grad]
     if not tracked:
         raise ValueError("gradgradcheck: at least one input must be a tensor that requires grad")
     with enable_grad():
-        leaves, results = _evaluate(func, args, {at: _numbers(args[at]) for at in tracked})
+        leaves, results = _evaluate(func, args, {at: _to_vector(args[at]) for at in tracked})
     _check_arguments_used({at: args[at] for at in tracked}, leaves, results)
     if grad_outputs is None:
         draw = np.random.default_rng(0).normal
-        grad_outputs = [_tensor(draw(size=_numbers(y).size), y).requires_grad_() for y in results]
+        grad_outputs = [_from_vector(draw(size=_to_vector(y).size), y).requires_grad_() for y in results]
     if (count := len(_as_tuple(grad_outputs))) != len(results):
         raise ValueError(f"gradgradcheck: got {count} grad_outputs for {len(results)} floating-point results")
 
     def gradient(*values: Any) -> list[Tensor]:
         leaves = [values[at] for at in tracked]
-        results = _floating(func(*(x.clone() if isinstance(x, Tensor) else x for x in values[: len(args)])))
+        results = _floating_outputs(func(*(x.clone() if isinstance(x, Tensor) else x for x in values[: len(args)])))
         pairs = [(y, g) for y, g in zip(results, values[len(args) :]) if y.requires_grad]
         if not pairs:
             return [x.new_zeros(x.shape) for x in leaves]
-        outputs, seeds = zip(*pairs)
-        return list(grad(outputs, leaves, seeds, create_graph=True, materialize_grads=True))
+        outputs, cotangents = zip(*pairs)
+        return list(grad(outputs, leaves, cotangents, create_graph=True, materialize_grads=True))
 
     everything = (*args, *_as_tuple(grad_outputs))
     return gradcheck(gradient, everything, eps=eps, atol=atol, rtol=rtol, raise_exception=raise_exception)

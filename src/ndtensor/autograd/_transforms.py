@@ -1,4 +1,4 @@
-"""Functions that turn a function into its derivative."""
+"""Function transforms: ``grad``, ``value_and_grad``, ``jacobian``, ``hessian``, ``vjp``, ``jvp`` and ``hvp``."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ from ndtensor._ops.shape.manipulation import stack
 from ndtensor._transforms import containers
 
 Argnums: TypeAlias = int | Sequence[int]
-_nested: ContextVar[bool] = ContextVar("ndtensor.inside_transform", default=False)
+_inside_transform: ContextVar[bool] = ContextVar("ndtensor.inside_transform", default=False)
 
 
 class _Argument(Node):
-    """One argument of one call. It is apart from other uses of the same tensor, so derivatives are partial."""
+    """One argument of one call. The node is separate from other uses of the tensor, so derivatives are partial."""
 
     __slots__ = ()
 
@@ -35,7 +35,7 @@ class _Argument(Node):
             run.send(edge, flow.value, flow.reached, flow.owned)
 
 
-def _argument(name: str, value: Any) -> Tensor:
+def _traced_argument(name: str, value: Any) -> Tensor:
     source = asarray(float(value) if type(value) is int else value)
     if not source._kind.floating:
         raise TypeError(
@@ -78,18 +78,18 @@ class _Trace:
         if len(set(numbers)) < len(numbers):
             raise ValueError(f"{name}: argnums {argnums} names one argument twice")
         chosen = tuple(args[number] for number in numbers)
-        self.given = chosen if np.ndim(argnums) else chosen[0]
-        raw = containers.leaves(chosen)
-        start, outer_mode, nested = next_order(), enabled.get(), _nested.get()
-        self.inputs = [_argument(name, value) for value in raw]
+        self.primals = chosen if np.ndim(argnums) else chosen[0]
+        leaves = containers.leaves(chosen)
+        start, outer_mode, nested = next_order(), enabled.get(), _inside_transform.get()
+        self.inputs = [_traced_argument(name, value) for value in leaves]
         self.targets = [_node(x) for x in self.inputs]
-        replaced = dict(zip(numbers, containers.rebuilt(chosen, self.inputs)))
-        token = _nested.set(True)
+        replaced = dict(zip(numbers, containers.unflatten(chosen, self.inputs)))
+        token = _inside_transform.set(True)
         try:
             with enable_grad():
                 self.returned = function(*(replaced.get(at, x) for at, x in enumerate(args)), **options)
         finally:
-            _nested.reset(token)
+            _inside_transform.reset(token)
         self.outputs: list[Tensor] = containers.leaves(self.returned)
         for y in self.outputs or [self.returned]:
             if not isinstance(y, Tensor) or not y._kind.floating:
@@ -99,11 +99,11 @@ class _Trace:
                     "a value that went through float(), item() or NumPy has left the graph"
                 )
         self.edges = [edge_of(y) for y in self.outputs]
-        self._check_parameters_are_used(raw)
-        self.plain = not any(isinstance(value, Tensor) for value in raw)
-        self.scalars = [not hasattr(value, "__len__") for value in raw]
-        self.may_keep = outer_mode and (nested or not self.plain)
-        self.depends = self.may_keep and any(
+        self._check_parameters_are_used(leaves)
+        self.returns_numpy = not any(isinstance(value, Tensor) for value in leaves)
+        self.is_scalar = [not hasattr(value, "__len__") for value in leaves]
+        self.may_keep_graph = outer_mode and (nested or not self.returns_numpy)
+        self.depends_on_outer_graph = self.may_keep_graph and any(
             isinstance(node, Leaf) or node.order > start or any(edge and edge.order > start for edge in node.edges)
             for node in ancestry(filter(None, self.edges), start)
         )
@@ -116,17 +116,19 @@ class _Trace:
             if isinstance(x, Tensor) and type(x) is not Tensor
         ]
         used = set(ancestry(filter(None, self.edges))) if pairs else set()
-        if any(isinstance(own, Leaf) and own in used and copy not in used for own, copy in pairs):
+        if any(isinstance(original, Leaf) and original in used and copy not in used for original, copy in pairs):
             raise ValueError(
                 f"{self.name}: the function reads a Parameter from its module, and not the copy that it gets as an "
                 "argument; compute with the argument, or call autograd.grad(loss, parameters)"
             )
 
     def keeps_graph(self, others: Sequence[Any] = ()) -> bool:
-        """Whether something outside may differentiate what this call gives."""
-        return self.depends or any(isinstance(x, Tensor) and is_recorded(x) for x in others)
+        """Whether something outside may differentiate the results of this call."""
+        return self.depends_on_outer_graph or any(isinstance(x, Tensor) and is_recorded(x) for x in others)
 
-    def pull(self, seeds: list[Root], retain: bool, create: bool, targets: list[Node] | None = None) -> list[Tensor]:
+    def backward(
+        self, seeds: list[Root], retain: bool, create: bool, targets: list[Node] | None = None
+    ) -> list[Tensor]:
         targets = self.targets if targets is None else targets
         return [
             self.outputs[0].new_zeros(node.shape, dtype=node.kind.dtype, device=node.kind.place.device)
@@ -139,20 +141,22 @@ class _Trace:
         checked = [seed_for(self.name, y, g) for y, g in zip(tensors, gradients)]
         return [(edge, g, None) for edge, g in zip(edges, checked) if edge is not None]
 
-    def deliver(self, x: Tensor, keep: bool, scalar: bool = True) -> Any:
-        """A result as the caller wants it: in the graph, as a plain tensor, or in NumPy."""
-        if keep:
+    def to_result(self, x: Tensor, keep_graph: bool, scalar: bool = True) -> Any:
+        """A result as the caller gets it: in the graph, detached, or converted to NumPy."""
+        if keep_graph:
             return x
-        if not self.plain:
+        if not self.returns_numpy:
             return x.detach()
         array = x.numpy(force=True)
         return array[()] if scalar else array
 
-    def like_inputs(self, values: Sequence[Tensor], keep: bool) -> Any:
-        return containers.rebuilt(self.given, (self.deliver(x, keep, s) for x, s in zip(values, self.scalars)))
+    def like_inputs(self, values: Sequence[Tensor], keep_graph: bool) -> Any:
+        return containers.unflatten(
+            self.primals, (self.to_result(x, keep_graph, s) for x, s in zip(values, self.is_scalar))
+        )
 
-    def like_outputs(self, values: Sequence[Tensor], keep: bool) -> Any:
-        return containers.rebuilt(self.returned, (self.deliver(y, keep) for y in values))
+    def like_outputs(self, values: Sequence[Tensor], keep_graph: bool) -> Any:
+        return containers.unflatten(self.returned, (self.to_result(y, keep_graph) for y in values))
 
     def gradient(self, create: bool) -> list[Tensor]:
         y = self.returned
@@ -161,7 +165,7 @@ class _Trace:
             raise TypeError(
                 f"{self.name}: the function must return a real scalar, got {got}; reduce it, or use jacobian"
             )
-        return self.pull(self.seeds([y], [None], self.edges), False, create)
+        return self.backward(self.seeds([y], [None], self.edges), False, create)
 
 
 def _named(function: Callable[..., Any], name: str, transformed: Callable[..., Any]) -> Callable[..., Any]:
@@ -172,9 +176,9 @@ def _named(function: Callable[..., Any], name: str, transformed: Callable[..., A
 
 def _value_and_grad(name: str, function: Callable[..., Any], argnums: Argnums, /, *args: Any, **options: Any) -> Any:
     trace = _Trace(name, function, argnums, args, options)
-    keep = trace.keeps_graph()
-    gradient = trace.gradient(keep)
-    return trace.deliver(trace.returned, keep), trace.like_inputs(gradient, keep)
+    keep_graph = trace.keeps_graph()
+    gradient = trace.gradient(keep_graph)
+    return trace.to_result(trace.returned, keep_graph), trace.like_inputs(gradient, keep_graph)
 
 
 def value_and_grad(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., tuple[Any, Any]]:
@@ -199,25 +203,25 @@ def grad(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., An
     )
 
 
-def _jacobian_blocks(trace: _Trace, y: Tensor, edge: Node | None, keep: bool) -> Any:
+def _jacobian_blocks(trace: _Trace, y: Tensor, edge: Node | None, keep_graph: bool) -> Any:
     if y.is_complex():
         raise TypeError(f"{trace.name}: the function must return real tensors; stack the real and imaginary parts")
     rows = []
     for position in range(y.size):
-        unit = asarray((np.arange(y.size) == position).reshape(y.shape), device=y.device)
-        rows.append(trace.pull([(edge, unit.to(y.dtype), unit)] if edge else [], True, keep))
-    with set_grad_enabled(keep):
+        one_hot = asarray((np.arange(y.size) == position).reshape(y.shape), device=y.device)
+        rows.append(trace.backward([(edge, one_hot.to(y.dtype), one_hot)] if edge else [], True, keep_graph))
+    with set_grad_enabled(keep_graph):
         blocks = [
             (stack([row[at] for row in rows]) if rows else x.new_zeros(0)).reshape(y.shape + x.shape)
             for at, x in enumerate(trace.inputs)
         ]
-    return trace.like_inputs(blocks, keep)
+    return trace.like_inputs(blocks, keep_graph)
 
 
 def _jacobian(name: str, function: Callable[..., Any], argnums: Argnums, /, *args: Any, **options: Any) -> Any:
     trace = _Trace(name, function, argnums, args, options)
     blocks = (_jacobian_blocks(trace, y, edge, trace.keeps_graph()) for y, edge in zip(trace.outputs, trace.edges))
-    return containers.rebuilt(trace.returned, blocks)
+    return containers.unflatten(trace.returned, blocks)
 
 
 def jacobian(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
@@ -258,22 +262,24 @@ def vjp(
     trace = _Trace("vjp", function, range(len(primals)) if argnums is None else argnums, primals, {})
 
     def pullback(cotangent: Any) -> Any:
-        given = containers.matching("vjp", trace.returned, cotangent)
-        keep = enabled.get() and trace.keeps_graph(given)
-        return trace.like_inputs(trace.pull(trace.seeds(trace.outputs, given, trace.edges), True, keep), keep)
+        given = containers.flatten_like("vjp", trace.returned, cotangent)
+        keep_graph = enabled.get() and trace.keeps_graph(given)
+        return trace.like_inputs(
+            trace.backward(trace.seeds(trace.outputs, given, trace.edges), True, keep_graph), keep_graph
+        )
 
     return trace.like_outputs(trace.outputs, trace.keeps_graph()), pullback
 
 
-def _along(
+def _trace_with_tangents(
     name: str, function: Callable[..., Any], primals: Any, tangents: Any, argnums: Argnums | None
 ) -> tuple[_Trace, list[Any], bool]:
     args = primals if isinstance(primals, tuple) else (primals,)
     if argnums is None:
         argnums = range(len(args)) if isinstance(primals, tuple) else 0
     trace = _Trace(name, function, argnums, args, {})
-    directions = containers.matching(name, trace.given, tangents)
-    return trace, directions, trace.keeps_graph(directions)
+    tangent_leaves = containers.flatten_like(name, trace.primals, tangents)
+    return trace, tangent_leaves, trace.keeps_graph(tangent_leaves)
 
 
 def jvp(
@@ -283,20 +289,21 @@ def jvp(
 
     ``primals`` is a tuple of arguments, or the only one. ``tangents`` is like the part that ``argnums`` picks.
     """
-    trace, directions, keep = _along("jvp", function, primals, tangents, argnums)
-    # The pullback is linear in its cotangent, so its own pullback is the Jacobian.
-    probes = [_argument("jvp", y.new_ones(y.shape)) for y in trace.outputs]
+    trace, tangent_leaves, keep_graph = _trace_with_tangents("jvp", function, primals, tangents, argnums)
+    # The double-VJP trick: a VJP is linear in its cotangent, so its VJP with respect to that cotangent is the JVP.
+    cotangents = [_traced_argument("jvp", y.new_ones(y.shape)) for y in trace.outputs]
     with enable_grad():
-        pulled = trace.pull(trace.seeds(trace.outputs, probes, trace.edges), True, True)
-    seeds = trace.seeds(pulled, directions, [edge_of(g) for g in pulled])
-    pushed = trace.pull(seeds, True, keep, [_node(probe) for probe in probes])
-    return trace.like_outputs(trace.outputs, trace.keeps_graph()), trace.like_outputs(pushed, keep)
+        input_cotangents = trace.backward(trace.seeds(trace.outputs, cotangents, trace.edges), True, True)
+    seeds = trace.seeds(input_cotangents, tangent_leaves, [edge_of(g) for g in input_cotangents])
+    output_tangents = trace.backward(seeds, True, keep_graph, [_node(cotangent) for cotangent in cotangents])
+    return trace.like_outputs(trace.outputs, trace.keeps_graph()), trace.like_outputs(output_tangents, keep_graph)
 
 
 def hvp(function: Callable[..., Any], primals: Any, tangents: Any, *, argnums: Argnums | None = None) -> Any:
     """The Hessian of a real scalar function at ``primals`` times ``tangents``. The arguments are as for ``jvp``."""
-    trace, directions, keep = _along("hvp", function, primals, tangents, argnums)
+    trace, tangent_leaves, keep_graph = _trace_with_tangents("hvp", function, primals, tangents, argnums)
     gradient = trace.gradient(True)
     return trace.like_inputs(
-        trace.pull(trace.seeds(gradient, directions, [edge_of(g) for g in gradient]), False, keep), keep
+        trace.backward(trace.seeds(gradient, tangent_leaves, [edge_of(g) for g in gradient]), False, keep_graph),
+        keep_graph,
     )
