@@ -35,3 +35,9 @@ def test_the_common_rules_are_traced():
     common = xp.add, xp.subtract, xp.multiply, xp.divide, xp.exp, xp.log, xp.sqrt, xp.tanh, xp.sin, xp.square
     assert [function for function in common if traced[declaration(function)] is None] == []
     assert traced[declaration(xp.maximum)] is None  # it selects, and so makes a mask
+
+
+def test_a_rule_whose_operand_has_another_dtype_is_not_traced():
+    x = xp.asarray([1.5e308 + 1.5e308j], requires_grad=True)
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(xp.autograd.grad(xp.sum(xp.abs(x)), x)[0].numpy(), [(1 + 1j) / 2**0.5])

@@ -50,8 +50,12 @@ class Elementwise(Op):
     plans: dict[Any, Any]  # by the Kind of a tensor or the type of a scalar, one level for each operand
 
     def plan(self, kind: Kind) -> _Plan:
-        recorded = self.for_half_types() if dtypes.is_half(kind.dtype) else self
-        return kind.kernels[self.kernel], kind.place.of(self.result(kind.dtype)), recorded
+        result, recorded = kind.place.of(self.result(kind.dtype)), cast(Op, self)
+        if dtypes.is_half(kind.dtype):
+            recorded = self.for_half_types()
+        elif self.rules and result is not kind:  # the fast path of backward takes all values to be of one kind
+            recorded = Op(self.name, *self.rules, kernel=self.kernel, holomorphic=self.holomorphic)
+        return kind.kernels[self.kernel], result, recorded
 
     def for_half_types(self) -> Op:
         """The op that is recorded for half types, whose rules run in float32."""
