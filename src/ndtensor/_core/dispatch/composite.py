@@ -17,7 +17,7 @@ FALLBACKS: dict[str, Callable[..., Any]] = {}
 
 def is_offered(name: str, x: Tensor) -> bool:
     """Whether the backend of ``x`` has the optional kernel ``name``."""
-    return offers(x._kind.backend, name)
+    return offers(x._kind.backend, name, x._kind.dtype)
 
 
 class OptionalKernel(Op):
@@ -30,7 +30,7 @@ class OptionalKernel(Op):
         self.fallback = FALLBACKS[name] = fallback
 
     def __call__(self, *operands: Any, **options: Any) -> Any:
-        if offers(operands[0]._kind.backend, self.kernel):
+        if offers((kind := operands[0]._kind).backend, self.kernel, kind.dtype):
             return self.compute(operands, options)
         return self.fallback(*operands, **options)
 
@@ -65,7 +65,7 @@ class Composite(Op):
     def __call__(self, *operands: Any, **options: Any) -> Tensor:
         if self.residuals:
             return self.with_residuals(*operands, **options)[0]
-        if self.replaceable and offers(operands[0]._kind.backend, self.kernel):
+        if self.replaceable and offers((kind := operands[0]._kind).backend, self.kernel, kind.dtype):
             return self.run(operands, options)
         is_recording = enabled.get()
         forward = self.forward

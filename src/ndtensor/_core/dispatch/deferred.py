@@ -1,7 +1,7 @@
 """Tensors whose values are a formula, until something reads them.
 
 Inside ``fuse`` an elementwise op gives a ``Deferred``. Any code that touches its array computes it and makes it an
-ordinary tensor, so no other op has to know. Inputs are saved as the graph saves them, so later writes cannot reach them.
+ordinary tensor, so no other op has to know. Inputs are saved as a graph's are, so later writes cannot reach them.
 """
 
 from __future__ import annotations

@@ -65,7 +65,7 @@ def offers(backend: Backend, name: str, dtype: np.dtype[Any] | None = None) -> b
     Release 0.1 also took ``convolve`` from ``Backend.kernel`` or the namespace, so for that one ``dtype`` can matter.
     """
     if name != "convolve":
-        return hasattr(backend, KERNELS[name].method)
+        return hasattr(backend, name.replace(".", "_"))
     try:
         backend.kernel(name, np.dtype(np.float32) if dtype is None else dtype)
     except (AttributeError, NotImplementedError):
