@@ -19,6 +19,7 @@ import joblib
 import numcodecs
 import numpy as np
 import pytest
+import safetensors.numpy
 import scipy.io
 import zarr
 
@@ -186,6 +187,17 @@ def test_convert_never_writes_over_its_input(suffix, tmp_path, capsys):
         status, _, errors = run(capsys, "convert", *pair, "--key", "a")
         assert status == 1 and "would change the input" in errors
     assert list(xp.load(source)) == ["a", "b"]
+
+
+def test_convert_rewrites_only_a_file_that_it_has_read_whole(tmp_path, capsys):
+    xp.save({"a": xp.ones(1), "epoch": 3}, path := tmp_path / "a.pt")
+    assert run(capsys, "convert", path, path)[0] == 0 and xp.load(path)["epoch"] == 3
+    xp.save({"a": xp.ones(1), "unread": argparse.Namespace(b=xp.ones(1))}, path)
+    safetensors.numpy.save_file({"a": np.ones(1)}, other := tmp_path / "a.safetensors", {"author": "x"})
+    for source in (path, other):
+        before = source.read_bytes()
+        assert "would change the input" in run(capsys, "convert", source, source, "--tensors-only")[2]
+        assert source.read_bytes() == before
 
 
 @pytest.mark.parametrize(("value", "forced"), [("1", True), ("Yes", True), ("TRUE", True), ("0", False), ("on", False)])

@@ -90,6 +90,14 @@ def _refuse_overlap(inputs: list[str], target: str) -> None:
             raise ValueError(f"writing {target!r} would change the input {path!r}, and could lose data; name another")
 
 
+def _can_be_rewritten(reading: Reading, target: str) -> bool:
+    """Whether ``target`` is the one input, in a format whose load shows all that the file holds."""
+    if len(reading.paths) != 1 or not os.path.isfile(target) or not os.path.samefile(reading.paths[0], target):
+        return False
+    is_whole = not (reading.attributes or reading.remarks or any(isinstance(x, StandIn) for _, x in walk(reading.obj)))
+    return is_whole and format_for(target) == format_for(reading.paths[0]) in ("torch", "safetensors", "npy")
+
+
 def _chosen(reading: Reading, keys: list[str], tensors_only: bool) -> Any:
     obj = reading.obj
     for key in keys:
@@ -133,7 +141,8 @@ def run(source: str, target: str, keys: list[str], tensors_only: bool, trusted: 
     if kind == "torch" and os.path.splitext(target)[1].lower() not in _CHECKPOINT_SUFFIXES:
         raise ValueError(f"{target!r} names no format; end it in one of {SUFFIX_LIST}")
     reading, obj = _read(source, keys, tensors_only, trusted, decode)
-    _refuse_overlap(reading.paths, target)
+    if keys or not _can_be_rewritten(reading, target):
+        _refuse_overlap(reading.paths, target)
     if tensors_only:
         obj = _tensors(obj)
     arrays = reading.arrays_behind(obj)
