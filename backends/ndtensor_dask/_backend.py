@@ -30,6 +30,7 @@ from ndtensor_dask import (
     _sorting,
     _transfers,
     _views,
+    _vjps,
 )
 from ndtensor_dask._blockwise import cast
 from ndtensor_dask._indexing import AdvancedIndex
@@ -78,11 +79,14 @@ class DaskBackend(WindowBackend):
     fusing_size = 1 << 16
 
     fused = staticmethod(_on_windows(_fused.fused))
+    cofactors = staticmethod(_on_windows(_linalg.cofactors))
     convolution = staticmethod(_on_windows(_convolution.convolution))
     convolution_weight = staticmethod(_on_windows(_convolution.weight_gradient))
+    cumulative_prod_vjp = staticmethod(_on_windows(_vjps.cumulative_prod_vjp))
     max_pool = staticmethod(_on_windows(functools.partial(_pooling.pool, "max_pool")))
     max_pool_indices = staticmethod(_on_windows(functools.partial(_pooling.pool, "max_pool_indices")))
     mean = staticmethod(_on_windows(_moments.mean))
+    prod_vjp = staticmethod(_on_windows(_vjps.prod_vjp))
     scaled_norm = staticmethod(_on_windows(_moments.scaled_norm))
     scaled_variance = staticmethod(_on_windows(_moments.scaled_variance))
     sum_pool = staticmethod(_on_windows(functools.partial(_pooling.pool, "sum_pool")))

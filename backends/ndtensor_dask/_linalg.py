@@ -89,6 +89,10 @@ def _each_matrix(name: str, x: Grid, **options: Any) -> Any:
     return tuple(parts) if len(parts) > 1 else parts[0]
 
 
+def cofactors(x: Grid) -> Any:
+    return _each_matrix("cofactors", x)
+
+
 def _qr(x: Grid, mode: str) -> Any:
     if mode == "reduced" and _tsqr.suits(x):
         return tuple([cast(each, x.dtype) for each in _tsqr.qr(x)])

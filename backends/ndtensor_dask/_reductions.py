@@ -67,7 +67,7 @@ def _split_prod(axis: Ints, block: Block) -> tuple[Block, Block]:
     return mantissas, exponents.astype(np.float64)
 
 
-def _join_prods(mantissas: Block, exponents: Block) -> tuple[Block, Block]:
+def join_prods(mantissas: Block, exponents: Block) -> tuple[Block, Block]:
     found, shortfall = run_kernel("_scaled_prod", mantissas.dtype, mantissas, axis=(0,))
     return found, exponents.sum(0) + shortfall
 
@@ -79,7 +79,7 @@ def _whole_prod(dtype: DType, part: tuple[Block, Block]) -> Block:
 def _prod(x: Grid, axis: Ints, keepdims: bool) -> Grid:
     if x.dtype.kind in "biu" or 0 in x.shape:
         return _reduce("prod", x, axis, keepdims)
-    parts = folded(cast(x, working(x.dtype)), axis, BlockOp("prod", functools.partial(_split_prod, axis)), _join_prods)
+    parts = folded(cast(x, working(x.dtype)), axis, BlockOp("prod", functools.partial(_split_prod, axis)), join_prods)
     return finished(
         elementwise(BlockOp("prod", functools.partial(_whole_prod, x.dtype)), x.dtype, parts), x, axis, keepdims
     )

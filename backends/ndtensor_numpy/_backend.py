@@ -34,6 +34,7 @@ from ndtensor_numpy import (
     _special,
     _tiles,
     _views,
+    _vjps,
 )
 from ndtensor_numpy._half import is_half, through_float32
 from ndtensor_numpy._tiles import LARGE
@@ -100,14 +101,17 @@ class NumPyBackend(Backend):
 
     address = staticmethod(_views.address)
     broadcast_to = staticmethod(_views.broadcast_to)
+    cofactors = staticmethod(_vjps.cofactors)
     concat = staticmethod(_manipulation.concat)
     convolution = staticmethod(_convolution.convolution)
     convolution_weight = staticmethod(_convolution.weight_gradient)
     convolve = staticmethod(np.convolve)
+    convolve_reached = staticmethod(_vjps.convolve_reached)
     copy = staticmethod(_manipulation.copy)
     create = staticmethod(_creation.create)
     cross_entropy_terms = staticmethod(_softmax.cross_entropy_terms)
     cumulative_prod = staticmethod(_prod.cumulative_prod)
+    cumulative_prod_vjp = staticmethod(_vjps.cumulative_prod_vjp)
     cumulative_sum = staticmethod(_reductions.cumulative_sum)
     draw = staticmethod(_random.draw)
     exponentials = staticmethod(_softmax.exponentials)
@@ -122,6 +126,7 @@ class NumPyBackend(Backend):
     nonzero = staticmethod(_indexing.nonzero)
     normal_cdf = staticmethod(_normal.normal_cdf)
     offset = staticmethod(_views.offset)
+    prod_vjp = staticmethod(_vjps.prod_vjp)
     read_only = staticmethod(_views.read_only)
     repeat = staticmethod(_manipulation.repeat)
     roll = staticmethod(_manipulation.roll)
@@ -146,6 +151,8 @@ class NumPyBackend(Backend):
 
     # Not in the kernel table: the Dask backend runs these on its blocks.
     _central_sums = staticmethod(_moments.central_sums)
+    _prod_summary = staticmethod(_vjps.prod_summary)
+    _prod_vjp_from_summary = staticmethod(_vjps.prod_vjp_from_summary)
     _scaled_prod = staticmethod(_prod.scaled_prod)
 
     def is_writable(self, array: Array) -> bool:

@@ -23,7 +23,7 @@ FAMILIES = {
     "Comparisons and logic": "logic",
     "Shapes and views": "views manipulation rearranging padding",
     "Indexing, searching and sorting": "gather searching sort sets",
-    "Reductions and statistics": "standard statistics quantiles",
+    "Reductions and statistics": "standard scans statistics quantiles",
     "Skipping NaN": "nan",
     "Products": "products contractions einsum",
     "Sampled functions": "calculus convolve interpolation polynomials",

@@ -177,20 +177,8 @@ from ndtensor._ops.reductions.nan import (
     nansum,
     nanvar,
 )
-from ndtensor._ops.reductions.standard import (
-    all,
-    any,
-    cumulative_prod,
-    cumulative_sum,
-    diff,
-    max,
-    mean,
-    min,
-    prod,
-    std,
-    sum,
-    var,
-)
+from ndtensor._ops.reductions.scans import cumulative_prod, cumulative_sum, diff
+from ndtensor._ops.reductions.standard import all, any, max, mean, min, prod, std, sum, var
 from ndtensor._ops.reductions.statistics import (
     average,
     bincount,

@@ -14,10 +14,11 @@ from ndtensor._ops.linalg.decompositions import (
     svd,
     svdvals,
 )
+from ndtensor._ops.linalg.determinant import det
 from ndtensor._ops.linalg.least_squares import lstsq
 from ndtensor._ops.linalg.norms import matrix_norm, norm, vector_norm
 from ndtensor._ops.linalg.products import cross, matmul, outer, tensordot, trace, vecdot
-from ndtensor._ops.linalg.solvers import det, inv, matrix_power, slogdet, solve
+from ndtensor._ops.linalg.solvers import inv, matrix_power, slogdet, solve
 from ndtensor._ops.shape.views import diagonal, matrix_transpose
 
 __all__ = [

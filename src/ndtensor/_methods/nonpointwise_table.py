@@ -3,7 +3,7 @@
 from ndtensor._core.dispatch.in_place import in_place
 from ndtensor._methods import algebra, indexing, reductions, sampling, slicing, sorting, statistics
 from ndtensor._methods.adapters import by_name, or_axis, packed
-from ndtensor._ops.linalg import contractions, products, solvers
+from ndtensor._ops.linalg import contractions, determinant, products, solvers
 from ndtensor._ops.shape import rearranging
 
 
@@ -153,7 +153,7 @@ class NonPointwiseMethods:
     inner = by_name(contractions.inner)
     kron = by_name(contractions.kron)
     matmul = by_name(products.matmul)
-    det = solvers.det
+    det = determinant.det
     inverse = solvers.inv
     slogdet = solvers.slogdet
 

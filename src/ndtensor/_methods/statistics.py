@@ -13,7 +13,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._methods.reductions import UNSET, accumulator, over
 from ndtensor._ops.indexing import searching
 from ndtensor._ops.nn import softmax
-from ndtensor._ops.reductions import nan, standard, statistics
+from ndtensor._ops.reductions import nan, scans, standard, statistics
 
 
 class MinAndMax(NamedTuple):
@@ -91,7 +91,7 @@ def diff(
     x: Tensor, /, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
 ) -> Tensor:
     """The ``n``-th difference along an axis, after joining ``prepend`` and ``append`` to its ends."""
-    return standard.diff(x, axis=dim, n=n, prepend=prepend if n else None, append=append if n else None)
+    return scans.diff(x, axis=dim, n=n, prepend=prepend if n else None, append=append if n else None)
 
 
 def cov(x: Tensor, /, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None) -> Tensor:

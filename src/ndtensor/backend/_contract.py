@@ -186,11 +186,12 @@ class KernelMembers(TransferMembers):
         return self.kernel("where", gradient.dtype)(reached, gradient, 0.0)
 
     def matmul_reached(self, gradient: Array, other: Array, reached: Array) -> Array:
-        """``gradient @ other``, where an element that is not ``reached`` cancels even a non-finite factor."""
+        """``gradient @ other``, where an element that is not ``reached`` cancels even a non-finite factor.
+
+        The default reads no values, and takes three products. One is enough if ``other`` is known to be finite.
+        """
         flag, single, dtype = np.dtype(bool), np.dtype(np.float32), gradient.dtype
         product, finite = self.kernel("matmul", dtype), self.kernel("isfinite", dtype)(other)
-        if self.to_host(self.kernel("all", flag)(finite, axis=tuple(range(finite.ndim)), keepdims=False)):
-            return product(gradient, other)
         count, where = self.kernel("astype", flag), self.kernel("where", dtype)
         flawed = count(self.kernel("logical_not", flag)(finite), dtype=single)
         tainted = self.kernel("greater", single)(self.kernel("matmul", single)(count(reached, dtype=single), flawed), 0)

@@ -17,6 +17,7 @@ from ndtensor._methods.reductions import cast_floating
 from ndtensor._ops.linalg import (
     conditioning,
     decompositions,
+    determinant,
     householder,
     least_squares,
     norms,
@@ -62,7 +63,7 @@ def _matrix_function(function: F) -> F:
     return described(either, function, "A")  # type: ignore[no-any-return]
 
 
-det, inv, slogdet = _matrix_function(solvers.det), _matrix_function(solvers.inv), _matrix_function(solvers.slogdet)
+det, inv, slogdet = _matrix_function(determinant.det), _matrix_function(solvers.inv), _matrix_function(solvers.slogdet)
 eig, eigvals = _matrix_function(decompositions.eig), _matrix_function(decompositions.eigvals)
 cholesky, svdvals = _matrix_function(decompositions.cholesky), _matrix_function(decompositions.svdvals)
 matrix_exp, matrix_norm = _matrix_function(algebra.matrix_exp), _matrix_function(algebra.matrix_norm)

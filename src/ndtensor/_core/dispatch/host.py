@@ -28,6 +28,15 @@ def to_host(x: Tensor, reason: Read = Read.VALUES) -> np.ndarray[Any, Any]:
     return x._kind.backend.to_host(x._data)
 
 
+def raise_if(condition: Tensor, error: type[Exception], message: str) -> None:
+    """Raise if any element of ``condition`` is true. This is the only read that a derivative rule may make.
+
+    Nothing else depends on the answer, so a compiler may put the check off until its program has run.
+    """
+    if to_host(condition.any(), Read.CHECK):
+        raise error(message)
+
+
 def as_text(x: Tensor, prefix: str) -> str:
     """The values as ``repr`` shows them. A lazy tensor shows its chunks, and is not read."""
     if active and not x._kind.backend.lazy:

@@ -82,7 +82,8 @@ def _below(modes: tuple[Mode, ...], handler: Callable[..., R], *arguments: Any) 
 class Read(enum.Enum):
     """Why the host needs something that depends on a tensor's values."""
 
-    VALUES = "`item`, `tolist`, `bool`, `int`, printing, or a check"
+    VALUES = "`item`, `tolist`, `bool`, `int`, printing, or a choice between formulas"
+    CHECK = "a test that raises an error if it is true, and otherwise changes nothing"
     NUMBER = "`float` or `complex`, which library code calls without meaning to drop a gradient"
     EXPORT = "another library takes the memory"
     SHAPE = "the tensor is the result of a kernel whose shape depends on values"

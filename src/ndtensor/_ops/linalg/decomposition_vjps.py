@@ -1,17 +1,20 @@
-"""The derivatives of matrix decompositions.
+"""The VJPs of matrix decompositions.
 
-Vectors that belong to a repeated value can turn freely among themselves, so they have no derivative. Their
-terms are left out when nothing depends on them, and are NaN otherwise: a finite stand-in would be wrong.
+Vectors that belong to a repeated value can be rotated freely within their subspace, so they have no derivative. Their
+terms are left out when nothing depends on them, and are NaN otherwise: a finite value would be wrong.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
+from ndtensor._core.dispatch.host import raise_if
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import tril
 from ndtensor._ops.data_types import finfo
+from ndtensor._ops.elementwise.arithmetic import maximum
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.linalg.matrices import adjoint, as_diagonal, on_diagonal, per_matrix
 from ndtensor._ops.linalg.solvers import solve, solve_or_nan
@@ -31,38 +34,40 @@ def reach_of_parts(masks: Parts, y: Parts) -> Tensor:
     return per_matrix(found[0])
 
 
-def _check_free_choice(name: str, what: str, residue: Tensor, gradients: Parts) -> None:
-    """Refuse a result that depends on a choice which the decomposition leaves to the library."""
-    if residue.size:
-        eps = finfo(gradients[0]).eps
-        scale = max(g.detach().abs().max().item() for g in gradients if g.size)
-        if bool((residue.detach().abs() > math.sqrt(eps) * scale + 100 * eps).any()):
-            raise RuntimeError(
-                f"backward: the result depends on {what} from {name}, which is arbitrary, so it has no "
-                "gradient; use only quantities that do not change with that choice"
-            )
+def _check_invariance(name: str, what: str, dependence: Tensor, cotangents: Parts) -> None:
+    """Raise if the result depends on something that the decomposition leaves arbitrary."""
+    if dependence.size:
+        eps = finfo(cotangents[0]).eps
+        scale = functools.reduce(maximum, [widened(g.detach()).abs().max() for g in cotangents if g.size])
+        raise_if(
+            dependence.detach().abs() > math.sqrt(eps) * scale + 100 * eps,
+            RuntimeError,
+            f"backward: the result depends on {what} from {name}, which is arbitrary, so it has no "
+            "gradient; use only quantities that do not change with that choice",
+        )
 
 
-def _column_sizes(g: Tensor) -> Tensor:
+def _column_norms(g: Tensor) -> Tensor:
     return g.detach().abs().sum(axis=-2)
 
 
-def _idle(sizes: Tensor, vectors_reached: Tensor, values_reached: Tensor) -> Tensor:
+def _unused_vectors(norms: Tensor, vectors_reached: Tensor, values_reached: Tensor) -> Tensor:
     """The vectors that nothing depends on. In ``v * value``, a zero value only hides the dependence."""
-    return (sizes == 0) & ~(vectors_reached & values_reached)
+    return (norms == 0) & ~(vectors_reached & values_reached)
 
 
-def _over_gaps(turn: Tensor, values: Tensor, sizes: Tensor, idle: Tensor) -> Tensor:
-    """``turn[i, j] / (values[j] - values[i])``, off the diagonal."""
+def _divide_by_gaps(coupling: Tensor, values: Tensor, norms: Tensor, unused: Tensor) -> Tensor:
+    """``coupling[i, j] / (values[j] - values[i])``, off the diagonal."""
     gaps = values[..., None, :] - values[..., :, None]
     rounding = 8 * values.shape[-1] * finfo(values).eps
     tied = gaps.detach().abs() <= rounding * per_matrix(largest(values.detach().abs(), -1))
-    skipped = on_diagonal(values) | (tied & idle[..., None, :] & idle[..., :, None])
-    noise = turn.detach().abs() <= rounding * (sizes[..., None, :] + sizes[..., :, None])
-    return where(skipped, 0.0, turn / where(skipped, 1.0, where(tied & noise, math.nan, gaps)))
+    skipped = on_diagonal(values) | (tied & unused[..., None, :] & unused[..., :, None])
+    noise = coupling.detach().abs() <= rounding * (norms[..., None, :] + norms[..., :, None])
+    return where(skipped, 0.0, coupling / where(skipped, 1.0, where(tied & noise, math.nan, gaps)))
 
 
-def _over_unless(skipped: Tensor, numerator: Tensor, denominator: Tensor) -> Tensor:
+def _safe_divide(skipped: Tensor, numerator: Tensor, denominator: Tensor) -> Tensor:
+    """The quotient, but 0 where the denominator is 0 and the term may be ``skipped``."""
     skipped = skipped & (denominator == 0)
     return where(skipped, 0.0, numerator / where(skipped, 1.0, denominator))
 
@@ -73,11 +78,11 @@ def _skew(basis: Tensor, g: Tensor) -> Tensor:
 
 
 def _without_complement(name: str, basis: Tensor, g: Tensor, rank: int, gradients: Parts) -> tuple[Tensor, Tensor]:
-    """The first ``rank`` columns, with the gradient of the space that the others span moved onto them."""
+    """The first ``rank`` columns, with the cotangent of the space that the others span moved onto them."""
     if basis.shape[-1] == rank:
         return basis, g
     rest, g_rest, basis = basis[..., rank:], g[..., rank:], basis[..., :rank]
-    _check_free_choice(name, "the basis of the complement", _skew(rest, g_rest), gradients)
+    _check_invariance(name, "the basis of the complement", _skew(rest, g_rest), gradients)
     return basis, g[..., :rank] - rest @ (adjoint(g_rest) @ basis)
 
 
@@ -91,23 +96,23 @@ def cholesky(g: Tensor, y: Tensor) -> Tensor:
 
 def eigh(g: Parts, y: Parts, reached: Parts) -> Tensor:
     (g_values, g_vectors), (values, vectors) = map(widened, g), map(widened, y)
-    turn, sizes = _skew(vectors, g_vectors), _column_sizes(g_vectors)
-    if turn._kind.is_complex:
-        _check_free_choice("eigh", "the phase of an eigenvector", diagonal(turn), g)
-    idle = _idle(sizes, reached[1].any(axis=-2), reached[0])
-    return vectors @ (as_diagonal(g_values) + _over_gaps(turn, values, sizes, idle)) @ adjoint(vectors)
+    coupling, norms = _skew(vectors, g_vectors), _column_norms(g_vectors)
+    if coupling._kind.is_complex:
+        _check_invariance("eigh", "the phase of an eigenvector", diagonal(coupling), g)
+    unused = _unused_vectors(norms, reached[1].any(axis=-2), reached[0])
+    return vectors @ (as_diagonal(g_values) + _divide_by_gaps(coupling, values, norms, unused)) @ adjoint(vectors)
 
 
 def eig(g: Parts, x: Tensor, y: Parts, reached: Parts) -> Tensor:
     (g_values, g_vectors), (values, vectors) = g, y
     left = adjoint(vectors)
-    inner, sizes = left @ g_vectors, _column_sizes(g_vectors)
-    stretch = diagonal(inner)
-    phase = stretch.imag if x._kind.is_complex else where(values.imag == 0, 0.0, stretch.imag)
-    _check_free_choice("eig", "the phase of an eigenvector", phase, g)
-    turn = inner - left @ vectors * stretch.real[..., None, :]
-    idle = _idle(sizes, reached[1].any(axis=-2), reached[0])
-    return solve_or_nan(left, (as_diagonal(g_values) + _over_gaps(turn, values.conj(), sizes, idle)) @ left)
+    inner, norms = left @ g_vectors, _column_norms(g_vectors)
+    radial = diagonal(inner)
+    phase = radial.imag if x._kind.is_complex else where(values.imag == 0, 0.0, radial.imag)
+    _check_invariance("eig", "the phase of an eigenvector", phase, g)
+    coupling = inner - left @ vectors * radial.real[..., None, :]
+    unused = _unused_vectors(norms, reached[1].any(axis=-2), reached[0])
+    return solve_or_nan(left, (as_diagonal(g_values) + _divide_by_gaps(coupling, values.conj(), norms, unused)) @ left)
 
 
 def svd(g: Parts, y: Parts, reached: Parts) -> Tensor:
@@ -115,21 +120,21 @@ def svd(g: Parts, y: Parts, reached: Parts) -> Tensor:
     rank = s.shape[-1]
     u, g_u = _without_complement("svd", u, g_u, rank, g)
     v, g_v = _without_complement("svd", adjoint(vh), adjoint(g_vh), rank, g)
-    turn_u, turn_v = _skew(u, g_u), _skew(v, g_v)
+    skew_u, skew_v = _skew(u, g_u), _skew(v, g_v)
     if u._kind.is_complex:
-        _check_free_choice("svd", "the phase of a singular vector", diagonal(turn_u + turn_v), g)
-    sizes_u, sizes_v = _column_sizes(g_u), _column_sizes(g_v)
-    idle_u = _idle(sizes_u, reached[0][..., :rank].any(axis=-2), reached[1])
-    idle_v = _idle(sizes_v, reached[2][..., :rank, :].any(axis=-1), reached[1])
-    idle = idle_u & idle_v
-    unused = (idle[..., None, :] & idle[..., :, None]) | (on_diagonal(s) & (not u._kind.is_complex))
-    inner = as_diagonal(g_s) + _over_gaps(turn_u + turn_v, s, sizes_u + sizes_v, idle)
-    inner = inner + _over_unless(unused, turn_u - turn_v, s[..., None, :] + s[..., :, None])
+        _check_invariance("svd", "the phase of a singular vector", diagonal(skew_u + skew_v), g)
+    norms_u, norms_v = _column_norms(g_u), _column_norms(g_v)
+    unused_u = _unused_vectors(norms_u, reached[0][..., :rank].any(axis=-2), reached[1])
+    unused_v = _unused_vectors(norms_v, reached[2][..., :rank, :].any(axis=-1), reached[1])
+    unused = unused_u & unused_v
+    both_unused = (unused[..., None, :] & unused[..., :, None]) | (on_diagonal(s) & (not u._kind.is_complex))
+    inner = as_diagonal(g_s) + _divide_by_gaps(skew_u + skew_v, s, norms_u + norms_v, unused)
+    inner = inner + _safe_divide(both_unused, skew_u - skew_v, s[..., None, :] + s[..., :, None])
     left, right = u @ inner, adjoint(v)
     if u.shape[-2] > rank:
-        left = left + _over_unless(idle_u[..., None, :], g_u - u @ (adjoint(u) @ g_u), s[..., None, :])
+        left = left + _safe_divide(unused_u[..., None, :], g_u - u @ (adjoint(u) @ g_u), s[..., None, :])
     if v.shape[-2] > rank:
-        outside = _over_unless(idle_v[..., None, :], g_v - v @ (right @ g_v), s[..., None, :])
+        outside = _safe_divide(unused_v[..., None, :], g_v - v @ (right @ g_v), s[..., None, :])
         return left @ right + u @ adjoint(outside)
     return left @ right
 

@@ -7,15 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from ndtensor._core import checks
-from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import as_tensor
 from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.op import Op, Rule
-from ndtensor._core.dtypes import DTypeLike, as_dtype, float32
+from ndtensor._core.dtypes import DTypeLike, as_dtype
 from ndtensor._core.operands import ANY, NUMERIC, Domain, unify
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.linalg.sparse import is_sparse_matrix, sparse_matmul
 from ndtensor._ops.reductions import standard
 from ndtensor._ops.shape.manipulation import stack
@@ -28,20 +26,16 @@ def _pair(name: str, x1: Any, x2: Any, domain: Domain = ANY) -> Sequence[Tensor]
     return (x1, x2) if x1._kind is x2._kind and domain is ANY else unify(name, (x1, x2), domain)
 
 
-_MATMUL_REACHED = Op("matmul", kernel="matmul_reached")
-
-
 def times_transpose(g: Tensor, other: Tensor, reached: Tensor | None) -> Tensor:
-    """``g @ other.mT``, in which an unreached element of ``g`` cancels even a factor that is not finite."""
-    if reached is not None and not enabled.get():
-        return _MATMUL_REACHED(g, other.mT, reached)
-    if reached is None or bool((finite := other.isfinite()).all()):
-        return g @ other.mT
-    tainted = reached.to(float32) @ (~finite).to(float32).mT > 0
-    return where(tainted, g @ other.mT, g @ where(finite, other, 0.0).mT)
+    """``g @ other.mT``, where an element of ``g`` outside the mask contributes 0 even if its factor is not finite."""
+    return g @ other.mT if reached is None else _MATMUL_REACHED(g, other.mT, reached)
 
 
-def _matmul_by_right(g: Tensor, x1: Tensor, reached: Tensor | None) -> Tensor:
+def _matmul_left_vjp(g: Tensor, x2: Tensor, reached: Tensor | None) -> Tensor:
+    return times_transpose(g, x2, reached)
+
+
+def _matmul_right_vjp(g: Tensor, x1: Tensor, reached: Tensor | None) -> Tensor:
     if reached is None:
         return x1.mT @ g
     return times_transpose(g.mT, x1.mT, reached.mT).mT
@@ -57,8 +51,16 @@ def columns(mask: Tensor) -> Tensor:
 
 _MATMUL = Op(
     "matmul",
-    Rule(lambda g, x2, reached: times_transpose(g, x2, reached), reach=_rows, cancels=True),
-    Rule(_matmul_by_right, reach=columns, cancels=True),
+    Rule(_matmul_left_vjp, reach=_rows, cancels=True),
+    Rule(_matmul_right_vjp, reach=columns, cancels=True),
+    holomorphic=True,
+)
+_MATMUL_REACHED = Op(
+    "matmul",
+    Rule(_matmul_left_vjp, reach=_rows, picks=lambda x3: x3),
+    Rule(_matmul_right_vjp, reach=columns, cancels=True),
+    None,
+    kernel="matmul_reached",
     holomorphic=True,
 )
 _VECDOT = Op(

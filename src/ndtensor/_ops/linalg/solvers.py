@@ -1,13 +1,11 @@
-"""Inverses, linear systems and determinants."""
+"""Inverses, linear systems and ``slogdet``."""
 
 from __future__ import annotations
 
-import cmath
 import math
 from collections.abc import Sequence
 
 from ndtensor._core import checks, dtypes
-from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.convert import as_tensor
 from ndtensor._core.dispatch.host import known_within
 from ndtensor._core.dispatch.op import Op, Rule
@@ -19,64 +17,14 @@ from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.linalg.matrices import adjoint, on_diagonal, per_matrix, square_matrices, whole_matrices
 from ndtensor._ops.linalg.products import columns, times_transpose
 from ndtensor._ops.linalg.results import SlogdetResult
-from ndtensor._ops.reductions.axes import binade, namespace, unit_of
-from ndtensor._ops.reductions.standard import widened
+from ndtensor._ops.reductions.axes import binade, unit_of
 from ndtensor._ops.shape.views import reshape, squeeze
-from ndtensor.backend import _scaled
 
 
 def solve_or_nan(a: Tensor, b: Tensor) -> Tensor:
-    """``solve`` for rules: a singular matrix gives NaN, and spoils no other matrix of the stack."""
+    """``solve`` for rules: a singular matrix gives NaN, and does not affect the other matrices of the stack."""
     singular = per_matrix(_SLOGDET.several(a.detach())[0] == 0)
     return where(singular, math.nan, solve(where(singular, on_diagonal(a), a), b))
-
-
-def _plain_cofactors(x: Tensor) -> Tensor:
-    return per_matrix(det(x)) * solve_or_nan(x, on_diagonal(x)).mT
-
-
-def _rescaled_cofactors(x: Tensor, s: Tensor) -> Tensor:
-    """The same for regular matrices with singular values ``s``, whose determinant may be out of range."""
-    if not x.size:
-        return _plain_cofactors(x)
-    xp = namespace(x)
-    exponent = per_matrix(_scaled.logarithms(xp, s).mean(axis=-1).trunc())
-    found = _plain_cofactors(_scaled.times_power_of_two(xp, x, -exponent))
-    out: Tensor = _scaled.times_power_of_two(xp, found, exponent * (x.shape[-1] - 1))
-    return out
-
-
-def _cofactors_from_svd(x: Tensor, u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
-    """Accurate at any rank and scale, but a constant to autograd."""
-    others = where(on_diagonal(s), 1.0, s[..., None, :]).prod(axis=-1)
-    found = per_matrix(det(u) * det(vh)) * ((u * others[..., None, :]) @ vh).conj()
-    return where(whole_matrices(~x.isfinite()), math.nan, found)
-
-
-def _cofactors(x: Tensor) -> Tensor:
-    """The matrix of cofactors, with all its derivatives, whatever the rank.
-
-    Let E have rank k and span the null directions. Then cofactors(x + t E) is a polynomial of degree k in t,
-    so its value at 0 is its mean over k + 1 points on a circle, and at those points the matrix is regular.
-    """
-    x = widened(x)
-    if not enabled.get():  # det * inverse is accurate up to exact singularity, though its derivative is not
-        plain = _plain_cofactors(x)
-        if bool((plain.isfinite().all(axis=(-2, -1)) & (det(x).abs() >= finfo(x).smallest_normal)).all()):
-            return plain
-    u, s, vh = _SVD.several(where(x.isfinite(), x.detach(), 0.0), full_matrices=False)
-    if not enabled.get():
-        return _cofactors_from_svd(x, u, s, vh)
-    null = s <= s[..., :1] * math.sqrt(finfo(s).eps)
-    points = int(null.sum(axis=-1).max()) + 1 if s.size else 1
-    if points == 1:
-        return _rescaled_cofactors(x, s)
-    radius = where(null, math.inf, s).min(axis=-1, keepdims=True)
-    shift = (u * where(null, 2 * where(radius.isinf(), 1.0, radius), 0.0)[..., None, :]) @ vh
-    total = sum(_plain_cofactors(x + cmath.rect(1, 2 * math.pi * k / points) * shift) for k in range(points))
-    assert isinstance(total, Tensor)
-    mean = (total if x._kind.is_complex else total.real) / points
-    return _cofactors_from_svd(x, u, s, vh) + (mean - mean.detach())  # the mean's own value cancels if x is graded
 
 
 def _slogdet_rule(g: Sequence[Tensor], x: Tensor, y: Sequence[Tensor]) -> Tensor:
@@ -84,26 +32,19 @@ def _slogdet_rule(g: Sequence[Tensor], x: Tensor, y: Sequence[Tensor]) -> Tensor
     return per_matrix(scale) * solve_or_nan(adjoint(x), on_diagonal(x))
 
 
-def _solve_by_matrix(g: Tensor, x1: Tensor, y: Tensor, reached: Tensor | None) -> Tensor:
+def _solve_matrix_vjp(g: Tensor, x1: Tensor, y: Tensor, reached: Tensor | None) -> Tensor:
     return -times_transpose(_SOLVE(x1.mT, g), y, None if reached is None else columns(reached).expand(y.shape))
 
 
 _GROWTH = 16
-"""The binary digits by which elimination may enlarge an entry before it overflows."""
+"""The bits of headroom for element growth during elimination."""
 
-_SVD = Op("det", kernel="linalg.svd")
 _INV = Op("inv", Rule(lambda g, y: -(y.mT @ g @ y.mT), reach=whole_matrices), kernel="linalg.inv", holomorphic=True)
 _SOLVE: Op = Op(
     "solve",
-    Rule(_solve_by_matrix, reach=whole_matrices),
+    Rule(_solve_matrix_vjp, reach=whole_matrices),
     Rule(lambda g, x1: _SOLVE(x1.mT, g), reach=columns),
     kernel="linalg.solve",
-    holomorphic=True,
-)
-_DET = Op(
-    "det",
-    Rule(lambda g, x: per_matrix(g) * _cofactors(x), reach=per_matrix),
-    kernel="linalg.det",
     holomorphic=True,
 )
 _SLOGDET = Op(
@@ -127,11 +68,6 @@ def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
         )
     checks.broadcast("solve", a.shape[:-2], b.shape[:-2])
     return squeeze(_SOLVE(a, reshape(b, (len(b), 1))), -1) if b.ndim == 1 else _SOLVE(a, b)
-
-
-def det(x: Tensor, /) -> Tensor:
-    """The determinant."""
-    return _DET(square_matrices("det", x))
 
 
 def slogdet(x: Tensor, /) -> SlogdetResult:

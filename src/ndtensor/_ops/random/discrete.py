@@ -10,7 +10,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops.indexing.searching import searchsorted, where
 from ndtensor._ops.random.generator import Generator
 from ndtensor._ops.random.streams import require
-from ndtensor._ops.reductions.standard import cumulative_sum
+from ndtensor._ops.reductions.scans import cumulative_sum
 from ndtensor._ops.shape.views import reshape
 from ndtensor._ops.sorting.sort import argsort
 

@@ -34,7 +34,7 @@ from ndtensor._ops.random.streams import (
     require,
     shifted,
 )
-from ndtensor._ops.reductions.standard import cumulative_sum
+from ndtensor._ops.reductions.scans import cumulative_sum
 from ndtensor._ops.shape.manipulation import concat, stack
 from ndtensor._ops.sorting.sort import argsort
 

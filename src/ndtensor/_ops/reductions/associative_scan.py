@@ -11,7 +11,7 @@ from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.op import moves, unchanged
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.indexing.along_axis import positions_along, slice_axis
-from ndtensor._ops.reductions.standard import discounted_sums
+from ndtensor._ops.reductions.prod_vjps import discounted_sums
 from ndtensor._ops.shape.manipulation import concat
 
 

@@ -9,9 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from ndtensor._core import dtypes
 from ndtensor._core.checks import Axes
+from ndtensor._core.convert import as_tensor, cast_real
 from ndtensor._core.dispatch.host import Predicate, holds_everywhere
 from ndtensor._core.dispatch.op import Op, moves
+from ndtensor._core.dtypes import DTypeLike
+from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.elementwise.arithmetic import sqrt
 from ndtensor._ops.indexing.searching import where
@@ -100,3 +104,8 @@ def inverse_root(total: Tensor) -> Tensor:
     """``1 / sqrt(total)``, but at zero a zero with no finite slope, as the conventions for norms and spreads ask."""
     zero, roots = total == 0, sqrt(total)
     return where(zero, roots, 1.0 / where(zero, 1.0, roots))
+
+
+def in_dtype(name: str, x: Tensor, dtype: DTypeLike, compute: Callable[[Tensor], Tensor]) -> Tensor:
+    wanted = dtypes.as_dtype(dtype, name)
+    return cast(compute(cast_real(name, as_tensor(x, name), wanted)), wanted)

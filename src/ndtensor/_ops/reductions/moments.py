@@ -107,7 +107,7 @@ def _variance_rule(
     g, centre = restored(g, axis, keepdims), centre / scale
     if enabled.get():  # a higher derivative needs them as functions of x
         gaps = x / scale - centre
-        offset = mean(gaps, axis, True)
+        offset = summed(gaps, axis, True) / count_of(x.shape, axis)  # they are scaled, so the sum cannot overflow
         total = summed(_scaled.squared(gaps - offset), axis, True)
     gain = g * (inverse_root(total * freedom) if root else 2 / freedom)
     return (_slopes if math.prod(x.shape) < _WORTH_FUSING else _fused_slopes)(x, scale, centre, offset, gain, root)

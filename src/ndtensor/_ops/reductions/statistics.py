@@ -21,7 +21,7 @@ from ndtensor._ops.data_types import finfo
 from ndtensor._ops.elementwise.arithmetic import sqrt
 from ndtensor._ops.indexing.searching import searchsorted, where
 from ndtensor._ops.linalg.matrices import adjoint
-from ndtensor._ops.reductions import standard
+from ndtensor._ops.reductions import scans, standard
 from ndtensor._ops.reductions.axes import binade, is_finite, restored, summed, try_on_cpu, unit_of, unless_out_of_range
 from ndtensor._ops.reductions.standard import widened
 from ndtensor._ops.shape.manipulation import concat
@@ -44,12 +44,12 @@ def _scan_operand(name: str, x: Tensor, axis: int | None) -> Tensor:
 
 def cumsum(x: Tensor, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """``cumulative_sum``; with no axis, of the flattened tensor."""
-    return standard.cumulative_sum(_scan_operand("cumsum", x, axis), axis=axis, dtype=dtype)
+    return scans.cumulative_sum(_scan_operand("cumsum", x, axis), axis=axis, dtype=dtype)
 
 
 def cumprod(x: Tensor, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """``cumulative_prod``; with no axis, of the flattened tensor."""
-    return standard.cumulative_prod(_scan_operand("cumprod", x, axis), axis=axis, dtype=dtype)
+    return scans.cumulative_prod(_scan_operand("cumprod", x, axis), axis=axis, dtype=dtype)
 
 
 def ptp(x: Tensor, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
@@ -259,7 +259,7 @@ def histogram(
     if not density:
         return cast(counts.clone(), dtype), edges
     scaled_counts = cast(counts, dtypes.float64) if weights is None else counts / unit_of(counts)
-    half_widths = standard.diff(cast(edges, dtypes.float64) / 2)  # a full width might overflow
+    half_widths = scans.diff(cast(edges, dtypes.float64) / 2)  # a full width might overflow
     wanted = FLOATING.admit("histogram", dtypes.promote(dtype, edges.dtype, "histogram"))
     return cast(scaled_counts / scaled_counts.sum() / 2 / half_widths, wanted), edges
 

@@ -12,7 +12,7 @@ from ndtensor._core.convert import Operand, as_operand, as_tensor
 from ndtensor._core.operands import FLOATING, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import rounded_once
-from ndtensor._ops.reductions.standard import diff
+from ndtensor._ops.reductions.scans import diff
 from ndtensor._ops.shape.manipulation import concat
 from ndtensor._ops.shape.views import moveaxis
 

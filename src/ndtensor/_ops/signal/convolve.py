@@ -7,8 +7,9 @@ import operator
 from typing import Literal
 
 from ndtensor._core import checks, dtypes
+from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.convert import Operand, as_tensors
-from ndtensor._core.dispatch.composite import Composite, is_offered
+from ndtensor._core.dispatch.composite import Composite, OptionalKernel, is_offered
 from ndtensor._core.dispatch.op import Rule
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
@@ -22,16 +23,25 @@ from ndtensor._ops.shape.views import flip
 _Mode = Literal["full", "same", "valid"]
 
 
-def _touched(mask: Tensor, other: Tensor, mode: str) -> Tensor:
-    return _convolved(cast(mask, dtypes.float32), cast(flip(other), dtypes.float32), mode) > 0
+def _overlaps(mask: Tensor, other: Tensor, mode: str) -> Tensor:
+    """The shifts at which two masks have a true element in common."""
+    return _convolved(cast(mask, dtypes.float32), cast(other, dtypes.float32), mode) > 0
 
 
-def _adjoint(g: Tensor, other: Tensor, reached: Tensor | None, mode: str) -> Tensor:
-    """An element of ``g`` that is not ``reached`` cancels even a factor that is not finite."""
-    plain = _convolved(g, flip(other), mode)
-    if reached is None or bool((finite := other.isfinite()).all()):
-        return plain
-    return where(_touched(reached, ~finite, mode), plain, _convolved(g, flip(where(finite, other, 0.0)), mode))
+def _convolve_reached(g: Tensor, other: Tensor, reached: Tensor, mode: str) -> Tensor:
+    finite = other.isfinite()
+    cleaned = _convolved(g, where(finite, other, 0.0), mode)
+    return where(_overlaps(reached, ~finite, mode), _convolved(g, other, mode), cleaned)
+
+
+_CONVOLVE_REACHED = OptionalKernel("convolve_reached", _convolve_reached)
+
+
+def _vjp(g: Tensor, other: Tensor, reached: Tensor | None, mode: str) -> Tensor:
+    """An element of ``g`` outside the mask contributes 0 even if its factor is not finite."""
+    if reached is None:
+        return _convolved(g, flip(other), mode)
+    return (_convolve_reached if enabled.get() else _CONVOLVE_REACHED)(g, flip(other), reached, mode=mode)
 
 
 def _by_shifts(a: Tensor, v: Tensor, mode: str) -> Tensor:
@@ -45,12 +55,12 @@ _CONVOLVE = Composite(
     "convolve",
     _by_shifts,
     Rule(
-        lambda g, x2, reached, mode: _adjoint(g, x2, reached, _OTHER_MODE[mode]),
-        reach=lambda mask, x2, mode: _touched(mask, ones_like(x2, dtype=bool), _OTHER_MODE[mode]),
+        lambda g, x2, reached, mode: _vjp(g, x2, reached, _OTHER_MODE[mode]),
+        reach=lambda mask, x2, mode: _overlaps(mask, ones_like(x2, dtype=bool), _OTHER_MODE[mode]),
     ),
     Rule(
-        lambda g, x1, reached: _adjoint(g, x1, reached, "valid"),
-        reach=lambda mask, x1: _touched(mask, ones_like(x1, dtype=bool), "valid"),
+        lambda g, x1, reached: _vjp(g, x1, reached, "valid"),
+        reach=lambda mask, x1: _overlaps(mask, ones_like(x1, dtype=bool), "valid"),
     ),
     holomorphic=True,
     replaceable=True,

@@ -9,7 +9,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import arange
 from ndtensor._ops.indexing import searching
 from ndtensor._ops.indexing.gather import take
-from ndtensor._ops.reductions.standard import cumulative_sum, diff
+from ndtensor._ops.reductions.scans import cumulative_sum, diff
 from ndtensor._ops.shape.manipulation import concat
 from ndtensor._ops.sorting import sort as sort_ops
 

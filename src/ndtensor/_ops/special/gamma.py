@@ -8,6 +8,7 @@ import math
 from ndtensor._core import checks
 from ndtensor._core.convert import Operand, as_tensor
 from ndtensor._core.dispatch.elementwise import selects
+from ndtensor._core.dispatch.host import raise_if
 from ndtensor._core.dispatch.op import Op, unchanged
 from ndtensor._core.operands import FLOATING, REAL_FLOATING, cast
 from ndtensor._core.tensor import Tensor
@@ -93,8 +94,7 @@ def zetac(x: Tensor, /) -> Tensor:
 def multigammaln(a: Operand, d: int) -> Tensor:
     """The logarithm of the gamma function in ``d`` dimensions."""
     x, d = as_tensor(a, "multigammaln", REAL_FLOATING), checks.count("multigammaln", "d", d, 1)
-    if bool((x <= (d - 1) / 2).any()):
-        raise ValueError(f"multigammaln: needs a > (d - 1) / 2, which is {(d - 1) / 2}")
+    raise_if(x <= (d - 1) / 2, ValueError, f"multigammaln: needs a > (d - 1) / 2, which is {(d - 1) / 2}")
     terms = (gammaln(widened(x) - k / 2) for k in range(1, d))
     return cast(sum(terms, gammaln(widened(x))) + d * (d - 1) / 4 * math.log(math.pi), x.dtype)
 

@@ -93,6 +93,11 @@ ROWS = [
         "linalg_trace", "x, *, offset", _LINALG, _batch, accumulated, Fallback.COMPOSED,
         "The standard's `linalg.trace`, for a tensor whose gradient is not being recorded.",
     ),
+    KernelSpec(
+        "cofactors", "x", _LINALG, same_shape, same_dtype, Fallback.COMPOSED,
+        "The gradient of `linalg.det`, at any rank. `x` has 32 bits or more and is not empty. "
+        "A matrix with an element that is not finite gives NaN.",
+    ),
     KernelSpec("fft.fftn", _TRANSFORM, _FFT, _transformed, complex_),
     KernelSpec("fft.ifftn", _TRANSFORM, _FFT, _transformed, complex_),
     KernelSpec("fft.rfftn", _TRANSFORM, _FFT, _half_spectrum, complex_),

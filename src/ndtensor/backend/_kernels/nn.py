@@ -30,7 +30,7 @@ def _unpooled(values: Any, indices: Any, sizes: tuple[int, ...]) -> Shape:
     return (*values.shape[: len(values.shape) - len(sizes)], *sizes)
 
 
-def _convolved(x1: Any, x2: Any, mode: str) -> Shape:
+def _convolved(x1: Any, x2: Any, *mask: Any, mode: str) -> Shape:
     (first,), (second,) = x1.shape, x2.shape
     return (first + second - 1 if mode == "full" else abs(first - second) + 1,)
 
@@ -66,6 +66,11 @@ ROWS = [
         "convolve", "x1, x2, *, mode", _WINDOW, _convolved, same_dtype, _OPTIONAL,
         'NumPy\'s `convolve` of two vectors. `mode` is `"full"` or `"valid"`. '
         "This one also counts if `kernel` or the namespace has it.",
+    ),
+    KernelSpec(
+        "convolve_reached", "gradient, other, reached, *, mode", _WINDOW, _convolved, same_dtype, _OPTIONAL,
+        "`convolve`, in which an element of `gradient` that is not `reached` contributes 0 even if its factor is not "
+        "finite.",
     ),
     KernelSpec(
         "exponentials", "x, *, axis", _SOFTMAX, _exponentials, same_dtype, _OPTIONAL,

@@ -25,6 +25,10 @@ def _variance(x: Any, centre: Any = None, *, axis: tuple[int, ...], keepdims: bo
     return [reduced(x, axis, keepdims), kept if centre is None else tuple(centre.shape), kept, kept, kept]
 
 
+def _like_second(g: Any, x: Any, *others: Any, **options: Any) -> Shape:
+    return tuple(x.shape)
+
+
 ROWS = [
     KernelSpec("sum", _OVER_AXES, _REDUCTION, reduced, accumulated),
     KernelSpec("prod", _OVER_AXES, _REDUCTION, reduced, accumulated),
@@ -53,6 +57,15 @@ ROWS = [
     ),
     KernelSpec("cumulative_sum", "x, *, axis", KernelClass.SCAN, same_shape, accumulated),
     KernelSpec("cumulative_prod", "x, *, axis", KernelClass.SCAN, same_shape, accumulated),
+    KernelSpec(
+        "prod_vjp", "g, x, y, *, axis, tiny", KernelClass.SOFTMAX, _like_second, same_dtype, _OPTIONAL,
+        "The gradient for `x`, where `y` is its product and `g` the cotangent. Both broadcast to `x`, which is not "
+        "empty and has 32 bits or more. It is right at zeros too. Below `tiny`, `y` may have lost digits to underflow.",
+    ),
+    KernelSpec(
+        "cumulative_prod_vjp", "g, x, y, reached=None, *, axis, tiny", KernelClass.SCAN, _like_second, same_dtype,
+        _OPTIONAL, "The same for `cumulative_prod`. A product that is not `reached` contributes 0 even if not finite.",
+    ),
     KernelSpec("sort", _SORTING, KernelClass.SORT, same_shape, same_dtype),
     KernelSpec("argsort", _SORTING, KernelClass.SORT, same_shape, int64),
     KernelSpec(
