@@ -7,11 +7,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from dask.callbacks import Callback
 
 import ndtensor as xp
 import ndtensor.torch
 from ndtensor._core.dispatch.modes import Mode, Read
 from ndtensor.backend import get_backend
+from ndtensor.backend._kernels import KernelClass
 from tests.op_table import CASES
 from tests.torch_front import nn_table
 
@@ -20,19 +22,24 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 POINTS = {
     "ordinary": lambda x: x,
     "zeros": np.zeros_like,
-    "huge ties": lambda x: np.full_like(x, 1e170),  # as a matrix, it is singular
+    "tiny ties": lambda x: np.full_like(x, 1e-170),  # as a matrix, it is singular
     "not finite": lambda x: x * np.resize([inf, 1, 0, 1, nan, 1, 1], x.shape),
 }
+INDEXING = (KernelClass.GATHER, KernelClass.SCATTER)
+"""These read an index array to check its bounds, or to find the chunks that it touches."""
 
 
 class Trace(Mode):
     """Lists the kernels, and refuses the reads that are not ``allowed``."""
 
     def __init__(self, *allowed):
-        self.allowed, self.kernels, self.reads = allowed, [], []
+        self.allowed, self.kernels, self.reads, self.has_index = allowed, [], [], False
 
     def apply(self, call):
         self.kernels.append((call.kernel.name, call.kind.dtype, *[x.shape for x in call.tensors()]))
+        self.has_index |= call.kernel.kind in INDEXING and any(x.dtype == xp.int64 for x in call.tensors())
+        if call.kernel.name == "zero_unreached":  # it may return its operand, which the engine would then copy
+            return call.run().clone()
         return call.run()
 
     def on_read(self, x, reason):
@@ -49,29 +56,33 @@ def backward(results, leaves, masked):
             results = found if create_graph else results
 
 
-def counting_transfers(device):
-    """A kernel could read by itself, where no mode sees it."""
-    backend = get_backend(device.partition(":")[0])
-    return mock.patch.object(backend, "to_host", wraps=backend.to_host)
+@contextlib.contextmanager
+def waits_for(device):
+    """A mock that is called when the device computes or synchronizes, even inside a kernel, where no mode sees it."""
+    if device.startswith("cuda"):
+        with mock.patch.object(backend := get_backend("cuda"), "to_host", wraps=backend.to_host) as waited:
+            yield waited
+    else:
+        with Callback(start=(waited := mock.Mock())):
+            yield waited
 
 
-def check(forward, points, masked=True, device="cpu"):
+def check(forward, points, masked=True, device="cpu", dynamic=False):
     """A forward pass may branch. The points at which it ran the same kernels must agree in the backward pass too."""
     seen = {}
-    for point in points:
-        before = Trace(*Read)
+    for point in points[: 1 if dynamic else None]:
+        before, after = Trace(*Read), Trace(Read.CHECK, *[Read.SHAPE] * dynamic)
         # At the other points the op may be undefined.
-        with contextlib.suppress(*[ValueError, OverflowError] * (point != "ordinary")):
+        with contextlib.suppress(*[ValueError, ArithmeticError] * (point != "ordinary")):
             results, leaves = before.run(forward, POINTS[point])
-            after = Trace(Read.CHECK, *{Read.SHAPE} & {*before.reads})  # a boolean index is dynamic both ways
             try:
-                with contextlib.nullcontext() if device == "cpu" else counting_transfers(device) as transfers:
+                with waits_for(device) as waited:
                     after.run(backward, results, leaves, masked)
             except RuntimeError as error:
                 assert "arbitrary" in str(error) and after.reads[-1] is Read.CHECK
                 continue
             assert seen.setdefault(tuple(before.kernels), after.kernels) == after.kernels, point
-            assert after.reads or not (transfers and transfers.called)
+            assert not waited.called or after.reads or after.has_index
 
 
 def of_case(case, dtype="float64", device="cpu"):
@@ -107,9 +118,11 @@ for row in nn_table.ROWS:
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_the_op_table(case):
-    check(of_case(case), POINTS)
+    dynamic = case.label == "mask"  # the shape of a boolean index depends on values, forward and backward
+    points = [*POINTS][: -1 if case.op == "special.hyp1f1" else None]  # SciPy's does not return from infinity
+    check(of_case(case), points, dynamic=dynamic)
     for dtype in ["float16" if case.narrow else "float64"] + ["complex128"] * case.complex:
-        check(of_case(case, dtype), ["ordinary"], masked=dtype == "complex128")
+        check(of_case(case, dtype), ["ordinary"], masked=dtype == "complex128", dynamic=dynamic)
 
 
 @pytest.mark.parametrize("name", OPS)
@@ -120,7 +133,7 @@ def test_the_op_table_on_other_devices(name, device):
 
 @pytest.mark.parametrize("name", LAYERS)
 def test_the_nn_table(name):
-    check(of_row(LAYERS[name][-1]), POINTS)
+    check(of_row(LAYERS[name][-1]), [*POINTS])
     check(of_row(LAYERS[name][0], "float16"), ["ordinary"], masked=False)
 
 

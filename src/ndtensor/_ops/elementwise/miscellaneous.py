@@ -91,25 +91,25 @@ def heaviside(x1: Operand, x2: Operand, /) -> Tensor:
     return narrowed(where(x == 0, middle, (x.sign() + 1) / 2), dtype)
 
 
-def _within_a_period(x: Tensor) -> Tensor:
-    """``pi * x`` less whole turns. They are taken off before the product, which would round or overflow."""
+def _reduced_angle(x: Tensor) -> Tensor:
+    """``pi * x`` modulo ``2 * pi``. It is reduced before the product, which would round or overflow."""
     return (x - arithmetic.round(x.detach().real * 0.5) * 2) * math.pi
 
 
 def _sinc(x: Tensor) -> Tensor:
     x = where(x.abs() < _TINY, _TINY, x)  # a subnormal number has too few digits
-    return sin(_within_a_period(x)) / math.pi / x
+    return sin(_reduced_angle(x)) / math.pi / x
 
 
 def _sinc_rule(g: Tensor, x: Tensor) -> Tensor:
     small = x.detach().abs() < 0.08  # the quotient and its derivatives cancel there, and the series' do not
     near, far = where(small, x, 0.0), where(small, 1.0, x)
-    turn, terms = _within_a_period(far), _SINC_SLOPE[:4] if x.dtype is dtypes.float32 else _SINC_SLOPE
+    turn, terms = _reduced_angle(far), _SINC_DERIVATIVE[:4] if x.dtype is dtypes.float32 else _SINC_DERIVATIVE
     return g * where(small, near * series(near * near, terms), (cos(turn) - sin(turn) / math.pi / far) / far)
 
 
 _TINY = 2.0**-64
-_SINC_SLOPE = [(-(math.pi**2)) ** k * 2 * k / math.factorial(2 * k + 1) for k in range(1, 8)]
+_SINC_DERIVATIVE = [(-(math.pi**2)) ** k * 2 * k / math.factorial(2 * k + 1) for k in range(1, 8)]
 _SINC = Composite("sinc", _sinc, Rule(_sinc_rule, reach=unchanged), holomorphic=True)
 
 

@@ -17,12 +17,12 @@ from ndtensor._ops.linalg.results import EigResult, QRResult, SVDResult
 from ndtensor._ops.reductions.standard import widened
 
 
-def _factors(name: str, rule: RuleFunction) -> Op:
+def _factorization(name: str, rule: RuleFunction) -> Op:
     return Op(name, Rule(rule, reach=rules.reach_of_parts), kernel=f"linalg.{name}")
 
 
-_EIG, _EIGH = _factors("eig", rules.eig), _factors("eigh", rules.eigh)
-_QR, _SVD = _factors("qr", rules.qr), _factors("svd", rules.svd)
+_EIG, _EIGH = _factorization("eig", rules.eig), _factorization("eigh", rules.eigh)
+_QR, _SVD = _factorization("qr", rules.qr), _factorization("svd", rules.svd)
 _EIGVALS, _EIGVALSH, _SVDVALS = (Op(name, kernel=f"linalg.{name}") for name in ("eigvals", "eigvalsh", "svdvals"))
 _CHOLESKY = Op("cholesky", Rule(rules.cholesky, reach=whole_matrices), kernel="linalg.cholesky")
 _PINV = Op("pinv", Rule(rules.pinv, reach=whole_matrices), kernel="linalg.pinv")

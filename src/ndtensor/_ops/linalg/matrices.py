@@ -40,7 +40,7 @@ def as_diagonal(values: Tensor) -> Tensor:
 
 
 def per_matrix(scalars: Tensor) -> Tensor:
-    """One value for each matrix, lined up with the matrices."""
+    """One value for each matrix, shaped to broadcast against the matrices."""
     return scalars[..., None, None]
 
 

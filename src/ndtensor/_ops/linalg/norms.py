@@ -42,15 +42,15 @@ _SCALED_NORM = OptionalKernel("scaled_norm", _scaled_norm)
 
 
 def _power(sizes: Tensor, exponent: float) -> Tensor:
-    """A power that is zero at zero, with all its slopes."""
+    """A power that is zero at zero, with all its derivatives."""
     zero = sizes == 0
     return where(zero, 0.0, where(zero, 1.0, sizes) ** exponent)
 
 
-def _rule(
+def _norm_vjp(
     g: Tensor, x: Tensor, axis: tuple[int, ...], keepdims: bool, ord: float, scale: Tensor, total: Tensor
 ) -> Tensor:
-    """The slopes come from the scaled sum, since a high power would magnify the rounding of the norm itself."""
+    """The gradient comes from the scaled sum, since a high power would magnify the rounding of the norm itself."""
     g = restored(g, axis, keepdims)
     if ord == 2:
         scaled = x / scale
@@ -60,11 +60,13 @@ def _rule(
         total = where(total.isinf(), total, summed(_power(sizes, ord), axis, True))
     if ord < 0 and not _scaled.is_scaled(ord):  # the two powers below might leave the range, in opposite ways
         return sign(x) * _power(over(_power(total, 1 / ord), sizes), 1 - ord) * g
-    slopes = _power(sizes, ord - 1) * (g * _power(total, 1 / ord - 1))
-    return sign(x) * (slopes if ord > 0 else where(total.isinf(), 0.0, slopes))  # a zero among them makes the norm 0
+    gradient = _power(sizes, ord - 1) * (g * _power(total, 1 / ord - 1))
+    return sign(x) * (
+        gradient if ord > 0 else where(total.isinf(), 0.0, gradient)
+    )  # a zero among them makes the norm 0
 
 
-_NORM = Composite("vector_norm", _SCALED_NORM, Rule(_rule, reach=restored), residuals=("scale", "total"))
+_NORM = Composite("vector_norm", _SCALED_NORM, Rule(_norm_vjp, reach=restored), residuals=("scale", "total"))
 
 
 def _norm(x: Tensor, axes: tuple[int, ...], keepdims: bool, ord: float) -> Tensor:

@@ -34,7 +34,7 @@ def _row_sums(rows: Tensor, indices: Tensor, count: int) -> Tensor:
 _ROW_SUMS = Composite("row_sums", _row_sums, moves(lambda g, x2: read(g, (x2,), True)), None, replaceable=True)
 
 
-def _into_rows(g: Tensor, x2: Tensor, x_shape: tuple[int, ...], padding: int | None, by_count: bool) -> Tensor:
+def _table_vjp(g: Tensor, x2: Tensor, x_shape: tuple[int, ...], padding: int | None, by_count: bool) -> Tensor:
     """The engine rounds the sums of a half type."""
     out = _ROW_SUMS(widened(g), x2, count=x_shape[0])
     if padding is not None:
@@ -46,7 +46,7 @@ def _into_rows(g: Tensor, x2: Tensor, x_shape: tuple[int, ...], padding: int | N
     return out
 
 
-_LOOK_UP = Composite("embedding", lambda table, indices, **_: read(table, (indices,), True), moves(_into_rows), None)
+_LOOK_UP = Composite("embedding", lambda table, indices, **_: read(table, (indices,), True), moves(_table_vjp), None)
 
 
 def look_up(name: str, table: Tensor, indices: Tensor, padding: int | None = None, by_count: bool = False) -> Tensor:

@@ -18,7 +18,7 @@ from ndtensor._ops.nn.softmax import softmax
 from ndtensor._ops.reductions import standard
 
 _LOG_FLOOR = -100.0
-_LEAST_VARIANCE = 1e-12
+_MIN_VARIANCE = 1e-12
 
 
 def _key(classes: Tensor) -> tuple[Tensor, Tensor]:
@@ -30,37 +30,37 @@ def pick(scores: Tensor, classes: Tensor) -> Tensor:
     return read(scores, _key(classes), True)
 
 
-def _balance(powers: Tensor, classes: Tensor) -> Tensor:
+def _balance(exponentials: Tensor, classes: Tensor) -> Tensor:
     """Put minus the sum of a row's other elements at its class, and give those sums. Nothing cancels."""
-    write(powers, key := _key(classes), True, 0)
-    others = standard.sum(powers, axis=1)
-    write(powers, key, True, -others)
+    write(exponentials, key := _key(classes), True, 0)
+    others = standard.sum(exponentials, axis=1)
+    write(exponentials, key, True, -others)
     return others
 
 
 def _terms(scores: Tensor, classes: Tensor) -> tuple[Tensor, ...]:
-    """The losses, and their slopes as a matrix and a column to divide it by."""
+    """The losses, and their gradient as a matrix and a column to divide it by."""
     peaks = standard.max(scores, axis=1, keepdims=True)
-    with np.errstate(over="ignore"):  # a difference that overflows has the power 0 all the same
-        powers = exp(scores - peaks)
-    gaps, others = pick(scores, classes) - peaks[:, 0], _balance(powers, classes)
-    return log1p(others + expm1(gaps)) - gaps, powers, (others + exp(gaps))[:, None]
+    with np.errstate(over="ignore"):  # a difference that overflows still has the exponential 0
+        exponentials = exp(scores - peaks)
+    gaps, others = pick(scores, classes) - peaks[:, 0], _balance(exponentials, classes)
+    return log1p(others + expm1(gaps)) - gaps, exponentials, (others + exp(gaps))[:, None]
 
 
 _TERMS = OptionalKernel("cross_entropy_terms", _terms)
 
 
 def _categorical(scores: Tensor, classes: Tensor, averaged: bool) -> tuple[Tensor, Tensor, Tensor]:
-    losses, slopes, totals = _TERMS(scores, classes=classes)
-    return standard.mean(losses) if averaged else losses, slopes, totals
+    losses, gradient, totals = _TERMS(scores, classes=classes)
+    return standard.mean(losses) if averaged else losses, gradient, totals
 
 
-def _categorical_rule(g: Tensor, x1: Tensor, x2: Tensor, averaged: bool, slopes: Tensor, totals: Tensor) -> Tensor:
+def _categorical_rule(g: Tensor, x1: Tensor, x2: Tensor, averaged: bool, gradient: Tensor, totals: Tensor) -> Tensor:
     g = g / max(x1.shape[0], 1) if averaged else g[:, None]
     if enabled.get():
-        _balance(slopes := softmax(x1, 1), x2)
-        return slopes * g
-    return slopes * (g / totals)
+        _balance(gradient := softmax(x1, 1), x2)
+        return gradient * g
+    return gradient * (g / totals)
 
 
 _CATEGORICAL = Composite(
@@ -68,7 +68,7 @@ _CATEGORICAL = Composite(
     _categorical,
     Rule(_categorical_rule, reach=lambda mask, averaged: mask if averaged else mask[:, None]),
     None,
-    residuals=("slopes", "totals"),
+    residuals=("gradient", "totals"),
 )
 
 
@@ -87,7 +87,7 @@ def _binary(p: Tensor, target: Tensor) -> Tensor:
     return (target - 1) * no - target * yes
 
 
-def _by_target(g: Tensor, x1: Tensor) -> Tensor:
+def _binary_target_vjp(g: Tensor, x1: Tensor) -> Tensor:
     yes, no = _logs(x1)
     return g * (no - yes)
 
@@ -95,19 +95,19 @@ def _by_target(g: Tensor, x1: Tensor) -> Tensor:
 binary_cross_entropy = Composite(
     "binary_cross_entropy",
     _binary,
-    Rule(lambda g, x1, x2: g * (x1 - x2) / ((1 - x1) * x1).clip(min=_LEAST_VARIANCE), reach=unchanged),
-    Rule(_by_target, reach=unchanged),
+    Rule(lambda g, x1, x2: g * (x1 - x2) / ((1 - x1) * x1).clip(min=_MIN_VARIANCE), reach=unchanged),
+    Rule(_binary_target_vjp, reach=unchanged),
 )
-"""Of probabilities and targets of one kind. The value and the slope stay finite at 0 and 1."""
+"""Of probabilities and targets of one kind. The value and the gradient stay finite at 0 and 1."""
 
 
 weighed = Composite(
     "multiply",
-    lambda shares, values: shares * where((shares == 0) & values.isinf(), 0.0, values),
+    lambda weights, values: weights * where((weights == 0) & values.isinf(), 0.0, values),
     Rule(lambda g, x2: g * x2, reach=unchanged),
     Rule(lambda g, x1: g * x1, reach=unchanged),
 )
-"""``shares * values``, where a share of zero cancels even an infinite value, such as the logarithm of zero."""
+"""``weights * values``, where a weight of zero cancels even an infinite value, such as the logarithm of zero."""
 
 
 def _log_expit(x: Tensor) -> Tensor:
@@ -118,28 +118,28 @@ log_expit = Composite("logsigmoid", _log_expit, Rule(lambda g, x: g * expit(-x),
 """``log(expit(x))``, accurate in both tails."""
 
 
-def _of_logits(x: Tensor, target: Tensor, pos_weight: Tensor | None) -> Tensor:
+def _logistic(x: Tensor, target: Tensor, pos_weight: Tensor | None) -> Tensor:
     """The sum of two terms that are not negative, so that neither tail cancels."""
     yes, no = target if pos_weight is None else target * pos_weight, 1 - target
-    sizes, shares = x.abs(), where(x > 0, no, yes)
-    bend = log1p(exp(-sizes))
-    return shares * where(shares == 0, 0.0, sizes) + (bend if pos_weight is None else bend * (yes + no))
+    sizes, weights = x.abs(), where(x > 0, no, yes)
+    softplus = log1p(exp(-sizes))
+    return weights * where(weights == 0, 0.0, sizes) + (softplus if pos_weight is None else softplus * (yes + no))
 
 
-def _by_logit(g: Tensor, x1: Tensor, x2: Tensor, x3: Tensor | None) -> Tensor:
+def _logit_vjp(g: Tensor, x1: Tensor, x2: Tensor, x3: Tensor | None) -> Tensor:
     return g * ((1 - x2) * expit(x1) - (x2 if x3 is None else x2 * x3) * expit(-x1))
 
 
-def _quickly_by_logit(g: Tensor, x1: Tensor, x2: Tensor, x3: Tensor | None) -> Tensor:
-    """Two powers, of which one is 1, cost less than two logistic functions."""
+def _quick_logit_vjp(g: Tensor, x1: Tensor, x2: Tensor, x3: Tensor | None) -> Tensor:
+    """Two exponentials, of which one is 1, cost less than two logistic functions."""
     for_yes, for_no = exp(minimum(x1, 0.0)), exp(minimum(-x1, 0.0))
     return g * (((1 - x2) * for_yes - (x2 if x3 is None else x2 * x3) * for_no) / (for_yes + for_no))
 
 
 logistic_cross_entropy = Composite(
     "binary_cross_entropy_with_logits",
-    _of_logits,
-    Rule(_by_logit, reach=unchanged, quick=_quickly_by_logit),
+    _logistic,
+    Rule(_logit_vjp, reach=unchanged, quick=_quick_logit_vjp),
     Rule(lambda g, x1, x3: g * (-x1 if x3 is None else log_expit(-x1) - x3 * log_expit(x1)), reach=unchanged),
     Rule(lambda g, x1, x2: -g * weighed(x2, log_expit(x1)), reach=unchanged),
 )

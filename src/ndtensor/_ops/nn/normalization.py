@@ -29,7 +29,7 @@ def _average(x: Tensor, axis: _Axes) -> Tensor:
 
 
 class Moments(NamedTuple):
-    """The mean and the biased variance that a call found, lined up with its input and outside the graph.
+    """The mean and the biased variance that a call found, with the axes kept and detached.
 
     With a ``frame`` of ``(origin, unit)``, they are those of ``(input - origin) / unit``.
     """
@@ -55,7 +55,9 @@ def _statistics(x: Tensor, axis: _Axes, eps: float | Tensor) -> tuple[Tensor, Te
     return centered, mean, variance, 1.0 / sqrt(variance + eps)
 
 
-def _recall(x: Tensor, axis: _Axes, eps: float | Tensor, mean: Tensor, gain: Tensor) -> tuple[Tensor, Tensor]:
+def _centered_and_gain(
+    x: Tensor, axis: _Axes, eps: float | Tensor, mean: Tensor, gain: Tensor
+) -> tuple[Tensor, Tensor]:
     """``x`` less its mean, and the gain. A higher derivative needs both as functions of ``x``."""
     if not enabled.get():
         return x - mean, gain
@@ -63,7 +65,7 @@ def _recall(x: Tensor, axis: _Axes, eps: float | Tensor, mean: Tensor, gain: Ten
     return centered, gain
 
 
-def _is_flat(weight: Tensor, ndim: int, axis: _Axes) -> bool:
+def _is_constant_per_lane(weight: Tensor, ndim: int, axis: _Axes) -> bool:
     """Whether the weight is constant within each lane, so that it can join the gain."""
     return all(length == 1 or at not in axis for at, length in enumerate(weight.shape, ndim - weight.ndim))
 
@@ -75,30 +77,30 @@ def _forward(
     if weight is None:
         out = centered * gain
     else:
-        out = centered * (gain * weight) if _is_flat(weight, x.ndim, axis) else centered * gain * weight
+        out = centered * (gain * weight) if _is_constant_per_lane(weight, x.ndim, axis) else centered * gain * weight
     return out if bias is None else out + bias, mean, variance, gain
 
 
-def _by_input(
+def _input_vjp(
     g: Tensor, x1: Tensor, x2: Tensor | None, axis: _Axes, eps: float | Tensor, mean: Tensor, gain: Tensor
 ) -> Tensor:
-    centered, gain = _recall(x1, axis, eps, mean, gain)
+    centered, gain = _centered_and_gain(x1, axis, eps, mean, gain)
     scale = gain
     if x2 is not None:
-        g, scale = (g, gain * x2) if _is_flat(x2, x1.ndim, axis) else (g * x2, gain)
+        g, scale = (g, gain * x2) if _is_constant_per_lane(x2, x1.ndim, axis) else (g * x2, gain)
     return (g - _average(g, axis) - centered * (_average(g * centered, axis) * square(gain))) * scale
 
 
-def _by_weight(g: Tensor, x1: Tensor, axis: _Axes, eps: float | Tensor, mean: Tensor, gain: Tensor) -> Tensor:
-    centered, gain = _recall(x1, axis, eps, mean, gain)
+def _weight_vjp(g: Tensor, x1: Tensor, axis: _Axes, eps: float | Tensor, mean: Tensor, gain: Tensor) -> Tensor:
+    centered, gain = _centered_and_gain(x1, axis, eps, mean, gain)
     return g * (centered * gain)
 
 
 _STANDARDIZE = Composite(
     "standardize",
     _forward,
-    Rule(_by_input, reach=whole_lanes),
-    Rule(_by_weight, reach=unchanged),
+    Rule(_input_vjp, reach=whole_lanes),
+    Rule(_weight_vjp, reach=unchanged),
     moves(unchanged),
     residuals=("mean", "variance", "gain"),
 )

@@ -24,7 +24,7 @@ from ndtensor._ops.reductions.standard import reduced_axes, total, whole_lanes
 from ndtensor._ops.shape.views import squeeze
 from ndtensor._transforms.fuse import fuse
 
-_CLEAR_OF_ONE = 1 + 1 / 16
+_AWAY_FROM_ONE = 1 + 1 / 16
 """The logarithm of a rounded total that is at least this large loses at most four bits."""
 
 
@@ -46,7 +46,7 @@ def _total_below_one(powers: Tensor, axis: tuple[int, ...]) -> Tensor:
 
 def _log_of(totals: Tensor, powers: Tensor, axis: tuple[int, ...]) -> Tensor:
     """A total just above 1 has lost the digits of its small terms, so those are added again without the 1."""
-    if known_within(totals, _CLEAR_OF_ONE, math.inf):
+    if known_within(totals, _AWAY_FROM_ONE, math.inf):
         return log(totals)
     return where((totals >= 1) & (totals < 2), log1p(_total_below_one(powers, axis)), log(totals))
 
@@ -62,7 +62,7 @@ def _log_softmax(x: Tensor, axis: tuple[int, ...]) -> Tensor:
 
 
 def _shifted(x: Tensor, axis: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
-    """``_exponentials`` for lanes whose peak may be infinite. It may be recorded."""
+    """``_exponentials`` for lanes whose maximum may be infinite. It may be recorded."""
     peaks = standard.max(x.detach(), axis=axis, keepdims=True)
     peaks = where(peaks.isfinite(), peaks, 0.0)
     powers = exp(x - peaks)
@@ -70,23 +70,23 @@ def _shifted(x: Tensor, axis: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _logsumexp(x: Tensor, axis: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
-    with np.errstate(all="ignore"):  # a lane whose peak is infinite has that as its result
+    with np.errstate(all="ignore"):  # a lane whose maximum is infinite has that as its result
         powers, peaks, totals = _shifted(x, axis)
         return _log_of(totals, powers, axis) + peaks, peaks, totals
 
 
 def _logsumexp_rule(g: Tensor, x: Tensor, axis: tuple[int, ...], peaks: Tensor, totals: Tensor) -> Tensor:
-    """The softmax. ``exp(x - y)`` would take it from a result in which a large peak has swallowed the logarithm."""
+    """The softmax. ``exp(x - y)`` would be wrong where ``y`` has rounded to a large maximum."""
     powers, _, totals = _shifted(x, axis) if enabled.get() else (exp(x - peaks), peaks, totals)
     return powers * (g / totals)
 
 
 @fuse
 def _refined_vjp(g: Tensor, y: Tensor, axis: tuple[int, ...], is_log: bool) -> Tensor:
-    """The gradient of a lane adds up to zero. One step of refinement makes it so where a share near 1 cancels."""
-    shares = exp(y) if is_log else y
-    rough = g - shares * total(g, axis) if is_log else y * (g - total(g * y, axis))
-    return rough - shares * total(rough, axis)
+    """The gradient of a lane adds up to zero. One step of refinement makes it so where a term near 1 cancels."""
+    probabilities = exp(y) if is_log else y
+    estimate = g - probabilities * total(g, axis) if is_log else y * (g - total(g * y, axis))
+    return estimate - probabilities * total(estimate, axis)
 
 
 _SOFTMAX_VJP = OptionalKernel("softmax_vjp", _refined_vjp)

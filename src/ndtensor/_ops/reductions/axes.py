@@ -24,7 +24,7 @@ from ndtensor.backend import _scaled
 
 
 def restored(reduced: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
-    """A reduction's result, lined up with its input."""
+    """A reduction's result as it would be with ``keepdims``."""
     if keepdims or not (shape := [*reduced.shape]):
         return reduced
     for at in axis:
@@ -33,8 +33,9 @@ def restored(reduced: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
 
 
 def spread(g: Tensor, x_shape: tuple[int, ...], axis: tuple[int, ...], keepdims: bool) -> Tensor:
-    is_lined_up = keepdims or not axis or axis[-1] == len(axis) - 1  # leading axes come back by broadcasting
-    return expanded(g if is_lined_up else restored(g, axis, keepdims), x_shape)
+    """The VJP of a sum."""
+    broadcasts = keepdims or not axis or axis[-1] == len(axis) - 1  # leading axes come back by broadcasting
+    return expanded(g if broadcasts else restored(g, axis, keepdims), x_shape)
 
 
 SUM = Op("sum", moves(spread))
@@ -52,7 +53,7 @@ def count_of(shape: tuple[int, ...], axes: tuple[int, ...]) -> int:
 
 
 def namespace(x: Tensor) -> ModuleType:
-    """What the formulas that the backends share need in order to run on tensors."""
+    """The namespace in which the formulas of ``backend._scaled`` run on tensors."""
     return x.__array_namespace__()
 
 
@@ -61,31 +62,31 @@ def is_finite(out: Any) -> Any:
 
 
 @np.errstate(over="ignore", under="ignore", invalid="ignore")
-def _tried(plain: Callable[[], Tensor], is_sound: Predicate, others: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
-    """The result, and where it is sound, or ``None`` if the CPU can tell at once that all of it is."""
+def _try(plain: Callable[[], Tensor], is_valid: Predicate, others: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
+    """The result, and where it is valid, or ``None`` if the CPU can tell at once that all of it is."""
     out = plain()
-    if out._kind.place.is_cpu and holds_everywhere(is_sound, out, *others):
+    if out._kind.place.is_cpu and holds_everywhere(is_valid, out, *others):
         return out, None
-    return out, is_sound(out.detach(), *[x.detach() for x in others])
+    return out, is_valid(out.detach(), *[x.detach() for x in others])
 
 
 def try_on_cpu(
-    operands: Sequence[Tensor], plain: Callable[[], Tensor], is_sound: Predicate = is_finite, *others: Tensor
+    operands: Sequence[Tensor], plain: Callable[[], Tensor], is_valid: Predicate = is_finite, *others: Tensor
 ) -> Tensor | None:
-    """The ``plain`` result if all of it is sound, or else ``None``. On another device it is not even tried."""
+    """The ``plain`` result if all of it is valid, or else ``None``. On another device it is not even tried."""
     for x in operands:
         if not x._kind.place.is_cpu:
             return None
-    out, sound = _tried(plain, is_sound, others)
-    return out if sound is None else None
+    out, valid = _try(plain, is_valid, others)
+    return out if valid is None else None
 
 
 def unless_out_of_range(
-    plain: Callable[[], Tensor], rescaled: Callable[[], Tensor], is_sound: Predicate = is_finite, *others: Tensor
+    plain: Callable[[], Tensor], rescaled: Callable[[], Tensor], is_valid: Predicate = is_finite, *others: Tensor
 ) -> Tensor:
-    """The ``plain`` result where it is sound, for a ``rescaled`` formula that is not as exact everywhere."""
-    out, sound = _tried(plain, is_sound, others)
-    return out if sound is None else where(sound, out, rescaled())
+    """The ``plain`` result where it is valid, for a ``rescaled`` formula that is not as exact everywhere."""
+    out, valid = _try(plain, is_valid, others)
+    return out if valid is None else where(valid, out, rescaled())
 
 
 def binade(size: Tensor) -> Tensor:
@@ -95,13 +96,13 @@ def binade(size: Tensor) -> Tensor:
 
 
 def unit_of(x: Tensor, axis: Axes | None = None) -> Tensor:
-    """A power of two near the largest absolute value of each lane, lined up with ``x``."""
+    """A power of two near the largest absolute value of each lane, with the axes kept."""
     sizes = x.detach().abs()
     return binade(sizes.max(axis=axis, keepdims=True) if sizes.size else sizes.sum(axis=axis, keepdims=True))
 
 
 def inverse_root(total: Tensor) -> Tensor:
-    """``1 / sqrt(total)``, but at zero a zero with no finite slope, as the conventions for norms and spreads ask."""
+    """``1 / sqrt(total)``, but 0 with no finite derivative at zero, which is the convention for norms and ``std``."""
     zero, roots = total == 0, sqrt(total)
     return where(zero, roots, 1.0 / where(zero, 1.0, roots))
 

@@ -92,12 +92,12 @@ def _variance(
     return out, centre, scale, total, offset
 
 
-def _slopes(x: Tensor, scale: Tensor, centre: Tensor, offset: Tensor, gain: Tensor, root: bool) -> Tensor:
-    slopes = (x / scale - centre - offset) * gain
-    return slopes if root else slopes * scale
+def _gradient(x: Tensor, scale: Tensor, centre: Tensor, offset: Tensor, gain: Tensor, root: bool) -> Tensor:
+    gradient = (x / scale - centre - offset) * gain
+    return gradient if root else gradient * scale
 
 
-_fused_slopes = fuse(_slopes)
+_fused_gradient = fuse(_gradient)
 
 
 def _variance_rule(
@@ -106,11 +106,11 @@ def _variance_rule(
 ) -> Tensor:  # fmt: skip
     g, centre = restored(g, axis, keepdims), centre / scale
     if enabled.get():  # a higher derivative needs them as functions of x
-        gaps = x / scale - centre
-        offset = summed(gaps, axis, True) / count_of(x.shape, axis)  # they are scaled, so the sum cannot overflow
-        total = summed(_scaled.squared(gaps - offset), axis, True)
+        deviations = x / scale - centre
+        offset = summed(deviations, axis, True) / count_of(x.shape, axis)  # scaled, so it cannot overflow
+        total = summed(_scaled.squared(deviations - offset), axis, True)
     gain = g * (inverse_root(total * freedom) if root else 2 / freedom)
-    return (_slopes if math.prod(x.shape) < _WORTH_FUSING else _fused_slopes)(x, scale, centre, offset, gain, root)
+    return (_gradient if math.prod(x.shape) < _WORTH_FUSING else _fused_gradient)(x, scale, centre, offset, gain, root)
 
 
 _VARIANCE = {
@@ -132,7 +132,7 @@ def variance(x: Tensor, axes: _Axes, keepdims: bool, correction: float, root: bo
 
 
 def spread_about(x: Tensor, centre: Tensor, axes: _Axes, freedom: Tensor, root: bool) -> Tensor:
-    """The same, given the mean and a divisor for each lane. Both are lined up with ``x``, as the result is."""
+    """The same, given the mean and a divisor for each lane. Both keep the reduced axes, as the result does."""
     if 0 in x.shape:
         return variance(x, axes, True, 0.0, root)
     return _VARIANCE[root](x, axis=axes, keepdims=True, freedom=freedom, root=root, about=centre)

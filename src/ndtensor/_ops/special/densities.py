@@ -1,8 +1,8 @@
-"""The slopes of the gamma, beta, F and t distribution functions, in the variable and in the parameters.
+"""The derivatives of the gamma, beta, F and t distribution functions, in the variable and in the parameters.
 
-A slope in a parameter is the integral of the density's own slope over one tail. In the logarithm or the logit of the
-variable the density is log-concave, so one fixed double-exponential rule serves all parameters. It is made of tensor
-ops and has no test of convergence to wait for, so it differentiates again and stays lazy.
+A derivative in a parameter is the integral of the density's own derivative over one tail. In the logarithm or the
+logit of the variable the density is log-concave, so one fixed double-exponential quadrature serves all parameters. It
+is made of tensor ops and has no convergence test, so it can be differentiated again and reads no values.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ _STEP = 0.15
 _GRID = np.arange(-3.6, 18.0, _STEP)
 _NODES = np.exp(_GRID - np.exp(-_GRID))
 _WEIGHTS = _STEP * _NODES * (1 + np.exp(-_GRID))
-_ROOM = 1 << 20
+_BATCH_SIZE = 1 << 20
 """How many values of the integrand are made at a time."""
 
 
@@ -34,7 +34,7 @@ def _tail(term: Callable[[Tensor], Tensor], start: Tensor, left: Tensor, rate: T
     ``rate`` is how fast it changes at ``start``. If it outlasts the nodes, the answer is NaN.
     """
     step = where(left, -1.0, 1.0).to(rate.dtype) / rate.detach()
-    total, count = step.new_zeros(()), max(_ROOM // max(step.size, 1), 1)
+    total, count = step.new_zeros(()), max(_BATCH_SIZE // max(step.size, 1), 1)
     for at in range(0, len(_NODES), count):
         nodes, weights = (
             from_host(each[at : at + count].reshape(-1, *[1] * step.ndim).copy(), step._kind.place)
@@ -52,7 +52,7 @@ def gamma_density(a: Tensor, x: Tensor) -> Tensor:
 
 
 def gamma_by_shape(a: Tensor, x: Tensor) -> Tensor:
-    """The slope of ``gammainc`` in ``a``."""
+    """The derivative of ``gammainc`` in ``a``."""
     flat = (x <= 0) | x.isinf() | a.isinf()
     a, x = where(flat, 1.0, doubled(a)), where(flat, 1.0, doubled(x))
     centre, scale = psi(a), gammaln(a)
@@ -74,7 +74,7 @@ def _logit_density(a: Tensor, b: Tensor, u: Tensor) -> Tensor:
 
 
 def beta_by_shape(a: Tensor, b: Tensor, logit: Tensor) -> Tensor:
-    """The slope of ``betainc`` in ``a``. That in ``b`` is minus this of ``b``, ``a`` and ``-logit``."""
+    """The derivative of ``betainc`` in ``a``. That in ``b`` is minus this of ``b``, ``a`` and ``-logit``."""
     flat = logit.isinf()
     a, b, start = doubled(a), doubled(b), where(flat, 0.0, doubled(logit))
     x, rest, gap = expit(start), expit(-start), psi_gap(a, b)
@@ -88,8 +88,8 @@ def f_density(dfn: Tensor, dfd: Tensor, x: Tensor) -> Tensor:
     return where(outside, 0.0, exp(a * log(a / b) + xlogy(a - 1, x) - (a + b) * log1p(a * x / b) - betaln(a, b)))
 
 
-def f_by_freedom(own: Tensor, other: Tensor, logarithm: Tensor) -> Tensor:
-    """The slope of ``fdtr`` in ``dfn``. That in ``dfd`` is minus this of ``dfd``, ``dfn`` and ``-log(x)``."""
+def f_by_df(own: Tensor, other: Tensor, logarithm: Tensor) -> Tensor:
+    """The derivative of ``fdtr`` in ``dfn``. That in ``dfd`` is minus this of ``dfd``, ``dfn`` and ``-log(x)``."""
     a, b = doubled(own) / 2, doubled(other) / 2
     flat = logarithm.isinf()
     logit = where(flat, 0.0, logarithm) + log(a / b)
@@ -103,10 +103,12 @@ def t_density(df: Tensor, t: Tensor) -> Tensor:
     return exp(where(normal, -(t * t + math.log(2 * math.pi)) / 2, logarithm))
 
 
-def t_by_freedom(df: Tensor, t: Tensor) -> Tensor:
-    """The slope of ``stdtr`` in ``df``."""
+def t_by_df(df: Tensor, t: Tensor) -> Tensor:
+    """The derivative of ``stdtr`` in ``df``."""
     normal, central, t = df.isinf(), t == 0, doubled(t)
     df = where(normal, 1.0, doubled(df))
-    slope = f_by_freedom(df, df.new_ones(()), -2 * log(where(central, 1.0, t.abs()))) * t.sign() / -2
-    near = where(central, t, 0.0)  # zero, but it has a slope of its own
-    return where(normal, 0.0, where(central, near * t_density(df, near) * (psi_gap(df / 2, 0.5) - 1 / df) / 2, slope))
+    derivative = f_by_df(df, df.new_ones(()), -2 * log(where(central, 1.0, t.abs()))) * t.sign() / -2
+    near = where(central, t, 0.0)  # zero, but it has a derivative of its own
+    return where(
+        normal, 0.0, where(central, near * t_density(df, near) * (psi_gap(df / 2, 0.5) - 1 / df) / 2, derivative)
+    )

@@ -11,11 +11,11 @@ from ndtensor._ops.special.declare import doubled, special
 from ndtensor._ops.special.densities import (
     beta_by_shape,
     beta_density,
-    f_by_freedom,
+    f_by_df,
     f_density,
     gamma_by_shape,
     gamma_density,
-    t_by_freedom,
+    t_by_df,
     t_density,
 )
 from ndtensor._ops.special.elementary import logit
@@ -31,14 +31,14 @@ def gammaincc(a: Operand, x: Operand, /) -> Tensor:
     """``1 - gammainc(a, x)``, accurate in the tail."""
 
 
-def _shift(slope: Tensor, density: Tensor) -> Tensor:
+def _quantile_derivative(derivative: Tensor, density: Tensor) -> Tensor:
     """How a quantile moves with a parameter. One at an end of the range stays there."""
-    end = (slope == 0) & ((density == 0) | density.isinf())
-    return -slope / where(end, 1.0, density)
+    end = (derivative == 0) & ((density == 0) | density.isinf())
+    return -derivative / where(end, 1.0, density)
 
 
 def _gamma_quantile_by_shape(g: Tensor, x1: Tensor, y: Tensor) -> Tensor:
-    return g * _shift(gamma_by_shape(x1, y), gamma_density(x1, y))
+    return g * _quantile_derivative(gamma_by_shape(x1, y), gamma_density(x1, y))
 
 
 @special(_gamma_quantile_by_shape, lambda g, x1, y: g / gamma_density(x1, y))
@@ -76,7 +76,7 @@ def chdtri(v: Operand, p: Operand, /) -> Tensor:
 
 
 def _by_factor(shape: Tensor, own: Tensor, other: Tensor) -> Tensor:
-    """The slope of ``gammainc(shape, own * other)`` in ``own``."""
+    """The derivative of ``gammainc(shape, own * other)`` in ``own``."""
     flat = other.isinf() | ((other == 0) & (shape < 1))
     other = where(flat, 1.0, other)
     return where(flat, 0.0, gamma_density(shape, own * other) * other)
@@ -141,7 +141,7 @@ def betaincc(a: Operand, b: Operand, x: Operand, /) -> Tensor:
     """``1 - betainc(a, b, x)``, accurate in the tail."""
 
 
-def _beta_quantile_slope(a: Tensor, b: Tensor, p: Tensor, x: Tensor, operand: int) -> Tensor:
+def _beta_quantile_derivative(a: Tensor, b: Tensor, p: Tensor, x: Tensor, operand: int) -> Tensor:
     """A quantile that rounds to 1 has lost its distance from 1, which the mirrored distribution keeps."""
     mirrored, a, b = (x > 0.5) & (p > 0.5), doubled(a), doubled(b)
     own, other = where(mirrored, b, a), where(mirrored, a, b)
@@ -149,24 +149,24 @@ def _beta_quantile_slope(a: Tensor, b: Tensor, p: Tensor, x: Tensor, operand: in
     density, odds = beta_density(own, other, near), where(mirrored, -logit(near), logit(near))
     if operand == 2:
         return 1 / density
-    return _shift(-beta_by_shape(b, a, -odds) if operand else beta_by_shape(a, b, odds), density)
+    return _quantile_derivative(-beta_by_shape(b, a, -odds) if operand else beta_by_shape(a, b, odds), density)
 
 
 @special(
-    lambda g, x1, x2, x3, y: g * _beta_quantile_slope(x1, x2, x3, y, 0),
-    lambda g, x1, x2, x3, y: g * _beta_quantile_slope(x1, x2, x3, y, 1),
-    lambda g, x1, x2, x3, y: g * _beta_quantile_slope(x1, x2, x3, y, 2),
+    lambda g, x1, x2, x3, y: g * _beta_quantile_derivative(x1, x2, x3, y, 0),
+    lambda g, x1, x2, x3, y: g * _beta_quantile_derivative(x1, x2, x3, y, 1),
+    lambda g, x1, x2, x3, y: g * _beta_quantile_derivative(x1, x2, x3, y, 2),
 )
 def betaincinv(a: Operand, b: Operand, p: Operand, /) -> Tensor:
     """The inverse of ``betainc`` in ``x``."""
 
 
 def _by_dfn(dfn: Tensor, dfd: Tensor, x: Tensor) -> Tensor:
-    return f_by_freedom(dfn, dfd, log(doubled(x)))
+    return f_by_df(dfn, dfd, log(doubled(x)))
 
 
 def _by_dfd(dfn: Tensor, dfd: Tensor, x: Tensor) -> Tensor:
-    return -f_by_freedom(dfd, dfn, -log(doubled(x)))
+    return -f_by_df(dfd, dfn, -log(doubled(x)))
 
 
 @special(
@@ -188,42 +188,44 @@ def fdtrc(dfn: Operand, dfd: Operand, x: Operand, /) -> Tensor:
 
 
 @special(
-    lambda g, x1, x2, y: g * _shift(_by_dfn(x1, x2, y), f_density(x1, x2, y)),
-    lambda g, x1, x2, y: g * _shift(_by_dfd(x1, x2, y), f_density(x1, x2, y)),
+    lambda g, x1, x2, y: g * _quantile_derivative(_by_dfn(x1, x2, y), f_density(x1, x2, y)),
+    lambda g, x1, x2, y: g * _quantile_derivative(_by_dfd(x1, x2, y), f_density(x1, x2, y)),
     lambda g, x1, x2, y: g / f_density(x1, x2, y),
 )
 def fdtri(dfn: Operand, dfd: Operand, p: Operand, /) -> Tensor:
     """The inverse of ``fdtr`` in ``x``."""
 
 
-@special(lambda g, x1, x2: g * t_by_freedom(x1, x2), lambda g, x1, x2: g * t_density(x1, x2))
+@special(lambda g, x1, x2: g * t_by_df(x1, x2), lambda g, x1, x2: g * t_density(x1, x2))
 def stdtr(df: Operand, t: Operand, /) -> Tensor:
     """Student's t distribution function."""
 
 
-@special(lambda g, x1, y: g * _shift(t_by_freedom(x1, y), t_density(x1, y)), lambda g, x1, y: g / t_density(x1, y))
+@special(
+    lambda g, x1, y: g * _quantile_derivative(t_by_df(x1, y), t_density(x1, y)), lambda g, x1, y: g / t_density(x1, y)
+)
 def stdtrit(df: Operand, p: Operand, /) -> Tensor:
     """The inverse of ``stdtr`` in ``t``."""
 
 
-def _binomial_slope(k: Tensor, n: Tensor, p: Tensor) -> Tensor:
-    """The slope of ``bdtrc`` in ``p``."""
+def _binomial_derivative(k: Tensor, n: Tensor, p: Tensor) -> Tensor:
+    """The derivative of ``bdtrc`` in ``p``."""
     k = k.floor()
     certain = (k < 0) | (k >= n)
     return where(certain, 0.0, beta_density(where(certain, 1.0, k + 1), where(certain, 1.0, n - k), p))
 
 
-@special(None, None, lambda g, x1, x2, x3: -g * _binomial_slope(x1, x2, x3))
+@special(None, None, lambda g, x1, x2, x3: -g * _binomial_derivative(x1, x2, x3))
 def bdtr(k: Operand, n: Operand, p: Operand, /) -> Tensor:
     """The chance of at most ``k`` successes in ``n`` trials."""
 
 
-@special(None, None, lambda g, x1, x2, x3: g * _binomial_slope(x1, x2, x3))
+@special(None, None, lambda g, x1, x2, x3: g * _binomial_derivative(x1, x2, x3))
 def bdtrc(k: Operand, n: Operand, p: Operand, /) -> Tensor:
     """``1 - bdtr(k, n, p)``, accurate in the tail."""
 
 
-@special(None, None, lambda g, x1, x2, y: -g / _binomial_slope(x1, x2, y))
+@special(None, None, lambda g, x1, x2, y: -g / _binomial_derivative(x1, x2, y))
 def bdtri(k: Operand, n: Operand, chance: Operand, /) -> Tensor:
     """The inverse of ``bdtr`` in ``p``."""
 

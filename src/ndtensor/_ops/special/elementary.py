@@ -20,7 +20,7 @@ from ndtensor._ops.shape.views import moveaxis, reshape
 from ndtensor._ops.special.declare import doubled, series, special
 
 _DEGREE = math.pi / 180
-_EXPREL_SLOPE = [(k + 1) / math.factorial(k + 2) for k in range(14)]
+_EXPREL_DERIVATIVE = [(k + 1) / math.factorial(k + 2) for k in range(14)]
 
 
 @special(lambda g, y: g * y * math.log(10))
@@ -28,14 +28,14 @@ def exp10(x: Tensor, /) -> Tensor:
     """``10 ** x``."""
 
 
-def _exprel_slope(x: Tensor) -> Tensor:
+def _exprel_derivative(x: Tensor) -> Tensor:
     small = x.detach().abs() < 0.5
     low, high = where(x <= -0.5, x, -1.0), where(small | (x < 0), 1.0, x)  # one form cancels, the other overflows
     wide = where(x < 0, (exp(low) - exprel(low)) / low, exprel(high) * (1 - 1 / high) + 1 / high)
-    return where(small, series(where(small, x, 0.0), _EXPREL_SLOPE), wide)
+    return where(small, series(where(small, x, 0.0), _EXPREL_DERIVATIVE), wide)
 
 
-@special(lambda g, x: g * _exprel_slope(x))
+@special(lambda g, x: g * _exprel_derivative(x))
 def exprel(x: Tensor, /) -> Tensor:
     """``(exp(x) - 1) / x``, and 1 at 0."""
 
@@ -81,14 +81,14 @@ def radian(d: Operand, m: Operand, s: Operand, /) -> Tensor:
     return narrowed(degrees * _DEGREE + minutes * (_DEGREE / 60) + seconds * (_DEGREE / 3600), dtype)
 
 
-def _log_of_one(factor: Tensor, x: Tensor, one: float) -> Tensor:
+def _safe_log_argument(factor: Tensor, x: Tensor, one: float) -> Tensor:
     """``x``, but ``one`` where a zero factor hides a logarithm that is not finite."""
     return where((factor == 0) & ((x == one - 1) if x._kind.is_complex else (x <= one - 1)), one, x)
 
 
 @special(
-    lambda g, x1, x2: g * log(_log_of_one(x1, x2, 1.0)),
-    lambda g, x1, x2: g * x1 / _log_of_one(x1, x2, 1.0),
+    lambda g, x1, x2: g * log(_safe_log_argument(x1, x2, 1.0)),
+    lambda g, x1, x2: g * x1 / _safe_log_argument(x1, x2, 1.0),
     domain=FLOATING,
 )
 def xlogy(x: Operand, y: Operand, /) -> Tensor:
@@ -96,8 +96,8 @@ def xlogy(x: Operand, y: Operand, /) -> Tensor:
 
 
 @special(
-    lambda g, x1, x2: g * log1p(_log_of_one(x1, x2, 0.0)),
-    lambda g, x1, x2: g * x1 / (1 + _log_of_one(x1, x2, 0.0)),
+    lambda g, x1, x2: g * log1p(_safe_log_argument(x1, x2, 0.0)),
+    lambda g, x1, x2: g * x1 / (1 + _safe_log_argument(x1, x2, 0.0)),
     domain=FLOATING,
 )
 def xlog1py(x: Operand, y: Operand, /) -> Tensor:
@@ -116,11 +116,11 @@ def _log_ratio(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _kl_div_by_second(g: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
-    y = _log_of_one(x1, x2, 1.0)
+    y = _safe_log_argument(x1, x2, 1.0)
     return g * where(y.isinf(), 1.0, (y - x1) / y)
 
 
-@special(lambda g, x1, x2: g * (1 + _log_ratio(x1, x2)), lambda g, x1, x2: -g * x1 / _log_of_one(x1, x2, 1.0))
+@special(lambda g, x1, x2: g * (1 + _log_ratio(x1, x2)), lambda g, x1, x2: -g * x1 / _safe_log_argument(x1, x2, 1.0))
 def rel_entr(x: Operand, y: Operand, /) -> Tensor:
     """``x * log(x / y)``, the terms of the relative entropy."""
 
@@ -152,10 +152,10 @@ def pseudo_huber(delta: Operand, r: Operand, /) -> Tensor:
 
 
 def _by_power(logarithm: Tensor, power: Tensor) -> Tensor:
-    """The slope in ``power`` of ``expm1(power * logarithm) / power``."""
+    """The derivative in ``power`` of ``expm1(power * logarithm) / power``."""
     limit = (logarithm * power.sign()) == -math.inf
     logarithm = where(limit, 0.0, doubled(logarithm))
-    return where(limit, where(limit, power, 1.0) ** -2, logarithm**2 * _exprel_slope(power * logarithm))
+    return where(limit, where(limit, power, 1.0) ** -2, logarithm**2 * _exprel_derivative(power * logarithm))
 
 
 @special(lambda g, x1, x2: g * x1 ** (x2 - 1), lambda g, x1, x2: g * _by_power(log(x1), x2))

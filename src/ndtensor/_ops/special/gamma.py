@@ -41,14 +41,14 @@ def gammasgn(x: Tensor, /) -> Tensor:
     """The sign of the gamma function."""
 
 
-def _rgamma_slope(x: Tensor) -> Tensor:
+def _rgamma_derivative(x: Tensor) -> Tensor:
     left = x.real < 0.5  # the reflection formula has no pole to cancel against a zero
     low, high = where(left, x, 0.0), where(left, 1.0, x)
     reflected = gamma(1 - low) * (cos(math.pi * low) - psi(1 - low) * sin(math.pi * low) / math.pi)
     return where(left, reflected, -rgamma(high) * psi(high))
 
 
-@special(lambda g, x: g * _rgamma_slope(doubled(x)), domain=FLOATING)
+@special(lambda g, x: g * _rgamma_derivative(doubled(x)), domain=FLOATING)
 def rgamma(x: Tensor, /) -> Tensor:
     """``1 / gamma(x)``, which is 0 at the poles."""
 
@@ -65,7 +65,7 @@ def _complex_trigamma(x: Tensor) -> Tensor:
 
 @special(lambda g, x: g * (_complex_trigamma(x) if x._kind.is_complex else zeta(2, x)), domain=FLOATING)
 def psi(x: Tensor, /) -> Tensor:
-    """The digamma function, the slope of ``gammaln``."""
+    """The digamma function, the derivative of ``gammaln``."""
 
 
 @special(None, lambda g, x1, x2: g * polygamma(x1 + 1, x2))
@@ -119,7 +119,7 @@ def beta(a: Operand, b: Operand, /) -> Tensor:
     """``gamma(a) * gamma(b) / gamma(a + b)``."""
 
 
-def _binom_slopes(n: Tensor, k: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+def _binom_derivatives(n: Tensor, k: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """In ``n`` and in ``k``. Beyond ``k = n`` the coefficient has zeros, and is ``sin(pi d) / pi * beta(n + 1, d)``."""
     beyond = (k > n + 0.5) & (n > -1)
     a, d, within = where(beyond, doubled(n) + 1, 1.0), where(beyond, doubled(k) - n, 1.0), where(beyond, 1.0, n - k + 1)
@@ -130,7 +130,9 @@ def _binom_slopes(n: Tensor, k: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     )
 
 
-@special(lambda g, x1, x2, y: g * _binom_slopes(x1, x2, y)[0], lambda g, x1, x2, y: g * _binom_slopes(x1, x2, y)[1])
+@special(
+    lambda g, x1, x2, y: g * _binom_derivatives(x1, x2, y)[0], lambda g, x1, x2, y: g * _binom_derivatives(x1, x2, y)[1]
+)
 def binom(n: Operand, k: Operand, /) -> Tensor:
     """The binomial coefficient, of any real numbers."""
 
@@ -142,11 +144,11 @@ def _poch_by_start(g: Tensor, x1: Tensor, x2: Tensor, y: Tensor) -> Tensor:
     both = pole & (m == m.floor()) & (z + m <= 0)
     zero = pole & ~both
     gap = psi_gap(where(both, 1 - z, where(zero, 1.0, z)), where(both, -m, where(zero, 0.0, m)))
-    return g * where(zero, _slope_at_zero(where(zero, z, 0.0), where(zero, m, 1.0)), y * gap)
+    return g * where(zero, _derivative_at_zero(where(zero, z, 0.0), where(zero, m, 1.0)), y * gap)
 
 
-def _slope_at_zero(z: Tensor, m: Tensor) -> Tensor:
-    return gamma(z + m) * (_rgamma_slope(z) + rgamma(z) * psi(z + m))
+def _derivative_at_zero(z: Tensor, m: Tensor) -> Tensor:
+    return gamma(z + m) * (_rgamma_derivative(z) + rgamma(z) * psi(z + m))
 
 
 @special(_poch_by_start, lambda g, x1, x2, y: g * y * psi(x1 + x2))

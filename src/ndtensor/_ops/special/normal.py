@@ -11,20 +11,20 @@ from ndtensor._ops.elementwise.transcendental import exp
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.special.declare import doubled, special
 
-_SLOPE = 2 / math.sqrt(math.pi)
+_TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
-def _bell(x: Tensor, scale: float = 1.0) -> Tensor:
+def _gaussian(x: Tensor, scale: float = 1.0) -> Tensor:
     return exp(x * x * -scale)
 
 
-@special(lambda g, x: g * _SLOPE * _bell(x), domain=FLOATING)
+@special(lambda g, x: g * _TWO_OVER_ROOT_PI * _gaussian(x), domain=FLOATING)
 def erf(x: Tensor, /) -> Tensor:
     """The error function."""
 
 
-@special(lambda g, x: g * -_SLOPE * _bell(x), domain=FLOATING)
+@special(lambda g, x: g * -_TWO_OVER_ROOT_PI * _gaussian(x), domain=FLOATING)
 def erfc(x: Tensor, /) -> Tensor:
     """``1 - erf(x)``, accurate for large ``x``."""
 
@@ -34,8 +34,8 @@ def _erfcx_rule(g: Tensor, x: Tensor) -> Tensor:
     x = doubled(x)
     far = x.real > 50
     t, near = 0.5 / where(far, x, 1.0) ** 2, where(far, 0.0, x)
-    series = -_SLOPE * t * (1 - 3 * t * (1 - 5 * t * (1 - 7 * t * (1 - 9 * t))))
-    return g * where(far, series, 2 * near * erfcx(near) - _SLOPE)
+    series = -_TWO_OVER_ROOT_PI * t * (1 - 3 * t * (1 - 5 * t * (1 - 7 * t * (1 - 9 * t))))
+    return g * where(far, series, 2 * near * erfcx(near) - _TWO_OVER_ROOT_PI)
 
 
 @special(_erfcx_rule, domain=FLOATING)
@@ -43,17 +43,17 @@ def erfcx(x: Tensor, /) -> Tensor:
     """``exp(x**2) * erfc(x)``, without overflow."""
 
 
-@special(lambda g, y: g / (_SLOPE * _bell(y)))
+@special(lambda g, y: g / (_TWO_OVER_ROOT_PI * _gaussian(y)))
 def erfinv(x: Tensor, /) -> Tensor:
     """The inverse of ``erf``."""
 
 
-@special(lambda g, y: g / (-_SLOPE * _bell(y)))
+@special(lambda g, y: g / (-_TWO_OVER_ROOT_PI * _gaussian(y)))
 def erfcinv(x: Tensor, /) -> Tensor:
     """The inverse of ``erfc``."""
 
 
-@special(lambda g, x: g * _bell(x, 0.5) / _ROOT_TWO_PI, domain=FLOATING)
+@special(lambda g, x: g * _gaussian(x, 0.5) / _ROOT_TWO_PI, domain=FLOATING)
 def ndtr(x: Tensor, /) -> Tensor:
     """The distribution function of the standard normal."""
 
@@ -61,7 +61,7 @@ def ndtr(x: Tensor, /) -> Tensor:
 def _log_ndtr_rule(g: Tensor, x: Tensor) -> Tensor:
     left = x.real < 0
     low, high = where(left, x, 0.0), where(left, 0.0, x)
-    return g * where(left, 2 / erfcx(low * -math.sqrt(0.5)), _bell(high, 0.5) / ndtr(high)) / _ROOT_TWO_PI
+    return g * where(left, 2 / erfcx(low * -math.sqrt(0.5)), _gaussian(high, 0.5) / ndtr(high)) / _ROOT_TWO_PI
 
 
 @special(_log_ndtr_rule, domain=FLOATING)
@@ -69,6 +69,6 @@ def log_ndtr(x: Tensor, /) -> Tensor:
     """``log(ndtr(x))``, accurate in both tails."""
 
 
-@special(lambda g, y: g * _ROOT_TWO_PI / _bell(y, 0.5))
+@special(lambda g, y: g * _ROOT_TWO_PI / _gaussian(y, 0.5))
 def ndtri(x: Tensor, /) -> Tensor:
     """The inverse of ``ndtr``."""

@@ -16,19 +16,19 @@ from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.special.declare import doubled, series, special
 from ndtensor._ops.special.elementary import exprel
 
-_I1_SLOPE = [(2 * k + 1) / (2 * 4**k * math.factorial(k) * math.factorial(k + 1)) for k in range(6)]
-_K_SLOPE = [math.pi / 2 * k * (math.comb(2 * k, k) / 4**k) ** 2 for k in range(1, 13)]
-_E_SLOPE = [term / (1 - 2 * k) for k, term in enumerate(_K_SLOPE, 1)]
+_I1_DERIVATIVE = [(2 * k + 1) / (2 * 4**k * math.factorial(k) * math.factorial(k + 1)) for k in range(6)]
+_K_DERIVATIVE = [math.pi / 2 * k * (math.comb(2 * k, k) / 4**k) ** 2 for k in range(1, 13)]
+_E_DERIVATIVE = [term / (1 - 2 * k) for k, term in enumerate(_K_DERIVATIVE, 1)]
 
 
-def _apart(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _split_at_series(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Where ``x`` is small enough for a series; ``x`` there; and ``x`` elsewhere, where a rule may divide by it."""
     small = x.detach().abs() < 0.05
     return small, where(small, doubled(x), 0.0), where(small, 0.5, doubled(x))
 
 
-def _scaled_rule(family: str, order: int, slope: Callable[[Tensor], Tensor]) -> RuleFunction:
-    """The rule of a scaled Bessel function. Far out ``slope`` cancels, and Hankel's series takes over."""
+def _scaled_rule(family: str, order: int, derivative: Callable[[Tensor], Tensor]) -> RuleFunction:
+    """The rule of a scaled Bessel function. Far out ``derivative`` cancels, and Hankel's series takes over."""
     term, turn = ((2 * math.pi) ** -0.5, -1) if family == "i" else (math.sqrt(math.pi / 2), 1)
     coefficients = []
     for k in range(9):
@@ -40,7 +40,7 @@ def _scaled_rule(family: str, order: int, slope: Callable[[Tensor], Tensor]) -> 
         far = (x.abs() if family == "i" else x) > 200
         inverse = 1 / where(far, x, 1.0).abs()
         tail = series(inverse, coefficients) * inverse**1.5
-        return g * where(far, tail if order else sign(x) * tail, slope(where(far, 1.0, x)))
+        return g * where(far, tail if order else sign(x) * tail, derivative(where(far, 1.0, x)))
 
     return rule
 
@@ -51,8 +51,8 @@ def i0(x: Tensor, /) -> Tensor:
 
 
 def _i1_rule(g: Tensor, x: Tensor) -> Tensor:
-    small, near, far = _apart(x)
-    return g * where(small, series(near * near, _I1_SLOPE), i0(far) - i1(far) / far)
+    small, near, far = _split_at_series(x)
+    return g * where(small, series(near * near, _I1_DERIVATIVE), i0(far) - i1(far) / far)
 
 
 @special(_i1_rule)
@@ -65,13 +65,13 @@ def i0e(x: Tensor, /) -> Tensor:
     """``exp(-abs(x)) * i0(x)``."""
 
 
-def _i1e_slope(x: Tensor) -> Tensor:
-    small, near, far = _apart(x)
-    scaled = where(small, series(near * near, _I1_SLOPE) * exp(-near.abs()), i0e(far) - i1e(far) / far)
+def _i1e_derivative(x: Tensor) -> Tensor:
+    small, near, far = _split_at_series(x)
+    scaled = where(small, series(near * near, _I1_DERIVATIVE) * exp(-near.abs()), i0e(far) - i1e(far) / far)
     return scaled - sign(x) * i1e(x)
 
 
-@special(_scaled_rule("i", 1, _i1e_slope))
+@special(_scaled_rule("i", 1, _i1e_derivative))
 def i1e(x: Tensor, /) -> Tensor:
     """``exp(-abs(x)) * i1(x)``."""
 
@@ -82,8 +82,8 @@ def j0(x: Tensor, /) -> Tensor:
 
 
 def _j1_rule(g: Tensor, x: Tensor) -> Tensor:
-    small, near, far = _apart(x)
-    return g * where(small, series(-near * near, _I1_SLOPE), j0(far) - j1(far) / far)
+    small, near, far = _split_at_series(x)
+    return g * where(small, series(-near * near, _I1_DERIVATIVE), j0(far) - j1(far) / far)
 
 
 @special(_j1_rule)
@@ -171,8 +171,8 @@ def spence(x: Tensor, /) -> Tensor:
 
 
 def _ellipk_rule(g: Tensor, x: Tensor) -> Tensor:
-    small, near, m = _apart(x)
-    return g * where(small, series(near, _K_SLOPE), (ellipe(m) / (1 - m) - ellipk(m)) / (2 * m))
+    small, near, m = _split_at_series(x)
+    return g * where(small, series(near, _K_DERIVATIVE), (ellipe(m) / (1 - m) - ellipk(m)) / (2 * m))
 
 
 @special(_ellipk_rule)
@@ -181,9 +181,9 @@ def ellipk(m: Tensor, /) -> Tensor:
 
 
 def _ellipkm1_rule(g: Tensor, x: Tensor) -> Tensor:
-    small, near, m = _apart(1 - doubled(x))
+    small, near, m = _split_at_series(1 - doubled(x))
     p = where(small, 0.5, doubled(x))
-    return -g * where(small, series(near, _K_SLOPE), (ellipe(m) / p - ellipkm1(p)) / (2 * m))
+    return -g * where(small, series(near, _K_DERIVATIVE), (ellipe(m) / p - ellipkm1(p)) / (2 * m))
 
 
 @special(_ellipkm1_rule)
@@ -192,8 +192,8 @@ def ellipkm1(p: Tensor, /) -> Tensor:
 
 
 def _ellipe_rule(g: Tensor, x: Tensor) -> Tensor:
-    small, near, m = _apart(x)
-    return g * where(small, series(near, _E_SLOPE), (ellipe(m) - ellipk(m)) / (2 * m))
+    small, near, m = _split_at_series(x)
+    return g * where(small, series(near, _E_DERIVATIVE), (ellipe(m) - ellipk(m)) / (2 * m))
 
 
 @special(_ellipe_rule)

@@ -82,6 +82,6 @@ ROWS = [
     ),
     KernelSpec(
         "cross_entropy_terms", "scores, *, classes", _SOFTMAX, _cross_entropy, same_dtype, _OPTIONAL,
-        "The loss of each row, and its slopes as a matrix and a column to divide it by. `classes` is an array.",
+        "The loss of each row, and its gradient as a matrix and a column to divide it by. `classes` is an array.",
     ),
 ]  # fmt: skip
