@@ -5,6 +5,7 @@ earlier is as it was.
 """
 
 import contextvars
+import gc
 import itertools
 import sys
 import warnings
@@ -88,6 +89,7 @@ def failing_at(point, counts, error, task):
         if counts(*event) and next(passed) == point:
             raise error
 
+    gc.disable()  # other libraries' callbacks run in a collection, and Python drops their errors
     try:
         sys.setprofile(watch)
         task()
@@ -95,6 +97,7 @@ def failing_at(point, counts, error, task):
         return next(passed), True
     finally:
         sys.setprofile(None)
+        gc.enable()
     return next(passed), False
 
 

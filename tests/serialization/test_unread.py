@@ -192,7 +192,7 @@ def test_convert_never_writes_over_its_input(suffix, tmp_path, capsys):
 def test_convert_rewrites_only_a_file_that_it_has_read_whole(tmp_path, capsys):
     xp.save({"a": xp.ones(1), "epoch": 3}, path := tmp_path / "a.pt")
     assert run(capsys, "convert", path, path)[0] == 0 and xp.load(path)["epoch"] == 3
-    xp.save({"a": xp.ones(1), "unread": argparse.Namespace(b=xp.ones(1))}, path)
+    xp.save({"a": xp.ones(1), "unread": np.array([None])}, path)
     safetensors.numpy.save_file({"a": np.ones(1)}, other := tmp_path / "a.safetensors", {"author": "x"})
     for source in (path, other):
         before = source.read_bytes()
