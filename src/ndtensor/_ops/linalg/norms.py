@@ -61,9 +61,9 @@ def _norm_vjp(
     if ord < 0 and not _scaled.is_scaled(ord):  # the two powers below might leave the range, in opposite ways
         return sign(x) * _power(over(_power(total, 1 / ord), sizes), 1 - ord) * g
     gradient = _power(sizes, ord - 1) * (g * _power(total, 1 / ord - 1))
-    return sign(x) * (
-        gradient if ord > 0 else where(total.isinf(), 0.0, gradient)
-    )  # a zero among them makes the norm 0
+    if ord <= 0:  # a zero among the elements makes the norm 0
+        gradient = where(total.isinf(), 0.0, gradient)
+    return sign(x) * gradient
 
 
 _NORM = Composite("vector_norm", _SCALED_NORM, Rule(_norm_vjp, reach=restored), residuals=("scale", "total"))
