@@ -215,7 +215,7 @@ class Methods(PointwiseMethods, NonPointwiseMethods):
     transpose = shapes.transpose
     transpose_ = rebinds(shapes.transpose)
     swapdims, swapdims_ = transpose, transpose_
-    unsqueeze = adapters.or_axis(shapes.unsqueeze)
+    unsqueeze = adapters.accepts_axis(shapes.unsqueeze)
     unsqueeze_ = rebinds(shapes.unsqueeze)
     adjoint = shapes.adjoint
     broadcast_to = shapes.broadcast_to

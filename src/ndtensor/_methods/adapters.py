@@ -53,7 +53,7 @@ def by_name(function: Callable[[Tensor, Any], Tensor]) -> object:
     return method
 
 
-def respelled(options: dict[str, Any]) -> dict[str, Any]:
+def resolve_aliases(options: dict[str, Any]) -> dict[str, Any]:
     """Rename NumPy's ``axis`` and ``keepdims`` to ``dim`` and ``keepdim``. PyTorch treats them as plain aliases."""
     for alias, name in (("axis", "dim"), ("keepdims", "keepdim")):
         if alias in options:
@@ -63,17 +63,17 @@ def respelled(options: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def or_axis(function: _F) -> _F:
+def accepts_axis(function: _F) -> _F:
     """Let a method also take ``axis`` and ``keepdims``. Only for methods that mean the same in NumPy and PyTorch."""
 
     @functools.wraps(function)
     def method(*args: Any, **options: Any) -> Any:
-        return function(*args, **respelled(options)) if options else function(*args)
+        return function(*args, **resolve_aliases(options)) if options else function(*args)
 
     return cast(_F, method)
 
 
-def packed(function: _F) -> _F:
+def contiguous_result(function: _F) -> _F:
     """Make a method's result contiguous whatever the input's layout, since PyTorch programs call ``view`` on it."""
 
     @functools.wraps(function)

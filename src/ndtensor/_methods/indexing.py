@@ -82,14 +82,14 @@ def gather(x: Tensor, /, dim: int, index: Tensor, *, sparse_grad: bool = False) 
     if sparse_grad:
         raise NotImplementedError("gather: sparse gradients are not offered; leave sparse_grad out")
     target = with_axis(x)
-    out = gather_ops._gather("gather", target, _element_key("gather", target, dim, index))
+    out = gather_ops.copy_at("gather", target, _element_key("gather", target, dim, index))
     return out if index.ndim else out[0]
 
 
 def index_select(x: Tensor, /, dim: int, index: Tensor) -> Tensor:
     """The slices at ``index`` along an axis."""
     target = with_axis(x)
-    out = gather_ops._gather("index_select", target, _slice_key("index_select", target, dim, index))
+    out = gather_ops.copy_at("index_select", target, _slice_key("index_select", target, dim, index))
     return out if x.ndim else out.reshape(())
 
 

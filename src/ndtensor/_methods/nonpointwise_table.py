@@ -2,61 +2,61 @@
 
 from ndtensor._core.dispatch.in_place import in_place
 from ndtensor._methods import algebra, indexing, reductions, sampling, slicing, sorting, statistics
-from ndtensor._methods.adapters import by_name, or_axis, packed
+from ndtensor._methods.adapters import accepts_axis, by_name, contiguous_result
 from ndtensor._ops.linalg import contractions, determinant, products, solvers
 from ndtensor._ops.shape import rearranging
 
 
 class NonPointwiseMethods:
     # Reductions and running totals
-    all = packed(reductions.all)
-    any = packed(reductions.any)
+    all = contiguous_result(reductions.all)
+    any = contiguous_result(reductions.any)
     argmax = reductions.argmax
     argmin = reductions.argmin
     max = reductions.max
-    mean = packed(reductions.mean)
+    mean = contiguous_result(reductions.mean)
     min = reductions.min
-    prod = packed(reductions.prod)
-    std = packed(reductions.std)
+    prod = contiguous_result(reductions.prod)
+    std = contiguous_result(reductions.std)
     sum = reductions.sum
-    var = packed(reductions.var)
-    amax = packed(or_axis(statistics.amax))
-    amin = packed(or_axis(statistics.amin))
-    aminmax = or_axis(statistics.aminmax)
+    var = contiguous_result(reductions.var)
+    amax = contiguous_result(accepts_axis(statistics.amax))
+    amin = contiguous_result(accepts_axis(statistics.amin))
+    aminmax = accepts_axis(statistics.aminmax)
     bincount = statistics.bincount
     corrcoef = statistics.corrcoef
-    count_nonzero = or_axis(statistics.count_nonzero)
+    count_nonzero = accepts_axis(statistics.count_nonzero)
     cov = statistics.cov
-    diff = or_axis(statistics.diff)
+    diff = accepts_axis(statistics.diff)
     histc = statistics.histc
     histogram = statistics.histogram
-    logsumexp = packed(or_axis(statistics.logsumexp))
-    nanmean = or_axis(statistics.nanmean)
-    nansum = packed(or_axis(statistics.nansum))
-    cumprod = packed(statistics.cumprod)
+    logsumexp = contiguous_result(accepts_axis(statistics.logsumexp))
+    nanmean = accepts_axis(statistics.nanmean)
+    nansum = contiguous_result(accepts_axis(statistics.nansum))
+    cumprod = contiguous_result(statistics.cumprod)
     cumprod_ = in_place(statistics.cumprod)
-    cumsum = packed(statistics.cumsum)
+    cumsum = contiguous_result(statistics.cumsum)
     cumsum_ = in_place(statistics.cumsum)
 
     # Sorting and selection
     argsort = sorting.argsort
-    cummax = or_axis(sorting.cummax)
-    cummin = or_axis(sorting.cummin)
-    kthvalue = or_axis(sorting.kthvalue)
-    logcumsumexp = or_axis(sorting.logcumsumexp)
+    cummax = accepts_axis(sorting.cummax)
+    cummin = accepts_axis(sorting.cummin)
+    kthvalue = accepts_axis(sorting.kthvalue)
+    logcumsumexp = accepts_axis(sorting.logcumsumexp)
     median = sorting.median
-    mode = or_axis(sorting.mode)
+    mode = accepts_axis(sorting.mode)
     msort = sorting.msort
     nanmedian = sorting.nanmedian
-    nanquantile = or_axis(sorting.nanquantile)
-    quantile = or_axis(sorting.quantile)
+    nanquantile = accepts_axis(sorting.nanquantile)
+    quantile = accepts_axis(sorting.quantile)
     sort = sorting.sort
-    topk = or_axis(sorting.topk)
+    topk = accepts_axis(sorting.topk)
     unique = sorting.unique
     unique_consecutive = sorting.unique_consecutive
 
     # Slices and rearranged copies
-    chunk = or_axis(slicing.chunk)
+    chunk = accepts_axis(slicing.chunk)
     diag = slicing.diag
     diag_embed = slicing.diag_embed
     diagflat = slicing.diagflat
@@ -69,22 +69,22 @@ class NonPointwiseMethods:
     hsplit = slicing.hsplit
     narrow = slicing.narrow
     repeat = slicing.repeat
-    repeat_interleave = or_axis(slicing.repeat_interleave)
-    roll = packed(slicing.roll)
+    repeat_interleave = accepts_axis(slicing.repeat_interleave)
+    roll = contiguous_result(slicing.roll)
     rot90 = slicing.rot90
     select = slicing.select
     select_scatter = slicing.select_scatter
     slice_scatter = slicing.slice_scatter
     split = slicing.split
     split_with_sizes = slicing.split_with_sizes
-    tensor_split = or_axis(slicing.tensor_split)
+    tensor_split = accepts_axis(slicing.tensor_split)
     tile = slicing.tile
-    unbind = or_axis(slicing.unbind)
+    unbind = accepts_axis(slicing.unbind)
     unfold = slicing.unfold
     vsplit = slicing.vsplit
-    tril = packed(slicing.tril)
+    tril = contiguous_result(slicing.tril)
     tril_ = in_place(slicing.tril)
-    triu = packed(slicing.triu)
+    triu = contiguous_result(slicing.triu)
     triu_ = in_place(slicing.triu)
 
     # Index tensors and masks
@@ -114,7 +114,7 @@ class NonPointwiseMethods:
     scatter_add_ = indexing.scatter_add_
     scatter_reduce = indexing.scatter_reduce
     scatter_reduce_ = indexing.scatter_reduce_
-    masked_fill = packed(indexing.masked_fill)
+    masked_fill = contiguous_result(indexing.masked_fill)
     masked_fill_ = indexing.masked_fill_
 
     # Products and linear algebra
@@ -142,7 +142,7 @@ class NonPointwiseMethods:
     matrix_power = algebra.matrix_power
     mm = algebra.mm
     mv = algebra.mv
-    norm = packed(algebra.norm)
+    norm = contiguous_result(algebra.norm)
     outer = algebra.outer
     ger = outer
     pinverse = algebra.pinverse

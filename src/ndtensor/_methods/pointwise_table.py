@@ -2,7 +2,7 @@
 
 from ndtensor._core.dispatch.in_place import in_place
 from ndtensor._methods import adapters, pointwise
-from ndtensor._methods.adapters import by_name, or_axis
+from ndtensor._methods.adapters import accepts_axis, by_name
 from ndtensor._ops.elementwise import arithmetic, logic, transcendental
 from ndtensor._ops.elementwise import miscellaneous as numpy_names
 from ndtensor._ops.nn import activations
@@ -189,8 +189,8 @@ class PointwiseMethods:
     xlogy_ = by_name(in_place(elementary.xlogy))
     logaddexp = by_name(transcendental.logaddexp)
     logaddexp2 = pointwise.logaddexp2
-    log_softmax = or_axis(pointwise.log_softmax)
-    softmax = or_axis(pointwise.softmax)
+    log_softmax = accepts_axis(pointwise.log_softmax)
+    softmax = accepts_axis(pointwise.softmax)
 
     # Logic and comparisons
     bitwise_and = by_name(logic.bitwise_and)

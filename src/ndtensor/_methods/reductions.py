@@ -28,7 +28,7 @@ class ValuesAndIndices(NamedTuple):
     indices: Tensor
 
 
-def over(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims: Any, out: None) -> dict[str, Any]:
+def resolve_axes(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims: Any, out: None) -> dict[str, Any]:
     """Resolve a method's PyTorch-style or NumPy-style arguments to the op's ``axis`` and ``keepdims``."""
     if out is not None:  # NumPy's functions pass out=None when they call a method
         raise TypeError(f"{name}: out= is not supported; assign the result instead")
@@ -74,7 +74,7 @@ def sum(
         if x._kind.floating:
             return standard.sum_of_all(x)
     total = standard.sum(
-        x, dtype=accumulator(x, dtype, axis, keepdims), **over("sum", x, dim, keepdim, axis, keepdims, out)
+        x, dtype=accumulator(x, dtype, axis, keepdims), **resolve_axes("sum", x, dim, keepdim, axis, keepdims, out)
     )
     return total.contiguous() if type(total) is Tensor and total.ndim > 1 else total  # as `packed` does
 
@@ -92,7 +92,7 @@ def prod(
 ) -> Tensor:
     """The product over axes, or over all."""
     return standard.prod(
-        x, dtype=accumulator(x, dtype, axis, keepdims), **over("prod", x, dim, keepdim, axis, keepdims, out)
+        x, dtype=accumulator(x, dtype, axis, keepdims), **resolve_axes("prod", x, dim, keepdim, axis, keepdims, out)
     )
 
 
@@ -108,7 +108,7 @@ def mean(
     out: None = None,
 ) -> Tensor:
     """The mean over axes, or over all."""
-    return standard.mean(cast_floating("mean", x, dtype), **over("mean", x, dim, keepdim, axis, keepdims, out))
+    return standard.mean(cast_floating("mean", x, dtype), **resolve_axes("mean", x, dim, keepdim, axis, keepdims, out))
 
 
 def all(
@@ -122,7 +122,7 @@ def all(
     out: None = None,
 ) -> Tensor:
     """Whether every element is true."""
-    return standard.all(x, **over("all", x, dim, keepdim, axis, keepdims, out))
+    return standard.all(x, **resolve_axes("all", x, dim, keepdim, axis, keepdims, out))
 
 
 def any(
@@ -136,7 +136,7 @@ def any(
     out: None = None,
 ) -> Tensor:
     """Whether some element is true."""
-    return standard.any(x, **over("any", x, dim, keepdim, axis, keepdims, out))
+    return standard.any(x, **resolve_axes("any", x, dim, keepdim, axis, keepdims, out))
 
 
 def argmax(
@@ -150,7 +150,7 @@ def argmax(
     out: None = None,
 ) -> Tensor:
     """The index of the first largest element."""
-    return searching.argmax(x, **over("argmax", x, dim, keepdim, axis, keepdims, out))
+    return searching.argmax(x, **resolve_axes("argmax", x, dim, keepdim, axis, keepdims, out))
 
 
 def argmin(
@@ -164,7 +164,7 @@ def argmin(
     out: None = None,
 ) -> Tensor:
     """The index of the first smallest element."""
-    return searching.argmin(x, **over("argmin", x, dim, keepdim, axis, keepdims, out))
+    return searching.argmin(x, **resolve_axes("argmin", x, dim, keepdim, axis, keepdims, out))
 
 
 def _extreme(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims: Any, out: None) -> Any:
@@ -172,7 +172,7 @@ def _extreme(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims:
         if keepdim or axis is not UNSET or keepdims is not UNSET or out is not None:
             raise TypeError(f"{name}: with another tensor it takes no further argument")
         return (arithmetic.maximum if name == "max" else arithmetic.minimum)(x, dim)
-    axes = over(name, x, dim, keepdim, axis, keepdims, out)
+    axes = resolve_axes(name, x, dim, keepdim, axis, keepdims, out)
     if dim is None or keepdims is not UNSET:
         return (standard.max if name == "max" else standard.min)(x, **axes)
     at_least_1d = x if x.ndim else x[None]
@@ -254,7 +254,9 @@ def var(
         dim, unbiased = None, dim
     resolved_ddof = _correction("var", axis is not UNSET or keepdims is not UNSET, unbiased, correction, ddof)
     return standard.var(
-        cast_floating("var", x, dtype), correction=resolved_ddof, **over("var", x, dim, keepdim, axis, keepdims, out)
+        cast_floating("var", x, dtype),
+        correction=resolved_ddof,
+        **resolve_axes("var", x, dim, keepdim, axis, keepdims, out),
     )
 
 
@@ -277,5 +279,7 @@ def std(
         dim, unbiased = None, dim
     resolved_ddof = _correction("std", axis is not UNSET or keepdims is not UNSET, unbiased, correction, ddof)
     return standard.std(
-        cast_floating("std", x, dtype), correction=resolved_ddof, **over("std", x, dim, keepdim, axis, keepdims, out)
+        cast_floating("std", x, dtype),
+        correction=resolved_ddof,
+        **resolve_axes("std", x, dim, keepdim, axis, keepdims, out),
     )

@@ -21,7 +21,7 @@ from ndtensor._ops.data_types import finfo
 from ndtensor._ops.random import discrete
 from ndtensor._ops.random import generator as generator_ops
 from ndtensor._ops.random.intervals import last_exact_integer, rounded_within
-from ndtensor._ops.random.streams import require, shifted
+from ndtensor._ops.random.streams import require, scale_and_shift
 
 P = ParamSpec("P")
 
@@ -145,9 +145,9 @@ def uniform_(x: Tensor, /, a: float = 0.0, to: float = 1.0, *, generator: Genera
     def part() -> Tensor:
         draws = source(generator).random(x.shape, dtype=working, device=x.device)
         if high / 2 - low / 2 < 1e38:
-            draws = shifted(draws, high - low, low)
+            draws = scale_and_shift(draws, high - low, low)
         else:  # the width may overflow
-            draws = shifted(draws, high / 2 - low / 2, low / 2) * 2
+            draws = scale_and_shift(draws, high / 2 - low / 2, low / 2) * 2
         return rounded_within("uniform_", draws, low, high, dtypes.real_of(x.dtype))
 
     return x.copy_(part() + 1j * part() if x._kind.is_complex else part())
@@ -156,7 +156,7 @@ def uniform_(x: Tensor, /, a: float = 0.0, to: float = 1.0, *, generator: Genera
 def normal_(x: Tensor, /, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fill with normal draws."""
     require("normal_", std >= 0, f"std must be at least 0, got {std}")
-    return x.copy_(shifted(draw_normal(generator, x.shape, _working_dtype("normal_", x), x.device), std, mean))
+    return x.copy_(scale_and_shift(draw_normal(generator, x.shape, _working_dtype("normal_", x), x.device), std, mean))
 
 
 def log_normal_(x: Tensor, /, mean: float = 1.0, std: float = 2.0, *, generator: Generator | None = None) -> Tensor:
@@ -175,7 +175,7 @@ def cauchy_(x: Tensor, /, median: float = 0.0, sigma: float = 1.0, *, generator:
     """Fill with Cauchy draws."""
     require("cauchy_", sigma > 0, f"sigma must be positive, got {sigma}")
     draws = source(generator).standard_cauchy(x.shape, dtype=_working_dtype("cauchy_", x), device=x.device)
-    return x.copy_(shifted(draws, sigma, median))
+    return x.copy_(scale_and_shift(draws, sigma, median))
 
 
 def geometric_(x: Tensor, /, p: float, *, generator: Generator | None = None) -> Tensor:

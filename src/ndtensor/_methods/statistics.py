@@ -10,7 +10,7 @@ from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.tensor import Tensor
-from ndtensor._methods.reductions import UNSET, accumulator, over
+from ndtensor._methods.reductions import UNSET, accumulator, resolve_axes
 from ndtensor._ops.indexing import searching
 from ndtensor._ops.nn import softmax
 from ndtensor._ops.reductions import nan, scans, standard, statistics
@@ -27,7 +27,7 @@ class Histogram(NamedTuple):
 
 
 def _axis_options(name: str, x: Tensor, dim: Axes | None, keepdim: bool) -> dict[str, Any]:
-    return over(name, x, dim, keepdim, UNSET, UNSET, None)
+    return resolve_axes(name, x, dim, keepdim, UNSET, UNSET, None)
 
 
 def amax(x: Tensor, /, dim: Axes | None = (), keepdim: bool = False) -> Tensor:
@@ -66,7 +66,7 @@ def count_nonzero(x: Tensor, /, dim: Axes | None = None) -> Tensor:
 
 
 def _scan(scan: Callable[..., Tensor], x: Tensor, dim: int | None, dtype: Any, axis: Any, out: None) -> Tensor:
-    along = over(scan.__name__, x, dim, False, axis, UNSET, out)["axis"]
+    along = resolve_axes(scan.__name__, x, dim, False, axis, UNSET, out)["axis"]
     if dim is None:
         return scan(x, along, dtype)
     found = scan(x, along, accumulator(x, dtype))

@@ -21,7 +21,7 @@ from ndtensor._core.memory.regions import check_writable
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import as_float32, narrowed, would_round
-from ndtensor._methods.adapters import respelled
+from ndtensor._methods.adapters import resolve_aliases
 from ndtensor._methods.defaults import default_for, get_default_dtype
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -95,7 +95,7 @@ def with_out(function: F) -> F:
     """``function``, taking ``out=`` too."""
 
     def front(*args: Any, out: Any = None, **options: Any) -> Any:
-        result = function(*args, **respelled(options)) if options else function(*args)
+        result = function(*args, **resolve_aliases(options)) if options else function(*args)
         return result if out is None else store(front.__name__, result, out)
 
     return described(front, function)  # type: ignore[no-any-return]
@@ -119,7 +119,7 @@ def plain(function: F, floats: bool = False) -> F:
             raise _not_a_tensor(front.__name__, input)
         if floats and not input._kind.floating:
             input = cast(input, get_default_dtype())
-        return function(input, *args, **respelled(options)) if options else function(input, *args)
+        return function(input, *args, **resolve_aliases(options)) if options else function(input, *args)
 
     return described(front, function, "input", out=False)  # type: ignore[no-any-return]
 
@@ -132,9 +132,9 @@ def unary(function: F, floats: bool = False) -> F:
             raise _not_a_tensor(front.__name__, input)
         if floats and not input._kind.floating and options.get("dtype") is None:
             (input,), dtype = wide_promoted(front.__name__, input, floats=True)
-            result = narrowed(function(input, *args, **respelled(options)), dtype)
+            result = narrowed(function(input, *args, **resolve_aliases(options)), dtype)
         else:
-            result = function(input, *args, **respelled(options)) if options else function(input, *args)
+            result = function(input, *args, **resolve_aliases(options)) if options else function(input, *args)
         return result if out is None else store(front.__name__, result, out)
 
     return described(front, function, "input")  # type: ignore[no-any-return]

@@ -11,7 +11,7 @@ from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import rounded_once
 from ndtensor._methods import sorting
-from ndtensor._methods.adapters import or_axis
+from ndtensor._methods.adapters import accepts_axis
 from ndtensor._ops.signal import calculus
 from ndtensor.torch._front import floating, plain, store, unary, with_out
 from ndtensor.torch._pointwise import maximum, minimum
@@ -120,7 +120,7 @@ def std_mean(
     return _with_mean(std(x, dim, unbiased, keepdim, correction=correction), x, dim, keepdim)
 
 
-@or_axis
+@accepts_axis
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -148,7 +148,7 @@ def _spacing(name: str, x: Tensor | None, dx: float | None) -> tuple[Any, float]
     return None if x is None else floating(x, name), 1.0 if dx is None else dx
 
 
-@or_axis
+@accepts_axis
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
     """The integral along an axis by the trapezoidal rule, with samples at ``x``, or else ``dx`` apart."""
     return calculus.trapezoid(floating(y, "trapezoid"), *_spacing("trapezoid", x, dx), dim)
@@ -157,7 +157,7 @@ def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, di
 trapz = trapezoid
 
 
-@or_axis
+@accepts_axis
 def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
     """The running ``trapezoid``, from the second sample on."""
     name = "cumulative_trapezoid"

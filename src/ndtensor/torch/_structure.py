@@ -13,7 +13,7 @@ from ndtensor._core.convert import as_tensor
 from ndtensor._core.operands import INTEGERS, common_dtype
 from ndtensor._core.size import Size
 from ndtensor._core.tensor import Tensor
-from ndtensor._methods.adapters import or_axis
+from ndtensor._methods.adapters import accepts_axis
 from ndtensor._ops import creation
 from ndtensor._ops.linalg import special_matrices
 from ndtensor._ops.shape import manipulation, rearranging, views
@@ -101,7 +101,7 @@ unsqueeze = plain(Tensor.unsqueeze)
 vsplit = plain(Tensor.vsplit)
 
 
-@or_axis
+@accepts_axis
 def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Views of one length, of which the last may be shorter, or of the listed lengths."""
     return tensor.split(split_size_or_sections, dim)

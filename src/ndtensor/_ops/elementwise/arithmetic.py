@@ -18,11 +18,11 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened, would_round
 from ndtensor._ops.indexing.searching import where
 
-FLAT = selects(unchanged, lambda: False)
+ZERO_GRADIENT = selects(unchanged, lambda: False)
 """The rule of a piecewise constant function. The gradient stays zero even if an earlier op's VJP is inf or NaN."""
 
 
-def over(numerator: Any, denominator: Tensor) -> Tensor:
+def safe_divide(numerator: Any, denominator: Tensor) -> Tensor:
     """Safe division: zero where the denominator is zero, for derivatives that are zero there by convention."""
     zero = denominator == 0
     return where(zero, 0.0, numerator / where(zero, 1.0, denominator))
@@ -48,7 +48,7 @@ def divide(x1: Operand, x2: Operand, /) -> Tensor:
     """``x1 / x2``. Integers give the default floating-point dtype."""
 
 
-@elementwise(REAL_NUMERIC, FLAT, FLAT)
+@elementwise(REAL_NUMERIC, ZERO_GRADIENT, ZERO_GRADIENT)
 def floor_divide(x1: Operand, x2: Operand, /) -> Tensor:
     """``x1 // x2``."""
 
@@ -126,11 +126,11 @@ def conj(x: Tensor, /) -> Tensor:
     """The complex conjugate."""
 
 
-@elementwise(NUMERIC, FLAT, kernel="sign")
+@elementwise(NUMERIC, ZERO_GRADIENT, kernel="sign")
 def _real_sign(x: Tensor, /) -> Tensor: ...
 
 
-@elementwise(NUMERIC, lambda g, x, y: y * 1j * over((conj(y) * g).imag, abs(x)), kernel="sign")
+@elementwise(NUMERIC, lambda g, x, y: y * 1j * safe_divide((conj(y) * g).imag, abs(x)), kernel="sign")
 def _complex_sign(x: Tensor, /) -> Tensor: ...
 
 
@@ -140,43 +140,43 @@ def sign(x: Tensor, /) -> Tensor:
     return _complex_sign(x) if x._kind.is_complex else _real_sign(x)
 
 
-@elementwise(REAL_FLOATING, lambda g, x1, y: g * sign(x1) * sign(y), FLAT)
+@elementwise(REAL_FLOATING, lambda g, x1, y: g * sign(x1) * sign(y), ZERO_GRADIENT)
 def copysign(x1: Operand, x2: Operand, /) -> Tensor:
     """The magnitude of ``x1`` with the sign of ``x2``."""
 
 
-@elementwise(REAL_FLOATING, unchanged, FLAT, widens=False)
+@elementwise(REAL_FLOATING, unchanged, ZERO_GRADIENT, widens=False)
 def nextafter(x1: Operand, x2: Operand, /) -> Tensor:
     """The next representable number after ``x1`` in the direction of ``x2``."""
 
 
-def cosine(leg: Any, length: Tensor) -> Tensor:
+def hypot_derivative(leg: Any, length: Tensor) -> Tensor:
     """The derivative of ``hypot``, ``leg / length``: ``sign(leg)`` if ``leg`` is infinite, and 0 if ``length`` is 0."""
     infinite = leg.isinf()
-    return where(infinite, sign(leg), over(where(infinite, 0.0, leg), length))
+    return where(infinite, sign(leg), safe_divide(where(infinite, 0.0, leg), length))
 
 
-@elementwise(REAL_FLOATING, lambda g, x1, y: g * cosine(x1, y), lambda g, x2, y: g * cosine(x2, y))
+@elementwise(REAL_FLOATING, lambda g, x1, y: g * hypot_derivative(x1, y), lambda g, x2, y: g * hypot_derivative(x2, y))
 def hypot(x1: Operand, x2: Operand, /) -> Tensor:
     """``sqrt(x1**2 + x2**2)``, without overflow."""
 
 
-@elementwise(ORDERED, FLAT)
+@elementwise(ORDERED, ZERO_GRADIENT)
 def ceil(x: Tensor, /) -> Tensor:
     """Round up."""
 
 
-@elementwise(ORDERED, FLAT)
+@elementwise(ORDERED, ZERO_GRADIENT)
 def floor(x: Tensor, /) -> Tensor:
     """Round down."""
 
 
-@elementwise(ORDERED, FLAT)
+@elementwise(ORDERED, ZERO_GRADIENT)
 def trunc(x: Tensor, /) -> Tensor:
     """Round toward zero."""
 
 
-@elementwise(ANY, FLAT)
+@elementwise(ANY, ZERO_GRADIENT)
 def round(x: Tensor, /) -> Tensor:
     """Round to the nearest integer, and halves to the even one."""
 

@@ -18,7 +18,7 @@ from ndtensor._core.operands import COPY, FLOATING, ORDERED, REAL_FLOATING, REAL
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import compared_tensors, narrowed, wide_tensors, widened
 from ndtensor._ops.elementwise import arithmetic
-from ndtensor._ops.elementwise.arithmetic import FLAT, maximum, minimum
+from ndtensor._ops.elementwise.arithmetic import ZERO_GRADIENT, maximum, minimum
 from ndtensor._ops.elementwise.transcendental import atan2, cos, sin
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.special.declare import series
@@ -158,7 +158,7 @@ def _nearest_multiple(x: Tensor, step: int) -> Tensor:
     return (count + (rest + count % 2 > step // 2)) * step
 
 
-_AROUND = Composite("around", _around, FLAT)
+_AROUND = Composite("around", _around, ZERO_GRADIENT)
 
 
 def around(x: Tensor, /, decimals: int = 0) -> Tensor:

@@ -11,7 +11,7 @@ from ndtensor._core.dispatch.elementwise import elementwise, with_quick_form
 from ndtensor._core.dispatch.op import Rule, unchanged
 from ndtensor._core.operands import FLOATING, REAL_FLOATING
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.elementwise.arithmetic import cosine, hypot, maximum, minimum, over, sqrt
+from ndtensor._ops.elementwise.arithmetic import hypot, hypot_derivative, maximum, minimum, safe_divide, sqrt
 from ndtensor._ops.indexing.searching import where
 
 
@@ -140,7 +140,9 @@ def atan(x: Tensor, /) -> Tensor:
 def _atan2_partial(numerator: Any, x1: Any, x2: Any) -> Tensor:
     """``numerator / (x1**2 + x2**2)``, without overflow."""
     length = hypot(x1, x2)
-    return over(cosine(numerator if isinstance(numerator, Tensor) else length.new_full((), numerator), length), length)
+    return safe_divide(
+        hypot_derivative(numerator if isinstance(numerator, Tensor) else length.new_full((), numerator), length), length
+    )
 
 
 @elementwise(

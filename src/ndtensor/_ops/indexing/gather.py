@@ -24,7 +24,7 @@ def _as_indices(name: str, indices: Any) -> Tensor:
     return found.to(dtypes.int64) if isinstance(indices, list) and not indices else as_tensor(found, name, INTEGERS)
 
 
-def _gather(name: str, x: Tensor, key: Key, indices: Tensor | None = None) -> Tensor:
+def copy_at(name: str, x: Tensor, key: Key, indices: Tensor | None = None) -> Tensor:
     """A copy of ``x[key]``. If ``indices`` is given, the rest of the key is already normalized for ``x``'s backend."""
     try:
         if indices is not None and indices._kind.place is x._kind.place and indices.ndim:
@@ -44,7 +44,7 @@ def take(x: Tensor, indices: Tensor, /, *, axis: int | None = None) -> Tensor:
     if axis is None:
         x, axis = reshape(x, -1), 0
     lead, indices = (slice(None),) * checks.axis_of("take", axis, x.ndim), _as_indices("take", indices)
-    return _gather("take", x, (*lead, indices), indices)
+    return copy_at("take", x, (*lead, indices), indices)
 
 
 def _axis_range(length: int, trailing: int, place: Place) -> Tensor:
@@ -70,4 +70,4 @@ def take_along_axis(x: Tensor, indices: Tensor, /, *, axis: int = -1) -> Tensor:
     """For each position of ``indices``, the element of ``x`` that it names along an axis. The others broadcast."""
     name = "take_along_axis"
     x, indices = as_tensor(x, name), _as_indices(name, indices)
-    return _gather(name, x, key_along_axis(name, x, indices, axis), indices)
+    return copy_at(name, x, key_along_axis(name, x, indices, axis), indices)

@@ -145,7 +145,7 @@ def reduce_at(name: str, x: Tensor, key: tuple[Any, ...], src: Tensor, reduce: s
     check_writable(name, x, src)
     count, old = x.numel(), widened(x).flatten()
     flat = arange(count, device=x.device)
-    segments, values = gather_ops._gather(name, flat.view(x.shape), key).flatten(), assignable(name, old, src).flatten()
+    segments, values = gather_ops.copy_at(name, flat.view(x.shape), key).flatten(), assignable(name, old, src).flatten()
     if include_self:
         segments, values = concat([flat, segments]), concat([old, values])
     sizes = _segment_sum(count, segments, segments.new_ones(segments.shape))

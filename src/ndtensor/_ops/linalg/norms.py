@@ -16,12 +16,12 @@ from ndtensor._core.dispatch.composite import Composite, OptionalKernel
 from ndtensor._core.dispatch.op import Rule
 from ndtensor._core.operands import FLOATING, cast
 from ndtensor._core.tensor import Tensor, element_count
-from ndtensor._ops.elementwise.arithmetic import over, sign
+from ndtensor._ops.elementwise.arithmetic import safe_divide, sign
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.linalg.decompositions import svdvals
 from ndtensor._ops.linalg.matrices import matrices, per_matrix
 from ndtensor._ops.reductions import standard
-from ndtensor._ops.reductions.axes import inverse_root, namespace, restored, summed
+from ndtensor._ops.reductions.axes import inverse_root, namespace, summed, with_keepdims
 from ndtensor._ops.reductions.standard import reduced_axes, squared_modulus, widened
 from ndtensor._ops.shape.views import expand_dims, moveaxis, squeeze
 from ndtensor.backend import _scaled
@@ -51,7 +51,7 @@ def _norm_vjp(
     g: Tensor, x: Tensor, axis: tuple[int, ...], keepdims: bool, ord: float, scale: Tensor, total: Tensor
 ) -> Tensor:
     """The gradient comes from the scaled sum, since a high power would magnify the rounding of the norm itself."""
-    g = restored(g, axis, keepdims)
+    g = with_keepdims(g, axis, keepdims)
     if ord == 2:
         scaled = x / scale
         return scaled * (g * inverse_root(summed(squared_modulus(scaled), axis, True) if enabled.get() else total))
@@ -59,14 +59,14 @@ def _norm_vjp(
     if enabled.get():
         total = where(total.isinf(), total, summed(_power(sizes, ord), axis, True))
     if ord < 0 and not _scaled.is_scaled(ord):  # the two powers below might leave the range, in opposite ways
-        return sign(x) * _power(over(_power(total, 1 / ord), sizes), 1 - ord) * g
+        return sign(x) * _power(safe_divide(_power(total, 1 / ord), sizes), 1 - ord) * g
     gradient = _power(sizes, ord - 1) * (g * _power(total, 1 / ord - 1))
     if ord <= 0:  # a zero among the elements makes the norm 0
         gradient = where(total.isinf(), 0.0, gradient)
     return sign(x) * gradient
 
 
-_NORM = Composite("vector_norm", _SCALED_NORM, Rule(_norm_vjp, reach=restored), residuals=("scale", "total"))
+_NORM = Composite("vector_norm", _SCALED_NORM, Rule(_norm_vjp, reach=with_keepdims), residuals=("scale", "total"))
 
 
 def _norm(x: Tensor, axes: tuple[int, ...], keepdims: bool, ord: float) -> Tensor:

@@ -32,7 +32,7 @@ from ndtensor._ops.random.streams import (
     Sampler,
     Stream,
     require,
-    shifted,
+    scale_and_shift,
 )
 from ndtensor._ops.reductions.scans import cumulative_sum
 from ndtensor._ops.shape.manipulation import concat, stack
@@ -107,7 +107,7 @@ class Generator:
         fits = stop / 2 - start / 2 <= finfo(sampler.working).max / 2
         require("uniform", fits, f"high - low is too large for {sampler.working}")
         return rounded_within(
-            "uniform", shifted(sampler.draw("random"), stop - start, start), start, stop, sampler.dtype
+            "uniform", scale_and_shift(sampler.draw("random"), stop - start, start), start, stop, sampler.dtype
         )
 
     def standard_normal(self, size: _OutShape = None, **to: Unpack[_OutOptions]) -> Tensor:

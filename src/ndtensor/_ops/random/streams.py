@@ -69,7 +69,7 @@ def require(name: str, condition: Any, problem: str) -> None:
         raise ValueError(f"{name}: {problem}")
 
 
-def shifted(values: Tensor, scale: Any, loc: Any) -> Tensor:
+def scale_and_shift(values: Tensor, scale: Any, loc: Any) -> Tensor:
     """``loc + scale * values``."""
     if isinstance(scale, Tensor):
         values = values * scale
@@ -144,7 +144,7 @@ class Sampler:
 
     def finish(self, values: Tensor, scale: Any = 1.0, loc: Any = 0.0) -> Tensor:
         """``loc + scale * values`` in the requested dtype. It is differentiable in ``loc`` and ``scale``."""
-        return cast(shifted(values, scale, loc), self.dtype)
+        return cast(scale_and_shift(values, scale, loc), self.dtype)
 
     def draw_discrete(self, kernel: str, *parameters: Any) -> Tensor:
         """Draws of a discrete distribution, which must fit the requested dtype."""

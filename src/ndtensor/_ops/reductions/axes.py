@@ -23,7 +23,7 @@ from ndtensor._ops.shape.views import expanded, reshaped
 from ndtensor.backend import _scaled
 
 
-def restored(reduced: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
+def with_keepdims(reduced: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
     """A reduction's result as it would be with ``keepdims``."""
     if keepdims or not (shape := [*reduced.shape]):
         return reduced
@@ -35,7 +35,7 @@ def restored(reduced: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
 def spread(g: Tensor, x_shape: tuple[int, ...], axis: tuple[int, ...], keepdims: bool) -> Tensor:
     """The VJP of a sum."""
     broadcasts = keepdims or not axis or axis[-1] == len(axis) - 1  # leading axes come back by broadcasting
-    return expanded(g if broadcasts else restored(g, axis, keepdims), x_shape)
+    return expanded(g if broadcasts else with_keepdims(g, axis, keepdims), x_shape)
 
 
 SUM = Op("sum", moves(spread))

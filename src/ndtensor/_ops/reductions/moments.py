@@ -15,10 +15,10 @@ from ndtensor._ops.reductions.axes import (
     count_of,
     inverse_root,
     namespace,
-    restored,
     spread,
     summed,
     unless_out_of_range,
+    with_keepdims,
 )
 from ndtensor._ops.shape.views import squeeze
 from ndtensor._transforms.fuse import fuse
@@ -45,13 +45,13 @@ def _mean_rule(g: Tensor, x_shape: tuple[int, ...], axis: _Axes, keepdims: bool)
 _MEAN = Composite(
     "mean",
     lambda x, axis, keepdims: _divided_sum(x, axis, keepdims, x.shape, count_of(x.shape, axis)),
-    Rule(_mean_rule, reach=restored),
+    Rule(_mean_rule, reach=with_keepdims),
     replaceable=True,
 )
 _DIVIDED_SUM = Composite(
     "mean",
     _divided_sum,
-    Rule(lambda g, axis, keepdims, shape, count: spread(g / count, shape, axis, keepdims), reach=restored),
+    Rule(lambda g, axis, keepdims, shape, count: spread(g / count, shape, axis, keepdims), reach=with_keepdims),
 )
 
 
@@ -104,7 +104,7 @@ def _variance_rule(
     g: Tensor, x: Tensor, axis: _Axes, keepdims: bool, freedom: Tensor | float, root: bool,
     centre: Tensor, scale: Tensor, total: Tensor, offset: Tensor,
 ) -> Tensor:  # fmt: skip
-    g, centre = restored(g, axis, keepdims), centre / scale
+    g, centre = with_keepdims(g, axis, keepdims), centre / scale
     if enabled.get():  # a higher derivative needs them as functions of x
         deviations = x / scale - centre
         offset = summed(deviations, axis, True) / count_of(x.shape, axis)  # scaled, so it cannot overflow
@@ -115,7 +115,7 @@ def _variance_rule(
 
 _VARIANCE = {
     root: Composite(
-        name, _variance, Rule(_variance_rule, reach=restored), residuals=("centre", "scale", "total", "offset")
+        name, _variance, Rule(_variance_rule, reach=with_keepdims), residuals=("centre", "scale", "total", "offset")
     )
     for root, name in ((False, "var"), (True, "std"))
 }

@@ -81,7 +81,7 @@ def _variance(name: str, x: Tensor, axis: Axes | None, correction: float, ddof: 
     """With the mean in place of each NaN, those elements add nothing to the sum of squares."""
     axes, wide, valid = reduced_axes(name, x, axis), widened(x), ~x.isnan()
     count = _count_valid(wide, valid, axes, True)
-    centre, dof = _mean_of_valid(wide, valid, axes, True, count), count - standard.lost(name, correction, ddof)
+    centre, dof = _mean_of_valid(wide, valid, axes, True, count), count - standard.resolve_ddof(name, correction, ddof)
     filled, divisor = where(valid, wide, centre), where(is_defined := dof > 0, dof, 1.0)
     out = where(is_defined, moments.spread_about(filled, centre.detach(), axes, divisor, name == "nanstd"), math.nan)
     return cast(out if keepdims else squeeze(out, axes), dtypes.real_of(x.dtype))

@@ -17,7 +17,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.indexing.searching import where
-from ndtensor._ops.reductions.axes import namespace, restored
+from ndtensor._ops.reductions.axes import namespace, with_keepdims
 from ndtensor._ops.shape.manipulation import concat
 from ndtensor._ops.shape.views import flip, moveaxis, reshape
 from ndtensor.backend import _scaled
@@ -54,7 +54,7 @@ _PROD_VJP = OptionalKernel("prod_vjp", _prod_vjp)
 
 
 def prod_rule(g: Tensor, x: Tensor, y: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
-    g, y, tiny = restored(g, axis, keepdims), restored(y, axis, keepdims), finfo(y).smallest_normal
+    g, y, tiny = with_keepdims(g, axis, keepdims), with_keepdims(y, axis, keepdims), finfo(y).smallest_normal
     if not x.size:
         return g * x
     return (_prod_vjp if enabled.get() else _PROD_VJP)(widened(g), widened(x), widened(y), axis=axis, tiny=tiny)

@@ -12,23 +12,23 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened as widened
 from ndtensor._ops.elementwise.arithmetic import square
 from ndtensor._ops.reductions import moments
-from ndtensor._ops.reductions.axes import SUM, in_dtype, restored
+from ndtensor._ops.reductions.axes import SUM, in_dtype, with_keepdims
 from ndtensor._ops.reductions.axes import summed as summed
 from ndtensor._ops.reductions.prod_vjps import prod_rule
 
 
 def _extremes(x: Tensor, y: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
-    return (x == restored(y, axis, keepdims)) | x.isnan()
+    return (x == with_keepdims(y, axis, keepdims)) | x.isnan()
 
 
 def _extreme_rule(g: Tensor, x: Tensor, y: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
     """Tied elements share the cotangent equally."""
     ties = summed(_extremes(x, y, axis, keepdims), axis, True)
-    return cast(widened(restored(g, axis, keepdims)) / ties, g.dtype)
+    return cast(widened(with_keepdims(g, axis, keepdims)) / ties, g.dtype)
 
 
-_EXTREME = Rule(_extreme_rule, reach=restored, picks=_extremes)
-_PROD = Op("prod", Rule(prod_rule, reach=restored), holomorphic=True)
+_EXTREME = Rule(_extreme_rule, reach=with_keepdims, picks=_extremes)
+_PROD = Op("prod", Rule(prod_rule, reach=with_keepdims), holomorphic=True)
 _MAX, _MIN = Op("max", _EXTREME), Op("min", _EXTREME)
 _ALL, _ANY = Op("all"), Op("any")
 
@@ -102,7 +102,7 @@ def squared_modulus(x: Tensor) -> Tensor:
     return square(x.real) + square(x.imag) if x._kind.is_complex else square(x)
 
 
-def lost(name: str, correction: float, ddof: float | None) -> float:
+def resolve_ddof(name: str, correction: float, ddof: float | None) -> float:
     """The delta degrees of freedom of a variance, given as ``correction`` or as ``ddof``."""
     if ddof is not None:
         if correction != 0:
@@ -116,7 +116,7 @@ def lost(name: str, correction: float, ddof: float | None) -> float:
 def _variance(name: str, x: Tensor, axis: Axes | None, correction: float, ddof: float | None, keepdims: bool) -> Tensor:
     x = as_tensor(x, name, FLOATING)
     axes = reduced_axes(name, x, axis)
-    out = moments.variance(widened(x), axes, bool(keepdims), lost(name, correction, ddof), name == "std")
+    out = moments.variance(widened(x), axes, bool(keepdims), resolve_ddof(name, correction, ddof), name == "std")
     return cast(out, dtypes.real_of(x._kind.dtype))
 
 

@@ -22,7 +22,15 @@ from ndtensor._ops.elementwise.arithmetic import sqrt
 from ndtensor._ops.indexing.searching import searchsorted, where
 from ndtensor._ops.linalg.matrices import adjoint
 from ndtensor._ops.reductions import scans, standard
-from ndtensor._ops.reductions.axes import binade, is_finite, restored, summed, try_on_cpu, unit_of, unless_out_of_range
+from ndtensor._ops.reductions.axes import (
+    binade,
+    is_finite,
+    summed,
+    try_on_cpu,
+    unit_of,
+    unless_out_of_range,
+    with_keepdims,
+)
 from ndtensor._ops.reductions.standard import widened
 from ndtensor._ops.shape.manipulation import concat
 from ndtensor._ops.shape.rearranging import atleast_2d
@@ -84,7 +92,7 @@ def average(
 def _weighted_mean(x: Tensor, w: Tensor, total: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     def rescaled() -> Tensor:
         """Scale the weights to sum to at least 2, so their gradient is finite, and the values down to compensate."""
-        magnitude = restored(total.detach().abs(), axes, keepdims)
+        magnitude = with_keepdims(total.detach().abs(), axes, keepdims)
         scale = where(magnitude.isinf(), _scaled.headroom(w.size) / 8, magnitude.new_full((), 0.125))
         with np.errstate(under="ignore"):
             scaled_weights = w / binade(magnitude / 2)
@@ -151,7 +159,7 @@ def cov(
     observation, and ``aweights`` are their relative weights.
     """
     x, dtype = _variables_as_rows("cov", m, y, rowvar)
-    correction: Any = (0 if bias else 1) if ddof is None else standard.lost("cov", 0.0, ddof)
+    correction: Any = (0 if bias else 1) if ddof is None else standard.resolve_ddof("cov", 0.0, ddof)
     counts = None if fweights is None else _observation_weights("fweights", fweights, x)
     relative = None if aweights is None else _observation_weights("aweights", aweights, x)
     relative = None if relative is None else relative / unit_of(relative)

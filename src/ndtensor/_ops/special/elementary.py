@@ -12,7 +12,7 @@ from ndtensor._core.convert import Operand, as_tensor
 from ndtensor._core.operands import FLOATING, REAL_FLOATING
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import narrowed, wide_tensors
-from ndtensor._ops.elementwise.arithmetic import cosine, hypot, over
+from ndtensor._ops.elementwise.arithmetic import hypot, hypot_derivative, safe_divide
 from ndtensor._ops.elementwise.transcendental import exp, expit, log, log1p, sin
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.nn import softmax as softmax_ops
@@ -137,13 +137,13 @@ def huber(delta: Operand, r: Operand, /) -> Tensor:
 
 def _pseudo_huber_by_delta(g: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
     length = hypot(x1, x2)
-    excess = x2 * over(x2, length + x1)  # length - delta, without cancellation
-    return g * excess * over(excess, length)
+    excess = x2 * safe_divide(x2, length + x1)  # length - delta, without cancellation
+    return g * excess * safe_divide(excess, length)
 
 
 def _pseudo_huber_by_residual(g: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
     length = hypot(x1, x2)  # the cosine of the shorter leg may underflow
-    return g * where(x2.abs() < x1, x2 * cosine(x1, length), x1 * cosine(x2, length))
+    return g * where(x2.abs() < x1, x2 * hypot_derivative(x1, length), x1 * hypot_derivative(x2, length))
 
 
 @special(_pseudo_huber_by_delta, _pseudo_huber_by_residual)
