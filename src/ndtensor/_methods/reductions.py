@@ -167,17 +167,17 @@ def argmin(
     return searching.argmin(x, **resolve_axes("argmin", x, dim, keepdim, axis, keepdims, out))
 
 
-def _extreme(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims: Any, out: None) -> Any:
+def _extreme(name: str, x: Tensor, dim: Any, keepdim: bool, axis: Any, keepdims: Any, out: None, largest: bool) -> Any:
     if isinstance(dim, Tensor):
         if keepdim or axis is not UNSET or keepdims is not UNSET or out is not None:
             raise TypeError(f"{name}: with another tensor it takes no further argument")
-        return (arithmetic.maximum if name == "max" else arithmetic.minimum)(x, dim)
+        return (arithmetic.maximum if largest else arithmetic.minimum)(x, dim)
     axes = resolve_axes(name, x, dim, keepdim, axis, keepdims, out)
     if dim is None or keepdims is not UNSET:
-        return (standard.max if name == "max" else standard.min)(x, **axes)
+        return (standard.max if largest else standard.min)(x, **axes)
     at_least_1d = x if x.ndim else x[None]
     dim = checks.axis_of(name, dim, at_least_1d.ndim)
-    indices = (searching.argmax if name == "max" else searching.argmin)(at_least_1d, axis=dim, keepdims=True)
+    indices = (searching.argmax if largest else searching.argmin)(at_least_1d, axis=dim, keepdims=True)
     found = take_along_axis(at_least_1d, indices, axis=dim), indices
     return ValuesAndIndices(*(part if keepdim and x.ndim else squeeze(part, dim) for part in found))
 
@@ -201,7 +201,7 @@ def max(
     out: None = None,
 ) -> Any:
     """The largest element. With ``dim``, the values and their indices; with a tensor, ``maximum``."""
-    return _extreme("max", x, dim, keepdim, axis, keepdims, out)
+    return _extreme("max", x, dim, keepdim, axis, keepdims, out, largest=True)
 
 
 @overload
@@ -223,7 +223,7 @@ def min(
     out: None = None,
 ) -> Any:
     """The smallest element. With ``dim``, the values and their indices; with a tensor, ``minimum``."""
-    return _extreme("min", x, dim, keepdim, axis, keepdims, out)
+    return _extreme("min", x, dim, keepdim, axis, keepdims, out, largest=False)
 
 
 def _correction(name: str, numpy_style: bool, unbiased: bool | None, *aliases: float | None) -> float:

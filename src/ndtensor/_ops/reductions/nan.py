@@ -77,13 +77,15 @@ def nanmean(
     return cast(where(count > 0, _mean_of_valid(wide, valid, axes, bool(keepdims), count), math.nan), x.dtype)
 
 
-def _variance(name: str, x: Tensor, axis: Axes | None, correction: float, ddof: float | None, keepdims: bool) -> Tensor:
+def _variance(
+    name: str, x: Tensor, axis: Axes | None, correction: float, ddof: float | None, keepdims: bool, root: bool
+) -> Tensor:
     """With the mean in place of each NaN, those elements add nothing to the sum of squares."""
     axes, wide, valid = reduced_axes(name, x, axis), widened(x), ~x.isnan()
     count = _count_valid(wide, valid, axes, True)
     centre, dof = _mean_of_valid(wide, valid, axes, True, count), count - standard.resolve_ddof(name, correction, ddof)
     filled, divisor = where(valid, wide, centre), where(is_defined := dof > 0, dof, 1.0)
-    out = where(is_defined, moments.spread_about(filled, centre.detach(), axes, divisor, name == "nanstd"), math.nan)
+    out = where(is_defined, moments.spread_about(filled, centre.detach(), axes, divisor, root), math.nan)
     return cast(out if keepdims else squeeze(out, axes), dtypes.real_of(x.dtype))
 
 
@@ -98,7 +100,7 @@ def nanvar(
     keepdims: bool = False,
 ) -> Tensor:
     """``var`` of the elements that are not NaN."""
-    return _variance("nanvar", _as_floating("nanvar", x, dtype), axis, correction, ddof, keepdims)
+    return _variance("nanvar", _as_floating("nanvar", x, dtype), axis, correction, ddof, keepdims, root=False)
 
 
 def nanstd(
@@ -112,31 +114,29 @@ def nanstd(
     keepdims: bool = False,
 ) -> Tensor:
     """``std`` of the elements that are not NaN."""
-    return _variance("nanstd", _as_floating("nanstd", x, dtype), axis, correction, ddof, keepdims)
+    return _variance("nanstd", _as_floating("nanstd", x, dtype), axis, correction, ddof, keepdims, root=True)
 
 
-def _extreme(name: str, x: Tensor, axis: Axes | None, keepdims: bool) -> Tensor:
+def _extreme(name: str, x: Tensor, axis: Axes | None, keepdims: bool, largest: bool) -> Tensor:
     x = as_tensor(x, name, ORDERED)
-    reduce: Callable[..., Tensor] = standard.max if name.endswith("max") else standard.min
-    out = reduce(
-        _replace_nan(name, x, -math.inf if name.endswith("max") else math.inf, axis), axis=axis, keepdims=keepdims
-    )
+    reduce: Callable[..., Tensor] = standard.max if largest else standard.min
+    out = reduce(_replace_nan(name, x, -math.inf if largest else math.inf, axis), axis=axis, keepdims=keepdims)
     return where(standard.all(x.isnan(), axis=axis, keepdims=keepdims), math.nan, out) if x._kind.floating else out
 
 
 def nanmax(x: Tensor, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
     """The largest element that is not NaN."""
-    return _extreme("nanmax", x, axis, keepdims)
+    return _extreme("nanmax", x, axis, keepdims, largest=True)
 
 
 def nanmin(x: Tensor, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
     """The smallest element that is not NaN."""
-    return _extreme("nanmin", x, axis, keepdims)
+    return _extreme("nanmin", x, axis, keepdims, largest=False)
 
 
-def _arg_extreme(name: str, x: Tensor, axis: int | None, keepdims: bool) -> Tensor:
+def _arg_extreme(name: str, x: Tensor, axis: int | None, keepdims: bool, largest: bool) -> Tensor:
     x = as_tensor(x, name).detach()
-    best = _extreme(name, x, axis, True)
+    best = _extreme(name, x, axis, True, largest)
     if bool(best.isnan().any()):
         raise ValueError(f"{name}: All-NaN slice encountered, which has no such element; drop or fill it first")
     return argmax(x == best, axis=axis, keepdims=keepdims)
@@ -144,12 +144,12 @@ def _arg_extreme(name: str, x: Tensor, axis: int | None, keepdims: bool) -> Tens
 
 def nanargmax(x: Tensor, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The index of the first largest element that is not NaN."""
-    return _arg_extreme("nanargmax", x, axis, keepdims)
+    return _arg_extreme("nanargmax", x, axis, keepdims, largest=True)
 
 
 def nanargmin(x: Tensor, /, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
     """The index of the first smallest element that is not NaN."""
-    return _arg_extreme("nanargmin", x, axis, keepdims)
+    return _arg_extreme("nanargmin", x, axis, keepdims, largest=False)
 
 
 def nan_to_num(

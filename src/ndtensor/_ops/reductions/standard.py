@@ -113,10 +113,12 @@ def resolve_ddof(name: str, correction: float, ddof: float | None) -> float:
     return float(correction)
 
 
-def _variance(name: str, x: Tensor, axis: Axes | None, correction: float, ddof: float | None, keepdims: bool) -> Tensor:
+def _variance(
+    name: str, x: Tensor, axis: Axes | None, correction: float, ddof: float | None, keepdims: bool, root: bool
+) -> Tensor:
     x = as_tensor(x, name, FLOATING)
     axes = reduced_axes(name, x, axis)
-    out = moments.variance(widened(x), axes, bool(keepdims), resolve_ddof(name, correction, ddof), name == "std")
+    out = moments.variance(widened(x), axes, bool(keepdims), resolve_ddof(name, correction, ddof), root)
     return cast(out, dtypes.real_of(x._kind.dtype))
 
 
@@ -130,7 +132,7 @@ def var(
     ddof: float | None = None,
 ) -> Tensor:
     """The variance, with ``N - correction`` as the divisor. ``ddof`` is NumPy's name for it."""
-    return _variance("var", x, axis, correction, ddof, keepdims)
+    return _variance("var", x, axis, correction, ddof, keepdims, root=False)
 
 
 def std(
@@ -143,7 +145,7 @@ def std(
     ddof: float | None = None,
 ) -> Tensor:
     """The standard deviation, with ``N - correction`` as the divisor. ``ddof`` is NumPy's name for it."""
-    return _variance("std", x, axis, correction, ddof, keepdims)
+    return _variance("std", x, axis, correction, ddof, keepdims, root=True)
 
 
 def total(x: Tensor, axis: Axes) -> Tensor:

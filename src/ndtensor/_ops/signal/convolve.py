@@ -73,16 +73,16 @@ def _convolved(a: Tensor, v: Tensor, mode: str) -> Tensor:
     return (_CONVOLVE if is_offered("convolve", a) else _by_shifts)(a, v, mode=mode)
 
 
-def _sliding(name: str, x1: Operand, x2: Operand, mode: _Mode) -> Tensor:
+def _sliding(name: str, x1: Operand, x2: Operand, mode: _Mode, correlates: bool) -> Tensor:
     checks.choice(name, "mode", mode, ("full", "same", "valid"))
     a, v = map(atleast_1d, as_tensors(name, (x1, x2)))
     if a.ndim > 1 or v.ndim > 1 or not (a.size and v.size):
         raise ValueError(f"{name}: needs two vectors that are not empty, got shapes {a.shape} and {v.shape}")
-    other = flip(v.conj()) if name == "correlate" else v
+    other = flip(v.conj()) if correlates else v
     out = cast(_convolved(widened(a), widened(other), "valid" if mode == "valid" else "full"), a.dtype)
     if mode != "same":
         return out
-    start = len(a) // 2 if name == "correlate" and len(a) < len(v) else (min(len(a), len(v)) - 1) // 2
+    start = len(a) // 2 if correlates and len(a) < len(v) else (min(len(a), len(v)) - 1) // 2
     return out[start : start + max(len(a), len(v))]
 
 
@@ -92,9 +92,9 @@ def convolve(x1: Operand, x2: Operand, /, mode: _Mode = "full") -> Tensor:
     ``mode`` is ``"full"`` for every shift at which they overlap, ``"same"`` for the middle of that, as long as the
     longer vector, or ``"valid"`` for the shifts at which one lies within the other.
     """
-    return _sliding("convolve", x1, x2, mode)
+    return _sliding("convolve", x1, x2, mode, correlates=False)
 
 
 def correlate(x1: Operand, x2: Operand, /, mode: _Mode = "valid") -> Tensor:
     """``convolve`` with ``x2`` reversed and conjugated."""
-    return _sliding("correlate", x1, x2, mode)
+    return _sliding("correlate", x1, x2, mode, correlates=True)

@@ -65,7 +65,15 @@ def _out_of_bounds(name: str, classes: Tensor, count: int) -> IndexError:
 
 
 def _class_index_loss(
-    name: str, input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, how: str, smoothing: float = 0.0
+    name: str,
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    ignore_index: int,
+    how: str,
+    smoothing: float = 0.0,
+    *,
+    from_logits: bool,
 ) -> Tensor:
     scores, classes = _flattened(name, input, target)
     not_ignored: Any = None
@@ -74,7 +82,7 @@ def _class_index_loss(
         not_ignored = classes != ignore_index
         strict = strict_indices(classes := where(not_ignored, classes, 0))
     try:
-        if name == "nll_loss":
+        if not from_logits:
             losses = -loss_ops.pick(scores, strict)
         elif how == "mean" and not_ignored is None and weight is None and not smoothing:
             return cast(loss_ops.categorical_cross_entropy(scores, strict, averaged=True), input._kind.dtype)
@@ -116,7 +124,9 @@ def nll_loss(
 ) -> Tensor:
     """Minus the log-probability of each target class, for input of shape (batch, classes, ...)."""
     how = reduction_of("nll_loss", reduction, size_average, reduce)
-    return _class_index_loss("nll_loss", input, target, _class_weights("nll_loss", input, weight), ignore_index, how)
+    return _class_index_loss(
+        "nll_loss", input, target, _class_weights("nll_loss", input, weight), ignore_index, how, from_logits=False
+    )
 
 
 def cross_entropy(
@@ -135,7 +145,7 @@ def cross_entropy(
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"{name}: label_smoothing must be from 0 to 1, got {label_smoothing}")
     if not (tensor(name, target, "the target")._kind.floating and target.shape == input.shape):
-        return _class_index_loss(name, input, target, weight, ignore_index, how, label_smoothing)
+        return _class_index_loss(name, input, target, weight, ignore_index, how, label_smoothing, from_logits=True)
     if ignore_index >= 0:
         raise ValueError(f"{name}: ignore_index needs class indices as the target, not probabilities")
     axis, (dtype, (x, probabilities)) = min(input.ndim - 1, 1), promote_operands(name, input, target)

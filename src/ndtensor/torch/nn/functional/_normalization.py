@@ -94,6 +94,7 @@ def channel_norm(
     momentum: float,
     eps: float,
     batches: Tensor | None = None,
+    per_instance: bool = False,
 ) -> Tensor:
     """Batch or instance normalization. ``batches`` is incremented together with the running statistics."""
     dtype, (x, weight, bias, mean, variance) = _channel_operands(name, input, weight, bias, *running)
@@ -105,7 +106,7 @@ def channel_norm(
     if not use_input_stats:
         std = (variance + eps).sqrt()
         return cast(_normalize_with_stats(x, mean, 1.0 / std if weight is None else weight / std, bias), dtype)
-    axes = (*[0] * (name == "batch_norm"), *range(2, ndim))
+    axes = (*([] if per_instance else [0]), *range(2, ndim))
     count = math.prod([x.shape[axis] for axis in axes])
     if count == 1:
         raise ValueError(f"{name}: expected more than 1 value per channel when training, got input of shape {x.shape}")
@@ -149,7 +150,9 @@ def instance_norm(
 ) -> Tensor:
     """Standardize each channel of each sample."""
     running = running_mean, running_var
-    return channel_norm("instance_norm", input, running, weight, bias, use_input_stats, momentum, eps)
+    return channel_norm(
+        "instance_norm", input, running, weight, bias, use_input_stats, momentum, eps, per_instance=True
+    )
 
 
 def group_norm(
