@@ -138,6 +138,9 @@ def _cumulative_prod_vjp(g: Array, x: Array, y: Array, reached: Array | None, ax
     least, most = _scaled.safe_range(g.dtype)
     if _is_within(y, max(least, tiny), most):
         return _divided_suffix_sums(g, x, y, axis)
+    if _is_within(y, tiny, _LARGEST):  # this far out, only the cotangent can tell whether the terms stay in range
+        with contextlib.suppress(FloatingPointError):
+            return _prod.in_range(_divided_suffix_sums)(g, x, y, axis)
     if reached is not None:
         x = np.where(_suffix_sums(reached, axis) != 0, x, 1.0)
     if x.dtype != g.dtype:

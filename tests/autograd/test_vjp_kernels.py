@@ -1,6 +1,8 @@
 """The optional VJP kernels and their fallbacks against exact answers. ``cuda`` offers none of the kernels."""
 
 import itertools
+import math
+from fractions import Fraction
 from math import inf, nan
 
 import dask
@@ -54,6 +56,37 @@ def test_cumulative_prod_with_zeros_and_an_unused_infinity(dtype, device):
     point = [[2, 0, 3, 0, inf], [2, 3, 4, 5, nan]]
     found = gradient(lambda x: xp.cumulative_prod(x, axis=1)[:, :4], point, device, dtype=dtype)
     close(found, [[1, 8, 0, 0, 0], [76, 50, 36, 24, 0]])
+
+
+@everywhere
+@pytest.mark.parametrize(
+    "point", [[1e-200, 1e200, 1e200, 1e-200], [1e-300, 1e300, 1e300, 1e-300, 2], [0.5] * 500 + [2] * 1100 + [0.5] * 600]
+)
+def test_cumulative_prod_whose_runs_of_factors_leave_the_range(point, device):
+    total = math.prod(map(Fraction, point))
+    found = gradient(lambda x: xp.cumulative_prod(x)[-1], point, device)
+    np.testing.assert_allclose(found, [float(total / Fraction(each)) for each in point], rtol=1e-12)
+
+
+@everywhere
+@pytest.mark.parametrize(
+    ("point", "dtype"),
+    [
+        *[(point, "float32") for point in ([1e-15] * 4, [1e13] * 4, [0, 1e20, 1e20], [0, 1e-25, 1e-25])],
+        *[(point, "float64") for point in ([0, 1e200, 1e200], [1e-110] * 4)],
+    ],
+)
+def test_second_derivatives_of_prod_fit_although_the_first_do_not(point, dtype, device):
+    x = xp.asarray(point, dtype=dtype, device=device, requires_grad=True)
+    (first,) = xp.autograd.grad(xp.prod(x), x, create_graph=True)
+    want = [0, *[np.delete(point, [0, at]).prod() for at in range(1, len(point))]]
+    np.testing.assert_allclose(host(xp.autograd.grad(first[0], x)[0]), want, rtol=1e-6)
+
+
+def test_the_gradient_of_an_empty_variance_stays_in_the_graph():
+    x = leaf([])
+    (first,) = xp.autograd.grad(xp.std(x), x, create_graph=True)
+    assert xp.autograd.grad(first.sum(), x)[0].shape == (0,)
 
 
 def test_the_gradient_of_prod_holds_few_chunks():

@@ -125,7 +125,7 @@ def variance(x: Tensor, axes: _Axes, keepdims: bool, correction: float, root: bo
     """The variance, or its ``root``."""
     freedom = count_of(shape := x.shape, axes) - correction
     if 0 in shape:
-        return summed(x.real, axes, keepdims) * math.nan
+        return summed(_scaled.squared(x), axes, keepdims) * math.nan
     options = {"axis": axes, "keepdims": keepdims, "freedom": freedom if freedom > 0 else math.nan, "root": root}
     out: Tensor = _VARIANCE[root](x, **options, about=None) if is_recorded(x) else _SCALED_VARIANCE(x, **options)[0]
     return out

@@ -1,7 +1,7 @@
 """The VJPs of ``prod`` and ``cumulative_prod``.
 
-The formulas here never divide by a factor, so they hold at zeros and to every order. Division is much cheaper where
-it is safe, and a backend that can tell so at no cost offers a kernel for the first derivative.
+The formulas here do not rely on division by a factor, so they hold at zeros and to every order. Division is much
+cheaper where it is safe, and a backend that can tell so at no cost offers a kernel for the first derivative.
 """
 
 from __future__ import annotations
@@ -38,16 +38,34 @@ def _in_double(x: Tensor) -> Tensor:
     return cast(x, dtypes.complex128 if x._kind.is_complex else dtypes.float64)
 
 
+def _others(x: Tensor) -> Tensor:
+    """For each element, the product of the others along the first axis: a prefix product times a suffix product."""
+    cumulative_prod: Callable[..., Tensor] = namespace(x).cumulative_prod
+    return cumulative_prod(_shifted(x, 0, 1), axis=0) * _reverse_scan(cumulative_prod, _shifted(x, 0, -1), 0)
+
+
+def _scaled_others(x: Tensor, logs: Tensor) -> Tensor:
+    """``_others``, with the exponents in ``logs`` taken out so that no partial product leaves the range."""
+    factors, own, exponents = _scaled.balanced(xp := namespace(x), x, logs, 0)
+    out: Tensor = _scaled.times_power_of_two(xp, _others(factors), exponents[-1] - own)
+    return out
+
+
+def _needs_scaling(x: Tensor, logs: Tensor) -> Tensor:
+    """The lanes in which ``_others`` is wrong by more than rounding."""
+    plain, scaled, limits = _others(x), _scaled_others(x, logs), finfo(x)
+    tolerance = (scaled.abs().clip(max=limits.max) + limits.smallest_normal) * (4 * len(x) * limits.eps)
+    return ~((plain == scaled) | ((plain - scaled).abs() <= tolerance)).all(axis=0)
+
+
 def _prod_vjp(g: Tensor, x: Tensor, y: Tensor, axis: tuple[int, ...], tiny: float) -> Tensor:
-    """Prefix products times suffix products, with the exponents taken out so that neither leaves the range."""
-    front, xp = tuple(range(len(axis))), namespace(x)
+    front = tuple(range(len(axis)))
     moved = moveaxis(x, axis, front)
     flat = reshape(moved, (math.prod(moved.shape[: len(axis)]), *moved.shape[len(axis) :]))
-    factors, own, exponents = _scaled.balanced(xp, flat, _scaled.logarithms(xp, flat.detach()), 0)
-    before = xp.cumulative_prod(_shifted(factors, 0, 1), axis=0)
-    after = _reverse_scan(xp.cumulative_prod, _shifted(factors, 0, -1), 0)
-    others = _scaled.times_power_of_two(xp, before * after, exponents[-1] - own)
-    return g * moveaxis(reshape(others, moved.shape), front, axis)
+    logs = _scaled.logarithms(namespace(x), flat.detach())
+    if enabled.get():  # the next cotangent would take the whole scale at once, which may overflow where it need not
+        logs = where(_needs_scaling(flat.detach(), logs), logs, 0.0)
+    return g * moveaxis(reshape(_scaled_others(flat, logs), moved.shape), front, axis)
 
 
 _PROD_VJP = OptionalKernel("prod_vjp", _prod_vjp)
@@ -84,7 +102,13 @@ def _cumulative_prod_vjp(
     if x.dtype is not g.dtype:
         x = _in_double(x)
         y = xp.cumulative_prod(x, axis=axis)
-    return discounted_sums(g, x[*[slice(None)] * axis, 1:], axis) * _shifted(y, axis, 1)
+    out = discounted_sums(g, x[*[slice(None)] * axis, 1:], axis) * _shifted(y, axis, 1)
+    if enabled.get():  # higher derivatives of a quotient would cancel
+        return out
+    terms = g * y  # doubling multiplies runs of factors, which can leave the range although no running product does
+    sums, least = _reverse_scan(xp.cumulative_sum, terms, axis), finfo(terms).smallest_normal
+    can_divide = (y.abs() >= tiny) & sums.isfinite() & ((terms.abs() >= least) | (g == 0))
+    return where(can_divide.all(axis=axis, keepdims=True), sums / x, out)
 
 
 _CUMULATIVE_PROD_VJP = OptionalKernel("cumulative_prod_vjp", _cumulative_prod_vjp)

@@ -64,7 +64,9 @@ ROWS = [
     ),
     KernelSpec(
         "cumulative_prod_vjp", "g, x, y, reached=None, *, axis, tiny", KernelClass.SCAN, _like_second, same_dtype,
-        _OPTIONAL, "The same for `cumulative_prod`. A product that is not `reached` contributes 0 even if not finite.",
+        _OPTIONAL,
+        "The gradient for `x`, where `y` is its running product and `g` the cotangent. `x` and `tiny` are as in "
+        "`prod_vjp`. A product that is not `reached` contributes 0 even if not finite.",
     ),
     KernelSpec("sort", _SORTING, KernelClass.SORT, same_shape, same_dtype),
     KernelSpec("argsort", _SORTING, KernelClass.SORT, same_shape, int64),
