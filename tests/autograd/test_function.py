@@ -238,6 +238,12 @@ class Holder:
         lambda ctx, a: xp.asarray(a.numpy() * Holder.weight.numpy()),
         lambda ctx, a: xp.fuse(Holder.layer)(a[0].expand(1 << 20)),
         lambda ctx, a: Holder.weight,
+        lambda ctx, a: a * Holder.weight.as_strided((), ()),
+        lambda ctx, a: (a * Holder.weight).detach().mul_(Holder.weight),
+        lambda ctx, a: a * Holder.weight.as_strided((2,), (0,)),
+        lambda ctx, a: xp.asarray((a * Holder.weight).numpy()),
+        lambda ctx, a: (a * Holder.weight)[[1, 0]].softmax(0).to("dask"),
+        lambda ctx, a: a.clone().fill_(Holder.weight).as_strided((2,), (1,)),
     ],
 )
 def test_a_tracked_tensor_behind_an_attribute_is_refused(forward, x):
@@ -262,5 +268,28 @@ def test_uses_of_an_outside_tensor_that_carry_no_gradient_are_allowed(x):
         lambda ctx, a: a * w.item() + xp.zeros_like(w),
         lambda ctx, a: xp.where(w > 0, a * 3, 0.0),
         lambda ctx, a: a * 3 if WEIGHT is not None else WEIGHT * a,
+        lambda ctx, a: a * w[None].detach()[0],
+        lambda ctx, a: a * w.clone().data,
+        lambda ctx, a: a * w.detach().as_strided((), ()),
+        lambda ctx, a: a * w.clone().detach().as_strided((), ()),
+        lambda ctx, a: a * a.clone().fill_(w).detach()[0],
+        lambda ctx, a: a * w.abs().item(),
+        lambda ctx, a: (setattr(ctx, "size", float(w.abs())), a * 3)[1],
+        lambda ctx, a: (w.clamp_(-9, 9), a * w.detach())[1],
     ):
         close(op(forward)(x), [3, 6])
+
+
+def test_a_block_with_a_backward_of_its_own_is_trusted_only_with_its_attributes(x):
+    class Block:
+        weight = leaf(3.0)
+
+        def backward_pass(self, g):
+            self.weight.grad = (g * x.detach()).sum()
+            return g * 3
+
+    block, w = Block(), leaf(3.0)
+    op(lambda ctx, a: a * block.weight, lambda ctx, g: block.backward_pass(g))(x).sum().backward()
+    close(block.weight.grad, 3)
+    with pytest.raises(TypeError, match="reads 'w'"):
+        op(lambda ctx, a: a * w, lambda ctx, g: block.backward_pass(g))(x)

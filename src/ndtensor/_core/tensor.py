@@ -123,6 +123,11 @@ def share_memory(x: Tensor, source: Tensor, storage: Storage | None, history: No
     x._data, x._kind, x._storage, x._history = source._data, source._kind, storage, history
 
 
+def array_id(x: Tensor) -> int:
+    """The identity of the backend's array. An op may wrap the array that its kernel returned in another tensor."""
+    return id(x._data)
+
+
 def element_count(x: Tensor, /) -> int:
     """The number of elements."""
     return x._data.size if type(x) is Tensor else math.prod(x.shape)  # a deferred tensor must not be computed for it

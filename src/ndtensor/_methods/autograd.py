@@ -8,6 +8,7 @@ from collections.abc import Callable
 from ndtensor._core.autograd import backward as _backward
 from ndtensor._core.autograd.graph import Leaf, Node, edge_of
 from ndtensor._core.convert import leaf_of, track
+from ndtensor._core.dispatch.modes import active, current
 from ndtensor._core.memory.storage import alias, storage_of
 from ndtensor._core.tensor import Tensor, share_memory
 
@@ -66,7 +67,11 @@ def set_grad(x: Tensor, gradient: Tensor | None) -> None:
 
 def detach(x: Tensor, /) -> Tensor:
     """A tensor on the same memory that is outside the graph."""
-    return alias(x)
+    out = alias(x)
+    if active:
+        for mode in current():
+            mode.on_detach(out)
+    return out
 
 
 def detach_(x: Tensor, /) -> Tensor:

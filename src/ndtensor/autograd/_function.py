@@ -19,7 +19,7 @@ from ndtensor._core.memory.in_use import in_use
 from ndtensor._core.memory.layout import make_read_only
 from ndtensor._core.memory.storage import alias, storage_of
 from ndtensor._core.tensor import Tensor
-from ndtensor.autograd._captures import RefuseCaptured, sets_gradients
+from ndtensor.autograd._captures import RefuseCaptured
 
 
 class FunctionCtx:
@@ -176,7 +176,7 @@ class Function:
     def apply(cls, *args: Any, **options: Any) -> Any:
         """Run the op and record it. Tensors that need a gradient must be positional arguments.
 
-        One in a container or a keyword raises, as does any other that ``forward`` computes with.
+        One in a container or a keyword raises, as does any other that the result of ``forward`` depends on.
         """
         edges = [edge_of(x) if isinstance(x, Tensor) and enabled.get() else None for x in args]
         inner = list(_held([*(x for x in args if not isinstance(x, Tensor)), options]))
@@ -187,10 +187,7 @@ class Function:
             )
         ctx, setup = FunctionCtx(tuple(edge is not None for edge in edges)), getattr(cls, "setup_context", None)
         forward = functools.partial(call_in, False, cls.forward, *([] if setup else [ctx]), *args, **options)
-        if enabled.get() and not sets_gradients(cls.backward):
-            returned = RefuseCaptured(cls.__name__, cls.forward, edges).run(forward)
-        else:
-            returned = forward()
+        returned = RefuseCaptured(cls, edges).run(forward) if enabled.get() else forward()
         if setup:
             call_in(False, setup, ctx, args, returned)
         results = list(returned) if isinstance(returned, tuple) else [returned]

@@ -90,7 +90,7 @@ class Read(enum.Enum):
 
 
 class Mode:
-    """The base class, which changes nothing. A subclass overrides ``apply``, ``on_read`` or both."""
+    """The base class, which changes nothing. A subclass overrides what it wants to hear of."""
 
     def apply(self, call: KernelCall) -> Any:
         """Give the kernel's result: a tensor, a tuple of them, or ``None``. ``call.run()`` asks the outer modes."""
@@ -98,6 +98,9 @@ class Mode:
 
     def on_read(self, x: Tensor, reason: Read) -> None:
         """Called before the host reads ``x``. It may raise to refuse."""
+
+    def on_detach(self, out: Tensor) -> None:
+        """Called with the result of ``detach``, which runs no kernel."""
 
     def run(self, function: Callable[P, R], /, *args: P.args, **options: P.kwargs) -> R:
         """Call ``function`` in this mode. It is no ``with`` block, because Ctrl-C can skip an ``__exit__``."""
