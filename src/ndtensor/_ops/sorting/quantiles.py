@@ -65,7 +65,9 @@ def _lerp(low: Tensor, high: Tensor, weight: Tensor) -> Tensor:
     return where(infinite, low + where(infinite & (weight > 0), high, 0.0), inside)
 
 
-def _quantile(name: str, x: Tensor, q: Any, axis: Axes | None, method: str, keepdims: bool, q_max: int = 1) -> Tensor:
+def _quantile(
+    name: str, x: Tensor, q: Any, axis: Axes | None, method: str, keepdims: bool, q_max: int = 1, omit_nan: bool = False
+) -> Tensor:
     checks.choice(name, "method", method, _METHODS)
     checks.flag(name, "keepdims", keepdims)
     x, levels = as_tensor(x, name, ORDERED if method in _DISCRETE else REAL_FLOATING), _checked_q(name, q, q_max)
@@ -77,7 +79,7 @@ def _quantile(name: str, x: Tensor, q: Any, axis: Axes | None, method: str, keep
     if not count:
         return reshape((x.sum(axis=axes) * math.nan).expand(*levels.shape, *rest), shape, copy=True)
     ordered, levels = sort(rows), reshape(levels, -1).to(x.device)
-    omit_nan = name.startswith("nan") and x._kind.floating
+    omit_nan = omit_nan and x._kind.floating
     valid_count: Any = count_nonzero(~rows.isnan(), axis=-1, keepdims=True) if omit_nan else count
     index = _virtual_index(method, levels, valid_count).clip(max=valid_count - 1).clip(min=0)
     # The last index counts as the end of the last interval, so that it has that interval's derivative in q.
@@ -107,7 +109,7 @@ def nanquantile(
     x: Tensor, /, q: Operand, axis: Axes | None = None, *, method: str = "linear", keepdims: bool = False
 ) -> Tensor:
     """``quantile`` of the elements that are not NaN."""
-    return _quantile("nanquantile", x, q, axis, method, keepdims)
+    return _quantile("nanquantile", x, q, axis, method, keepdims, omit_nan=True)
 
 
 def percentile(
@@ -121,7 +123,7 @@ def nanpercentile(
     x: Tensor, /, q: Operand, axis: Axes | None = None, *, method: str = "linear", keepdims: bool = False
 ) -> Tensor:
     """``percentile`` of the elements that are not NaN."""
-    return _quantile("nanpercentile", x, q, axis, method, keepdims, 100)
+    return _quantile("nanpercentile", x, q, axis, method, keepdims, 100, omit_nan=True)
 
 
 def median(x: Tensor, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
@@ -131,4 +133,4 @@ def median(x: Tensor, /, axis: Axes | None = None, *, keepdims: bool = False) ->
 
 def nanmedian(x: Tensor, /, axis: Axes | None = None, *, keepdims: bool = False) -> Tensor:
     """``median`` of the elements that are not NaN."""
-    return _quantile("nanmedian", x, 0.5, axis, "linear", keepdims)
+    return _quantile("nanmedian", x, 0.5, axis, "linear", keepdims, omit_nan=True)
