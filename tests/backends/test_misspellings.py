@@ -5,6 +5,7 @@ import warnings
 import pytest
 
 from ndtensor.backend import StandardBackend, backend_names, get_backend
+from ndtensor.backend._kernels import KERNELS, offers
 
 
 def warnings_for(*names, base=StandardBackend):
@@ -19,6 +20,7 @@ MEANT = {
     "matmull": "matmul", "cumulative_smu": "cumulative_sum", "special_erff": "special_erf", "argmx": "argmax",
     "svd": "linalg_svd", "erf": "special_erf", "fftn": "fft_fftn", "scatteradd": "scatter_add",
     "synchronise": "synchronize", "fusing_sizes": "fusing_size", "downlaod": "download",
+    "sqtr": "sqrt", "mena": "mean", "linalg_matmul": "matmul", "linalg_cofactors": "cofactors",
 }  # fmt: skip
 
 
@@ -56,6 +58,24 @@ def test_ordinary_helpers_and_real_overrides_are_quiet():
 
 def test_a_name_beside_the_real_one_or_an_own_lookup_is_a_helper():
     assert warnings_for("sum_", "sum") == warnings_for("svd", "linalg_svd") == warnings_for("svd", "kernel") == []
+
+
+def test_a_helper_with_the_name_of_an_optional_kernel_is_not_offered():
+    class Helper(type(get_backend("cpu"))):
+        def mean(self, x): ...
+
+        def clip(self, x, low, high): ...
+
+    with pytest.warns(UserWarning, match=r"Helper.mean cannot be called as the kernel mean\(x, \*, axis, keepdims\)"):
+        assert not offers(Helper(), "mean")
+    assert offers(Helper(), "clip")
+
+
+@pytest.mark.parametrize("name", backend_names())
+def test_the_installed_backends_offer_every_optional_kernel_that_they_define(name):
+    backend = get_backend(name)
+    defined = [spec.name for spec in KERNELS.values() if spec.is_optional and hasattr(backend, spec.method)]
+    assert [kernel for kernel in defined if not offers(backend, kernel)] == []
 
 
 @pytest.mark.parametrize("name", backend_names())

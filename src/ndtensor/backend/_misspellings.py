@@ -11,6 +11,10 @@ from ndtensor.backend._standard import StandardBackend
 _LONG = 6
 """Among shorter names, one wrong letter often gives another ordinary word: ``map``, ``mode``, ``read``."""
 
+_LINEAR_ALGEBRA = (KernelClass.CONTRACTION, KernelClass.LINALG)
+_WORDS = frozenset({"warp"})
+"""Words that are two swapped letters away from a member or a kernel."""
+
 
 def _bare(name: str) -> str:
     return name.replace("_", "").lower()
@@ -32,9 +36,11 @@ def _is_typo(name: str, target: str) -> bool:
     ours, theirs = _differences(name, target)
     if len(ours) == 1 and not theirs and name.count(ours * 2) > target.count(ours * 2):
         return True
+    if len(ours) == 2 and ours == theirs[::-1] and name not in _WORDS:
+        return True
     if len(target) < _LONG or ("_" not in target and (name.startswith(target) or target.startswith(name))):
         return False  # `offsets`, `updated` and `chunk` are words of their own
-    return max(len(ours), len(theirs)) == 1 or (len(ours) == 2 and ours == theirs[::-1])
+    return max(len(ours), len(theirs)) == 1
 
 
 def _likely_target(name: str, targets: Collection[str]) -> str | None:
@@ -57,6 +63,7 @@ def complaints(cls: type[Backend]) -> Iterator[str]:
     # A class with its own `kernel` may map "linalg.svd" to a method `svd`.
     has_own_lookup = cls.kernel not in (Backend.kernel, StandardBackend.kernel)
     prefixed = {} if has_own_lookup else {spec.name.partition(".")[2]: spec.method for spec in specs}
+    prefixed |= {f"linalg_{spec.name}": spec.name for spec in specs if spec.kind in _LINEAR_ALGEBRA}
     for name in added:
         target = _likely_target(name, targets) or (prefixed.get(name) if callable(getattr(cls, name, None)) else None)
         if target and target not in vars(cls):  # beside the real thing, it is a helper

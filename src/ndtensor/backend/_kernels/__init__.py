@@ -5,6 +5,9 @@ Each row is a ``KernelSpec``. ``docs/kernels.md`` is generated from the rows.
 
 from __future__ import annotations
 
+import functools
+import inspect
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -59,13 +62,38 @@ def class_of(name: str) -> KernelClass | None:
     return spec.kind if spec else None
 
 
+@functools.cache
+def _can_take_call(cls: type, name: str) -> bool:
+    """Whether a method has the signature of the optional kernel of its name. It may be a helper that is older."""
+    if (attribute := inspect.getattr_static(cls, name, None)) is None or isinstance(attribute, property):
+        return True
+    signature = KERNELS[name].signature
+    operands, options = (
+        [each for each in part.split(", ") if each.isidentifier()] for part in f"{signature}, ".partition("*")[::2]
+    )
+    try:
+        inspect.signature(getattr(cls, name)).bind(
+            *["self"] * inspect.isfunction(attribute), *operands, **dict.fromkeys(options)
+        )
+    except TypeError:
+        warnings.warn(
+            f"{cls.__name__}.{name} cannot be called as the kernel {name}({signature}), so ndtensor does not use it. "
+            "If it is a helper, start its name with an underscore.",
+            stacklevel=1,
+        )
+        return False
+    except ValueError:  # a built-in function with no signature
+        pass
+    return True
+
+
 def offers(backend: Backend, name: str, dtype: np.dtype[Any] | None = None) -> bool:
     """Whether a backend supplies the optional kernel ``name``, which it does by having a method of that name.
 
     Release 0.1 also took ``convolve`` from ``Backend.kernel`` or the namespace, so for that one ``dtype`` can matter.
     """
     if name != "convolve":
-        return hasattr(backend, name.replace(".", "_"))
+        return hasattr(backend, name) and _can_take_call(type(backend), name)
     try:
         backend.kernel(name, np.dtype(np.float32) if dtype is None else dtype)
     except (AttributeError, NotImplementedError):
