@@ -21,7 +21,8 @@ def through_create(backend: Backend, name: str, dtype: DType, index: int | None)
 
 
 def through_draw(backend: Backend, name: str, dtype: DType, index: int | None) -> Kernel:
-    return functools.partial(backend.draw, name.removeprefix("random."), index)
+    distribution = name.removeprefix("random.")
+    return lambda *arguments: backend.draw(distribution, index, *arguments)  # a plugin's tests may patch `draw` later
 
 
 def _to_device(backend: Backend, name: str, dtype: DType, index: int | None) -> Kernel:
