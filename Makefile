@@ -4,13 +4,18 @@ EXAMPLES ?= 100
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test lint docs test-torch test-gpu test-install test-oldest fuzz-views fuzz-files conformance conformance-libraries bench
+.PHONY: demo test test-exhaustive lint docs test-torch test-gpu test-install test-oldest fuzz-views fuzz-files conformance conformance-libraries bench
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/ridge_penalties.py
 
+# Many tests start a new interpreter, which under PYTHONDONTWRITEBYTECODE would compile the package again.
 test: $(VENV)/.ready
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m compileall -q src backends conformance
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
+
+test-exhaustive: $(VENV)/.ready
+	$(BIN)/python -m pytest -q -n auto --dist worksteal --exhaustive
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .

@@ -1,4 +1,6 @@
+import collections
 import contextlib
+import gc
 import os
 import re
 import signal
@@ -34,6 +36,7 @@ ONLY_ON_HARDWARE = {"test_against_strict"}  # it checks arithmetic, which on the
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the tests of the cuda device alone, on a real GPU")
+    parser.addoption("--exhaustive", action="store_true", help="run the tests marked `alternating` on every device")
     parser.addoption("--device", help="run every device-independent test on this device alone")
 
 
@@ -58,6 +61,16 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", [only] if only else devices, indirect=True)
 
 
+def turns_of_the_other_device(items):
+    """Dask and the stand-in for CuPy are slow, so they take turns at the variants of an ``alternating`` test."""
+    counts = collections.Counter()
+    for item in items:
+        if item.get_closest_marker("alternating") and (device := item.callspec.params["device"]) != "cpu":
+            counts[item.function, device] += 1
+            if counts[item.function, device] % 2 == (device == "cuda"):
+                yield item
+
+
 def pytest_collection_modifyitems(config, items):
     def needs_a_gpu(item):
         return "gpu" in item.fixturenames or (
@@ -67,6 +80,15 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("--gpu"):
         config.hook.pytest_deselected(items=[item for item in items if not needs_a_gpu(item)])
         items[:] = filter(needs_a_gpu, items)
+    elif not (config.getoption("--exhaustive") or config.getoption("--device")):
+        left_out = dict.fromkeys(turns_of_the_other_device(items))
+        config.hook.pytest_deselected(items=[*left_out])
+        items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # otherwise every full collection walks the tens of thousands of test items
 
 
 @pytest.fixture(autouse=True, scope="module")

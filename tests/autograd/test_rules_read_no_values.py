@@ -127,6 +127,7 @@ def test_the_op_table(case):
 
 @pytest.mark.parametrize("name", OPS)
 @pytest.mark.parametrize("device", ["dask", "cuda"], indirect=True)
+@pytest.mark.alternating
 def test_the_op_table_on_other_devices(name, device):
     check(of_case(OPS[name][0], device=device), ["ordinary"], device=device)
 
@@ -139,6 +140,7 @@ def test_the_nn_table(name):
 
 @pytest.mark.parametrize("name", [name for name in LAYERS if name.islower()])
 @pytest.mark.parametrize("device", ["dask", "cuda"], indirect=True)
+@pytest.mark.alternating
 def test_the_nn_functions_on_other_devices(name, device):
     check(of_row(LAYERS[name][-1], device=device), ["ordinary"], device=device)
 

@@ -49,6 +49,7 @@ def along(gradients, directions):
 
 
 @pytest.mark.parametrize(("case", "is_complex", "layout"), VARIANTS)
+@pytest.mark.alternating
 def test_values_and_two_derivatives(case, is_complex, layout, device):
     rng = generator(case)
     arrays = case.inputs(0 if layout == "empty" else 2, is_complex, rng)
@@ -121,6 +122,7 @@ def test_gradients_survive_writes_to_inputs_and_results(case, device):
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("case", [case for case in op_table.CASES if case.narrow], ids=str)
+@pytest.mark.alternating
 def test_narrow_dtypes_stay_narrow_and_close(case, dtype, device):
     narrow = [as_leaf(array, device).to(dtype).detach() for array in case.inputs(2, False, generator(case))]
     wide = [x.to(xp.float64).requires_grad_() for x in narrow]

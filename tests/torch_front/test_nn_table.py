@@ -128,6 +128,7 @@ def outputs_of(module, row, library=ours):
 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("device", ["dask", "cuda"], indirect=True)
+@pytest.mark.alternating
 def test_other_devices_match_the_cpu(name, device):
     for row in a_few(name)[: 1 if device == "dask" else None]:
         agree(Run(ours, row, device=device).results(), Run(ours, row).results(), row, TOLERANCE["float64"])
