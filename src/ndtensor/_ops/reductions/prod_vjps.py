@@ -53,9 +53,10 @@ def _scaled_others(x: Tensor, logs: Tensor) -> Tensor:
 
 def _needs_scaling(x: Tensor, logs: Tensor) -> Tensor:
     """The lanes in which ``_others`` is wrong by more than rounding."""
-    plain, scaled, limits = _others(x), _scaled_others(x, logs), finfo(x)
-    tolerance = (scaled.abs().clip(max=limits.max) + limits.smallest_normal) * (4 * len(x) * limits.eps)
-    return ~((plain == scaled) | ((plain - scaled).abs() <= tolerance)).all(axis=0)
+    limits = finfo(x)
+    rtol = 4 * len(x) * limits.eps
+    agrees: Tensor = namespace(x).isclose(_others(x), _scaled_others(x, logs), rtol, rtol * limits.smallest_normal)
+    return ~agrees.all(axis=0)
 
 
 def _prod_vjp(g: Tensor, x: Tensor, y: Tensor, axis: tuple[int, ...], tiny: float) -> Tensor:
