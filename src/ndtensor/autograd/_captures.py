@@ -29,11 +29,13 @@ class RefuseCaptured(Mode):
 
     def __init__(self, function: type[Function], given: Sequence[Node | None]) -> None:
         self.function, self.given, self.start = function, given, next_order()
-        # Each entry of these three keeps the tensor alive whose identity is its key.
+        # An entry whose key is an identity keeps that tensor alive.
         self.derived: dict[int, tuple[Tensor, Tensor]] = {}  # by array: the captured tensor behind it
         self.detached: dict[int, Tensor] = {}
         self.restrided: dict[int, Tensor] = {}  # by array: views whose kernel saw only a storage
         self.written: dict[Storage, Tensor] = {}
+        self.backward_names = _names_in(function.backward)
+        self.trusted: dict[int, Tensor] = {}
 
     def _is_captured(self, x: Tensor) -> bool:
         if (edge := edge_of(x)) is None or edge in self.given:
@@ -54,9 +56,16 @@ class RefuseCaptured(Mode):
             return self._source(base_of(x))
         return self.written.get(x._storage) if x._storage else None
 
+    def _gets_gradient_by_hand(self, x: Tensor) -> bool:
+        """Whether ``x`` seems to be the parameter of a reversible block, which has a backward method of its own."""
+        if id(x) not in self.trusted and any("backward" in name for name in self.backward_names):
+            if _variable_holding(x, self.function.forward) is None:
+                self.trusted[id(x)] = x
+        return id(x) in self.trusted
+
     def _first_source(self, tensors: Iterable[Tensor]) -> Tensor | None:
         sources = (x for x in map(self._source, tensors) if x is not None)
-        return next((x for x in sources if not _gets_gradient_by_hand(x, self.function)), None)
+        return next((x for x in sources if not self._gets_gradient_by_hand(x)), None)
 
     def _refuse(self, *tensors: Tensor) -> None:
         if (x := self._first_source(tensors)) is None:
@@ -71,7 +80,7 @@ class RefuseCaptured(Mode):
         raise error
 
     def run(self, function: Callable[P, R], /, *args: P.args, **options: P.kwargs) -> R:
-        if not {"backward", "grad"}.isdisjoint(_names_in(self.function.backward)):
+        if not {"backward", "grad"}.isdisjoint(self.backward_names):
             return function(*args, **options)
         returned = super().run(function, *args, **options)
         self._refuse(*[y for y in (returned if isinstance(returned, tuple) else [returned]) if isinstance(y, Tensor)])
@@ -116,9 +125,3 @@ def _variable_holding(x: Tensor, function: Callable[..., Any]) -> str | None:
         return None
     variables = {**plain.__globals__, **inspect.getclosurevars(plain).nonlocals}
     return next((name for name, value in reversed(variables.items()) if value is x), None)
-
-
-def _gets_gradient_by_hand(x: Tensor, function: type[Function]) -> bool:
-    """Whether ``x`` seems to be the parameter of a reversible block, which has a backward method of its own."""
-    delegates = any("backward" in name for name in _names_in(function.backward))
-    return delegates and _variable_holding(x, function.forward) is None
