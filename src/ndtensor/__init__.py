@@ -239,7 +239,9 @@ from ndtensor._ops.signal.polynomials import polyval, vander
 from ndtensor._ops.sorting.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
 from ndtensor._ops.sorting.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
 from ndtensor._ops.sorting.sort import argsort, sort
+from ndtensor._transforms.control_flow import cond, scan, while_loop
 from ndtensor._transforms.fuse import fuse
+from ndtensor._transforms.jit import jit
 from ndtensor.autograd._transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 from ndtensor.backend._registry import empty_cache, get_num_threads, set_num_threads
 from ndtensor.serialization import load, save
@@ -322,6 +324,10 @@ __all__ = [
     "full",
     "full_like",
     "fuse",
+    "cond",
+    "jit",
+    "scan",
+    "while_loop",
     "get_default_device",
     "get_default_dtype",
     "get_num_threads",

@@ -15,6 +15,7 @@ from ndtensor._core.devices import DeviceLike, Place
 from ndtensor._core.dispatch.apply import apply
 from ndtensor._core.dispatch.joins import STACK
 from ndtensor._core.dispatch.modes import active
+from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.dtypes import SCALAR_CATEGORY, DType, DTypeLike, Scalar
 from ndtensor._core.memory.geometry import Geometry
 from ndtensor._core.memory.storage import alias, new_storage
@@ -125,7 +126,7 @@ def _from_numbers(obj: Any, kinds: set[type], dtype: DType | None, name: str) ->
 def _flatten(item: Any, flat: list[Any], name: str) -> tuple[int, ...]:
     """Append the tensors and scalars of a nested sequence to ``flat``, and give its shape."""
     if not isinstance(item, _SEQUENCES):
-        flat.append(as_operand(item, name))
+        flat.append(item if type(item) is Number else as_operand(item, name))
         return tuple(getattr(flat[-1], "shape", ()))
     shapes = {_flatten(each, flat, name) for each in item}
     if len(shapes) > 1:
@@ -137,8 +138,9 @@ def _from_tensors(obj: Any, dtype: DType | None, place: Place | None, name: str)
     """A nested sequence that holds tensors. They are stacked, so they stay in the graph."""
     flat: list[Any] = []
     shape = _flatten(obj, flat, name)
-    place = place or common_place(name, [x for x in flat if isinstance(x, Tensor)])
-    dtype = dtype or common_dtype(name, flat)
+    tensors, plain = [x for x in flat if isinstance(x, Tensor)], [0.0 if type(x) is Number else x for x in flat]
+    place = place or (common_place(name, tensors) if tensors else devices.place(None))
+    dtype = dtype or (common_dtype(name, plain) if tensors else _from_numbers(plain, {*map(type, plain)}, None, name).dtype)
     parts = [_convert(x, dtype, place, None, name) for x in flat]
     if len({x.shape for x in parts}) > 1:
         parts = [piece for x in parts for piece in x.reshape(-1)]
@@ -149,11 +151,15 @@ def _from_tensors(obj: Any, dtype: DType | None, place: Place | None, name: str)
 def _convert(obj: Any, dtype: DType | None, place: Place | None, copy: bool | None, name: str) -> Tensor:
     if isinstance(obj, Tensor):
         source, fresh = obj, False
+    elif type(obj) is Number and copy is not False and (dtype is None or dtype.kind in "fc"):
+        source, fresh, place = COPY(obj._tensor), True, place or devices.place(None)
+        dtype = dtype or (dtypes.get_default_dtype() if obj.__class__ is float else dtypes.float64)
     elif type(obj) is not np.ndarray and (isinstance(obj, _PYTHON_DATA) or obj is None):
         if copy is False:
             raise ValueError(f"{name}: copy=False, but a {type(obj).__name__} has no memory to share")
+        obj = obj._fix() if type(obj) is Number else obj
         kinds = _leaf_types(obj, name) if isinstance(obj, _SEQUENCES) else {type(obj)}
-        if any(issubclass(kind, Tensor) for kind in kinds):
+        if any(issubclass(kind, Tensor | Number) for kind in kinds):
             return _from_tensors(obj, dtype, place, name)
         return from_host(_from_numbers(obj, kinds, dtype, name), place or devices.place(None))
     else:

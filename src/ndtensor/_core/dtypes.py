@@ -37,6 +37,7 @@ _CATEGORY = {"b": BOOL, "i": INTEGER, "u": INTEGER, "f": REAL, "V": REAL, "c": C
 
 _known: dict[DType, DType] = {dtype: dtype for dtype in (*STANDARD, float16)}
 _default_float = float64
+torch_default_float = float32
 
 
 @functools.cache

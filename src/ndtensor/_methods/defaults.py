@@ -7,26 +7,24 @@ import enum
 from ndtensor._core import dtypes
 from ndtensor._core.dtypes import DType, DTypeLike
 
-_default_float = dtypes.float32
-
 
 def get_default_dtype() -> DType:
     """The dtype that Python floats and creation functions get in ``ndtensor.torch``."""
-    return _default_float
+    return dtypes.torch_default_float
 
 
 def set_default_dtype(d: DTypeLike, /) -> None:
     """Set the default floating-point dtype of ``ndtensor.torch``. That of ``ndtensor`` stays as it is."""
-    global _default_float
     chosen = dtypes.as_dtype(d, "set_default_dtype")
     if dtypes.category(chosen) != dtypes.REAL:
         raise TypeError(f"set_default_dtype: needs a real floating-point dtype, got {chosen}")
-    _default_float = chosen
+    dtypes.torch_default_float = chosen
 
 
 def default_for(category: int) -> DType:
     """The default dtype of a category."""
-    return (dtypes.bool_, dtypes.int64, _default_float, dtypes.complex_of(_default_float))[category]
+    real = get_default_dtype()
+    return (dtypes.bool_, dtypes.int64, real, dtypes.complex_of(real))[category]
 
 
 class memory_format(enum.Enum):

@@ -15,6 +15,8 @@ from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.checks import Shape
 from ndtensor._core.convert import as_operand, from_host
 from ndtensor._core.devices import DeviceLike
+from ndtensor._core.dispatch.modes import announce_hidden_state
+from ndtensor._core.dispatch.streams import Stream, implicit_generators
 from ndtensor._core.dtypes import DType
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.data_types import finfo
@@ -47,6 +49,7 @@ class Generator:
 
     def seed(self) -> int:
         """Start again from a seed that the operating system picks, and return it."""
+        announce_hidden_state("takes a seed from the operating system")
         return self.manual_seed(int.from_bytes(os.urandom(8)))._seed
 
     def initial_seed(self) -> int:
@@ -55,6 +58,7 @@ class Generator:
 
     def get_state(self) -> Tensor:
         """The state as bytes on the CPU, for ``set_state``."""
+        announce_hidden_state("reads the state of a random generator")
         packed = _STATE.pack(_STATE_FORMAT, self._seed, self._source._stream.count)
         return from_host(np.frombuffer(packed, np.uint8).copy(), devices.cpu())
 
@@ -71,6 +75,9 @@ class Generator:
         _, seed, count = _STATE.unpack(packed)
         self.manual_seed(seed)._source._stream.count = count
         return self
+
+    def _live_stream(self) -> Stream:
+        return self._source._stream
 
     def clone_state(self) -> Generator:
         """A new generator with the same state."""
@@ -94,6 +101,9 @@ def default_generator() -> Generator:
         fresh.seed()
         _default.append(fresh)
     return _default[0]
+
+
+implicit_generators.append(default_generator)
 
 
 def source(generator: Generator | None) -> generator_ops.Generator:

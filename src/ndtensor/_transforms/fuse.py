@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from ndtensor._core.dispatch.deferred import Group
 from ndtensor._core.dispatch.fusion import Scope, exposed_storage
-from ndtensor._core.dispatch.modes import active, scope
+from ndtensor._core.dispatch.modes import active, is_recording, scope
 from ndtensor._core.tensor import Tensor, element_count
 
 P = ParamSpec("P")
@@ -58,7 +58,7 @@ def fuse(function: Callable[P, R], /) -> Callable[P, R]:
     @functools.wraps(function)
     def fused(*args: P.args, **kwargs: P.kwargs) -> R:
         nonlocal skips, idle_size
-        if active and (outer := scope.get()) and outer.is_open:
+        if active and (((outer := scope.get()) and outer.is_open) or is_recording()):
             return function(*args, **kwargs)
         arguments = (*args, *kwargs.values()) if kwargs else args
         size = _small_size(arguments)

@@ -93,6 +93,7 @@ class _Exports(Mode):
 class _Applied(Joint):
     __slots__ = ("function",)
     function: type[Function]
+    runs_user_code = True
 
     def name(self) -> str:
         return self.function.__name__

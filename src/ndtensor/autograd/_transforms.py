@@ -14,6 +14,7 @@ from ndtensor._core.autograd.engine import Flow, Pass, ancestry
 from ndtensor._core.autograd.grad_mode import enable_grad, enabled, set_grad_enabled
 from ndtensor._core.autograd.graph import Leaf, Node, edge_of, is_recorded, next_order
 from ndtensor._core.convert import asarray
+from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.shape.manipulation import stack
 from ndtensor._transforms import containers
@@ -100,7 +101,7 @@ class _Trace:
                 )
         self.edges = [edge_of(y) for y in self.outputs]
         self._check_parameters_are_used(leaves)
-        self.returns_numpy = not any(isinstance(value, Tensor) for value in leaves)
+        self.returns_numpy = not any(issubclass(type(value), Tensor | Number) for value in leaves)
         self.is_scalar = [not hasattr(value, "__len__") for value in leaves]
         self.may_keep_graph = outer_mode and (nested or not self.returns_numpy)
         self.depends_on_outer_graph = self.may_keep_graph and any(
@@ -168,8 +169,9 @@ class _Trace:
         return self.backward(self.seeds([y], [None], self.edges), False, create)
 
 
-def _named(function: Callable[..., Any], name: str, transformed: Callable[..., Any]) -> Callable[..., Any]:
+def _named(function: Callable[..., Any], name: str, argnums: Argnums, transformed: Callable[..., Any]) -> Callable[..., Any]:
     _check_callable(name, function)
+    vars(transformed)["_argnums"] = argnums  # for `jit`, which must give NumPy's results when this function would
     transformed.__name__ = transformed.__qualname__ = f"{name}_of_{getattr(function, '__name__', 'function')}"
     return transformed
 
@@ -190,6 +192,7 @@ def value_and_grad(function: Callable[..., Any], argnums: Argnums = 0) -> Callab
     return _named(
         function,
         "value_and_grad",
+        argnums,
         lambda *args, **options: _value_and_grad("value_and_grad", function, argnums, *args, **options),
     )
 
@@ -199,6 +202,7 @@ def grad(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., An
     return _named(
         function,
         "grad",
+        argnums,
         lambda *args, **options: _value_and_grad("grad", function, argnums, *args, **options)[1],
     )
 
@@ -232,6 +236,7 @@ def jacobian(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[...
     return _named(
         function,
         "jacobian",
+        argnums,
         lambda *args, **options: _jacobian("jacobian", function, argnums, *args, **options),
     )
 
@@ -248,6 +253,7 @@ def hessian(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[...,
     return _named(
         function,
         "hessian",
+        argnums,
         lambda *args, **options: _jacobian("hessian", gradient, argnums, *args, **options),
     )
 

@@ -6,13 +6,17 @@ import abc
 import operator
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
 from ndtensor.backend import _draws
 from ndtensor.backend._draws import Seed
 from ndtensor.backend._formulas import Formula
+
+if TYPE_CHECKING:
+    from ndtensor.backend._ir.executable import Executable
+    from ndtensor.backend._ir.nodes import Program
 
 Array: TypeAlias = Any
 """What a backend keeps in a tensor: a mutable array with ``shape``, ``ndim``, ``size`` and a NumPy ``dtype``."""
@@ -327,6 +331,10 @@ class FusionMembers(KernelMembers):
                 x = inputs[into]
             results.append(self.copy(x) if any(x is other for other in results) else x)
         return results
+
+    def _compile(self, program: Program) -> Executable | None:
+        """Generated code for a program on one of these devices, or ``None`` to have it interpreted."""
+        return None
 
     def direct_size(self, dtype: np.dtype[Any]) -> int:
         """Below this many elements, the arrays' own ``+ - * /`` and ``+=`` may stand in for the kernels.

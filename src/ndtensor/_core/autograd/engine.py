@@ -255,6 +255,9 @@ class Pass:
         """Walk back from ``(node, gradient, reached)`` seeds. No ``.grad`` changes unless all of it succeeds."""
         if self.targets is not None:
             self.needed = leading_to(self.targets, [node for node, _, _ in seeds])
+        if not self.is_plain:
+            for mode in current():
+                mode.on_backward(self, [node for node, _, _ in seeds])
         try:  # in a context of its own, so that not even Ctrl-C can leave the grad mode or np.errstate changed
             copy_context().run(self._run, seeds)
         finally:

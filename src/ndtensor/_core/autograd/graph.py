@@ -37,6 +37,8 @@ class Node:
 
     __slots__ = ("edges", "hooks", "kind", "order", "saved", "shape")
 
+    runs_user_code = False
+
     edges: Sequence[Node | None]  # one for each operand; None where no gradient is needed
     hooks: Hooks | None
     kind: Kind

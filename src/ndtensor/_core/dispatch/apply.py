@@ -11,6 +11,7 @@ from typing import Any
 
 from ndtensor._core.devices import Kind
 from ndtensor._core.dispatch.modes import KernelCall, Read, active, announce_read
+from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.memory.storage import storage_of
 from ndtensor._core.tensor import Tensor, wrap, wrap_result
 from ndtensor.backend import Array
@@ -37,12 +38,16 @@ def apply(name: str, kind: Kind, operands: Sequence[Any], options: dict[str, Any
 def _as_arrays(x: Any) -> Any:
     if isinstance(x, Tensor):
         return x._data
+    if type(x) is Number:
+        return float(x._peek())
     return type(x)(map(_as_arrays, x)) if type(x) is tuple or type(x) is list else x
 
 
 def _execute(call: KernelCall) -> Any:
     kernel, kind, operands, options, _ = call
     keywords = options and {name: _as_arrays(x) for name, x in options.items()}
+    if kernel.kind is KernelClass.RANDOM and isinstance(operands[0], Tensor):  # a recording's key is an input
+        operands = tuple(operands[0]._data.tolist()), *operands[1:]
     result = kind.kernels[kernel.name](*map(_as_arrays, operands), **keywords)
     if result is None or kernel.kind is KernelClass.SCATTER:
         return None

@@ -7,16 +7,22 @@ from typing import Any
 
 from ndtensor._core.autograd.grad_mode import call_in, enabled
 from ndtensor._core.autograd.graph import Recipe
+from ndtensor._core.dispatch.modes import active, is_recording
 from ndtensor._core.dispatch.op import Op, Rule, RuleFunction
 from ndtensor._core.tensor import Tensor
-from ndtensor.backend._kernels import offers
+from ndtensor.backend._kernels import KERNELS, KernelClass, offers
 
 FALLBACKS: dict[str, Callable[..., Any]] = {}
 """For each optional kernel of the table, the formula that stands in for it."""
 
 
+_FUSIBLE = (KernelClass.COPY, KernelClass.REDUCTION, KernelClass.SOFTMAX)
+
+
 def is_offered(name: str, x: Tensor) -> bool:
-    """Whether the backend of ``x`` has the optional kernel ``name``."""
+    """Whether the backend of ``x`` has the optional kernel ``name``, and a compiler would not rather have the formula."""
+    if active and is_recording() and (KERNELS[name].kind in _FUSIBLE or name == "linalg_trace") and name != "prod_vjp":
+        return False
     return offers(x._kind.backend, name, x._kind.dtype)
 
 
@@ -30,7 +36,7 @@ class OptionalKernel(Op):
         self.fallback = FALLBACKS[name] = fallback
 
     def __call__(self, *operands: Any, **options: Any) -> Any:
-        if offers((kind := operands[0]._kind).backend, self.kernel, kind.dtype):
+        if is_offered(self.kernel, operands[0]):
             return self.compute(operands, options)
         return self.fallback(*operands, **options)
 
@@ -65,13 +71,13 @@ class Composite(Op):
     def __call__(self, *operands: Any, **options: Any) -> Tensor:
         if self.residuals:
             return self.with_residuals(*operands, **options)[0]
-        if self.replaceable and offers((kind := operands[0]._kind).backend, self.kernel, kind.dtype):
+        if self.replaceable and is_offered(self.kernel, operands[0]):
             return self.run(operands, options)
-        is_recording = enabled.get()
+        is_tracking = enabled.get()
         forward = self.forward
-        out: Tensor = call_in(False, forward, *operands, **options) if is_recording else forward(*operands, **options)
+        out: Tensor = call_in(False, forward, *operands, **options) if is_tracking else forward(*operands, **options)
         out._history = None  # it may be a view of a temporary
-        if is_recording and self.rules and out._kind.floating:
+        if is_tracking and self.rules and out._kind.floating:
             out._history = self.record(operands, options, out)
         return out
 

@@ -21,6 +21,7 @@ from ndtensor._core.convert import Operand, as_tensor, gathered
 from ndtensor._core.devices import Kind
 from ndtensor._core.dispatch.apply import KERNEL_ERRORS
 from ndtensor._core.dispatch.modes import active
+from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.dispatch.op import Op, Rule, RuleFunction, unchanged
 from ndtensor._core.dtypes import DType
 from ndtensor._core.operands import Domain, common_dtype, unify
@@ -123,6 +124,18 @@ def _key(x: Any) -> object:
     return x._kind if isinstance(x, Tensor) else type(x)
 
 
+def _with_number(op: Elementwise, x1: Any, x2: Any) -> tuple[Any, Any, _Plan | None]:
+    """The operands, and the plan that lets a ``Number`` reach the kernel, if there is one."""
+    x = x2 if type(x1) is Number else x1
+    if not isinstance(x, Tensor):
+        return x1, x2, None
+    dtype = op.domain.admit(op.name, dtypes.promote_scalar(x._kind.dtype, dtypes.REAL))
+    if dtypes.is_half(dtype):
+        return x1, x2, None
+    x = cast_to(x, dtype)
+    return (x1, x, op.plan(x._kind)) if type(x1) is Number else (x, x2, op.plan(x._kind))
+
+
 def _binary(op: Elementwise, is_operator: bool) -> Callable[[Any, Any], Tensor]:
     plans, differentiable = op.plans, bool(op.rules)
     native: Kernel | None = _NATIVE.get(op.kernel)
@@ -160,6 +173,8 @@ def _binary(op: Elementwise, is_operator: bool) -> Callable[[Any, Any], Tensor]:
 
     def dispatch(x1: Any, x2: Any) -> Any:
         plan: _Plan | None = plans.get(_key(x1), {}).get(_key(x2))
+        if plan is None and (type(x1) is Number or type(x2) is Number):
+            x1, x2, plan = _with_number(op, x1, x2)
         if plan is None:
             return convert(x1, x2)
         return plan[2].dispatch((x1 if isinstance(x1, Tensor) else x2)._kind, (x1, x2), {})

@@ -33,7 +33,10 @@ def raise_if(condition: Tensor, error: type[Exception], message: str) -> None:
 
     Nothing else depends on the answer, so a compiler may put the check off until its program has run.
     """
-    if to_host(condition.any(), Read.CHECK):
+    found = condition.any()
+    for mode in current():
+        mode.on_check(error(message))
+    if to_host(found, Read.CHECK):
         raise error(message)
 
 
@@ -56,16 +59,27 @@ def holds_everywhere(test: Predicate, x: Tensor, *others: Tensor) -> bool:
     return bool(np.count_nonzero(truths) == truths.size if truths.ndim else truths)
 
 
-def known_within(x: Tensor, low: float = -_LARGEST, high: float = _LARGEST) -> bool:
-    """Whether a real ``x`` is on the CPU and lies in a range, by default the finite numbers.
+def known_everywhere(test: Predicate, x: Tensor, *others: Tensor) -> bool:
+    """``holds_everywhere`` on the CPU, as the test for a quick formula.
 
     Another device is not asked, because that would synchronize. So ``False`` must lead to code that is always right.
     """
     if not x._kind.place.is_cpu:
         return False
+    if not (active and (modes := current())):
+        return holds_everywhere(test, x, *others)
+    if not all(mode.allows_shortcut() for mode in modes):
+        return False
+    return bool(to_host(test(*map(alias, (x, *others))).all(), Read.SHORTCUT))
+
+
+def known_within(x: Tensor, low: float = -_LARGEST, high: float = _LARGEST) -> bool:
+    """``known_everywhere`` that a real ``x`` lies in a range, by default the finite numbers."""
+    if not x._kind.place.is_cpu:
+        return False
     if active and current():
         wide = alias(x).to(np.float64) if x._kind.floating else x  # a bound may not fit a narrower dtype
-        return holds_everywhere(lambda x: (x >= low) & (x <= high), wide)
+        return known_everywhere(lambda x: (x >= low) & (x <= high), wide)
     data = x._data
     if data.size < 2:
         return not data.size or bool(low <= data.item() <= high)

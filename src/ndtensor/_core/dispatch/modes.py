@@ -7,15 +7,18 @@ forward and the backward pass alike, and what it returns has no history until th
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
 from ndtensor._core.tensor import Tensor
 
 if TYPE_CHECKING:
+    from ndtensor._core.autograd.engine import Pass
+    from ndtensor._core.autograd.graph import Node
     from ndtensor._core.devices import Kind
     from ndtensor._core.dispatch.fusion import Scope
+    from ndtensor._core.dispatch.streams import Stream
     from ndtensor.backend._kernels import KernelSpec
 
 P = ParamSpec("P")
@@ -82,7 +85,8 @@ def _below(modes: tuple[Mode, ...], handler: Callable[..., R], *arguments: Any) 
 class Read(enum.Enum):
     """Why the host needs something that depends on a tensor's values."""
 
-    VALUES = "`item`, `tolist`, `bool`, `int`, printing, or a choice between formulas"
+    VALUES = "`item`, `tolist`, `bool`, `int` or printing"
+    SHORTCUT = "a test of whether a quick formula will do, where the other one is always right"
     CHECK = "a test that raises an error if it is true, and otherwise changes nothing"
     NUMBER = "`float` or `complex`, which library code calls without meaning to drop a gradient"
     EXPORT = "another library takes the memory"
@@ -91,6 +95,9 @@ class Read(enum.Enum):
 
 class Mode:
     """The base class, which changes nothing. A subclass overrides what it wants to hear of."""
+
+    records = False
+    """Whether a compiler gets the kernels. It then fuses them itself, and prefers formulas to optional kernels."""
 
     def apply(self, call: KernelCall) -> Any:
         """Give the kernel's result: a tensor, a tuple of them, or ``None``. ``call.run()`` asks the outer modes."""
@@ -101,6 +108,25 @@ class Mode:
 
     def on_detach(self, out: Tensor) -> None:
         """Called with the result of ``detach``, which runs no kernel."""
+
+    def allows_shortcut(self) -> bool:
+        """Whether an op may read values to choose a quicker formula."""
+        return True
+
+    def on_check(self, error: Exception) -> None:
+        """Called before a read for ``Read.CHECK``, with the error that it would raise."""
+
+    def on_backward(self, run: Pass, roots: Sequence[Node]) -> None:
+        """Called before a backward pass."""
+
+    def on_stream(self, stream: Stream) -> None:
+        """Called with a new stream of random keys that has a seed."""
+
+    def on_keys(self, stream: Stream, first: int, keys: Tensor) -> None:
+        """Called if the mode ``records``, with the rows of ``Stream.rows`` that kernels are about to get."""
+
+    def on_hidden_state(self, what: str) -> None:
+        """Called before Python code uses state that no kernel sees. ``what`` completes "The function ..."."""
 
     def run(self, function: Callable[P, R], /, *args: P.args, **options: P.kwargs) -> R:
         """Call ``function`` in this mode. It is no ``with`` block, because Ctrl-C can skip an ``__exit__``."""
@@ -125,3 +151,12 @@ def announce_read(x: Tensor, reason: Read) -> None:
             modes[depth].on_read(x, reason)
     finally:
         stack.set(modes)
+
+
+def announce_hidden_state(what: str) -> None:
+    for mode in current():
+        mode.on_hidden_state(what)
+
+
+def is_recording() -> bool:
+    return bool(active) and any(mode.records for mode in current())

@@ -6,6 +6,7 @@ import math
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.convert import as_tensor
+from ndtensor._core.dispatch import numbers
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.indexing.searching import searchsorted, where
 from ndtensor._ops.random.generator import Generator
@@ -17,7 +18,7 @@ from ndtensor._ops.sorting.sort import argsort
 
 def bernoulli(name: str, generator: Generator, x: Tensor, p: float | Tensor) -> Tensor:
     """Booleans with the shape and device of ``x``, each true with probability ``p``."""
-    probability = p.detach() if isinstance(p, Tensor) else p
+    probability = p.detach() if isinstance(p, Tensor) else float(p)
     require(name, (probability >= 0) & (probability <= 1), "each probability must be from 0 to 1")
     if x.dtype == dtypes.float64:
         return generator.random(x.shape, dtype=x.dtype, device=x.device) < probability
@@ -27,7 +28,7 @@ def bernoulli(name: str, generator: Generator, x: Tensor, p: float | Tensor) -> 
     draws = generator.random(x.shape, dtype=dtypes.float32, device=x.device)
     if isinstance(probability, Tensor):
         return draws - probability < -offset / 2**24
-    return draws < math.ceil(float(probability) * 2**24 - offset) / 2**24
+    return draws < numbers.ceil(probability * 2.0**24 - offset) / 2**24
 
 
 def multinomial(generator: Generator, x: Tensor, num_samples: int, replacement: bool) -> Tensor:

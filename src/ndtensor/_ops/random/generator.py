@@ -12,6 +12,8 @@ from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Shape
 from ndtensor._core.convert import Operand, as_operand, as_tensor, asarray
 from ndtensor._core.devices import DeviceLike
+from ndtensor._core.dispatch.modes import announce_hidden_state
+from ndtensor._core.dispatch.streams import Stream
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.operands import REAL_FLOATING, cast
 from ndtensor._core.tensor import Tensor
@@ -30,7 +32,6 @@ from ndtensor._ops.random.streams import (
     PROBABILITY,
     Constraint,
     Sampler,
-    Stream,
     require,
     scale_and_shift,
 )
@@ -59,11 +60,15 @@ class Generator:
         self._stream = Stream(seed)
 
     def __getstate__(self) -> tuple[int, tuple[int, ...], int]:
+        announce_hidden_state("reads the state of a random generator")
         return 1, self._stream.root, self._stream.count  # the first is the version of this format
 
     def __setstate__(self, state: tuple[int, tuple[int, ...], int]) -> None:
         self._stream = Stream(0)
         _, self._stream.root, self._stream.count = state
+
+    def _live_stream(self) -> Stream:
+        return self._stream
 
     def spawn(self, n_children: int) -> list[Generator]:
         """New generators that are independent of this one and of each other."""

@@ -1,4 +1,4 @@
-"""The parts of a random generator: its stream of keys, parameter constraints, and checked calls of the kernels."""
+"""The parts of a random generator: parameter constraints and checked calls of the kernels."""
 
 from __future__ import annotations
 
@@ -14,38 +14,15 @@ from ndtensor._core.checks import Shape
 from ndtensor._core.convert import as_operand
 from ndtensor._core.devices import DeviceLike, Place
 from ndtensor._core.dispatch.apply import KERNEL_ERRORS, apply
+from ndtensor._core.dispatch.streams import Stream
 from ndtensor._core.dtypes import DType, DTypeLike
 from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.operands import cast, common_place
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.shape.views import broadcast_to, reshape
-from ndtensor.backend import Seed
-from ndtensor.backend._locks import new_lock
 
-_counting = new_lock()
 _FLOAT32_SAFE_SCALES = 1e-36, 1e36
 """Outside these, a scale or its product with a draw may overflow or underflow float32, although the result fits."""
-
-
-class Stream:
-    """A counter-based source of PRNG keys. Each draw consumes one key, whatever its size."""
-
-    def __init__(self, seed: int | Sequence[int] | None) -> None:
-        entropy = None if seed is None else checks.integers("Generator", "the seed", seed)
-        if entropy is not None and min(entropy, default=-1) < 0:
-            raise ValueError(f"Generator: the seed must be one or more integers that are not negative, got {seed}")
-        self.root: Seed = tuple(np.random.SeedSequence(entropy).generate_state(4).tolist())
-        self.count = 0
-
-    def next_key(self) -> Seed:
-        with _counting:
-            count = self.count
-            self.count += 1
-        return (*self.root, *divmod(count, 1 << 32))
-
-    def fraction(self) -> float:
-        """A number between 0 and 1 derived from the next key, without consuming that key."""
-        return (hash((*self.root, self.count)) % 2**23 + 0.5) / 2**23
 
 
 class Constraint(NamedTuple):
@@ -136,7 +113,7 @@ class Sampler:
                 x = cast(x.detach(), dtypes.float64) if x._kind.floating else x
                 x = reshape(broadcast_to(x, self.shape), -1 if math.prod(self.shape) else 0)
             operands.append(x)
-        operands[:0] = self.stream.next_key(), math.prod(self.shape), dtype
+        operands[:0] = self.stream.key_for_kernel(), math.prod(self.shape), dtype
         try:
             return reshape(apply(f"random.{kernel}", self.place.of(dtype), operands), self.shape)
         except KERNEL_ERRORS as error:

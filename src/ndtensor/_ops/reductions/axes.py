@@ -12,7 +12,7 @@ import numpy as np
 from ndtensor._core import dtypes
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import as_tensor, cast_real
-from ndtensor._core.dispatch.host import Predicate, holds_everywhere
+from ndtensor._core.dispatch.host import Predicate, known_everywhere
 from ndtensor._core.dispatch.op import Op, moves
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.operands import cast
@@ -65,7 +65,7 @@ def is_finite(out: Any) -> Any:
 def _try(plain: Callable[[], Tensor], is_valid: Predicate, others: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
     """The result, and where it is valid, or ``None`` if the CPU can tell at once that all of it is."""
     out = plain()
-    if out._kind.place.is_cpu and holds_everywhere(is_valid, out, *others):
+    if known_everywhere(is_valid, out, *others):
         return out, None
     return out, is_valid(out.detach(), *[x.detach() for x in others])
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from ndtensor import Tensor
+from ndtensor._core.dispatch.numbers import as_number, sqrt
 from ndtensor.torch.optim import _formulas
 from ndtensor.torch.optim._elementwise import (
     ElementwiseOptimizer,
@@ -72,7 +72,7 @@ class Adam(_Moments):
         if options["amsgrad"]:
             formula = _formulas.amsgrad
             moments += buffers(state, parameter, "max_exp_avg_sq")
-        root = math.sqrt(1 - betas["beta2"] ** step)
+        root = sqrt(1 - betas["beta2"] ** step)
         lr = options["lr"] * root / (1 - betas["beta1"] ** step)
         return formula, moments, {"lr": lr, "eps": options["eps"] * root, **betas}
 
@@ -187,7 +187,7 @@ class NAdam(_Moments):
         step, moments, betas = self._begin(parameter, state, options)
         now, later = (betas["beta1"] * (1 - 0.96 ** (t * options["momentum_decay"]) / 2) for t in (step, step + 1))
         state["mu_product"] = (state["mu_product"] if "mu_product" in state else counter(1.0)) * now
-        product, root = state["mu_product"].item(), math.sqrt(1 - betas["beta2"] ** step)
+        product, root = as_number(state["mu_product"]), sqrt(1 - betas["beta2"] ** step)
         mix = [(1 - now) / (1 - product), later / (1 - product * later)]
         return _formulas.nadam, moments, {"lr": options["lr"] * root, "eps": options["eps"] * root, "mix": mix, **betas}
 
@@ -229,5 +229,5 @@ class RAdam(_Moments):
         span = limit - 2 * step * faded / (1 - faded)  # of the plain average that the running one is worth
         if span <= 5:
             return _formulas.unscaled_adam, moments, {"lr": lr, **betas}
-        lr *= math.sqrt((1 - faded) * (span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span))
+        lr *= sqrt((1 - faded) * (span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span))
         return _formulas.adam, moments, {"lr": lr, "eps": options["eps"], **betas}

@@ -15,6 +15,7 @@ from ndtensor import Tensor
 from ndtensor._core import checks
 from ndtensor._core.autograd.grad_mode import call_in
 from ndtensor._core.dispatch.fusion import update_fused
+from ndtensor._core.dispatch.numbers import as_number
 from ndtensor._core.dtypes import DType
 from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.memory.copy_on_write import before_write
@@ -44,7 +45,9 @@ def _plain(value: Any) -> Any:
     """Python's numbers are weak in promotion, so they leave the state in its dtype."""
     if isinstance(value, tuple | list):
         return [_plain(each) for each in value]
-    return value.item() if isinstance(value, Tensor | np.generic) else value
+    if isinstance(value, Tensor):
+        return as_number(value)
+    return value.item() if issubclass(type(value), np.generic) else value
 
 
 def counter(value: float) -> Tensor:
@@ -54,7 +57,7 @@ def counter(value: float) -> Tensor:
 def count_step(state: State) -> float:
     """Add one to a parameter's count of steps, and give the count."""
     old = state["step"] if "step" in state else counter(0.0)
-    count: float = old.item() + 1
+    count: float = as_number(old) + 1
     state["step"] = (old.double() if count > 2**24 else old) + 1  # float32 would stop counting
     return count
 

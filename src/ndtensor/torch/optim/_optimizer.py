@@ -118,6 +118,10 @@ class Optimizer:
         param_group.update(group)
         self.param_groups.append(param_group)
 
+    def _live_numbers(self) -> list[tuple[dict[str, Any], str]]:
+        """The options that schedulers change, which ``jit`` reads on every call."""
+        return [(group, key) for group in self.param_groups for key in ("lr", "momentum", "betas") if key in group]
+
     def _check_parameters(self, parameters: list[Any]) -> None:
         name = type(self).__name__
         for parameter in parameters:

@@ -1,0 +1,166 @@
+"""A jitted function's recordings: finding one that holds, making another, or staying eager."""
+
+from __future__ import annotations
+
+import collections
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ndtensor._core import devices, dtypes
+from ndtensor._core.autograd.grad_mode import enabled
+from ndtensor._core.dispatch.numbers import Number, number_for
+from ndtensor._core.tensor import Tensor
+from ndtensor._transforms import containers
+from ndtensor._transforms.fuse import fuse
+from ndtensor._transforms.recorder import CallRecorder, Unrecordable
+from ndtensor._transforms.recording import Miss, Recording, Start, Unsettled
+from ndtensor._transforms.sites import Site, user_line
+from ndtensor._transforms.state import Walk
+from ndtensor._transforms.structure import Arguments, Substitution
+
+_MOST_KEYS = 64
+_MOST_RECORDINGS = 8
+"""For one key."""
+
+_MOST_FAILURES = 5
+"""At one place. They are forgotten after ``_ENOUGH_REPLAYS``, which have paid for a recording."""
+
+_ENOUGH_REPLAYS = 64
+_MOST_UNUSED_KEYS = 24
+_LAZY = "uses a lazy tensor"
+
+
+def _settings() -> tuple[Any, ...]:
+    return enabled.get(), dtypes.get_default_dtype(), dtypes.torch_default_float, devices.chosen_place()
+
+
+class Entry:
+    """What is known for one key."""
+
+    def __init__(self) -> None:
+        self.recordings: list[Recording] = []  # the last one used comes first
+        self.failures = collections.Counter[object]()
+        self.replays = 0  # since the last recording
+        self.eager: Callable[..., Any] | None = None
+
+
+class Cache:
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        self.function, self.name = function, name
+        self.entries: dict[Any, Entry] = {}
+        self.events = collections.deque[str](maxlen=_MOST_KEYS)
+        self._unreliable: set[Any] = set()  # tests for a quick formula that have failed
+        self._unused_keys, self._has_warned = 0, False
+
+    def call(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        arguments = Arguments()
+        key = arguments.add(args), arguments.add(options) if options else None, _settings()
+        entry, first_miss = self.entries.get(key), None
+        if entry is not None:
+            for recording in (recordings := entry.recordings):
+                try:
+                    result = recording.replay(arguments)
+                except Miss as miss:
+                    first_miss = first_miss or miss.what
+                    if shortcut := getattr(miss.what, "shortcut", None):  # from now on, take the way that always holds
+                        self._unreliable.add(shortcut)
+                        entry.recordings = [each for each in entry.recordings if each is not recording]
+                    continue
+                if recording is not recordings[0]:
+                    entry.recordings = [recording, *[each for each in entry.recordings if each is not recording]]
+                entry.replays += 1
+                self._unused_keys = 0
+                return result
+        entry = entry or self._new_entry(key)
+        if entry.eager is None and first_miss is not None:
+            what = f"{first_miss} gives another result" if isinstance(first_miss, Site) else str(first_miss)
+            self._count_failure(entry, what, f"{what}, again and again")
+        if entry.eager is not None:
+            return entry.eager(*args, **options)
+        return self._record(entry, arguments, args, options)
+
+    def _new_entry(self, key: Any) -> Entry:
+        entry = Entry()
+        self._unused_keys += 1
+        if self._unused_keys > _MOST_UNUSED_KEYS:
+            self._stay_eager(entry, "each call has new shapes, integers or objects as arguments")
+            return entry
+        for old in list(self.entries)[: -_MOST_KEYS + 1]:
+            self.entries.pop(old, None)
+        return self.entries.setdefault(key, entry)
+
+    def _count_failure(self, entry: Entry, what: str, reason: str) -> None:
+        self.events.append(f"recorded again, because {what}")
+        if entry.replays >= _ENOUGH_REPLAYS:
+            entry.failures.clear()
+        entry.replays = 0
+        entry.failures[what] += 1
+        if entry.failures[what] >= _MOST_FAILURES or entry.failures.total() >= 4 * _MOST_FAILURES:
+            self._stay_eager(entry, reason)
+
+    def _stay_eager(self, entry: Entry, reason: str, is_lazy: bool = False) -> None:
+        entry.recordings, entry.eager = [], fuse(self.function) if is_lazy else self.function
+        if (event := f"runs {'under fuse' if is_lazy else 'as eager code'}, because {reason}") not in self.events:
+            self.events.append(event)
+        if not (self._has_warned or is_lazy):
+            self._has_warned = True
+            warnings.warn(f"jit: {self.name} {event}. Its results are right, but no faster; see explain()", stacklevel=5)
+
+    def _record(self, entry: Entry, arguments: Arguments, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        line, settings, start = user_line(), _settings(), Start(self.function, arguments)
+        numbers = list(map(number_for, arguments.floats))
+        try:
+            recorder = CallRecorder([*start.tensors, *[x._tensor for x in numbers]], self._unreliable)
+        except Unrecordable as error:
+            self._stay_eager(entry, f"it {error}", error.site.what == _LAZY)
+            return self.call(args, options) if entry in self.entries.values() else self.function(*args, **options)
+        lend = Substitution(iter(arguments.tensors), iter(numbers))
+        lent_args, lent_options = lend(args), lend(options)
+        live = [(slot, original := slot.get(), lend(original)) for slot in start.walk.numbers]
+        try:
+            for slot, _, lent in live:
+                slot.set and slot.set(lent)
+            result = recorder.record(self.function, *lent_args, **lent_options)
+        finally:
+            changed = [slot.name for slot, _, lent in live if slot.get() is not lent]
+            for slot, original, lent in live:
+                slot.set and slot.set(original if slot.get() is lent else _with_floats(slot.get()))
+            if lend.write_back():
+                recorder.give_up(Site("changes a list or dict that it is given; it is called", line))
+            if numbers:
+                Walk(self.function, arguments.objects).restore_numbers()
+        if _settings() != settings:
+            recorder.give_up(Site("changes the grad mode or a default for good; it is called", line))
+        try:
+            if recorder.refusal is not None:
+                raise Unrecordable(recorder.refusal)
+            if changed:
+                raise Unsettled(changed[0])
+            recording = Recording(start, recorder, [x._tensor for x in numbers], result, line)
+        except Unrecordable as error:
+            self._stay_eager(entry, f"it {error}", error.site.what == _LAZY)
+        except Unsettled as error:
+            self._count_failure(entry, f"the call has changed `{error}`", f"each call changes `{error}`, which it also reads")
+        else:
+            entry.recordings = [recording, *entry.recordings[: _MOST_RECORDINGS - 1]]
+            tensors = vars(recording).pop("first_tensors")
+            return recording.make(tensors) if numbers else result
+        return _with_floats(result) if numbers else result
+
+
+def _with_floats(tree: Any) -> Any:
+    if not any(type(x) is Number for x in containers.leaves(tree)):
+        return tree
+    return containers.tree_map(lambda x: x._peek() if type(x) is Number else x, tree)
+
+
+def as_numpy(result: Any) -> Any:
+    return containers.tree_map(lambda x: x.numpy(force=True)[()] if isinstance(x, Tensor) else x, result)
+
+
+def has_tensor(args: tuple[Any, ...], argnums: Any) -> bool:
+    chosen = [args[at] for at in np.ravel(argnums).tolist() if -len(args) <= at < len(args)]
+    return any(isinstance(x, Tensor) for x in containers.leaves(chosen))
