@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy import asarray, ndarray
@@ -23,6 +23,7 @@ from ndtensor_numpy import (
     _linalg,
     _manipulation,
     _moments,
+    _native,
     _normal,
     _pooling,
     _prod,
@@ -38,6 +39,10 @@ from ndtensor_numpy import (
 )
 from ndtensor_numpy._half import is_half, through_float32
 from ndtensor_numpy._tiles import LARGE
+
+if TYPE_CHECKING:
+    from ndtensor.backend._ir.executable import Executable
+    from ndtensor.backend._ir.nodes import Program
 
 _EXACT_CLASSES = (KernelClass.COPY, KernelClass.GATHER, KernelClass.VIEW)
 _EXACT_KERNELS = ("astype", "linalg_trace", "where", "zero_unreached")
@@ -213,6 +218,13 @@ class NumPyBackend(Backend):
             return found[0]
         kernel = self.kernel(name, dtype)
         return lambda *operands, out: _elementwise.copy_to(kernel(*operands), out)
+
+    def _compile(self, program: Program) -> Executable | None:
+        if _native.why_not():
+            return None
+        from ndtensor_numpy._native.executable import Native  # it imports llvmlite
+
+        return Native(program)
 
     def vecdot(self, x1: Array, x2: Array) -> Array:
         return asarray(np.vecdot(x1, x2))

@@ -23,17 +23,18 @@ _NARROWEST = 48
 """Each block packs the other operand again, which fewer rows or columns do not repay."""
 
 
-def matmul(x1: Array, x2: Array) -> Array:
+def matmul(x1: Array, x2: Array, out: Array = None) -> Array:
     columns = x2.shape[-1] if x2.ndim > 1 else 1
     work = max(x1.size * columns, x2.size * (x1.shape[-2] if x1.ndim > 1 else 1))
     if work < _WAKES_BLAS or x1.dtype.kind not in "fc":
-        return np.asarray(x1 @ x2)
+        return np.asarray(x1 @ x2) if out is None else np.matmul(x1, x2, out)
     if work < _SHARED_WORK and x1.size + x2.size < _SHARED_WORK // 8:
-        return np.asarray(one_blas_thread.run(operator.matmul, x1, x2))
+        return np.asarray(one_blas_thread.run(np.matmul, x1, x2, out))
     if min(x1.ndim, x2.ndim) < 2 or (x1.ndim == x2.ndim == 2 and np.may_share_memory(x1, x2)):
-        return np.asarray(x1 @ x2)  # NumPy halves the work of x.T @ x
+        return np.asarray(np.matmul(x1, x2, out))  # NumPy halves the work of x.T @ x
     batch = np.broadcast_shapes(x1.shape[:-2], x2.shape[:-2]) if x1.ndim + x2.ndim > 4 else ()
-    out, threads = _buffers.empty((*batch, x1.shape[-2], columns), x1.dtype), get_num_threads()
+    out = _buffers.empty((*batch, x1.shape[-2], columns), x1.dtype) if out is None else out
+    threads = get_num_threads()
     is_stack = math.prod(batch) > 1
     axis = batch.index(max(batch)) - out.ndim if is_stack else -1 if columns > x1.shape[-2] else -2
     length = out.shape[axis]

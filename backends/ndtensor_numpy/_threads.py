@@ -42,20 +42,25 @@ class _Job:
             self.error = error
 
 
-_Invitations = SimpleQueue[tuple[_Job, "threading.RLock", contextvars.Context]]
+_Invitations = SimpleQueue[Callable[[], object]]
 _invitations = _Invitations()
 _workers = 0
+
+before_job: list[Callable[[], None]] = []
+"""Each calls back workers that are waiting in native code."""
 
 
 def _serve(invitations: _Invitations) -> None:
     while True:
-        job, seat, context = invitations.get()
-        if seat.acquire(blocking=False):  # or else the caller has finished, and taken the seat for good
-            try:
-                context.run(job.work)
-            finally:
-                seat.release()
-        del job, context
+        invitations.get()()
+
+
+def _join(job: _Job, seat: threading.RLock, context: contextvars.Context) -> None:
+    if seat.acquire(blocking=False):  # or else the caller has finished, and taken the seat for good
+        try:
+            context.run(job.work)
+        finally:
+            seat.release()
 
 
 def _hire(wanted: int) -> int:
@@ -67,6 +72,12 @@ def _hire(wanted: int) -> int:
             return _workers
         _workers += 1
     return wanted
+
+
+def post(task: Callable[[], object], workers: int) -> None:
+    """Have one of so many workers call ``task``, which must not raise. Nothing waits for it."""
+    if _hire(workers):
+        _invitations.put(task)
 
 
 def _forget_workers() -> None:
@@ -109,8 +120,10 @@ def run_to_end(task: Callable[[T], object], items: Sequence[T]) -> None:
 def _share(job: _Job, count: int) -> None:
     seats = [threading.RLock() for _ in range(_hire(min(get_num_threads(), count) - 1))]
     try:
-        for seat in seats:
-            _invitations.put((job, seat, contextvars.copy_context()))  # np.errstate is a context variable
+        for recall in before_job:
+            recall()
+        for seat in seats:  # np.errstate is a context variable
+            _invitations.put(functools.partial(_join, job, seat, contextvars.copy_context()))
         job.work()
     except BaseException as error:
         job.fail(error)

@@ -9,7 +9,10 @@ import sysconfig
 from types import FrameType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NUMPY = os.path.dirname(np.__file__) + os.sep
 _SHORTCUT_DEPTH = 8
 
 
@@ -40,7 +43,7 @@ def user_line() -> str:
         name = frame.f_code.co_filename
         if not is_library(name):
             return f"{name}:{frame.f_lineno}{inner and f' (in {inner})'}"
-        if not inner and not name.startswith(_PACKAGE):
+        if not inner and not name.startswith((_PACKAGE, _NUMPY)):
             inner = f"{name}:{frame.f_lineno}"
         frame = frame.f_back
     return inner or "an unknown line"
@@ -50,7 +53,7 @@ def shortcut_id() -> tuple[Any, ...]:
     """Names one test for a quick formula, by the lines of the ops that have led to it."""
     frame: FrameType | None = sys._getframe(1)
     lines: list[Any] = []
-    while frame is not None and len(lines) < _SHORTCUT_DEPTH and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and len(lines) < _SHORTCUT_DEPTH and frame.f_code.co_filename.startswith((_PACKAGE, _NUMPY)):
         if frame.f_globals["__name__"].startswith(("ndtensor._ops.", "ndtensor.torch.")):
             lines.append((frame.f_code, frame.f_lineno))
         frame = frame.f_back

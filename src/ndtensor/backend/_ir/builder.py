@@ -186,18 +186,26 @@ class Builder:
         self, name: str, work: DType, args: tuple[Any, ...], options: Mapping[str, Any], results: Sequence[Type]
     ) -> list[Node]:
         """The results of a kernel or of control flow."""
+        if len(results) == 1 and name not in CONTROL_FLOW and name != "nonzero":
+            if short := self._simplified(name, work, args, options, results[0]):
+                return [short]
+        return self.call(name, work, args, options, results)
+
+    def call(
+        self, name: str, work: DType, args: tuple[Any, ...], options: Mapping[str, Any], results: Sequence[Type]
+    ) -> list[Node]:
+        """``kernel``, without trying to do without it."""
         can_fail = _can_fail(name, work, options)
         if len(results) == 1 and name not in CONTROL_FLOW and name != "nonzero":
-            short = self._simplified(name, work, args, options, results[0], can_fail)
-            return [short or self.emit(name, results[0], args, options, work, (), can_fail)]
+            return [self.emit(name, results[0], args, options, work, (), can_fail)]
         joint = self.emit(name, Type((), BOOL, results[0].place), args, options, work, results, can_fail)
         return [self.emit("result", type, (joint,), {"index": at}) for at, type in enumerate(results)]
 
     def _simplified(
-        self, name: str, work: DType, args: tuple[Any, ...], options: Mapping[str, Any], type: Type, can_fail: bool
+        self, name: str, work: DType, args: tuple[Any, ...], options: Mapping[str, Any], type: Type
     ) -> Node | None:
         kind, size = class_of(name), math.prod(type.shape)
-        if not size and not can_fail:
+        if not size and not _can_fail(name, work, options):
             return self.constant(np.empty(type.shape, type.dtype), type.place)
         if kind not in (None, KernelClass.RANDOM, KernelClass.SCATTER) and type.place.is_cpu:
             if folded := self._folded(name, work, args, options, type):

@@ -10,7 +10,7 @@ import numpy as np
 from ndtensor.backend._contract import Array
 from ndtensor.backend._ir.interpreter import Interpreter
 from ndtensor.backend._ir.loops import optimized
-from ndtensor.backend._ir.nodes import CONTROL_FLOW, Node, Program
+from ndtensor.backend._ir.nodes import Node, Program
 from ndtensor.backend._kernels import KERNELS
 
 
@@ -31,7 +31,7 @@ class Interpreted:
 
     def __init__(self, program: Program) -> None:
         self._run = np.errstate(all="ignore")(Interpreter(program).__call__)
-        self.library_calls: Sequence[Node] = [x for x in program.walk() if x.op in KERNELS and x.op not in CONTROL_FLOW]
+        self.library_calls: Sequence[Node] = [x for x in program.walk() if x.op in KERNELS and x.op != "view"]
 
     def __call__(self, arrays: Sequence[Array], /) -> Sequence[Array]:
         return self._run(arrays)

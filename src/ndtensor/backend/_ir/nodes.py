@@ -67,7 +67,7 @@ def substituted(function: Callable[[Any], Any], kind: type, argument: Any) -> An
 
 class Node:
     __slots__ = (
-        "args", "can_fail", "dtype", "op", "operands", "options", "order", "place", "results", "shape", "site", "size",
+        "args", "can_fail", "dtype", "is_library", "op", "operands", "options", "order", "place", "results", "shape", "site", "size",
         "work",
     )  # fmt: skip
 
@@ -87,6 +87,7 @@ class Node:
         self.operands: list[Node] = []
         substituted(self.operands.append, Node, (args, self.options))
         self.can_fail = False  # if so, it runs even if its value is not used
+        self.is_library = False  # set by `lowering` if no code is generated for it
         self.site: Any = None  # what the recorder wants to be told about this node
 
     @property

@@ -1,0 +1,104 @@
+"""Consecutive nests that are run together, a tile of rows at a time.
+
+That is how a reduction along rows fuses with what follows it: the second loop finds its input in the cache. The tiles
+and their sharing depend on shapes alone, so the number of threads changes no bit.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ndtensor_numpy._native.nests import Access, Nest
+
+_WORTH_SHARING = 20_000
+"""In cycles."""
+
+_TILE_CYCLES = 12_000
+_FEWEST_ROWS = 8
+_MOST_NESTS = 16
+_MOST_PARTS = 64
+_MOST_PARTIALS = 16
+_ALIGNED_STEPS = 32
+
+
+class Tiling(NamedTuple):
+    rows: int
+    grain: int  # tiles begin at multiples of it
+    parts: int
+    tiles: int  # in each part
+
+    def shortest(self) -> int:
+        return self.rows // self.grain // (self.parts * self.tiles) * self.grain
+
+
+def _bytes(access: Access, extents: list[int]) -> tuple[int, int]:
+    reaches = [(length - 1) * step * access.dtype.itemsize for length, step in zip(extents, access.strides)]
+    low = access.address.offset + sum([reach for reach in reaches if reach < 0])
+    return low, low + sum(map(abs, reaches)) + access.dtype.itemsize
+
+
+class _Use(NamedTuple):
+    nest: Nest
+    access: Access
+    span: tuple[int, int]
+    is_by_rows: bool
+
+    def row(self, rows: int) -> tuple[int, int, int]:
+        """The distance between rows, and the bytes of the first."""
+        steps, *rest = self.nest.extents
+        return steps // rows * self.access.strides[0] * self.access.dtype.itemsize, *_bytes(self.access, [steps // rows, *rest])
+
+    def allows(self, other: _Use, rows: int) -> bool:
+        if not (self.access.writes or other.access.writes) or self.access.address.register != other.access.address.register:
+            return True
+        if max(self.span[0], other.span[0]) >= min(self.span[1], other.span[1]):
+            return True
+        (step, low, high), (other_step, other_low, other_high) = self.row(rows), other.row(rows)
+        return self.is_by_rows and other.is_by_rows and step == other_step >= max(high, other_high) - min(low, other_low)
+
+
+def _uses(nest: Nest) -> list[_Use]:
+    uses = []
+    for (node, writes), access in nest.accesses.items():
+        span = _bytes(access, nest.extents)
+        if is_indexed := node.op == "take" and not writes and node in nest.members:
+            start = access.address.offset - node.options["view"].offset * node.dtype.itemsize
+            span = start, start + node.operands[0].size * node.dtype.itemsize
+        is_late = node in nest.reductions and nest.needs_partials(node, 2, True)  # it is stored after the band
+        uses.append(_Use(nest, access, span, not (is_indexed or is_late)))
+    return uses
+
+
+class Band:
+    def __init__(self, nest: Nest) -> None:
+        self.nests, self.rows, self._uses = [nest], nest.extents[0], _uses(nest)
+
+    def add(self, nest: Nest) -> bool:
+        """True if the nest can join, because each of its tiles needs only the same tile of the others."""
+        rows, uses = math.gcd(self.rows, nest.extents[0]), _uses(nest)
+        if rows < _FEWEST_ROWS or len(self.nests) >= _MOST_NESTS or nest.is_serial or self.nests[0].is_serial:
+            return False
+        if not all(old.allows(new, rows) for new in uses for old in self._uses):
+            return False
+        self.nests.append(nest)
+        self.rows, self._uses = rows, self._uses + uses
+        return True
+
+    def tiling(self) -> Tiling | None:
+        """``None`` if each nest is to run whole."""
+        cycles = sum([nest.cycles for nest in self.nests])
+        if cycles < _WORTH_SHARING or self.nests[0].is_serial:
+            return None
+        flat = [nest.extents[0] // self.rows for nest in self.nests if len(nest.extents) == 1]
+        wanted = max(cycles // _TILE_CYCLES, 4)
+        grain = max([_ALIGNED_STEPS // math.gcd(steps, _ALIGNED_STEPS) for steps in flat], default=1)
+        while grain > 1 and self.rows // grain < min(wanted, 8):
+            grain //= 2
+        count = min(wanted, self.rows // grain)
+        parts = min(count, _MOST_PARTS)
+        for nest in self.nests:
+            for node in filter(nest.spans_rows, nest.reductions):
+                parts = min(parts, _MOST_PARTIALS, max(nest.size // node.size // 32, 2))
+        parts -= parts % 2 * (parts > 1)
+        return Tiling(self.rows, grain, parts, count // parts)
