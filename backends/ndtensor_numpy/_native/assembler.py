@@ -145,7 +145,9 @@ class Assembler:
 class _Scope:
     """One program, which may be the body of a loop."""
 
-    def __init__(self, owner: Assembler, program: Program, inputs: Sequence[Address], outputs: Sequence[Address]) -> None:
+    def __init__(
+        self, owner: Assembler, program: Program, inputs: Sequence[Address], outputs: Sequence[Address]
+    ) -> None:
         self.owner, self.schedule = owner, scheduled(program)
         self.results = collections.defaultdict[Node, dict[int, Node]](dict)
         self.homes: dict[Node, Node] = {}  # the value whose memory another one is written into
@@ -160,7 +162,9 @@ class _Scope:
             self.homes.setdefault(node, node)
         for node in program.nodes:  # an in-place chain ends at its first value
             self.homes[node] = self.homes[self.homes[node]]
-        self.addresses = {self.homes.get(x, x): at for x, at in zip([*program.inputs, *program.outputs], [*inputs, *outputs])}
+        self.addresses = {
+            self.homes.get(x, x): at for x, at in zip([*program.inputs, *program.outputs], [*inputs, *outputs])
+        }
         self.last_use: dict[Node, Group] = {}
         for group in self.schedule.groups:
             for node in group.nodes:
@@ -201,7 +205,9 @@ class _Scope:
             if group.kind != "alone":
                 ops = collections.Counter([node.op for node in group.nodes if node.op != "result"])
                 listed = ", ".join([op + f" x {count}" * (count > 1) for op, count in ops.items()])
-                owner.descriptions.append(f"{f'loop over {list(group.shape)}' if group.kind == 'nest' else 'scalars'}: {listed}")
+                owner.descriptions.append(
+                    f"{f'loop over {list(group.shape)}' if group.kind == 'nest' else 'scalars'}: {listed}"
+                )
             for home in self.expiring.pop(group, ()):
                 owner.workspace.release(self.addresses[home], nbytes(home))
 
@@ -236,7 +242,11 @@ def _loop(owner: Assembler, node: Node, operands: list[Address], results: list[A
         offsets.append(offsets[-1] + (_padded(size) if size >= ALIGNMENT else -(-size // 16) * 16))
     buffers, flag = [owner.workspace.allocate(offsets[-1]) for _ in range(2)], owner.workspace.allocate(1)
     counter, current, following = (owner.new_register() for _ in range(3))
-    for register, address in ((counter, (machine.ZERO, options.get("length", _FOREVER))), (current, buffers[0]), (following, buffers[1])):
+    for register, address in (
+        (counter, (machine.ZERO, options.get("length", _FOREVER))),
+        (current, buffers[0]),
+        (following, buffers[1]),
+    ):
         owner.instruction(machine.MOVE, register, *address)
     for offset, address, size in zip(offsets, operands, sizes):
         owner.copy(Address(current, offset), address, size)
@@ -250,7 +260,10 @@ def _loop(owner: Assembler, node: Node, operands: list[Address], results: list[A
 
     xs = list(map(sliced, operands[count:], node.args[1])) if is_scan else []
     inputs = [*[Address(current, offset) for offset in offsets[:-1]], *xs, *operands[count + len(xs) :]]
-    outputs = [*[Address(following, offset) for offset in offsets[:-1]], *map(sliced, results[count:], node.results[count:])]
+    outputs = [
+        *[Address(following, offset) for offset in offsets[:-1]],
+        *map(sliced, results[count:], node.results[count:]),
+    ]
     top, before = owner.here(), owner.cycles
     if not is_scan:
         owner.program(options["condition"], inputs, [flag])

@@ -47,15 +47,22 @@ class _Use(NamedTuple):
     def row(self, rows: int) -> tuple[int, int, int]:
         """The distance between rows, and the bytes of the first."""
         steps, *rest = self.nest.extents
-        return steps // rows * self.access.strides[0] * self.access.dtype.itemsize, *_bytes(self.access, [steps // rows, *rest])
+        return steps // rows * self.access.strides[0] * self.access.dtype.itemsize, *_bytes(
+            self.access, [steps // rows, *rest]
+        )
 
     def allows(self, other: _Use, rows: int) -> bool:
-        if not (self.access.writes or other.access.writes) or self.access.address.register != other.access.address.register:
+        if (
+            not (self.access.writes or other.access.writes)
+            or self.access.address.register != other.access.address.register
+        ):
             return True
         if max(self.span[0], other.span[0]) >= min(self.span[1], other.span[1]):
             return True
         (step, low, high), (other_step, other_low, other_high) = self.row(rows), other.row(rows)
-        return self.is_by_rows and other.is_by_rows and step == other_step >= max(high, other_high) - min(low, other_low)
+        return (
+            self.is_by_rows and other.is_by_rows and step == other_step >= max(high, other_high) - min(low, other_low)
+        )
 
 
 def _uses(nest: Nest) -> list[_Use]:

@@ -51,7 +51,11 @@ class Block:
     def _read(self, x: Node) -> Registers:
         base, view = viewed(x)
         if base in self.values:
-            return self.values[base] if base is x else _array(list(self.values[base].reshape(-1)[view.offsets().ravel()]), x.shape)
+            return (
+                self.values[base]
+                if base is x
+                else _array(list(self.values[base].reshape(-1)[view.offsets().ravel()]), x.shape)
+            )
         if (constant := known(x)) is not None:
             return _array([self.code.constant(each, x.dtype) for each in constant.flat], x.shape)
         pointer, places = self._pointers(base, view), view.offsets().ravel().tolist()
@@ -70,7 +74,10 @@ class Block:
         if op == "take":
             view, size = node.options["view"], node.dtype.itemsize
             pointer, offsets = self._pointers(node.operands[0], view), self._read(node.operands[1])
-            return [code.load(code.offset(pointer(at), by, size), node.dtype) for at, by in zip(view.offsets().ravel().tolist(), offsets.flat)]
+            return [
+                code.load(code.offset(pointer(at), by, size), node.dtype)
+                for at, by in zip(view.offsets().ravel().tolist(), offsets.flat)
+            ]
         if op == "result":
             return list(self.values[node.operands[0]][node.options["index"]])
         operands = list(map(self._read, node.operands))
@@ -90,7 +97,9 @@ class Block:
 
     def _linalg(self, node: Node) -> list[list[Value]]:
         """In double precision, as NumPy's is."""
-        operands = [_array([elementwise.cast(x, F64) for x in self._read(each).flat], each.shape) for each in node.operands]
+        operands = [
+            _array([elementwise.cast(x, F64) for x in self._read(each).flat], each.shape) for each in node.operands
+        ]
         batch, failures = np.broadcast_shapes(*[x.shape[:-2] for x in operands]), list[Value]()
         stacks = [np.broadcast_to(x, batch + x.shape[-2:]).reshape(-1, *x.shape[-2:]).tolist() for x in operands]
         function = getattr(small_linalg, node.op.removeprefix("linalg."))

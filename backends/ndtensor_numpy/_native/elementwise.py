@@ -86,7 +86,10 @@ def _division(x1: Value, x2: Value) -> tuple[Value, Value]:
     rest = x1 - quotient * divisor
     if is_signed:
         crosses = rest.differs(0) & ((rest ^ divisor) < 0)
-        quotient, rest = negates.select(-x1, crosses.select(quotient - 1, quotient)), crosses.select(rest + divisor, rest)
+        quotient, rest = (
+            negates.select(-x1, crosses.select(quotient - 1, quotient)),
+            crosses.select(rest + divisor, rest),
+        )
     return is_zero.select(0, quotient), rest
 
 

@@ -111,7 +111,9 @@ class Value:
     def intrinsic(self, name: str, *others: Any) -> Value:
         operands = self.code.alike(self, *others)
         first = operands[0]
-        suffix = f"v{first.lanes}" * (first.lanes > 1) + f"{'f' if is_float(self.dtype) else 'i'}{8 * self.dtype.itemsize}"
+        suffix = (
+            f"v{first.lanes}" * (first.lanes > 1) + f"{'f' if is_float(self.dtype) else 'i'}{8 * self.dtype.itemsize}"
+        )
         return self.code.call(f"llvm.{name}.{suffix}", first, *operands)
 
     def fma(self, factor: Any, term: Any) -> Value:
@@ -187,7 +189,10 @@ class Function:
 
     def from_c(self, name: str, *operands: Value) -> Value:
         """A function of the C library, on each lane in double precision."""
-        dtype, wide = operands[0].dtype, [x if x.dtype == F64 else x.converted("fpext", F64) for x in self.alike(*operands)]
+        dtype, wide = (
+            operands[0].dtype,
+            [x if x.dtype == F64 else x.converted("fpext", F64) for x in self.alike(*operands)],
+        )
         lanes = [[x.lane(at) for x in wide] for at in range(wide[0].lanes)]
         out = self.vector([self.call(c_function(name), each[0], *each) for each in lanes])
         return out if dtype == F64 else out.converted("fptrunc", dtype)

@@ -40,7 +40,9 @@ def assembled(program: Program, target: Target) -> Assembler:
     addresses = [Address(machine.ARRAYS + at, 0) for at in range(count + len(program.outputs))]
     assembler = Assembler(target, len(addresses))
     with np.errstate(all="ignore"):
-        assembler.program(lowered(program, functools.partial(elementwise.supports, target)), addresses[:count], addresses[count:])
+        assembler.program(
+            lowered(program, functools.partial(elementwise.supports, target)), addresses[:count], addresses[count:]
+        )
         assembler.instruction(machine.STOP)
     return assembler
 
@@ -56,7 +58,9 @@ class Native:
         self._checks, self._calls, self._shares_work = plan.checks, plan.calls, plan.shares_work
         self._registers, self._workspace_size = plan.registers, plan.workspace.size + 2 * ALIGNMENT
         self._run = self._runtime.run if plan.cycles > _BRIEF else self._runtime.run_briefly
-        self._outputs = [(np.empty if nbytes(x) < _buffers.SMALLEST else _buffers.empty, x.shape, x.dtype) for x in program.outputs]
+        self._outputs = [
+            (np.empty if nbytes(x) < _buffers.SMALLEST else _buffers.empty, x.shape, x.dtype) for x in program.outputs
+        ]
         self._arrays = len(program.inputs) + len(program.outputs)
         self._pack = struct.Struct(f"{self._arrays}Q").pack_into
         self._idle: list[_Frame] = []

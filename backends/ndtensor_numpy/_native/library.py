@@ -27,7 +27,9 @@ class LibraryCall:
     def __init__(self, node: Node, operands: Sequence[Address], results: Mapping[int, Address]) -> None:
         self.node, types = node, list[Type](node.results or [node.type])
         self._operands = [_array_at(address, viewed(x)[1], x.dtype) for x, address in zip(node.operands, operands)]
-        self._results = [(at, _array_at(address, whole(types[at].shape), types[at].dtype)) for at, address in results.items()]
+        self._results = [
+            (at, _array_at(address, whole(types[at].shape), types[at].dtype)) for at, address in results.items()
+        ]
         self._takes_out = node.op == "matmul" and node.dtype.char in "fdFD"
         self._function = node.place.backend.kernel("matmul", node.work) if self._takes_out else library_call(node)
 

@@ -98,7 +98,9 @@ class _Machine(Function):
                 self.atomically("or", self.slot(frame, EVENTS), found)
 
     def kernel(self, function: Value, frame: str, args: str, *numbers: Value) -> Value:
-        return self.new(I64, 1, f"call i64 {self.as_pointer(function)}(ptr {frame}, ptr {args}, {', '.join(map(str, numbers))})")
+        return self.new(
+            I64, 1, f"call i64 {self.as_pointer(function)}(ptr {frame}, ptr {args}, {', '.join(map(str, numbers))})"
+        )
 
     def run_part(self, band: str, frame: str, part: Value) -> None:
         """Take one part through every kernel of a band, a tile at a time, so that the tile stays in the cache."""
@@ -129,7 +131,9 @@ class _Machine(Function):
             claims = self.acquire(self.slot(board, CLAIMS))
             low, high = claims >> 32, claims & 0xFFFFFFFF
             self.jump_if(low >= high, after)
-            self.jump_if(~self.exchange(self.slot(board, CLAIMS), claims, claims + (1 << 32 if is_caller else -1)), again)
+            self.jump_if(
+                ~self.exchange(self.slot(board, CLAIMS), claims, claims + (1 << 32 if is_caller else -1)), again
+            )
             band, frame = (self.as_pointer(self.word(board, at)) for at in (JOB, JOB_FRAME))
             if not is_caller:
                 self.watching(frame, "feclearexcept")
@@ -194,7 +198,9 @@ def runner(target: Target, data_offset: int) -> Source:
 
         code.set(place, following)
         with code.when(opcode.equals(CALL)):
-            status = code.kernel(code.word(row, 2), frame, code.slot(row, 4), code.constant(0), code.word(row, 3), code.constant(1))
+            status = code.kernel(
+                code.word(row, 2), frame, code.slot(row, 4), code.constant(0), code.word(row, 3), code.constant(1)
+            )
             code.jump_if(status.equals(0), again)
             code.set(code.slot(frame, STATUS), status)
             code.jump_if(status.differs(0), after)
@@ -220,7 +226,9 @@ def runner(target: Target, data_offset: int) -> Source:
         with code.when(opcode.equals(COPY)):
             code.declarations.add("declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)")
             to, source = code.as_pointer(address(2)), code.as_pointer(address(4))
-            code.lines.append(f"call void @llvm.memcpy.p0.p0.i64(ptr {to}, ptr {source}, {code.word(row, 6)}, i1 false)")
+            code.lines.append(
+                f"call void @llvm.memcpy.p0.p0.i64(ptr {to}, ptr {source}, {code.word(row, 6)}, i1 false)"
+            )
         with code.when(opcode.equals(MOVE)):
             code.set(register(code.word(row, 2)), address(3))
         with code.when(opcode.equals(UNLESS)):

@@ -108,11 +108,15 @@ class Nest:
 
 
 class _Emitter:
-    def __init__(self, nest: Nest, code: Kernel, partials: Mapping[Node, Address], shortest: int | None, grain: int) -> None:
+    def __init__(
+        self, nest: Nest, code: Kernel, partials: Mapping[Node, Address], shortest: int | None, grain: int
+    ) -> None:
         self.nest, self.code, self.partials, self.is_tiled = nest, code, partials, shortest is not None
         self.accesses = dict(nest.accesses)
         for node, address in partials.items():
-            self.accesses[node, True] = self.accesses[node, True]._replace(address=address, dtype=accumulator_dtype(node))
+            self.accesses[node, True] = self.accesses[node, True]._replace(
+                address=address, dtype=accumulator_dtype(node)
+            )
         self.varies = {key[0] for key, each in self.accesses.items() if each.strides[-1] and not each.writes}
         for node in nest.nodes:
             if any(x in self.varies or direct(x) in self.varies for x in nest._operands(node)):
@@ -135,9 +139,15 @@ class _Emitter:
                 share = (code.part >> 1) * code.argument(node.size)
                 pointers[node, True] = code.offset(pointers[node, True], share, accumulator_dtype(node).itemsize)
         self.bounds = [(code.start, code.stop)]
-        self.bounds += [(code.constant(0), code.constant(n) if n <= _LONGEST_FIXED else code.argument(n)) for n in extents[1:]]
+        self.bounds += [
+            (code.constant(0), code.constant(n) if n <= _LONGEST_FIXED else code.argument(n)) for n in extents[1:]
+        ]
         self.steps = [
-            {step: code.argument(step) for step in dict.fromkeys([each.strides[at] for each in self.accesses.values()]) if step}
+            {
+                step: code.argument(step)
+                for step in dict.fromkeys([each.strides[at] for each in self.accesses.values()])
+                if step
+            }
             for at in range(len(extents) - 1)
         ]
         self._outer(pointers, [])
@@ -187,7 +197,9 @@ class _Emitter:
     def _inner(self, pointers: dict[Any, str], indices: list[Value]) -> None:
         code, nest, lanes, fixed = self.code, self.nest, self.lanes, dict[Node, Value]()
         self._compute([node for node in nest.nodes if node not in self.varies], fixed, pointers)
-        needed = {x: None for node in nest.nodes if node in self.varies for x in nest._operands(node) if not self._varies(x)}
+        needed = {
+            x: None for node in nest.nodes if node in self.varies for x in nest._operands(node) if not self._varies(x)
+        }
         spread = {x: self._value(x, fixed, pointers).spread(lanes) for x in needed}
         across = [node for node in nest.reductions if not self.accesses[node, True].strides[-1]]
         firsts = {node: self._is_first(node, indices) for node in nest.reductions}
@@ -199,7 +211,9 @@ class _Emitter:
                 numbers = Value(code, I32, lanes, f"<{', '.join([f'i32 {lane}' for lane in range(lanes)])}>")
                 fresh = numbers >= (index - at).converted("trunc", I32)
             here = {
-                key: code.offset(pointers[key], at * each.strides[-1] if each.strides[-1] != 1 else at, each.dtype.itemsize)
+                key: code.offset(
+                    pointers[key], at * each.strides[-1] if each.strides[-1] != 1 else at, each.dtype.itemsize
+                )
                 for key, each in self.accesses.items()
                 if each.strides[-1]
             }
@@ -221,10 +235,14 @@ class _Emitter:
                     self._write(node, x, here[node, True], values, firsts.get(node), fresh)
             return list(running.values())
 
-        starts = [code.constant(elementwise.identity(x.op, x.dtype), accumulator_dtype(x)).spread(lanes) for x in across]
+        starts = [
+            code.constant(elementwise.identity(x.op, x.dtype), accumulator_dtype(x)).spread(lanes) for x in across
+        ]
         for node, total in zip(across, code.loop(start, stop, lanes, body, *starts)):
             while half := total.lanes // 2:
-                total = elementwise.apply(COMBINERS[node.op], total.shuffled(range(half)), total.shuffled(range(half, 2 * half)))
+                total = elementwise.apply(
+                    COMBINERS[node.op], total.shuffled(range(half)), total.shuffled(range(half, 2 * half))
+                )
             dtype = self.accesses[node, True].dtype
             if firsts[node].name != "true":
                 old = code.load(pointers[node, True], dtype)
@@ -237,7 +255,10 @@ class _Emitter:
         _, dtype, (*_, step), _ = self.accesses[node, True]
         if node.op == "put":
             pointer = self.code.offset(pointer, self._value(node.operands[1], values, {}), dtype.itemsize)
-        adds, masks = node.op == "put" and node.options["adds"], fresh is not None and (self.blends or first is not None)
+        adds, masks = (
+            node.op == "put" and node.options["adds"],
+            fresh is not None and (self.blends or first is not None),
+        )
         if adds or masks or first is not None:
             old = self._load(pointer, dtype, step)
             if first is not None:
@@ -253,11 +274,17 @@ class _Emitter:
         if x not in values:
             step = self.accesses[x, False].strides[-1] if (x, False) in self.accesses else 0
             found = self.code.literal(x)
-            values[x] = found or (self._load(pointers[x, False], x.dtype, step) if step else self.code.load(pointers[x, False], x.dtype))
+            values[x] = found or (
+                self._load(pointers[x, False], x.dtype, step) if step else self.code.load(pointers[x, False], x.dtype)
+            )
         return values[x]
 
     def _compute(
-        self, nodes: Sequence[Node], values: dict[Node, Value], pointers: Mapping[Any, str], spread: Mapping[Node, Value] = {}
+        self,
+        nodes: Sequence[Node],
+        values: dict[Node, Value],
+        pointers: Mapping[Any, str],
+        spread: Mapping[Node, Value] = {},
     ) -> None:
         code = self.code
         for node in nodes:
@@ -272,4 +299,6 @@ class _Emitter:
                     pointer = code.offset(pointer, offsets, size)
                     values[node] = self._load(pointer, node.dtype, step) if step else code.load(pointer, node.dtype)
             elif node.op not in ("check", "piece", *WRITES, *REDUCTIONS):
-                values[node] = elementwise.evaluate(node, [spread.get(x, value) for x, value in zip(node.operands, operands)])
+                values[node] = elementwise.evaluate(
+                    node, [spread.get(x, value) for x, value in zip(node.operands, operands)]
+                )

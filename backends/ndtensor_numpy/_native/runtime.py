@@ -57,7 +57,9 @@ class Runtime:
             self._threads = threads
         for _ in range(threads - 1 - len(awake := self._awake)):
             awake.add(ticket := object())
-            _threads.post(functools.partial(self._wait_for_parts, awake, ticket, self._board[machine.EPOCH]), threads - 1)
+            _threads.post(
+                functools.partial(self._wait_for_parts, awake, ticket, self._board[machine.EPOCH]), threads - 1
+            )
 
 
 @functools.cache

@@ -140,7 +140,9 @@ def _from_tensors(obj: Any, dtype: DType | None, place: Place | None, name: str)
     shape = _flatten(obj, flat, name)
     tensors, plain = [x for x in flat if isinstance(x, Tensor)], [0.0 if type(x) is Number else x for x in flat]
     place = place or (common_place(name, tensors) if tensors else devices.place(None))
-    dtype = dtype or (common_dtype(name, plain) if tensors else _from_numbers(plain, {*map(type, plain)}, None, name).dtype)
+    dtype = dtype or (
+        common_dtype(name, plain) if tensors else _from_numbers(plain, {*map(type, plain)}, None, name).dtype
+    )
     parts = [_convert(x, dtype, place, None, name) for x in flat]
     if len({x.shape for x in parts}) > 1:
         parts = [piece for x in parts for piece in x.reshape(-1)]

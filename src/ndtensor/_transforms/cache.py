@@ -107,7 +107,9 @@ class Cache:
             self.events.append(event)
         if not (self._has_warned or is_lazy):
             self._has_warned = True
-            warnings.warn(f"jit: {self.name} {event}. Its results are right, but no faster; see explain()", stacklevel=5)
+            warnings.warn(
+                f"jit: {self.name} {event}. Its results are right, but no faster; see explain()", stacklevel=5
+            )
 
     def _record(self, entry: Entry, arguments: Arguments, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         line, settings, start = user_line(), _settings(), Start(self.function, arguments)
@@ -143,7 +145,9 @@ class Cache:
         except Unrecordable as error:
             self._stay_eager(entry, f"it {error}", error.site.what == _LAZY)
         except Unsettled as error:
-            self._count_failure(entry, f"the call has changed `{error}`", f"each call changes `{error}`, which it also reads")
+            self._count_failure(
+                entry, f"the call has changed `{error}`", f"each call changes `{error}`, which it also reads"
+            )
         else:
             entry.recordings = [recording, *entry.recordings[: _MOST_RECORDINGS - 1]]
             tensors = vars(recording).pop("first_tensors")

@@ -56,7 +56,9 @@ class _Carry:
     def rebuilt(self, leaves: Sequence[Tensor]) -> Any:
         return containers.unflatten(self.structure, leaves)
 
-    def recorded(self, function: Callable[[list[Tensor]], Sequence[Tensor]], xs: Sequence[Tensor], blind: bool = False) -> Body:
+    def recorded(
+        self, function: Callable[[list[Tensor]], Sequence[Tensor]], xs: Sequence[Tensor], blind: bool = False
+    ) -> Body:
         """The body of a loop. Any floating-point carry may come to need a gradient at a later step."""
         while True:
             start = self.start.copy()
@@ -109,7 +111,9 @@ def _check_callable(name: str, **functions: object) -> None:
 def _truth(name: str, what: str, value: Any) -> Tensor:
     found = value if isinstance(value, Tensor) else asarray(value, device="cpu")
     if found.shape or found.dtype.kind not in "biuf":
-        raise TypeError(f"{name}: {what} must be a boolean scalar, got {_described(found)}; reduce it with any() or all()")
+        raise TypeError(
+            f"{name}: {what} must be a boolean scalar, got {_described(found)}; reduce it with any() or all()"
+        )
     return found if found.dtype is dtypes.bool_ else found != 0
 
 
@@ -160,7 +164,9 @@ class _Scan:
         return subprograms.scan(body, self.carry.start, xs, length, self.reverse)
 
     def run(self, carries: Sequence[Tensor], xs: Sequence[Tensor], length: int) -> list[Tensor]:
-        return _compiled_or_plain("scan", lambda: self.compiled(carries, xs, length), lambda: self.plain(carries, xs, length))
+        return _compiled_or_plain(
+            "scan", lambda: self.compiled(carries, xs, length), lambda: self.plain(carries, xs, length)
+        )
 
     def empty(self, xs: Sequence[Tensor]) -> list[Tensor]:
         """No step is taken, but one on zeros tells the shapes of ``ys``."""
@@ -173,7 +179,9 @@ class _Scan:
         """An outer loop over blocks of steps, whose backward pass runs each block again."""
         size, count, carries = math.isqrt(length), len(self.carry.start), self.carry.start
         blocks, rest = divmod(length, size)
-        main, last = (slice(rest, None), slice(rest)) if self.reverse else (slice(length - rest), slice(length - rest, None))
+        main, last = (
+            (slice(rest, None), slice(rest)) if self.reverse else (slice(length - rest), slice(length - rest, None))
+        )
 
         def block(carries: list[Tensor], xs: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
             results = (self.run if current_recorder() else functools.partial(checkpointed, self.run))(carries, xs, size)
@@ -247,7 +255,9 @@ def _compiled_while(carry: _Carry, test: Callable[..., Tensor], step: Callable[.
         return int(subprograms.while_loop(goes_on, Body(count_steps, counted, tracks, True), counted)[-1])
 
     taken = 0 if recorder.blind else unseen(call_in, False, steps_taken)
-    results = subprograms.scan(carry.recorded(take_step, (), True), carry.start, (), max(4 * taken, _FEWEST_STEPS_KEPT), False)
+    results = subprograms.scan(
+        carry.recorded(take_step, (), True), carry.start, (), max(4 * taken, _FEWEST_STEPS_KEPT), False
+    )
     recorder.require(~subprograms.called(condition, results)[0], "the room for the steps of while_loop")
     return results
 
@@ -284,7 +294,10 @@ def cond(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., An
     Under ``jit`` both are recorded. They should give results of the same structure, shapes and dtypes.
     """
     _check_callable("cond", if_true=if_true, if_false=if_false)
-    truth, tensors = _truth("cond", "the predicate", predicate), [as_tensor(x, "cond") for x in containers.leaves(operands)]
+    truth, tensors = (
+        _truth("cond", "the predicate", predicate),
+        [as_tensor(x, "cond") for x in containers.leaves(operands)],
+    )
     structures: list[Any] = []
 
     def branch(function: Callable[..., Any], leaves: Sequence[Tensor]) -> list[Tensor]:
@@ -300,7 +313,10 @@ def cond(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., An
             Body(functools.partial(branch, function), tensors, tracks, blind=taken is not side)
             for function, side in ((if_true, True), (if_false, False))
         ]
-        first, second = (containers.unflatten(tree, [x.type for x in each.program.outputs]) for tree, each in zip(structures, branches))
+        first, second = (
+            containers.unflatten(tree, [x.type for x in each.program.outputs])
+            for tree, each in zip(structures, branches)
+        )
         if first != second or not branches[0].program.outputs:
             raise Unrecordable(Site("gives no results, or results that differ between the branches", user_line()))
         for each in branches:

@@ -32,7 +32,10 @@ def _lines(recording: Recording) -> Iterator[str]:
     yield f"  recorded at {recording.line}; replayed {recording.replays} times"
     yield f"  ({_types(program.inputs)}) -> ({_types(program.outputs)})"
     yield from _section("generated kernels", executable.kernels)
-    yield from _section("ordinary kernels", [f"{node.op} at {node.site.line}" if node.site else node.op for node in executable.library_calls])
+    yield from _section(
+        "ordinary kernels",
+        [f"{node.op} at {node.site.line}" if node.site else node.op for node in executable.library_calls],
+    )
     checks = [str(node.site) for node in program.walk() if node.op == "check"]
     names = sorted({*guards.names, *[name for name, _, _ in guards.arrays]} - {""})
     yield from _section("guards", [*checks, *[f"the Python values {', '.join(names)}"] * bool(names)])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import weakref
 from collections.abc import Callable, Sequence
@@ -14,12 +15,12 @@ from ndtensor._core.convert import leaf_of
 from ndtensor._core.devices import Kind
 from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.memory.copy_on_write import before_write
-from ndtensor._core.memory.regions import view_of
+from ndtensor._core.memory.regions import base_of, set_node, view_of
 from ndtensor._core.memory.storage import storage_of
 from ndtensor._core.tensor import Tensor, new, share_memory, wrap
 from ndtensor._transforms.inputs import Span, as_input, byte_range, gathered, overlap
 from ndtensor._transforms.memory import Cell, bytes_of
-from ndtensor._transforms.recorder import CallRecorder, Unrecordable
+from ndtensor._transforms.recorder import CallRecorder, Unrecordable, check_known
 from ndtensor._transforms.sites import Site
 from ndtensor._transforms.state import Guards, Slot, Walk, same, snapshot
 from ndtensor._transforms.structure import Arguments, Maker, maker
@@ -67,7 +68,6 @@ class _Result(NamedTuple):
     at: int
     view: View | None  # None for the whole of an output
     is_writable: bool
-    is_linked: bool  # to the history of that input
 
 
 class _Borrowed:
@@ -104,9 +104,9 @@ class Recording:
 
         self._effects = [*self._slot_effects(start, place_of), *self._tensor_effects(start, place_of)]
         self.make: Maker = maker(result, place_of, start.walk.seen)
-        self.first_tensors = [*tensors, *made]
-        outputs, self._results = list[Node](), list[_Result]()
-        self._plan_results(recorder, places, made, outputs)
+        self._plan_links(recorder, made, place_of)
+        self.first_tensors, self._results = [*tensors, *made], list[_Result]()
+        outputs = self._plan_results(recorder, places, made)
         traced = self._plan_gradients(recorder, tensors, made)
         self._plan_writes(recorder)
         self._plan_inputs(start, recorder, numbers, outputs, traced.needs if traced else ())
@@ -162,27 +162,31 @@ class Recording:
 
     # The program
 
-    def _plan_results(self, recorder: CallRecorder, places: dict[int, int], made: list[Tensor], outputs: list[Node]) -> None:
+    def _plan_links(self, recorder: CallRecorder, made: list[Tensor], place_of: Callable[[Tensor], int]) -> None:
+        """A view follows the history of its base, if the caller can reach their memory in more than one way."""
+        cells = [recorder.locate(x).cell for x in made]
+        shared = {cell for cell, count in collections.Counter(cells).items() if count > 1 or cell.input is not None}
+        views = [x for x, cell in zip(made, cells) if cell in shared and isinstance(x._history, Alias)]
+        self._links = [(place_of(x), place_of(base_of(x))) for x in views]
+
+    def _plan_results(self, recorder: CallRecorder, places: dict[int, int], made: list[Tensor]) -> list[Node]:
+        """Gives the outputs of the program."""
         sources = {each.cell: each for each in recorder.sources if id(each.tensor) in places}
-        cells: dict[Cell, int] = {}
+        outputs, cells = list[Node](), dict[Cell, int]()
         for x in made:
-            cell, view, _ = recorder.locate(x)
+            (cell, view, _), value = recorder.locate(x), recorder.value(x)
             kind, is_writable = x._kind, x._kind.backend.is_writable(x._data)
-            if view is None or (cell.input is not None and cell.input.op == "unknown"):
-                raise Unrecordable(recorder.value(x).site if view is None else cell.input.site)  # type: ignore[union-attr]
+            check_known([value, cell.value])
+            assert view is not None
             if source := sources.get(cell):
-                offset, misaligned = divmod((source.span.start if source.span else 0) * source.node.dtype.itemsize, x.dtype.itemsize)
-                is_linked = isinstance(x._history, Alias) and id(x._history.base) in places
-                if misaligned or (is_linked and x._history.base is not source.tensor and edge_of(x)):  # type: ignore[union-attr]
-                    self._refuse("returns a view of arguments that share memory")
-                self._results.append(_Result(kind, False, places[id(source.tensor)], view.moved(offset), is_writable, is_linked))
+                start = source.span.start * source.node.dtype.itemsize // x.dtype.itemsize if source.span else 0
+                self._results.append(_Result(kind, False, places[id(source.tensor)], view.moved(start), is_writable))
                 continue
             is_whole = view == whole(x.shape) and view.size * x.dtype.itemsize == cell.nbytes and cell not in cells
-            if cell in cells and edge_of(x):
-                self._refuse("returns several views of one tensor that requires grad")
             if cells.setdefault(cell, len(outputs)) == len(outputs):
-                outputs.append(recorder.value(x) if is_whole else cell.value)
-            self._results.append(_Result(kind, True, cells[cell], None if is_whole else view, is_writable, False))
+                outputs.append(value if is_whole else cell.value)
+            self._results.append(_Result(kind, True, cells[cell], None if is_whole else view, is_writable))
+        return outputs
 
     def _plan_gradients(self, recorder: CallRecorder, tensors: list[Tensor], made: list[Tensor]) -> Traced | None:
         leaves = [at for at, x in enumerate(made) if isinstance(edge_of(x), Leaf)]
@@ -216,7 +220,12 @@ class Recording:
             builder.assign(node, view, value)
 
     def _plan_inputs(
-        self, start: Start, recorder: CallRecorder, numbers: Sequence[Tensor], outputs: list[Node], saved: Sequence[Node]
+        self,
+        start: Start,
+        recorder: CallRecorder,
+        numbers: Sequence[Tensor],
+        outputs: list[Node],
+        saved: Sequence[Node],
     ) -> None:
         used = {*recorder.program((), outputs).nodes, *saved}
         places = {id(x): at for at, x in enumerate(start.tensors)}
@@ -227,20 +236,36 @@ class Recording:
         self._floats = [floats[id(each.tensor)] for each in scalars]
         self._scalar_kinds = [each.tensor._kind for each in scalars]
         written = [each.cell for each in sources if each.cell.written]
-        self._written = [at for at, (data, _, _) in enumerate(start.before) if (found := recorder.memory.find(data)) and found.cell in written]
-        self._writable = [at for at in self._written if start.tensors[at]._kind.backend.is_writable(start.before[at][0])]
+        self._written = [
+            at
+            for at, (data, _, _) in enumerate(start.before)
+            if (found := recorder.memory.find(data)) and found.cell in written
+        ]
+        self._writable = [
+            at for at in self._written if start.tensors[at]._kind.backend.is_writable(start.before[at][0])
+        ]
         self._streams = [
-            (generator, stream.count - count) for generator, stream, count in zip(start.walk.generators, start.streams, start.counts)
+            (generator, stream.count - count)
+            for generator, stream, count in zip(start.walk.generators, start.streams, start.counts)
         ]
         if any(each._live_stream() is not stream for (each, _), stream in zip(self._streams, start.streams)):
             self._refuse("seeds a random generator from outside")
         if not recorder.counts.keys() <= set(start.streams):
             self._refuse("draws from a generator that has no seed, or that its variables do not lead to")
-        drawn = {stream: {at for node, own, first in recorder.draws if own is stream for at in range(first, first + node.shape[0])} for stream in start.streams}
+        drawn = {
+            stream: {
+                at for node, own, first in recorder.draws if own is stream for at in range(first, first + node.shape[0])
+            }
+            for stream in start.streams
+        }
         if any(len(drawn[stream]) != total for stream, (_, total) in zip(start.streams, self._streams)):
             self._refuse("advances a random generator without drawing from it")
-        order = [at for at, (_, total) in enumerate(self._streams) if total and start.streams.index(start.streams[at]) == at]
-        self._draws = [(order.index(start.streams.index(stream)), first, node.shape[0]) for node, stream, first in recorder.draws]
+        order = [
+            at for at, (_, total) in enumerate(self._streams) if total and start.streams.index(start.streams[at]) == at
+        ]
+        self._draws = [
+            (order.index(start.streams.index(stream)), first, node.shape[0]) for node, stream, first in recorder.draws
+        ]
         self._streams = [self._streams[at] for at in order]
         self._scalar_kinds += [node.place.of(node.dtype) for node, _, _ in recorder.draws]  # type: ignore[attr-defined]
         inputs = [*[each.node for each in (*sources, *scalars)], *[each.node for each in recorder.draws]]
@@ -309,16 +334,23 @@ class Recording:
         except Failed as failure:
             raise Miss(failure.node.site) from None
         owners: dict[int, Tensor] = {}
-        for kind, is_output, at, view, is_writable, is_linked in self._results:
+        for kind, is_output, at, view, is_writable in self._results:
             if view is None and is_writable:
                 y = owners[at] = new(Tensor)
                 y._data, y._kind, y._storage, y._history = outputs[at], kind, None, None
             else:
-                base = owners.setdefault(at, wrap(outputs[at], kind.place.of(outputs[at].dtype))) if is_output else tensors[at]
-                y = _view(base, kind, view or whole(base.shape), is_writable, is_linked)
+                base = (
+                    owners.setdefault(at, wrap(outputs[at], kind.place.of(outputs[at].dtype)))
+                    if is_output
+                    else tensors[at]
+                )
+                y = _view(base, kind, view or whole(base.shape), is_writable)
             tensors.append(y)
         if traced is not None:
             traced.attach(tensors[count:], node)
+        for at, base in self._links:
+            y = tensors[at]
+            y._history = set_node(view_of(tensors[base], y._data, y._kind), edge_of(y))._history
         if self._effects:
             uninterrupted(_apply, self._effects, tensors)
         self.replays += 1
@@ -331,7 +363,7 @@ class Recording:
         return [*[as_input(tensors[at], span) for at, span in self._sources], *extra]
 
 
-def _view(base: Tensor, kind: Kind, view: View, is_writable: bool, is_linked: bool) -> Tensor:
+def _view(base: Tensor, kind: Kind, view: View, is_writable: bool) -> Tensor:
     backend, storage, step = kind.backend, storage_of(base), kind.dtype.itemsize
     offset = backend.offset(base._data, storage.anchor) + view.offset * step
     strides = [step * stride for stride in view.strides]
@@ -341,7 +373,7 @@ def _view(base: Tensor, kind: Kind, view: View, is_writable: bool, is_linked: bo
     data = backend.strided(storage.anchor, kind.dtype, view.shape, tuple(strides), offset)
     if not is_writable or not backend.is_writable(base._data):
         data = backend.read_only(data)
-    return view_of(base, data, kind) if is_linked else wrap(data, kind, storage)
+    return wrap(data, kind, storage)
 
 
 def _apply(effects: Sequence[Effect], tensors: Sequence[Tensor]) -> None:

@@ -53,7 +53,9 @@ def shortcut_id() -> tuple[Any, ...]:
     """Names one test for a quick formula, by the lines of the ops that have led to it."""
     frame: FrameType | None = sys._getframe(1)
     lines: list[Any] = []
-    while frame is not None and len(lines) < _SHORTCUT_DEPTH and frame.f_code.co_filename.startswith((_PACKAGE, _NUMPY)):
+    while (
+        frame is not None and len(lines) < _SHORTCUT_DEPTH and frame.f_code.co_filename.startswith((_PACKAGE, _NUMPY))
+    ):
         if frame.f_globals["__name__"].startswith(("ndtensor._ops.", "ndtensor.torch.")):
             lines.append((frame.f_code, frame.f_lineno))
         frame = frame.f_back

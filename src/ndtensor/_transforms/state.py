@@ -106,8 +106,16 @@ class Walk:
         self._todo.append((value, slot.name, slot.is_private))
 
     def _entry(self, holder: Any, key: Any, name: str, is_private: bool) -> None:
-        get = functools.partial(dict.get if isinstance(holder, dict) else types.MappingProxyType.get, holder, key, MISSING)
-        slot = Slot(get, functools.partial(operator.setitem, holder, key) if isinstance(holder, dict) else None, name, holder, is_private)
+        get = functools.partial(
+            dict.get if isinstance(holder, dict) else types.MappingProxyType.get, holder, key, MISSING
+        )
+        slot = Slot(
+            get,
+            functools.partial(operator.setitem, holder, key) if isinstance(holder, dict) else None,
+            name,
+            holder,
+            is_private,
+        )
         if (id(holder), key) in self._live:
             self.numbers.append(slot)
         else:
@@ -212,7 +220,10 @@ class Walk:
                         action = functools.partial(self._todo.append, (value, key, False))
                         action() if key in self._private_names(cls) else self._when_named(key, action)
                     elif type(value) is not types.MemberDescriptorType:
-                        get, store = functools.partial(vars(cls).get, key, MISSING), functools.partial(setattr, cls, key)
+                        get, store = (
+                            functools.partial(vars(cls).get, key, MISSING),
+                            functools.partial(setattr, cls, key),
+                        )
                         self._when_named(key, functools.partial(self._add, Slot(get, store, key, cls, False)))
 
     def _private_names(self, cls: type) -> frozenset[str]:
@@ -240,12 +251,20 @@ class Walk:
         self._todo.append((kind, "", False))
         private = self._private_names(kind)
         if kind.__dictoffset__:
-            self._add(Slot(functools.partial(len, attributes), None, f"the attributes of a {kind.__name__}", attributes, True))
+            self._add(
+                Slot(functools.partial(len, attributes), None, f"the attributes of a {kind.__name__}", attributes, True)
+            )
             self._attributes(attributes, private)
         for base in kind.__mro__:
             for key, member in vars(base).items() if "__slots__" in vars(base) else ():
                 if type(member) is types.MemberDescriptorType:
-                    slot = Slot(functools.partial(_member, member, x), functools.partial(member.__set__, x), key, x, key in private)
+                    slot = Slot(
+                        functools.partial(_member, member, x),
+                        functools.partial(member.__set__, x),
+                        key,
+                        x,
+                        key in private,
+                    )
                     self._add(slot) if key in private else self._when_named(key, functools.partial(self._add, slot))
 
     def foreign_random_state(self) -> str:

@@ -64,7 +64,12 @@ def _with_items(x: Any, items: dict[Any, Any]) -> Any:
 
 
 def _is_numeric(x: Any) -> bool:
-    return type(x) is np.ndarray and x.dtype in devices.cpu().kinds or type(x) is np.ndarray and x.dtype.char in "?bBhHiIlLqQefdFD"
+    return (
+        type(x) is np.ndarray
+        and x.dtype in devices.cpu().kinds
+        or type(x) is np.ndarray
+        and x.dtype.char in "?bBhHiIlLqQefdFD"
+    )
 
 
 class Arguments:
@@ -96,7 +101,9 @@ class Arguments:
         if (items := _items(x)) is not None:
             if kind not in (list, *_DICTS):
                 self.objects.append(kind)
-            return kind, *[(self.add(name) if type(name) in _HASHABLE else name, self.add(each)) for name, each in items.items()]
+            return kind, *[
+                (self.add(name) if type(name) in _HASHABLE else name, self.add(each)) for name, each in items.items()
+            ]
         if isinstance(x, PLAIN):
             return kind, x if isinstance(x, frozenset) else repr(x)
         self.objects.append(x)
@@ -130,7 +137,9 @@ class Substitution:
         for original, lent, before in self._lent:
             now = _items(lent) or {}
             if list(now) != list(before) or not all(map(operator.is_, now.values(), before.values())):
-                values = {name: self._originals.get(id(x), x._peek() if type(x) is Number else x) for name, x in now.items()}
+                values = {
+                    name: self._originals.get(id(x), x._peek() if type(x) is Number else x) for name, x in now.items()
+                }
                 original.clear()
                 original.extend(values.values()) if type(original) is list else original.update(values)
                 has_changed = True
@@ -158,9 +167,15 @@ def maker(x: Any, place_of: Callable[[Tensor], int], lasting: Collection[int], d
     if type(x) is tuple or type(x) is list:
         kind, makers = type(x), list(parts.values())
         return lambda tensors: kind([each(tensors) for each in makers])
-    fields = {name: maker(each, place_of, lasting, depth + 1) for name, each in (attributes or {}).items() if attributes is not x}
+    fields = {
+        name: maker(each, place_of, lasting, depth + 1)
+        for name, each in (attributes or {}).items()
+        if attributes is not x
+    }
     shell, is_tuple = (type(x), True) if isinstance(x, tuple) else (copy.copy(x), False)
-    _fill(shell, dict.fromkeys(parts), dict.fromkeys(fields)) if not is_tuple else None  # so that it keeps no tensor alive
+    _fill(
+        shell, dict.fromkeys(parts), dict.fromkeys(fields)
+    ) if not is_tuple else None  # so that it keeps no tensor alive
 
     def make(tensors: Sequence[Tensor]) -> Any:
         values = {name: each(tensors) for name, each in parts.items()}

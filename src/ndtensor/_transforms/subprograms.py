@@ -153,7 +153,9 @@ def scan(body: Body, carries: Sequence[Tensor], xs: Sequence[Tensor], length: in
         stream.advance(length * total)
     if needs_node:
         saved = {
-            "xs": [save(x, edge) for x, edge in zip([*xs, *keys], [*edges[count : count + len(xs)], *[None] * len(keys)])],
+            "xs": [
+                save(x, edge) for x, edge in zip([*xs, *keys], [*edges[count : count + len(xs)], *[None] * len(keys)])
+            ],
             "constants": [save(x, None) for x in body.constants],
             "carries": [save(x, None) for x in results[len(program.outputs) :]],
         }
@@ -231,7 +233,10 @@ def cond(predicate: Tensor, branches: Sequence[Body], operands: Sequence[Tensor]
     results = _run("cond", (predicate, (*operands, *constants)), options, [x.type for x in programs[0].outputs])
     shared = [edge_of(x) if is_recorded(x) else None for x in operands]
     reaching = [
-        [bool(reach & sum([1 << at for at, edge in enumerate([*shared, *each.free]) if edge])) for reach in each.traced.reach]
+        [
+            bool(reach & sum([1 << at for at, edge in enumerate([*shared, *each.free]) if edge]))
+            for reach in each.traced.reach
+        ]
         for each in branches
     ]
     if any(map(any, reaching)):
@@ -270,7 +275,9 @@ class _Cond(Joint):
 
         def backward(side: int) -> list[Cotangent]:
             own = [edges[at] for at in places[side]]
-            found = dict(zip(places[side], self.branches[side].vjp(saved["inputs"][side], own, wanted[side], cotangents)))
+            found = dict(
+                zip(places[side], self.branches[side].vjp(saved["inputs"][side], own, wanted[side], cotangents))
+            )
             return [_padded(found.get(at), edge, kind) for at, (edge, kind) in enumerate(zip(edges, layout))]
 
         if any(layout):

@@ -23,7 +23,6 @@ from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.dispatch.op import broadcast_mask
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.memory.copy_on_write import save
-from ndtensor._core.memory.regions import set_node
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor._transforms.recorder import Recorder, Unrecordable, check_known, current_recorder, type_of
 from ndtensor._transforms.sites import Site, user_line
@@ -74,7 +73,9 @@ class Runner:
             if recorder and recorder.blind:
                 return tuple([zeros_of(x.type) for x in outputs])
             is_brief = recorder and not any(node.op in ("scan", "while") for node in self.program.walk())
-            arrays = [x._data if layout_of(x._kind.backend, x._data).is_contiguous else copy_of(x)._data for x in inputs]
+            arrays = [
+                x._data if layout_of(x._kind.backend, x._data).is_contiguous else copy_of(x)._data for x in inputs
+            ]
             results = (Interpreted(self.program) if is_brief else self._compiled)(arrays)
             return tuple([wrap(data, x.place.of(x.dtype)) for data, x in zip(results, outputs)])  # type: ignore[attr-defined]
 
@@ -156,7 +157,9 @@ class Traced:
 
     def _copied(self, recorder: Recorder, node: graph.Node, copies: dict[graph.Node, Edge]) -> graph.Node:
         if node.runs_user_code or (node.hooks and (node.hooks.functions or node.hooks.retained)):
-            raise Unrecordable(Site("returns a result whose gradient needs a hook or an autograd.Function", user_line()))
+            raise Unrecordable(
+                Site("returns a result whose gradient needs a hook or an autograd.Function", user_line())
+            )
 
         def kept(x: Any) -> Any:
             if type(x) is Number:
@@ -192,7 +195,12 @@ class Traced:
         if not any(bits & each for each in self.reach):
             return None
         node = object.__new__(_Call)
-        node.traced, node.bits, node.edges, node.saved = self, bits, edges, {"inputs": [save(x, None) for x in inputs()]}
+        node.traced, node.bits, node.edges, node.saved = (
+            self,
+            bits,
+            edges,
+            {"inputs": [save(x, None) for x in inputs()]},
+        )
         return node
 
     def attach(self, results: Sequence[Tensor], node: _Call | None) -> None:
@@ -201,16 +209,10 @@ class Traced:
             Joint.__init__(node, results, node.edges, node.saved or {})
         for at, y in enumerate(results):
             if node is not None and self.reach[at] & node.bits:
-                history: graph.Node = node.output(at, y)
+                y._history = node.output(at, y)
             elif self.is_spent[at]:
-                history = _Spent(y, (None,), {})
-                history.saved = None
-            else:
-                continue
-            if y._history is None:
-                y._history = history
-            else:
-                set_node(y, history)
+                y._history = spent = _Spent(y, (None,), {})
+                spent.saved = None
 
     def pullback(self, pattern: Sequence[int], wanted: Sequence[bool]) -> Pullback:
         """The VJP for cotangents that are laid out as ``pattern``, to the sources that are ``wanted``."""
@@ -251,7 +253,9 @@ class Traced:
         results, layout = list[Tensor](), []
         for source in self.sources:
             found = cotangent_of(run.found.get(source) if source else None) or ()
-            results += (parts := [x for x in found if x is not None and not (x.dtype == bool_ and uniform(recorder.value(x)))])
+            results += (
+                parts := [x for x in found if x is not None and not (x.dtype == bool_ and uniform(recorder.value(x)))]
+            )
             layout.append(len(parts))
         traced = Traced(recorder, results, given)
         program = recorder.program(inputs, list(map(recorder.value, results)))
@@ -316,6 +320,8 @@ class _Call(Joint):
         if self.saved is None:
             raise self.freed()
         wanted = [run.wanted(edge) is not None for edge in self.edges]
-        send_all(run, self.edges, self.traced.vjp(self.saved["inputs"], self.edges, wanted, [*map(cotangent_of, flows)]))
+        send_all(
+            run, self.edges, self.traced.vjp(self.saved["inputs"], self.edges, wanted, [*map(cotangent_of, flows)])
+        )
         if not run.retain:
             self.saved = None

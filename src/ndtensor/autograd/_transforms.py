@@ -169,7 +169,9 @@ class _Trace:
         return self.backward(self.seeds([y], [None], self.edges), False, create)
 
 
-def _named(function: Callable[..., Any], name: str, argnums: Argnums, transformed: Callable[..., Any]) -> Callable[..., Any]:
+def _named(
+    function: Callable[..., Any], name: str, argnums: Argnums, transformed: Callable[..., Any]
+) -> Callable[..., Any]:
     _check_callable(name, function)
     vars(transformed)["_argnums"] = argnums  # for `jit`, which must give NumPy's results when this function would
     transformed.__name__ = transformed.__qualname__ = f"{name}_of_{getattr(function, '__name__', 'function')}"

@@ -72,5 +72,7 @@ class Stream:
 
     def fraction(self) -> Any:
         """A number between 0 and 1 derived from the next key, which the caller must go on to consume."""
-        found = Number(self.recorded_rows(self.count, 1)[0, -1].to(float64)) if is_recording() else self._hash(self.count)
+        found = (
+            Number(self.recorded_rows(self.count, 1)[0, -1].to(float64)) if is_recording() else self._hash(self.count)
+        )
         return (found + 0.5) / _FRACTIONS

@@ -17,6 +17,7 @@ from ndtensor.backend._ir.nodes import (
     Place,
     Program,
     Type,
+    nodes_in,
     substituted,
     viewed,
 )
@@ -162,7 +163,9 @@ class Builder:
         return self.emit("update", x.type, (x, value), {"view": view})
 
     def assign(self, target: Node, view: View, value: Node) -> None:
-        self.emit("assign", Type(view.shape, target.dtype, target.place), (target, value), {"view": view}, None, (), True)
+        self.emit(
+            "assign", Type(view.shape, target.dtype, target.place), (target, value), {"view": view}, None, (), True
+        )
 
     def check(self, condition: Node) -> None:
         """Stop the program unless every element is true."""
@@ -172,7 +175,7 @@ class Builder:
 
     def apply(self, name: str, *args: Any, **options: Any) -> Node:
         """A kernel with one result, bound for the dtype of its last node."""
-        last = next(x for x in reversed(args) if type(x) is Node and (name != "where" or x is not args[0]))
+        last = nodes_in(args)[-1]
         found: Any = KERNELS[name].infer(last.dtype, *args, **options)
         return self.kernel(name, last.dtype, args, options, [Type(found.shape, found.dtype, last.place)])[0]
 
@@ -233,8 +236,7 @@ class Builder:
     def _folded(
         self, name: str, work: DType, args: tuple[Any, ...], options: Mapping[str, Any], type: Type
     ) -> Node | None:
-        nodes: list[Node] = []
-        substituted(nodes.append, Node, (args, options))
+        nodes = nodes_in((args, options))
         if any(viewed(x)[0].op != "constant" for x in nodes):
             return None
         is_uniform = class_of(name) is KernelClass.ELEMENTWISE and all(uniform(x) is not None for x in nodes)

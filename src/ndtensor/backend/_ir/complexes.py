@@ -12,7 +12,9 @@ from ndtensor.backend._ir.builder import Builder, known
 from ndtensor.backend._ir.nodes import DType, Node, Program, substituted
 from ndtensor.backend._ir.views import View, strided, whole
 
-_BY_PARTS = frozenset({"add", "concat", "copy", "negative", "roll", "stack", "subtract", "sum", "update", "view", "where"})
+_BY_PARTS = frozenset(
+    {"add", "concat", "copy", "negative", "roll", "stack", "subtract", "sum", "update", "view", "where"}
+)
 _LARGEST_PRODUCT = 1 << 12
 
 
@@ -79,7 +81,10 @@ class _Splitter(Builder):
             return _product("multiply", self.apply, *[self.split(node.args[0], dtype)] * 2)
         if formula is not None:
             scalar = node.type._replace(shape=(), dtype=_real(dtype))
-            pairs = [_Pair(*[x if type(x) is Node else self.full(scalar, x) for x in self.split(z, dtype)]) for z in node.args]
+            pairs = [
+                _Pair(*[x if type(x) is Node else self.full(scalar, x) for x in self.split(z, dtype)])
+                for z in node.args
+            ]
             found = formula(self.apply, *pairs)
             return _Pair(*[self.broadcast(x, node.shape) for x in found]) if type(found) is _Pair else found
         return self.repeat(node, *substituted(self.joined, Node, (node.args, node.options)))
@@ -126,7 +131,9 @@ def _exp(f: _Apply, x: _Pair) -> _Pair:
     real, imag = (f("multiply", f("multiply", root, f(name, x.imag)), root) for name in ("cos", "sin"))
     is_odd = f("logical_and", f("isinf", x.real), f("logical_not", f("isfinite", x.imag)))
     vanishes = f("logical_and", is_odd, f("less", x.real, 0.0))
-    return _Pair(f("where", is_odd, root, real), f("where", f("equal", x.imag, 0.0), x.imag, f("where", vanishes, 0.0, imag)))
+    return _Pair(
+        f("where", is_odd, root, real), f("where", f("equal", x.imag, 0.0), x.imag, f("where", vanishes, 0.0, imag))
+    )
 
 
 def _test(name: str, connective: str, f: _Apply, *operands: _Pair) -> Node:

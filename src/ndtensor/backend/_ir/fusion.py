@@ -106,9 +106,9 @@ def _families(program: Program, kinds: dict[Node, Kind]) -> dict[Node, Any]:
 def _cost(node: Node, kind: Kind) -> int:
     if kind == "nest":
         return 1 if node.op in CHEAP or not is_elementwise(node) else 2 if node.op in ("divide", "sqrt") else 12
-    return max([node.size if in_registers(node) else 1, *[x.size * (node.op != "update") for x in node.operands[-1:]]]) * (
-        8 if node.op in SMALL_LINALG else 2 if node.op == "small_matmul" else 1
-    )
+    return max(
+        [node.size if in_registers(node) else 1, *[x.size * (node.op != "update") for x in node.operands[-1:]]]
+    ) * (8 if node.op in SMALL_LINALG else 2 if node.op == "small_matmul" else 1)
 
 
 def _written(node: Node) -> View | None:
@@ -136,7 +136,11 @@ class _Scheduler:
                 if node.op == "assign" and not at:
                     continue
                 base, view = viewed(x)
-                is_same = base is writer.operands[0] and view.squeezed() == _written(writer) and not (node.op == "take" and not at)
+                is_same = (
+                    base is writer.operands[0]
+                    and view.squeezed() == _written(writer)
+                    and not (node.op == "take" and not at)
+                )
                 yield group.position - 0.5 * (group.kind == "nest" and not is_same)
 
     def _choose(self, node: Node, kind: Kind, position: int) -> Group:

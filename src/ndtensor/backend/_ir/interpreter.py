@@ -96,7 +96,9 @@ def _scan(node: Node) -> Kernel:
 
     def scan(*arrays: Array) -> Sequence[Array]:
         carries = arrays[:count]
-        ys = [(at.backend, at.backend.create("empty", at.index, n, dtype=dtype)) for n, dtype, at in node.results[count:]]
+        ys = [
+            (at.backend, at.backend.create("empty", at.index, n, dtype=dtype)) for n, dtype, at in node.results[count:]
+        ]
         for step in steps:
             slices = [backend.index(x, (step, ...)) for backend, x in zip(backends, arrays[count:stop])]
             results = body([*carries, *slices, *arrays[stop:]])
@@ -162,7 +164,9 @@ class Interpreter:
     def __init__(self, program: Program) -> None:
         nodes = [*program.inputs, *[node for node in program.nodes if node.op != "input"]]
         slots = {node: at for at, node in enumerate(nodes)}
-        last: dict[Node, Node | None] = {x: node for node in nodes for each in node.operands for x in (each, root_of(each))}
+        last: dict[Node, Node | None] = {
+            x: node for node in nodes for each in node.operands for x in (each, root_of(each))
+        }
         last |= {x: None for each in program.outputs for x in (each, root_of(each))}
         self._start: list[Any] = [None] * (len(nodes) - len(program.inputs))
         self._steps: list[tuple[Node, Kernel, list[int], int, list[int]]] = []

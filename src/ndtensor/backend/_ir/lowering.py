@@ -25,7 +25,18 @@ import numpy as np
 from ndtensor.backend._ir import views
 from ndtensor.backend._ir.builder import Builder, uniform
 from ndtensor.backend._ir.complexes import in_reals
-from ndtensor.backend._ir.nodes import BOOL, CONTROL_FLOW, DType, Node, Program, Type, root_of, substituted, viewed
+from ndtensor.backend._ir.nodes import (
+    BOOL,
+    CONTROL_FLOW,
+    DType,
+    Node,
+    Program,
+    Type,
+    nodes_in,
+    root_of,
+    substituted,
+    viewed,
+)
 from ndtensor.backend._ir.views import Shape, View, strided, whole
 from ndtensor.backend._kernels import COMPARISONS, KernelClass, class_of
 
@@ -68,15 +79,19 @@ class _Lowerer(Builder):
 
     def view(self, x: Node, view: View) -> Node:
         """A view of an elementwise op becomes the op of views, unless that would repeat work."""
-        if x.op == "interleave":
-            x = self.reshape(self.apply("stack", list(x.args), axis=len(x.args[0].shape)), x.shape)
         out = super().view(x, view)
         base, view = viewed(out)
         if base is out:
             return out
         if base.op == "view":
             return super().view(self.copy(base), view)
-        if not is_elementwise(base) or base.op == "copy" or view.repeats or base.size <= FEW or self._depth > _DEEPEST_PUSH:
+        if (
+            not is_elementwise(base)
+            or base.op == "copy"
+            or view.repeats
+            or base.size <= FEW
+            or self._depth > _DEEPEST_PUSH
+        ):
             return out
         if base in self.shared and not _expands(base):
             return out
@@ -96,7 +111,7 @@ class _Lowerer(Builder):
         return x if viewed(x)[1].is_contiguous else self.copy(x)
 
     def bitcast(self, x: Node, dtype: DType) -> Node:
-        base, view = viewed(x := self.view(x, whole(x.shape)))
+        base, view = viewed(x)
         return super().bitcast(base if view.is_contiguous and view.size == base.size else self.contiguous(x), dtype)
 
     def update(self, x: Node, view: View, value: Node) -> Node:
@@ -131,10 +146,12 @@ class _Lowerer(Builder):
             options = {key: lowered(x, self.supports) if type(x) is Program else x for key, x in options.items()}
             return self.call(name, work, substituted(self.contiguous, Node, args), options, results)
         if name == "interleave":
-            return [self.emit(name, results[0], args)]
+            return [self.reshape(self.apply("stack", list(args), axis=len(args[0].shape)), results[0].shape)]
         if name == "scalar":
             return [args[0]]
-        if class_of(name) is KernelClass.ELEMENTWISE and len(args) > 1:  # a weak scalar takes the dtype of the other operand
+        if (
+            class_of(name) is KernelClass.ELEMENTWISE and len(args) > 1
+        ):  # a weak scalar takes the dtype of the other operand
             args = tuple([self.cast(x, work) if type(x) is Node and x.dtype not in (work, BOOL) else x for x in args])
         if len(results) == 1 and name != "nonzero":
             if short := self._simplified(name, work, args, options, results[0]):
@@ -157,9 +174,7 @@ class _Lowerer(Builder):
     def _generated(
         self, name: str, work: DType, args: tuple[Any, ...], options: Mapping[str, Any], type: Type
     ) -> Node | None:
-        nodes: list[Node] = []
-        substituted(nodes.append, Node, args)
-        if work.kind == "c" or type.dtype.kind == "c" or 0 in type.shape or not all(x.size for x in nodes):
+        if work.kind == "c" or type.dtype.kind == "c" or 0 in type.shape or not all(x.size for x in nodes_in(args)):
             return None
         if name == "copy":
             return self.copy(args[0])
@@ -172,15 +187,21 @@ class _Lowerer(Builder):
             for x in args[0]:
                 stop = start + (x.shape[axis] if name == "concat" else 1)
                 view = whole(type.shape).sliced(axis, start, stop)
-                parts.append((view if name == "concat" else view.permuted([*range(axis), *range(axis + 1, len(type.shape))]), x))
+                parts.append(
+                    (view if name == "concat" else view.permuted([*range(axis), *range(axis + 1, len(type.shape))]), x)
+                )
                 start = stop
             return self._assembled(type, parts)
         if name == "roll":
             return functools.reduce(self._rolled, zip(options["shift"], options["axis"]), args[0])
         if name in ("matmul", "matmul_reached", "vecdot") and work.kind in "fiu" and not _is_half(work):
             return self._product(name, args, type)
-        if name in ("gather", "scatter_add", "write") and not any(getattr(x, "dtype", None) in (BOOL, np.uint64) for x in args[1]):
-            return None if name == "scatter_add" and (_is_half(work) or work == BOOL) else self._indexed(name, args, type)
+        if name in ("gather", "scatter_add", "write") and not any(
+            getattr(x, "dtype", None) in (BOOL, np.uint64) for x in args[1]
+        ):
+            return (
+                None if name == "scatter_add" and (_is_half(work) or work == BOOL) else self._indexed(name, args, type)
+            )
         return None
 
     def _elementwise(
@@ -191,9 +212,14 @@ class _Lowerer(Builder):
         if name == "astype" and _is_half(work) and type.dtype != _SINGLE:
             return self.cast(self.cast(args[0], _SINGLE), type.dtype) if self.supports(name, work, _SINGLE) else None
         if _is_half(work) and name not in ("astype", "where"):
-            if name == "nextafter" or not (self.supports("astype", work, _SINGLE) and self.supports(name, _SINGLE, _SINGLE)):
+            if name == "nextafter" or not (
+                self.supports("astype", work, _SINGLE) and self.supports(name, _SINGLE, _SINGLE)
+            ):
                 return None
-            rounded = [self.full(Type((), work, type.place), x) if type.dtype == BOOL and x.__class__ is not Node else x for x in args]
+            rounded = [
+                self.full(Type((), work, type.place), x) if type.dtype == BOOL and x.__class__ is not Node else x
+                for x in args
+            ]
             wide = substituted(functools.partial(self.cast, dtype=_SINGLE), Node, rounded)
             return self.cast(self.apply(name, *wide), type.dtype)
         if name == "pow" and (found := self._power(args[0], uniform(args[1]), work)):
@@ -219,7 +245,9 @@ class _Lowerer(Builder):
         if exponent in (-2, -3):  # the reciprocal first, so that nothing overflows before the result does
             return self._power(self.apply("reciprocal", x), -exponent, work)
         if exponent in (0.5, -0.5, 1.5, -1.5, 2.5, -2.5):
-            x = self.apply("where", self.apply("equal", x, -math.inf), math.inf, self.apply("add", x, 0.0))  # as pow does
+            x = self.apply(
+                "where", self.apply("equal", x, -math.inf), math.inf, self.apply("add", x, 0.0)
+            )  # as pow does
             root = self.apply("sqrt", x)
             for _ in range(int(abs(exponent)) if exponent > 0 else 0):
                 root = self.apply("multiply", root, x)
@@ -238,7 +266,9 @@ class _Lowerer(Builder):
         if not axes:
             out = x
         elif len(axes) == 1 and x.shape[axes[0]] <= _LONGEST_UNROLLED and x.size > FEW:
-            slices = [self.view(x, whole(x.shape).sliced(axes[0], at, at + 1).squeezed()) for at in range(x.shape[axes[0]])]
+            slices = [
+                self.view(x, whole(x.shape).sliced(axes[0], at, at + 1).squeezed()) for at in range(x.shape[axes[0]])
+            ]
             out = functools.reduce(functools.partial(self.apply, COMBINERS[name]), slices)
         else:
             kept = tuple([1 if axis in axes else length for axis, length in enumerate(x.shape)])
@@ -251,7 +281,9 @@ class _Lowerer(Builder):
         if not (shift := shift % length):
             return x
         pairs = ((shift, length), (0, length - shift)), ((0, shift), (length - shift, length))
-        return self._assembled(x.type, [(every.sliced(axis, *new), self.view(x, every.sliced(axis, *old))) for new, old in pairs])
+        return self._assembled(
+            x.type, [(every.sliced(axis, *new), self.view(x, every.sliced(axis, *old))) for new, old in pairs]
+        )
 
     def _product(self, name: str, args: tuple[Node, ...], type: Type) -> Node | None:
         a, b, *reached = args
@@ -259,7 +291,11 @@ class _Lowerer(Builder):
             a = self.reshape(a, (*a.shape[:-2], *(a.shape[-2:-1] or (1,)), a.shape[-1], 1))
             b = self.reshape(b, (*b.shape[:-2], 1, *(b.shape[-2:] if len(b.shape) > 1 else (*b.shape, 1))))
             rows, inner, columns = a.shape[-3], a.shape[-2], b.shape[-1]
-            if min(rows, columns) > 1 and inner > _LONGEST_UNROLLED and rows * inner * columns > _LARGEST_LOOPED_PRODUCT:
+            if (
+                min(rows, columns) > 1
+                and inner > _LONGEST_UNROLLED
+                and rows * inner * columns > _LARGEST_LOOPED_PRODUCT
+            ):
                 return None
         shape = np.broadcast_shapes(a.shape, b.shape)
         if name == "matmul" and max(args[0].size, args[1].size, math.prod(type.shape)) <= FEW:
@@ -275,7 +311,9 @@ class _Lowerer(Builder):
         (x, source), key = viewed(args[0]) if name == "gather" else (args[0], whole(args[0].shape)), args[1]
         is_advanced = [part is not None and part is not ... and not isinstance(part, slice) for part in key]
         first, count = is_advanced.index(True), sum(is_advanced)
-        basic = views.selected(args[0].shape, tuple([slice(None) if flag else part for flag, part in zip(is_advanced, key)]))
+        basic = views.selected(
+            args[0].shape, tuple([slice(None) if flag else part for flag, part in zip(is_advanced, key)])
+        )
         view = views.compose(basic, source)
         assert view is not None
         spare = len(view.shape) - len(key)  # the axes that `...` stands for, less one
@@ -284,10 +322,14 @@ class _Lowerer(Builder):
         for axis, part in zip(axes, [part for flag, part in zip(is_advanced, key) if flag]):
             length = view.shape[axis]
             index = self.cast(part, _INDEX) if isinstance(part, Node) else self.full(Type((), _INDEX, x.place), part)
-            fits = self.apply("logical_and", self.apply("greater_equal", index, -length), self.apply("less", index, length))
+            fits = self.apply(
+                "logical_and", self.apply("greater_equal", index, -length), self.apply("less", index, length)
+            )
             self.check(fits)
             index = self.apply("where", self.apply("less", index, 0), self.apply("add", index, length), index)
-            offsets = self.apply("add", offsets, self.apply("multiply", self.apply("where", fits, index, 0), view.strides[axis]))
+            offsets = self.apply(
+                "add", offsets, self.apply("multiply", self.apply("where", fits, index, 0), view.strides[axis])
+            )
         rest = view.permuted([at for at in range(len(view.shape)) if at not in axes])
         lead = axes[0] if all(is_advanced[first : first + count]) else 0
         shape = (*rest.shape[:lead], *offsets.shape, *rest.shape[lead:])
@@ -331,14 +373,15 @@ def lowered(program: Program, supports: Supports) -> Program:
             continue
         args, options = substituted(values.__getitem__, Node, (node.args, node.options))
         if node.op == "assign":
-            writes.append((args[0], options["view"], lowerer.copy(args[1]) if root_of(args[1]).op == "input" else args[1]))
+            writes.append(
+                (args[0], options["view"], lowerer.copy(args[1]) if root_of(args[1]).op == "input" else args[1])
+            )
             continue
         values[node] = value = lowerer.repeat(node, args, options)
         if uses[node] > 1 and type(value) is Node:
             lowerer.shared.add(viewed(value)[0])
     outputs: list[Node] = []
     for at, x in enumerate(map(values.__getitem__, program.outputs)):
-        x = lowerer.view(x, whole(x.shape))
         own = _owner(x)
         outputs.append(own if own and own not in outputs else lowerer.copy(_as_bits(lowerer, x), output=at))
     for target, view, value in sorted(writes, key=lambda write: root_of(write[2]).order):

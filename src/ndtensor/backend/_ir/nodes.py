@@ -84,8 +84,7 @@ class Node:
         self.shape, self.dtype, self.place = type
         self.work = self.dtype if work is None else work  # the dtype that the kernel is bound for
         self.size, self.order = math.prod(self.shape), _next_order()
-        self.operands: list[Node] = []
-        substituted(self.operands.append, Node, (args, self.options))
+        self.operands = nodes_in(args) + nodes_in(self.options) if options else nodes_in(args)
         self.can_fail = False  # if so, it runs even if its value is not used
         self.is_library = False  # set by `lowering` if no code is generated for it
         self.site: Any = None  # what the recorder wants to be told about this node
@@ -96,6 +95,16 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.dtype}{list(self.shape)}>"
+
+
+def nodes_in(arguments: Any) -> list[Node]:
+    found = []
+    for x in arguments.values() if type(arguments) is dict else arguments:
+        if type(x) is Node:
+            found.append(x)
+        elif type(x) in (tuple, list, dict):
+            found += nodes_in(x)
+    return found
 
 
 def viewed(x: Node) -> tuple[Node, View]:
