@@ -7,7 +7,8 @@ import importlib
 from typing import Any
 
 _INSTALL = "run `pip install -U cupy-cuda12x` (13x for CUDA 13), or add the extra ndtensor[cuda12] or ndtensor[cuda13]"
-_OLDEST = 14
+_OLDEST = (14, 2)
+"""Before it, views that span over 2 GiB are misaddressed, ``add.at`` refuses int64, and ``sign`` is wrong."""
 
 
 @functools.cache
@@ -16,8 +17,9 @@ def load(name: str) -> Any:
         version = importlib.import_module("cupy").__version__
     except ImportError as error:
         raise RuntimeError(f"cuda: CuPy is needed, and importing it failed ({error}); {_INSTALL}") from None
-    if int(version.partition(".")[0]) < _OLDEST:
-        raise RuntimeError(f"cuda: CuPy {_OLDEST} or later is needed, and {version} is installed; {_INSTALL}")
+    if tuple(map(int, version.split(".")[:2])) < _OLDEST:
+        oldest = ".".join(map(str, _OLDEST))
+        raise RuntimeError(f"cuda: CuPy {oldest} or later is needed, and {version} is installed; {_INSTALL}")
     return importlib.import_module(name)
 
 

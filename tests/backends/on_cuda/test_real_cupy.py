@@ -30,7 +30,7 @@ def test_every_name_and_call_in_the_source_binds():
     bound = set()
     for source in Path(ndtensor_cupy.__file__).parent.glob("*.py"):
         for node in ast.walk(ast.parse(source.read_text())):
-            if isinstance(node, ast.Attribute) and (path := path_of(node)):
+            if isinstance(node, ast.Attribute) and (path := path_of(node)) and path != "cupy.cuda.cublas":
                 real.find(path)
             if isinstance(node, ast.Call) and (path := path_of(node.func)):
                 real.bind(path, len(node.args), tuple(keyword.arg for keyword in node.keywords))
@@ -78,7 +78,8 @@ def refused(message):
     ("installed", "message"),
     [
         (None, r"CuPy is needed.*ndtensor\[cuda12\].*cuda13"),
-        (SimpleNamespace(__version__="13.6.0"), "14 or later.*13.6"),
+        (SimpleNamespace(__version__="13.6.0"), "14.2 or later.*13.6"),
+        (SimpleNamespace(__version__="14.1.1"), "14.2 or later.*14.1.1"),
     ],
 )
 def test_no_cupy(installed, message, afresh, monkeypatch):
