@@ -88,8 +88,7 @@ class CuPyBackend(WindowBackend):
             return own
         if name in _manipulation.EXACT:
             return with_scalars(self, name, dtype, _on_windows(_manipulation.EXACT[name]))
-        # cuBLAS accumulates a float16 product in float32 by itself.
-        widened = is_half(dtype) and name != "nextafter" and (name, dtype.name) != ("matmul", "float16")
+        widened = is_half(dtype) and name not in ("matmul", "nextafter")
         work = SINGLE if widened else dtype
         function = _ROUTINES.get(name) or _elementwise.find(name, work)
         if function is None:
@@ -192,7 +191,4 @@ class CuPyBackend(WindowBackend):
         return _transfers.dlpack(array, **options)
 
     def from_dlpack(self, obj: Any) -> Any:
-        if obj.__dlpack_device__()[0] not in _transfers.DLPACK_TYPES:
-            return None
-        _devices.count()
-        return cupy.from_dlpack(obj)
+        return _transfers.from_dlpack(obj)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend import Kernel
+from ndtensor_cupy import _half_products
 from ndtensor_cupy._library import cupy, cupyx
-from ndtensor_cupy._views import SINGLE, Native
+from ndtensor_cupy._views import SINGLE, Native, is_half
 
 _SINGULAR, _NO_EIGENVALUES, _NO_SVD = "Singular matrix", "Eigenvalues did not converge", "SVD did not converge"
 
@@ -48,7 +49,7 @@ def _solve(a: Native, b: Native) -> Native:
 def _matmul(x1: Native, x2: Native) -> Native:
     if x1.dtype.kind == "b":
         return cupy.matmul(x1.astype(SINGLE), x2.astype(SINGLE)) > 0
-    return cupy.matmul(x1, x2)
+    return _half_products.matmul(x1, x2) if is_half(x1.dtype) else cupy.matmul(x1, x2)
 
 
 def _vecdot(x1: Native, x2: Native) -> Native:

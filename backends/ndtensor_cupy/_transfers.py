@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,17 @@ import numpy as np
 from ndtensor.backend import Event, Window
 from ndtensor_cupy import _devices
 from ndtensor_cupy._library import cupy, cupyx
-from ndtensor_cupy._views import adopt, dense, device_of, native, share
+from ndtensor_cupy._views import Native, adopt, dense, device_of, native, share
 
-DLPACK_TYPES = (2, 13)  # kDLCUDA and kDLCUDAManaged
+_DLPACK_TYPES = (2, 13)  # kDLCUDA and kDLCUDAManaged
+_VERSIONED, _READ_ONLY = b"dltensor_versioned", 1
+_FLAGS_AT = 8 + 2 * ctypes.sizeof(ctypes.c_void_p)  # in DLManagedTensorVersioned, after a version and two pointers
+_is_capsule = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_IsValid", ctypes.pythonapi)
+)
+_content = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 _WORTH_STAGING = 1 << 20
 """Up to this many bytes, a second copy on the host costs less than waiting for the GPU."""
@@ -67,11 +76,43 @@ def move(array: Window, index: int) -> Window:
     return adopt(value, index)
 
 
+class _Import:
+    """Stands between a DLPack producer and CuPy, which ignores the flag that marks memory as read-only."""
+
+    def __init__(self, producer: Any) -> None:
+        self._producer, self.read_only = producer, False
+        self.value: Native = cupy.from_dlpack(self)
+
+    def __dlpack_device__(self) -> Any:
+        return self._producer.__dlpack_device__()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self._producer.__dlpack__(**options)
+        if _is_capsule(capsule, _VERSIONED):
+            flags = ctypes.c_uint64.from_address(_content(capsule, _VERSIONED) + _FLAGS_AT)
+            self.read_only = bool(flags.value & _READ_ONLY)
+        return capsule
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        interface = dict(self.value.__cuda_array_interface__)
+        return interface | {"data": (interface["data"][0], self.read_only)}
+
+
+def from_dlpack(obj: Any) -> _Import | None:
+    if obj.__dlpack_device__()[0] not in _DLPACK_TYPES:
+        return None
+    _devices.count()
+    return _Import(obj)
+
+
 def wrap(obj: Any) -> tuple[Window, int]:
     """The window on anything that has a ``__cuda_array_interface__``."""
     _devices.count()
     read_only = False
-    if not isinstance(obj, cupy.ndarray):
+    if isinstance(obj, _Import):
+        obj, read_only = obj.value, obj.read_only
+    elif not isinstance(obj, cupy.ndarray):
         pointer, read_only = obj.__cuda_array_interface__["data"]
         # asarray would copy it to the current GPU
         with cupy.cuda.Device(cupy.cuda.runtime.pointerGetAttributes(pointer).device if pointer else None):

@@ -133,11 +133,13 @@ class ndarray:
         return 2, self._device
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
-        """The "capsule" is the array itself."""
+        """The capsule is a real one, with flags, but only the machine knows which array it stands for."""
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("copy=True only supported for copy to CPU.")
         assert self._device == machine.thread.current, "the wrong device's stream would be waited for"
-        return self
+        capsule = np.empty(0).__dlpack__(max_version=max_version)
+        machine.exported[capsule] = self
+        return capsule
 
     def astype(self, dtype, order="K", copy=True):
         result = launch(lambda host: host.astype(dtype, order=order, copy=copy), self)
@@ -168,6 +170,9 @@ class ndarray:
 
     def reshape(self, shape):
         return on_device(inside(self).reshape(shape))
+
+    def swapaxes(self, axis1, axis2):
+        return on_device(self._host.swapaxes(axis1, axis2), self._device)
 
     def view(self, dtype):
         return on_device(inside(self).view(dtype))

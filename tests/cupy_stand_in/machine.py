@@ -23,6 +23,8 @@ class Machine:
         self.pending = []  # copies from the host, which happen as late as they can
         self.emptied = []
         self.linalg = "ignore"
+        self.math_mode = self.half_products = 0
+        self.exported = {}  # the array in each DLPack capsule
 
     def catch_up(self):
         while self.pending:

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import scipy.special
 
-from tests.cupy_stand_in import kernels, real
+from tests.cupy_stand_in import cublas, kernels, real
 from tests.cupy_stand_in.arrays import launch, ndarray, on_device, owner
 from tests.cupy_stand_in.machine import Device, Stream, machine
 
@@ -62,7 +62,7 @@ def _from_dlpack(array):
     if kind != 2:
         raise TypeError("CPU arrays cannot be directly imported to CuPy.")
     with Device(index):
-        return on_device(array.__dlpack__(stream=1, max_version=(1, 0), copy=None)._host)
+        return on_device(machine.exported.pop(array.__dlpack__(stream=1, max_version=(1, 0), copy=None))._host)
 
 
 @contextlib.contextmanager
@@ -88,6 +88,7 @@ _ON_THE_HOST = {
     "cupy.asarray": _asarray,
     "cupy.broadcast_to": lambda array, shape: on_device(np.broadcast_to(array._host, shape), array._device),
     "cupy.cuda.Device": Device,
+    "cupy.cuda.get_cublas_handle": lambda: machine.thread.current,
     "cupy.cuda.get_current_stream": Stream,
     "cupy.cuda.pinned_memory.is_memory_pinned": machine.is_pinned,
     "cupy.cuda.runtime.getDevice": lambda: machine.thread.current,
@@ -118,6 +119,8 @@ class _Module:
 
     def __getattr__(self, name):
         path = f"{self._path}.{name}"
+        if path == "cupy.cuda.cublas":
+            return cublas
         original = real.find(path)
         if inspect.ismodule(original):
             found = module(path)

@@ -81,6 +81,38 @@ def test_every_dtype(expression, gpu):
     assert sum(not isinstance(each, Exception) for each in found) >= 6  # the floating-point dtypes, at least
 
 
+PRODUCTS = """
+    x[0, 0] @ x[1, 1]; x[0, 0].T @ x[1, 1, :, 1:]; x[0, 0, 1:] @ x[1, 1].T; x[0, 0, 0] @ x[1, 1, 1]; x[0, 0, 1] @ x;
+    x @ x[0, 0, :, 1]; x @ x; x.mT @ x[..., :3]; x[..., :2, :] @ x.mT; x[:, :1] @ x[0]; x[:1, :1] @ x.mT; x[0, 1].T @ x;
+    x[::-1, :, ::2] @ x[..., ::-1]; x[..., :1] @ x[..., :1, :]; x[..., :0] @ x[..., :0, :]; x[:0] @ x[0];
+    x[0, 0].expand(4, 5, 5) @ x[0, 0].expand(4, 5, 5)
+"""
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("expression", [each.strip() for each in PRODUCTS.split(";")])
+def test_half_products_in_any_layout(expression, dtype, gpu):
+    function, data = eval(f"lambda x: {expression}"), np.random.default_rng(0).integers(-9, 9, (2, 3, 5, 5))
+    assert agree(gpu, lambda x: function(x.to(dtype)), data, rtol=0, atol=0).dtype == getattr(xp, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("rows", [(), (1,), (16,), (2, 16)])
+def test_no_term_or_partial_sum_of_a_half_product_is_rounded(rows, dtype, gpu):
+    x = xp.full((*rows, 1 << 14), 16.0, dtype=dtype, device=gpu)
+    y = x.clone()
+    y[..., 1 << 13 :] = -16.0
+    x[..., 1], x[..., -2], y[..., 1], y[..., -2], y[..., 0] = 512.0, 512.0, 512.0, -512.0, 17.0
+    assert set(host((x @ (y.mT if rows else y)).float()).ravel()) == {16.0}
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_half_product_is_one_call_of_cublas(dtype, two_gpus):
+    x = xp.ones((2, 3, 3), dtype=dtype, device="cuda:1")
+    x @ x.mT, x[0] @ x[1]
+    assert (two_gpus.half_products, two_gpus.math_mode) == (2, 0)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_scatter_add_counts_every_repeat(dtype, gpu):
     def program(x, index):

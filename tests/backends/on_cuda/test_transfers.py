@@ -1,5 +1,6 @@
 """Devices, transfers, pinned memory and exchange with other libraries."""
 
+import ctypes
 import threading
 from types import SimpleNamespace
 
@@ -242,3 +243,38 @@ def test_dlpack_copies_where_cupy_would_refuse(gpu):
     assert xp.from_dlpack(np.ones(2), device=gpu).device == gpu
     with pytest.raises(BufferError, match="read-only"):
         through(x.expand(2, 2), False)
+
+
+def producer(x, flags=0):
+    """Another library's array, which has nothing but DLPack and sets these flags."""
+    content = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+
+    def export(**options):
+        capsule = x.__dlpack__(**options)
+        start = content(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+        ctypes.c_uint64.from_address(start + 24).value = flags
+        return capsule
+
+    return SimpleNamespace(__dlpack__=export, __dlpack_device__=x.__dlpack_device__)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_memory_that_dlpack_marks_read_only_stays_so(dtype, gpu):
+    x = xp.ones(2, dtype=dtype, device=gpu)
+    shared = xp.from_dlpack(producer(x, flags=1))
+    assert (shared.data_ptr(), shared.dtype) == (x.data_ptr(), x.dtype)
+    for target in (shared, shared[1:]):
+        with pytest.raises(ValueError, match="read-only"):
+            target.zero_()
+    xp.from_dlpack(producer(shared)).zero_()
+    xp.from_dlpack(producer(x, flags=1), copy=True).zero_()
+    assert x.tolist() == [1.0, 1.0]
+    xp.from_dlpack(producer(x, flags=2)).zero_()  # this flag says only that it is a copy
+    assert shared.tolist() == [0.0, 0.0]
+
+
+def test_bfloat16_passes_through_dlpack_on_the_gpu_alone(gpu):
+    x = xp.asarray([1.5, 2.0, 3.0], dtype=xp.bfloat16, device=gpu)
+    assert_close(xp.from_dlpack(producer(x[::-2])), x[::-2])
+    with pytest.raises(BufferError, match="bfloat16"):
+        x.__dlpack__(dl_device=(1, 0))

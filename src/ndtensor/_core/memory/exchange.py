@@ -84,8 +84,8 @@ def dlpack(
     copy: bool | None = None,
 ) -> Any:
     check_export("__dlpack__", x)
-    if x.dtype.kind == "V":
-        raise BufferError("__dlpack__: bfloat16 cannot be exported; send view(int16) or a float32 copy")
+    if x.dtype.kind == "V" and tuple(dl_device or dlpack_device(x)) == _DLPACK_CPU:  # NumPy has no DLPack type for it
+        raise BufferError("__dlpack__: bfloat16 cannot be exported on the CPU; send view(int16) or a float32 copy")
     if dl_device is not None and tuple(dl_device) == _DLPACK_CPU != dlpack_device(x):
         if copy is False:
             raise BufferError(f"__dlpack__: copy=False, but a tensor on {x.device} must be copied to reach the CPU")
