@@ -31,11 +31,15 @@ test-torch: $(VENV)/.torch
 	$(BIN)/python -m pytest -q -n auto -m torch
 
 # The test that is left out asks a GPU for host memory with copy=False, which the standard says to refuse.
-test-gpu: $(VENV)/.ready
-	$(BIN)/python -m pytest -q --gpu
-	$(BIN)/python conformance/official.py --examples $(EXAMPLES) --device cuda -k "not test_dunder_dlpack"
-	$(MAKE) $(VENV)/.torch
-	$(BIN)/python benchmarks/gpu.py
+# `make test-gpu VENV=` installs nothing, and uses the packages that PYTHON has. Each worker takes some GPU memory.
+test-gpu: WORKERS ?= 8
+test-gpu: RUN := OMP_NUM_THREADS=1 CUPY_NVRTC_USE_PCH=1 $(if $(VENV),$(BIN)/python,$(PYTHON))
+test-gpu: $(if $(VENV),$(VENV)/.ready)
+	$(RUN) -m pytest -q -rfEs -n $(WORKERS) --dist worksteal --gpu
+	$(RUN) conformance/official.py --examples $(EXAMPLES) -n $(WORKERS) --device cuda -k "not test_dunder_dlpack"
+	$(RUN) conformance/library_gradients.py --device cuda
+	$(if $(VENV),$(MAKE) $(VENV)/.torch)
+	$(if $(VENV),$(BIN)/python,$(PYTHON)) benchmarks/gpu.py
 
 test-install: $(VENV)/.ready
 	$(BIN)/python -m pytest -q -m install

@@ -38,7 +38,7 @@ LEAST_PASSED = {"scipy": 5000, "sklearn": 900, "array_api_extra": 1100}
 
 def command(part, outcomes, keyword):
     if part == "gradients":
-        return [sys.executable, HERE / "library_gradients.py", outcomes, keyword]
+        return [sys.executable, HERE / "library_gradients.py", "--outcomes", outcomes, "-k", keyword]
     package = Path(importlib.util.find_spec(part).origin).parent
     if part == "scipy":
         tests = [package / name for name in SCIPY_TESTS]

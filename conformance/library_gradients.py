@@ -1,9 +1,18 @@
-"""Judges the value and the gradient of each call in library_calls.py. conformance/libraries.py runs this."""
+"""Judges the value and the gradient of each call in library_calls.py. conformance/libraries.py runs this.
 
+python conformance/library_gradients.py [--device cuda] [-k ttest]
+
+It fails if a value or a gradient is wrong, or if a gradient that the CPU gives is refused on another device.
+"""
+
+import argparse
 import json
+import os
 import sys
 import warnings
 from pathlib import Path
+
+os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it on import
 
 import numpy as np
 from library_calls import CASES
@@ -11,6 +20,7 @@ from library_calls import CASES
 import ndtensor as xp
 
 REFUSAL = ("left the Array API", "detach()", "autograd.Function")
+ON_A_GPU = "conversion to NumPy: this tensor is on cuda"
 
 
 def is_refusal(problem):
@@ -27,7 +37,8 @@ def value(case, want):
     got = case.f(xp, xp.asarray(case.x, copy=True))
     if not isinstance(got, xp.Tensor) or got.shape != want.shape:
         return f"returned {got!r}"
-    return "right" if np.allclose(got.numpy(), want, rtol=case.rtol, atol=case.rtol / 100) else "differs from NumPy"
+    is_close = np.allclose(got.numpy(force=True), want, rtol=case.rtol, atol=case.rtol / 100)
+    return "right" if is_close else "differs from NumPy"
 
 
 def gradient(case, weights, want):
@@ -37,30 +48,55 @@ def gradient(case, weights, want):
         y = case.f(xp, x)
     if any(is_refusal(warning.message) for warning in caught) and not y.requires_grad:
         return "warns"
-    xp.sum(y * weights).backward()
-    error = np.abs(x.grad.numpy() - want).max() / np.abs(want).max()
+    xp.sum(y * xp.asarray(weights, device=y.device)).backward()
+    error = np.abs(x.grad.numpy(force=True) - want).max() / np.abs(want).max()
     return "right" if error < 1e-4 else f"relative error {error:.1e}"
 
 
-def judge(case):
+def judge(case, devices):
     want = np.asarray(case.f(np, case.x.copy()))
     weights = np.random.default_rng(1).uniform(0.5, 1.5, want.shape)
     slopes, verdicts = central_differences(case, weights), {}
-    for device in ("cpu", "dask"):
+    for device in devices:
         for check, expected in ((value, [want]), (gradient, [weights, slopes])):
             try:
                 with xp.device(device):  # scikit-learn wants the constants there too
                     verdict = check(case, *expected)
             except Exception as error:
-                verdict = "raises" if is_refusal(error) else repr(error)
+                verdict = "raises" if is_refusal(error) else "needs the host" if ON_A_GPU in str(error) else repr(error)
             verdicts[f"{check.__name__} on {device}"] = verdict
     return verdicts
 
 
-if __name__ == "__main__":
+def is_excused(check, verdicts):
+    """Whether the library computes with NumPy, and the user is told so."""
+    excuses = ("raises", "warns", "needs the host") if check.startswith("gradient") else ("needs the host",)
+    return verdicts[check] in excuses and verdicts["gradient on cpu"] in ("raises", "warns")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--device", default="dask", help="the device to judge beside the CPU")
+    parser.add_argument("-k", default="", help="only the calls whose name holds this text")
+    parser.add_argument("--outcomes", type=Path, help="a JSON file for the verdicts")
+    options = parser.parse_args()
+    xp.empty(0, device=options.device)  # raises if there is no such device
     warnings.simplefilter("ignore")
-    path, keyword = sys.argv[1:]
-    found = {name: judge(case) for name, case in CASES.items() if keyword in name}
-    Path(path).write_text(json.dumps(found), encoding="utf-8")
-    right = sum(verdicts["gradient on cpu"] == "right" for verdicts in found.values())
-    print(f"{right} of {len(found)} calls differentiate")
+    devices = dict.fromkeys(["cpu", options.device])
+    found = {name: judge(case, devices) for name, case in CASES.items() if options.k in name}
+    if options.outcomes:
+        options.outcomes.write_text(json.dumps(found), encoding="utf-8")
+    problems = [
+        f"{name}, {check}: {verdict}"
+        for name, verdicts in found.items()
+        for check, verdict in verdicts.items()
+        if verdict != "right" and not is_excused(check, verdicts)
+    ]
+    right = {device: sum(each[f"gradient on {device}"] == "right" for each in found.values()) for device in devices}
+    counts = ", and ".join(f"{count} on {device}" for device, count in right.items())
+    print(*problems, f"Of {len(found)} calls, these many differentiate: {counts}", sep="\n")
+    return bool(problems)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

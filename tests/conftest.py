@@ -52,6 +52,16 @@ def pytest_configure(config):
         raise pytest.UsageError(f"--gpu needs real hardware. {error}") from None
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """A machine with a GPU may lack the packages that only other tests need. ``-rs`` lists what was skipped."""
+    report = yield
+    if report.failed and collector.config.getoption("--gpu"):
+        if missing := re.search(r"ModuleNotFoundError: (No module named '(?!ndtensor|tests)\w+')", report.longreprtext):
+            report.outcome, report.longrepr = "skipped", (str(collector.path), 1, missing[1])
+    return report
+
+
 def pytest_generate_tests(metafunc):
     chosen = [mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")]
     if "device" in metafunc.fixturenames and not any("device" in re.findall(r"\w+", str(names)) for names in chosen):
