@@ -47,3 +47,8 @@ def run_python(code, cwd=None, **environment):
     done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, cwd=cwd, env=environment)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def flushes(device, dtype):
+    """Whether subnormal numbers count as zero. They do in those of CuPy's kernels that compute in float32."""
+    return str(device).startswith("cuda") and np.dtype(dtype).name in ("bfloat16", "float32", "complex64")

@@ -8,6 +8,8 @@ import numpy as np
 from tests.cupy_stand_in import real
 from tests.cupy_stand_in.machine import Device, machine
 
+_TINY = np.finfo(np.float32).smallest_normal
+
 
 def owner(host):
     while isinstance(host.base, np.ndarray):
@@ -65,6 +67,25 @@ def _scatter(host, key, values):
     """Of several values for one element, the first wins."""
     positions = np.arange(host.size).reshape(host.shape)[wrapped_key(host, key)]
     host.flat[positions.ravel()[::-1]] = np.broadcast_to(values, positions.shape).ravel()[::-1]
+
+
+def from_parts(real_part, imaginary_part):
+    out = np.array(real_part, np.promote_types(real_part.dtype, np.complex64))
+    out.imag = imaginary_part
+    return out
+
+
+def flushed(x):
+    """CuPy compiles with ``-ftz=true``: arithmetic in single precision takes a subnormal for zero, and gives none."""
+    if x.dtype.char == "f":
+        return np.where(abs(x) < _TINY, np.copysign(np.float32(0), x), x)
+    return from_parts(flushed(x.real), flushed(x.imag)) if x.dtype.char == "F" else x
+
+
+def _cast(host, dtype, order, copy):
+    if host.dtype == dtype or "V" in (host.dtype.kind, np.dtype(dtype).kind):  # these only move bits
+        return host.astype(dtype, order=order, copy=copy)
+    return flushed(flushed(host).astype(dtype, order=order))
 
 
 def _fill(host, value):
@@ -142,7 +163,7 @@ class ndarray:
         return capsule
 
     def astype(self, dtype, order="K", copy=True):
-        result = launch(lambda host: host.astype(dtype, order=order, copy=copy), self)
+        result = launch(_cast, self, dtype, order, copy)
         return self if result._host is self._host else result
 
     def copy(self):

@@ -7,13 +7,25 @@ import scipy.special
 from ml_dtypes import bfloat16
 
 from tests.cupy_stand_in import real
-from tests.cupy_stand_in.arrays import launch, wrapped_key
+from tests.cupy_stand_in.arrays import flushed, from_parts, launch, wrapped_key
 from tests.cupy_stand_in.machine import machine
 
 _WEAK = (bool, int, float, complex)
 
 
+def _divide(x1, x2):
+    """Thrust's complex quotient, which scales by the reciprocal of the divisor's size."""
+    if x1.dtype.kind != "c":
+        return x1 / x2
+    scale = flushed(1 / (abs(x2.real) + abs(x2.imag)))
+    a, b, c, d = (flushed(part * scale) for part in (x1.real, x1.imag, x2.real, x2.imag))
+    scale = 1 / (c * c + d * d)
+    return from_parts((a * c + b * d) * scale, (b * c - a * d) * scale)
+
+
 def _power(x1, x2):
+    if x2.dtype.kind == "c":
+        return np.where(x2 == 0, 1, np.exp(np.log(x1) * x2))
     if x2.dtype.kind == "i":
         return np.where(x2 < 0, 0, np.power(x1, np.maximum(x2, 0)))
     x1, x2 = np.broadcast_arrays(x1, x2)
@@ -33,8 +45,12 @@ LOOPS = {
     "cupy_floor_divide": lambda x1, x2: np.floor(x1 / x2) if x1.dtype.kind == "f" else x1 // x2,
     "cupy_remainder": lambda x1, x2: x1 - np.floor(x1 / x2) * x2 if x1.dtype.kind == "f" else x1 % x2,
     "cupy_power": _power,
+    "cupy_true_divide": _divide,
+    "cupy_reciprocal": lambda x: _divide(np.ones_like(x), x),
     "cupy_expm1": lambda x: np.exp(x) - 1 if x.dtype.kind == "c" else np.expm1(x),
-    "cupy_sign": lambda x: np.where(x == 0, 0, x / abs(x)) if x.dtype.kind == "c" else np.sign(x),
+    "cupy_sign": lambda x: (
+        np.where(x == 0, 0, from_parts(x.real / abs(x), x.imag / abs(x))) if x.dtype.kind == "c" else np.sign(x)
+    ),
     "cupy_left_shift": _shift(np.left_shift),
     "cupy_right_shift": _shift(np.right_shift),
 }
@@ -69,7 +85,7 @@ class ufunc:
         strong = [x for x in operands if type(x) not in _WEAK]
         operands = [np.asarray(x, np.result_type(*strong, x)) if type(x) in _WEAK else x for x in operands]
         given, wanted = _loop(self._path, tuple(x.dtype for x in operands))
-        result = np.array(self._function(*map(np.asarray, operands, given)), wanted)
+        result = flushed(np.array(self._function(*map(flushed, map(np.asarray, operands, given))), wanted))
         return result if out is None else np.copyto(out, result)
 
     def __call__(self, *operands, **options):

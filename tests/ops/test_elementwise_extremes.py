@@ -6,7 +6,7 @@ import pytest
 
 import ndtensor as xp
 from ndtensor import special
-from tests.support import host
+from tests.support import flushes, host
 
 everywhere = pytest.mark.parametrize("device", ["cpu", "dask", "cuda"], indirect=True)
 
@@ -44,9 +44,9 @@ REAL = {
     "logaddexp": (lambda x: xp.logaddexp(x, 1e7), lambda x: mp.log(mp.exp(x) + mp.exp(1e7)), [1e7, 1e7 - 30], 1),
     "logaddexp, apart": (lambda x: xp.logaddexp(x, -3e38), lambda x: x, [3e38], 1),
     "logaddexp2": (lambda x: x.logaddexp2(1e7), lambda x: mp.log(2**x + mp.mpf(2) ** 1e7, 2), [1e7 + 1, 1e7 - 30], 1),
-    "ldexp": (lambda x: x.ldexp(200), lambda x: x * 2**200, [1e-30, -1e-44], 1e-30),
+    "ldexp": (lambda x: x.ldexp(200), lambda x: x * 2**200, [1e-30, -2e-38], 1e-30),
     "ldexp, down": (lambda x: x.ldexp(-200), lambda x: x / 2**200, [3e38], 1e30),
-    "ldexp, exponent": (lambda n: xp.full_like(n, 2.0**-140).ldexp(n), lambda n: 2 ** (n - 140), [20, 150.5, 260], 1),
+    "ldexp, exponent": (lambda n: xp.full_like(n, 2.0**-126).ldexp(n), lambda n: 2 ** (n - 126), [20, 150.5, 250], 1),
     "lerp": (lambda x: x.lerp(-x, 0.25), lambda x: x / 2, [3e38], 1),
     "lerp, weight": (lambda w: xp.full_like(w, -3e38).lerp(3e38, w), lambda w: 6e38 * w - 3e38, [0, 0.25, 1], 0.25),
     "addcmul": (lambda x: x.addcmul(x, xp.full_like(x, 1e-20), value=1e20), lambda x: 2 * x, [1e30], 1),
@@ -61,6 +61,10 @@ REAL = {
     "boxcox1p": (lambda x: special.boxcox1p(x, 1e8), lambda x: ((1 + x) ** 1e8 - 1) / 1e8, [1e-8], 1),
     "inv_boxcox1p": (lambda x: special.inv_boxcox1p(x, 0), mp.expm1, [-30], 1),
     "betaincinv": (lambda p: special.betaincinv(1, 0.125, p), lambda p: 1 - (1 - p) ** 8, [0.1, 0.6, 0.999], 1),
+}
+SUBNORMAL = {
+    "ldexp": (lambda x: x.ldexp(200), lambda x: x * 2**200, [-1e-44], 1e-30),
+    "ldexp, exponent": (lambda n: xp.full_like(n, 2.0**-140).ldexp(n), lambda n: 2 ** (n - 140), [20, 150.5, 260], 1),
 }
 COMPLEX = {
     "tanh": (xp.tanh, mp.tanh, [12 + 0.5j, -30 + 1j]),
@@ -83,6 +87,12 @@ def check(function, oracle, x, scale):
 @pytest.mark.parametrize("name", REAL)
 def test_real_values_and_slopes_have_a_small_relative_error(name, device):
     function, oracle, points, scale = REAL[name]
+    check(function, oracle, xp.asarray(points, dtype=xp.float32, device=device, requires_grad=True), scale)
+
+
+@pytest.mark.parametrize("name", SUBNORMAL)
+def test_subnormal_operands(name, device):
+    function, oracle, points, scale = SUBNORMAL[name]
     check(function, oracle, xp.asarray(points, dtype=xp.float32, device=device, requires_grad=True), scale)
 
 
@@ -120,7 +130,10 @@ def test_ldexp_is_numpys_over_the_whole_range(dtype, device):
     before, after = rng.integers(limits.minexp - limits.nmant - 2, limits.maxexp, (2, 200))
     x = np.ldexp(rng.uniform(-1, 1, 200), before).astype(dtype)
     got = xp.asarray(x, device=device).ldexp(xp.asarray(after - before, device=device))
-    np.testing.assert_array_equal(host(got), np.ldexp(x, after - before), strict=True)
+    want = np.ldexp(x, after - before)
+    if flushes(device, dtype):
+        want[np.minimum(abs(x), abs(want)) < limits.smallest_normal] = 0
+    np.testing.assert_array_equal(host(got), want, strict=True)
 
 
 @everywhere
@@ -152,6 +165,6 @@ def test_rounding_integers_keeps_every_digit(device):
 
 @everywhere
 def test_isclose_takes_operands_whose_difference_overflows(device):
-    x = xp.asarray([3e38, 1e-45], dtype=xp.float32, device=device)
+    x = xp.asarray([3e38, 2e-38 if flushes(device, xp.float32) else 1e-45], dtype=xp.float32, device=device)
     assert xp.isclose(x, -x, atol=0).tolist() == [False, False]
     assert xp.isclose(x, -x, rtol=2.5, atol=0).tolist() == [True, True]

@@ -10,7 +10,7 @@ from scipy import integrate, spatial, special
 
 import ndtensor as xp
 import ndtensor.torch as torch
-from tests.support import differences, host
+from tests.support import differences, flushes, host
 
 pytestmark = pytest.mark.parametrize("device", ["cpu", "dask", "cuda"], indirect=True)
 
@@ -31,10 +31,11 @@ def value_and_slopes(function, x):
     return [host(each).astype(complex if each.dtype.kind == "c" else float) for each in (y, slopes)]
 
 
-def agree(got, want, dtype, *, by_largest=False):
+def agree(got, want, dtype, *, by_largest=False, device="cpu"):
     limits, want = ml_dtypes.finfo(getattr(xp, dtype)), np.asarray(want)
     tol = max(float(limits.eps) * (2 if limits.bits == 16 else 30), 1e-8 * by_largest)
-    floor = float(limits.smallest_subnormal) + by_largest * tol * np.abs(want).max()
+    least = limits.smallest_normal if flushes(device, dtype) else limits.smallest_subnormal
+    floor = float(least) + by_largest * tol * np.abs(want).max()
     np.testing.assert_allclose(got, want, rtol=tol, atol=floor)
 
 
@@ -103,10 +104,11 @@ def test_the_unit_of_the_data_does_not_matter(name, device):
     want, slopes = oracle(DATA), differences(lambda a: np.sum(oracle(a)), DATA)
     for dtype in EDGES if device == "cpu" else ("float32", "float64"):
         most = EDGES[dtype][0] - max(math.floor(math.log2(np.abs(want).max())), 0)
-        for power in (most // (degree or 1) - 4 * (not degree), EDGES[dtype][1] // (degree or 1)):
+        least = EDGES[dtype][1] + 4 * flushes(device, dtype)  # there, a step that cancels must stay a normal number
+        for power in (most // (degree or 1) - 4 * (not degree), least // (degree or 1)):
             got = value_and_slopes(function, tensor(np.ldexp(DATA, power), dtype, device))
-            agree(got[0], np.ldexp(want, power * degree), dtype, by_largest=True)
-            agree(got[1], np.ldexp(slopes, power * (degree - 1)), dtype, by_largest=True)
+            agree(got[0], np.ldexp(want, power * degree), dtype, by_largest=True, device=device)
+            agree(got[1], np.ldexp(slopes, power * (degree - 1)), dtype, by_largest=True, device=device)
 
 
 @pytest.mark.parametrize("power", [125, -120])
@@ -220,7 +222,8 @@ def test_a_random_walk_of_products_fades_for_good(dtype, device):
     values[1, 1500:1700] *= 8
     want = np.array([np.cumprod(list(map(mpmath.mpf, lane.tolist()))) for lane in values]).astype(float)
     got, limits = host(xp.cumprod(xp.asarray(values, device=device), 1)), np.finfo(dtype)
-    np.testing.assert_allclose(got, want, rtol=200 * limits.eps, atol=200 * limits.smallest_subnormal)
+    floor = limits.smallest_normal if flushes(device, dtype) else 200 * limits.smallest_subnormal
+    np.testing.assert_allclose(got, want, rtol=200 * limits.eps, atol=floor)
 
 
 def test_a_slope_that_is_normal_although_the_product_is_not(device):
@@ -296,12 +299,12 @@ def test_renorm_of_huge_rows(dtype, power, device):
 
     y, slopes = value_and_slopes(lambda x: x.renorm(2, 0, 8.0), tensor(np.ldexp(DATA, power), dtype, device))
     agree(y, oracle(DATA), dtype)
-    agree(slopes, np.ldexp(differences(lambda a: oracle(a).sum(), DATA), -power), dtype, by_largest=True)
+    agree(slopes, np.ldexp(differences(lambda a: oracle(a).sum(), DATA), -power), dtype, by_largest=True, device=device)
 
 
 def test_the_density_of_extreme_weights_and_widths(device):
     x, weights = tensor([-3e38, 3e38, 3e38], "float32", device), tensor([3e38] * 3, "float32", device)
-    agree(host(xp.histogram(x.detach(), 1, density=True)[0]), [1 / 6e38], "float32")
+    agree(host(xp.histogram(x.detach(), 1, density=True)[0]), [1 / 6e38], "float32", device=device)
     agree(host(xp.histogram(xp.sign(x.detach()), 2, density=True, weights=weights)[0]), [1 / 3, 2 / 3], "float32")
 
 
