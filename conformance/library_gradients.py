@@ -53,6 +53,25 @@ def gradient(case, weights, want):
     return "right" if error < 1e-4 else f"relative error {error:.1e}"
 
 
+def under_jit(case, weights):
+    """Whether the jitted gradient is eager code's on new inputs, and whether it comes without running Python."""
+    runs = []
+
+    def loss(x):
+        runs.append(None)
+        return xp.sum(case.f(xp, x) * xp.asarray(weights))
+
+    jitted, rng, reruns = xp.jit(xp.value_and_grad(loss)), np.random.default_rng(2), []
+    for spread in (0.0, 0.01, 0.01):
+        x, before = xp.asarray(case.x * (1 + spread * rng.uniform(-1, 1, case.x.shape))), len(runs)
+        found = jitted(x)
+        reruns.append(len(runs) > before)
+        for got, want in zip(found, xp.value_and_grad(loss)(x)):
+            if not xp.max(xp.abs(got - want)) <= max(case.rtol, 1e-6) * xp.max(xp.abs(want)):
+                return "differs from eager code"
+    return "reruns" if any(reruns[1:]) else "right"
+
+
 def judge(case, devices):
     want = np.asarray(case.f(np, case.x.copy()))
     weights = np.random.default_rng(1).uniform(0.5, 1.5, want.shape)
@@ -65,11 +84,15 @@ def judge(case, devices):
             except Exception as error:
                 verdict = "raises" if is_refusal(error) else "needs the host" if ON_A_GPU in str(error) else repr(error)
             verdicts[f"{check.__name__} on {device}"] = verdict
+    if verdicts["gradient on cpu"] == "right":
+        verdicts["gradient under jit"] = under_jit(case, weights)
     return verdicts
 
 
 def is_excused(check, verdicts):
-    """Whether the library computes with NumPy, and the user is told so."""
+    """Whether the library computes with NumPy and the user is told so, or a right result is only slow."""
+    if verdicts[check] == "reruns":
+        return True
     excuses = ("raises", "warns", "needs the host") if check.startswith("gradient") else ("needs the host",)
     return verdicts[check] in excuses and verdicts["gradient on cpu"] in ("raises", "warns")
 

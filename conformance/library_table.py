@@ -4,7 +4,7 @@ import collections
 from importlib.metadata import version
 
 TITLES = {"scipy": "SciPy", "sklearn": "scikit-learn", "array_api_extra": "array-api-extra"}
-WORDS = {"right": "yes", "raises": "no, raises", "warns": "no, warns"}
+WORDS = {"right": "yes", "raises": "no, raises", "warns": "no, warns", "reruns": "no, runs Python again", None: "-"}
 
 
 def table(heads, rows):
@@ -22,9 +22,10 @@ def functions(calls):
             for device in ("cpu", "dask")
         ]
         cells = [cpu if cpu == dask else f"cpu: {cpu}; dask: {dask}" for cpu, dask in (verdict[:2], verdict[2:])]
+        cells.append(WORDS.get(verdicts.get("gradient under jit"), "wrong"))
         groups[module if module == "sklearn" else f"scipy.{module}", *cells].append(f"`{function}`")
     rows = [[f"`{module}`", ", ".join(names), *cells] for (module, *cells), names in groups.items()]
-    return table(["Module", "Functions", "Works", "Differentiates"], rows)
+    return table(["Module", "Functions", "Works", "Differentiates", "Replays under `jit`"], rows)
 
 
 def _counts(outcomes):
@@ -51,6 +52,7 @@ def _causes(entries):
 def page(results, known):
     calls = results["gradients"]
     right = sum(verdicts["gradient on cpu"] == "right" for verdicts in calls.values())
+    replayed = sum(verdicts.get("gradient under jit") == "right" for verdicts in calls.values())
     return f"""# What works in other libraries
 
 `python conformance/libraries.py --write` generates this page. [Scientific libraries](libraries.md) is the guide.
@@ -61,6 +63,8 @@ Each of {len(calls)} calls in `conformance/library_calls.py` runs with `cpu` and
 It works if it returns a tensor with the values that it gives for NumPy arrays. It differentiates if its gradient
 matches central differences, as {right} do on `cpu`.
 The rest leave the Array API inside the library, which raises or warns.
+A call replays if [`jit`](jit.md) gives eager code's value and gradient without running Python, on two inputs that differ
+by up to 1% from the recorded one. {replayed} do.
 
 {functions(calls)}
 
