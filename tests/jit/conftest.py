@@ -1,4 +1,5 @@
 import ctypes
+import functools
 import itertools
 import math
 import mmap
@@ -47,11 +48,11 @@ def guard_pages(native, monkeypatch):
         kept.append(fenced((size,), np.dtype(np.uint8)))
         return Address(machine.ZERO, kept[-1].ctypes.data)
 
-    def call(self, arrays, events=None, plain=executable.Native.__call__):
+    def call(self, arrays, events=None, plain=executable.Native.run):
         copies = [fenced(x.shape, x.dtype) for x in arrays]
         for copy, x in zip(copies, arrays):
             copy[...] = x
-        self._outputs = [(fenced, shape, dtype) for _, shape, dtype in self._outputs]
+        self._outputs = [functools.partial(fenced, *each.args) for each in self._outputs]
         outputs = plain(self, copies, events)
         for copy, x in zip(copies, arrays):
             if copy.tobytes() != x.tobytes():
@@ -60,4 +61,4 @@ def guard_pages(native, monkeypatch):
 
     monkeypatch.setattr(assembler.Workspace, "allocate", allocate)
     monkeypatch.setattr(assembler.Workspace, "release", lambda *_: None)
-    monkeypatch.setattr(executable.Native, "__call__", call)
+    monkeypatch.setattr(executable.Native, "run", call)

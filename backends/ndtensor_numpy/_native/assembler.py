@@ -216,7 +216,7 @@ class _Scope:
         operands = list(map(self.locate, node.operands))
         if node.is_library:
             call = LibraryCall(node, operands, {at: self.locate(x) for at, x in used.items()})
-            owner.calls[owner.instruction(machine.STOP)] = call
+            owner.calls[owner.instruction(machine.STOP, machine.WAITING)] = call
             owner.cycles += _LIBRARY_CYCLES
             return
         spare = {at: owner.workspace.allocate(nbytes(x)) for at, x in enumerate(node.results) if at not in used}

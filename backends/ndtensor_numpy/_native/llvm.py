@@ -56,8 +56,8 @@ def host() -> Target:
 
 @functools.cache
 def c_function(name: str) -> str:
-    """The name by which generated code calls a function of the C library."""
-    library = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
+    """The name by which generated code calls a function of the C library, or of Python's C API."""
+    library = ctypes.pythonapi if name.startswith("Py") else ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
     binding.add_symbol(symbol := f"ndtensor.{name}", ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
     return symbol
 

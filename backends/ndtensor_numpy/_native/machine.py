@@ -9,7 +9,7 @@ An instruction is a row of 64-bit words, and begins with its opcode and its leng
 ``MOVE``   register, address
 ``UNLESS`` address of a boolean, target
 ``LOOP``   counter, target, cost, two registers to swap; then pairs of a register and what to add to it
-``STOP``   Returns to Python, which may go on after it
+``STOP``   the status to return to Python: 0 at the end, or ``WAITING``
 =========  ===========================================================================================================
 """
 
@@ -25,12 +25,12 @@ from ndtensor_numpy._native.llvm import Source, Target, c_function
 
 CALL, BAND, COPY, MOVE, UNLESS, LOOP, STOP = range(7)
 
-ZERO, STATUS, THREADS, EVENTS, WORKSPACE, ARRAYS = range(6)
+ZERO, STATUS, PLACE, CODE, BOARD, IS_LONG, THREADS, EVENTS, WORKSPACE, ARRAYS = range(10)
 """Registers of the frame. ``EVENTS`` collects floating-point flags, if its ``WATCH`` bit is set."""
 
 WATCH = 1 << 32
-PAUSED = -1
-"""The status of a loop that has returned so that Python can see Ctrl-C."""
+PAUSED, WAITING = -1, -2
+"""Statuses: a loop has returned so that Python can see Ctrl-C; a library call is due. A positive one is a failed check."""
 
 BUSY, CLAIMS, FINISHED, EPOCH, JOB, JOB_FRAME = 0, 16, 32, 48, 64, 65
 """Words of the board that threads share, on separate cache lines. ``CLAIMS`` holds the range of parts that are left."""
@@ -171,26 +171,30 @@ class _Machine(Function):
 
 
 def runner(target: Target, data_offset: int) -> Source:
-    """``run(frame, code, at, arrays, board)`` gives the place where it has stopped, and leaves a status in the frame.
+    """A built-in function of Python's, whose ``self`` is a frame in a NumPy array. ctypes would take ten times as long.
 
-    First, each of the frame's ``arrays`` changes from the address of a NumPy array to that of its data.
+    Its arguments are the program's arrays, or none to go on from the frame's ``PLACE``. It gives the frame's status.
     """
-    code, frame = _Machine(target), "%frame"
-    place, fuel = code.variable(Value(code, I64, 1, "%at")), code.variable(_CYCLES_BETWEEN_PAUSES)
+    code = _Machine(target)
 
-    def register(number: Value) -> str:
+    def data_of(array: Value) -> Value:
+        return code.get(code.offset(code.as_pointer(array), data_offset))
+
+    def register(number: Value | int) -> str:
         return code.slot(frame, number)
 
-    def fetch_data(at: Value) -> None:
-        code.set(register(at), code.get(code.offset(code.as_pointer(code.get(register(at))), data_offset)))
-
-    with code.when((arrays := Value(code, I64, 1, "%arrays")) > 0):
-        code.loop(ARRAYS, arrays + ARRAYS, 1, fetch_data)
-    code.set(code.slot(frame, STATUS), 0)
+    frame, count = code.as_pointer(data_of(Value(code, I64, 1, "%self"))), Value(code, I64, 1, "%count")
+    place, fuel, thread = code.variable(code.word(frame, PLACE)), code.variable(_CYCLES_BETWEEN_PAUSES), code.variable(0)
+    words, board = code.as_pointer(code.word(frame, CODE)), code.as_pointer(code.word(frame, BOARD))
+    with code.when(count > 0):
+        code.loop(0, count, 1, lambda at: code.set(register(at + ARRAYS), data_of(code.word("%arrays", at))))
+    with code.when(code.word(frame, IS_LONG).differs(0)):
+        code.set(thread, code.call(c_function("PyEval_SaveThread"), count))
+    code.set(register(STATUS), 0)
     code.watching(frame, "feclearexcept")
 
     def step(again: str, after: str) -> None:
-        row = code.slot("%code", at := code.get(place))
+        row = code.slot(words, at := code.get(place))
         opcode, following = code.word(row, 0), at + code.word(row, 1)
 
         def address(first: int) -> Value:
@@ -221,7 +225,7 @@ def runner(target: Target, data_offset: int) -> Source:
             code.jump_if(code.get(fuel) > 0, again)
             code.set(code.slot(frame, STATUS), PAUSED)
         with code.when(opcode.equals(BAND)):
-            code.run_band(row, frame, "%board")
+            code.run_band(row, frame, board)
             code.jump_if(code.word(frame, STATUS).equals(0), again)
         with code.when(opcode.equals(COPY)):
             code.declarations.add("declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)")
@@ -233,12 +237,17 @@ def runner(target: Target, data_offset: int) -> Source:
             code.set(register(code.word(row, 2)), address(3))
         with code.when(opcode.equals(UNLESS)):
             code.set(place, code.load(code.as_pointer(address(2)), BOOL).select(following, code.word(row, 4)))
+        with code.when(opcode.equals(STOP)):
+            code.set(register(STATUS), code.word(row, 2))
         code.jump_if(opcode.equals(STOP) | code.word(frame, STATUS).differs(0), after)
 
     code.forever(step)
     code.watching(frame, "fetestexcept")
-    code.lines.append(f"ret {code.get(place)}")
-    return code.source("i64", "ptr %frame, ptr %code, i64 %at, i64 %arrays, ptr %board")
+    code.set(register(PLACE), (code.word(frame, STATUS) < 0).select(code.get(place), 0))
+    with code.when(code.word(frame, IS_LONG).differs(0)):
+        code.call(c_function("PyEval_RestoreThread"), count, code.get(thread))
+    code.lines.append(f"ret {code.call(c_function('PyLong_FromLongLong'), count, code.word(frame, STATUS))}")
+    return code.source("i64", "i64 %self, ptr %arrays, i64 %count")
 
 
 def server(target: Target) -> Source:

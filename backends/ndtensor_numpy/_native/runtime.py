@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Callable
+from typing import Any
 
 from ndtensor.backend._locks import after_fork
 from ndtensor_numpy import _threads
@@ -15,17 +16,25 @@ _DATA_OFFSET = object.__basicsize__
 """NumPy's ABI puts the pointer to the data first in an array."""
 
 
+_METH_FASTCALL = 0x80
+
+
+class _MethodDefinition(ctypes.Structure):
+    """``PyMethodDef``, which is part of Python's stable ABI."""
+
+    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
 class Runtime:
     def __init__(self) -> None:
         target = llvm.host()
         sources = machine.runner(target, _DATA_OFFSET), machine.server(target), machine.flag_probe(target)
         run, serve, probe = map(llvm.compiled(sources, target).__getitem__, sources)
         self._board = (_WORD * machine.BOARD_WORDS)()
-        for lasting in (run.engine, self._board):  # a worker may still be spinning when the interpreter exits
+        self._method = _MethodDefinition(b"run", run.address, _METH_FASTCALL, None)
+        for lasting in (run.engine, self._board, self._method):  # a worker may still be spinning when the interpreter exits
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(lasting))
         self.board = ctypes.addressof(self._board)
-        self.run = ctypes.CFUNCTYPE(*[_WORD] * 6)(run.address)
-        self.run_briefly = ctypes.PYFUNCTYPE(*[_WORD] * 6)(run.address)  # it keeps the GIL
         self._serve = ctypes.CFUNCTYPE(*[_WORD] * 3)(serve.address)
         flags: Callable[[float, float], int] = ctypes.CFUNCTYPE(_WORD, ctypes.c_double, ctypes.c_double)(probe.address)
         quotients = {"divide": (1.0, 0.0), "invalid": (0.0, 0.0), "over": (1e300, 1e-300), "under": (1e-300, 1e300)}
@@ -34,6 +43,12 @@ class Runtime:
         self._threads = 0
         _threads.before_job.append(self._dismiss)
         after_fork(self._reset)
+
+    def bound(self, frame: Any) -> Callable[..., int]:
+        """The machine, on the frame in a NumPy array."""
+        make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+        function: Callable[..., int] = make(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(self._method), frame, None)
+        return function
 
     def _reset(self) -> None:
         ctypes.memset(self._board, 0, ctypes.sizeof(self._board))

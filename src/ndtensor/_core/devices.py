@@ -193,3 +193,4 @@ def set_default_device(device: DeviceLike | None, /) -> None:
     """Set the default device for the process. ``None`` goes back to ``NDTENSOR_DEFAULT_DEVICE``, or ``cpu``."""
     global _default
     _default = None if device is None else place(device)
+    dtypes.defaults_version += 1

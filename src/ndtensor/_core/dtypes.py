@@ -38,6 +38,8 @@ _CATEGORY = {"b": BOOL, "i": INTEGER, "u": INTEGER, "f": REAL, "V": REAL, "c": C
 _known: dict[DType, DType] = {dtype: dtype for dtype in (*STANDARD, float16)}
 _default_float = float64
 torch_default_float = float32
+defaults_version = 0
+"""It goes up when a default dtype or the default device is set."""
 
 
 @functools.cache
@@ -123,8 +125,9 @@ def get_default_dtype() -> DType:
 
 def set_default_dtype(dtype: DTypeLike, /) -> None:
     """Set the default real floating-point dtype. The default complex dtype follows it."""
-    global _default_float
+    global _default_float, defaults_version
     chosen = as_dtype(dtype, "set_default_dtype")
     if category(chosen) != REAL:
         raise TypeError(f"set_default_dtype: needs a real floating-point dtype, got {chosen}")
     _default_float = chosen
+    defaults_version += 1

@@ -49,6 +49,8 @@ def retains_grad(x: Tensor) -> bool:
 
 def grad(x: Tensor) -> Tensor | None:
     """The accumulated gradient, for a leaf or after ``retain_grad()``. It can be set, or cleared."""
+    for mode in current() if active else ():
+        mode.on_grad()
     leaf: Leaf | None = getattr(x, "_leaf", None)
     return None if leaf is None else leaf.grad
 

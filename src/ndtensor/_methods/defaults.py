@@ -19,6 +19,7 @@ def set_default_dtype(d: DTypeLike, /) -> None:
     if dtypes.category(chosen) != dtypes.REAL:
         raise TypeError(f"set_default_dtype: needs a real floating-point dtype, got {chosen}")
     dtypes.torch_default_float = chosen
+    dtypes.defaults_version += 1
 
 
 def default_for(category: int) -> DType:

@@ -17,6 +17,7 @@ from ndtensor._transforms import containers
 from ndtensor._transforms.fuse import fuse
 from ndtensor._transforms.recorder import CallRecorder, Unrecordable
 from ndtensor._transforms.recording import Miss, Recording, Start, Unsettled
+from ndtensor._transforms.shortcut import Shortcut, shortcut_for
 from ndtensor._transforms.sites import Site, user_line
 from ndtensor._transforms.state import Walk
 from ndtensor._transforms.structure import Arguments, Substitution
@@ -54,6 +55,7 @@ class Cache:
         self.events = collections.deque[str](maxlen=_MOST_KEYS)
         self._unreliable: set[Any] = set()  # tests for a quick formula that have failed
         self._unused_keys, self._has_warned = 0, False
+        self.shortcut: Shortcut | None = None
 
     def call(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         arguments = Arguments()
@@ -73,8 +75,10 @@ class Cache:
                     entry.recordings = [recording, *[each for each in entry.recordings if each is not recording]]
                 entry.replays += 1
                 self._unused_keys = 0
+                if entry.replays % _ENOUGH_REPLAYS == 1 and not options and len(recordings) == 1:
+                    self.shortcut = shortcut_for(recording, args, result)
                 return result
-        entry = entry or self._new_entry(key)
+        entry, self.shortcut = entry or self._new_entry(key), None
         if entry.eager is None and first_miss is not None:
             what = f"{first_miss} gives another result" if isinstance(first_miss, Site) else str(first_miss)
             self._count_failure(entry, what, f"{what}, again and again")

@@ -57,7 +57,10 @@ def overlap(first: tuple[Any, int, int], second: tuple[Any, int, int]) -> bool:
 
 def gathered(given: list[Tensor]) -> tuple[list[Tensor], list[Any]]:
     """The distinct tensors among ``given`` and their gradients, and all that a recording may depend on but values."""
-    tensors, signature, places, memories = list[Tensor](), list[Any](), dict[int, int](), dict[int, Tensor]()
+    tensors: list[Tensor] = []
+    signature: list[Any] = []
+    places: dict[int, int] = {}
+    memories: dict[int, Tensor] = {}
     for x in given:  # it grows
         if (place := places.setdefault(id(x), len(tensors))) < len(tensors):
             signature.append(place)

@@ -39,6 +39,8 @@ class Jitted(Generic[P, R]):
         return Cache(self.__wrapped__, getattr(self, "__qualname__", type(self.__wrapped__).__name__))
 
     def __call__(self, *args: P.args, **options: P.kwargs) -> R:
+        if (shortcut := self._cache.shortcut) and not options and (found := shortcut(args)) is not NotImplemented:
+            return found  # type: ignore[no-any-return]
         if (active and current()) or observers.get() or nan_advice.get() or not _QUIET.issuperset(np.geterr().values()):
             return self.__wrapped__(*args, **options)  # something wants to see each op
         result: R = self._cache.call(args, options)

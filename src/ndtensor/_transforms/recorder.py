@@ -346,6 +346,7 @@ class CallRecorder(Recorder):
         super().__init__()
         self.borrowed: list[tuple[Tensor, Cell, np.ndarray[Any, Any]]] = []  # NumPy's arrays, and their first bytes
         self._unreliable, self._leaves = unreliable, {x._leaf for x in tensors if hasattr(x, "_leaf")}
+        self.reads_grad = False
         groups: dict[int, list[Tensor]] = {}
         for x in tensors:
             groups.setdefault(id(x._storage.anchor if x._storage else x._data), []).append(x)
@@ -401,6 +402,9 @@ class CallRecorder(Recorder):
         if targets is None and not self._leaves.issuperset(outer):
             self.refuse("calls backward() through a graph that was made before the call")
         super().check_backward(outer, targets or ())
+
+    def on_grad(self) -> None:
+        self.reads_grad = True
 
     def allows_shortcut(self) -> bool:
         return not self._unreliable or shortcut_id() not in self._unreliable

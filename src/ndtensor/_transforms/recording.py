@@ -91,7 +91,7 @@ class Recording:
     def __init__(self, start: Start, recorder: CallRecorder, numbers: Sequence[Tensor], result: Any, line: str) -> None:
         """It raises ``Unrecordable`` or ``Unsettled``."""
         self.line, self.notes, self.replays = line, recorder.notes, 0
-        tensors = start.tensors
+        tensors, self._reads_grad = start.tensors, recorder.reads_grad
         self._signature, self._number_keys = start.signature, start.number_keys
         self._held, self._numbers = [slot.get for slot, _ in start.held], [slot.get for slot in start.walk.numbers]
         places, made = {id(x): at for at, x in enumerate(tensors)}, list[Tensor]()
@@ -330,7 +330,7 @@ class Recording:
         for at in self._written:
             before_write(tensors[at])
         try:
-            outputs = self.executable(arrays)
+            outputs = self.executable.run(arrays)
         except Failed as failure:
             raise Miss(failure.node.site) from None
         owners: dict[int, Tensor] = {}
@@ -355,6 +355,18 @@ class Recording:
             uninterrupted(_apply, self._effects, tensors)
         self.replays += 1
         return self.make(tensors)
+
+    def pure_plan(self) -> tuple[int, tuple[int, ...], list[Kind]] | None:
+        """For a pure function of separate tensors with no gradients: their number, those used, and the results' kinds."""
+        if self._held or self._numbers or self._streams or self._effects or self._written or self._borrowed:
+            return None
+        if self._traced or self._reads_grad or any(span for _, span in self._sources):
+            return None
+        if any(type(each) is not tuple or type(each[0]) is not Kind for each in self._signature):
+            return None
+        if not all(each.view is None and each.is_writable for each in self._results):
+            return None
+        return len(self._signature), tuple([at for at, _ in self._sources]), [each.kind for each in self._results]
 
     def _input_tensors(self, tensors: Sequence[Tensor], arrays: Sequence[Any]) -> list[Tensor]:
         for at, _ in self._sources:

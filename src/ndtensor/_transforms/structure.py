@@ -78,7 +78,9 @@ class Arguments:
     __slots__ = ("floats", "objects", "tensors")
 
     def __init__(self) -> None:
-        self.tensors, self.floats, self.objects = list[Tensor](), list[float](), list[Any]()
+        self.tensors: list[Tensor] = []
+        self.floats: list[float] = []
+        self.objects: list[Any] = []
 
     def add(self, x: Any) -> Any:
         """Collect the leaves of ``x``, and give the rest of it as a key."""

@@ -76,7 +76,7 @@ class Runner:
             arrays = [
                 x._data if layout_of(x._kind.backend, x._data).is_contiguous else copy_of(x)._data for x in inputs
             ]
-            results = (Interpreted(self.program) if is_brief else self._compiled)(arrays)
+            results = (Interpreted(self.program) if is_brief else self._compiled).run(arrays)
             return tuple([wrap(data, x.place.of(x.dtype)) for data, x in zip(results, outputs)])  # type: ignore[attr-defined]
 
         kind = devices.cpu().of(bool_)

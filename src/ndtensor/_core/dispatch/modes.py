@@ -109,6 +109,9 @@ class Mode:
     def on_detach(self, out: Tensor) -> None:
         """Called with the result of ``detach``, which runs no kernel."""
 
+    def on_grad(self) -> None:
+        """Called when some code asks for the ``grad`` of a tensor."""
+
     def allows_shortcut(self) -> bool:
         """Whether an op may read values to choose a quicker formula."""
         return True

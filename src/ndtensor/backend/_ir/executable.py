@@ -23,7 +23,7 @@ class Executable(Protocol):
     library_calls: Sequence[Node]
     """The nodes that run on the backend's ordinary kernels."""
 
-    def __call__(self, arrays: Sequence[Array], /) -> Sequence[Array]: ...
+    def run(self, arrays: Sequence[Array], /) -> Sequence[Array]: ...
 
 
 class Interpreted:
@@ -33,7 +33,7 @@ class Interpreted:
         self._run = np.errstate(all="ignore")(Interpreter(program).__call__)
         self.library_calls: Sequence[Node] = [x for x in program.walk() if x.op in KERNELS and x.op != "view"]
 
-    def __call__(self, arrays: Sequence[Array], /) -> Sequence[Array]:
+    def run(self, arrays: Sequence[Array], /) -> Sequence[Array]:
         return self._run(arrays)
 
 

@@ -9,6 +9,7 @@ Nodes are placed from last to first, each as late as its users allow. So no grou
 from __future__ import annotations
 
 import collections
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
@@ -47,12 +48,15 @@ def domain_of(node: Node) -> Shape:
     return node.operands[-1].shape if node.op in REDUCTIONS or node.op in WRITES else node.shape
 
 
+@functools.lru_cache(maxsize=1024)
 def squeezed(shape: Shape) -> Shape:
     return tuple([length for length in shape if length != 1])
 
 
 def direct(x: Node) -> Node:
     """The value that ``x`` is, if it only adds or drops axes of length 1."""
+    if x.op != "view":
+        return x
     base, view = viewed(x)
     return base if view.is_contiguous and squeezed(view.shape) == squeezed(base.shape) else x
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -74,6 +75,7 @@ def strided(shape: Iterable[int], strides: Iterable[int], offset: int = 0) -> Vi
     return View(shape, tuple([0 if length == 1 else step for length, step in zip(shape, strides)]), offset)
 
 
+@functools.lru_cache(maxsize=4096)
 def whole(shape: Shape) -> View:
     """Every element, in order."""
     strides, step = [], int(0 not in shape)
