@@ -82,7 +82,10 @@ def main():
             ours, *theirs = times = list(timing.in_turn(dict(enumerate(calls)), options.rounds, 0.3).values())
             missed |= theirs[0] / ours < floor
             cells = "".join(f"{timing.shown(each):>10}" for each in times)
-            print(f"{program.__doc__:62}{cells}{theirs[0] / ours:11.2f}{theirs[1] / ours:12.2f}  (floor {floor})", flush=True)
+            print(
+                f"{program.__doc__:62}{cells}{theirs[0] / ours:11.2f}{theirs[1] / ours:12.2f}  (floor {floor})",
+                flush=True,
+            )
     if options.k in "call":
         tiny, x, y = xp.jit(lambda x, y: xp.tanh(x * y + x)), xp.ones(4), xp.ones(4)
         seconds = min(timeit.repeat(lambda: tiny(x, y), number=20_000, repeat=options.rounds)) / 20_000

@@ -88,7 +88,9 @@ def problems_of_suite(part, outcomes, known, is_whole):
 def problems_of_calls(outcomes):
     for name, verdicts in outcomes.items():
         for check, verdict in verdicts.items():
-            if verdict not in ("right", "raises", "warns", "reruns") or (verdict != "right" and check.startswith("value")):
+            if verdict not in ("right", "raises", "warns", "reruns") or (
+                verdict != "right" and check.startswith("value")
+            ):
                 yield f"{name}, {check}: {verdict}"
 
 

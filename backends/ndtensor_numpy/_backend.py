@@ -226,6 +226,13 @@ class NumPyBackend(Backend):
 
         return Native(program)
 
+    def _describe_compiler(self) -> dict[str, str]:
+        if reason := _native.why_not():
+            return {"generator": f"none ({reason}); programs run on NumPy's kernels"}
+        from ndtensor_numpy._native.llvm import description
+
+        return description()
+
     def vecdot(self, x1: Array, x2: Array) -> Array:
         return asarray(np.vecdot(x1, x2))
 

@@ -68,7 +68,11 @@ class Native:
         start = ALIGNMENT - workspace.ctypes.data % ALIGNMENT
         workspace[start - 1] = 0
         registers[machine.WORKSPACE] = workspace.ctypes.data + start
-        registers[[machine.CODE, machine.BOARD, machine.IS_LONG]] = self._words.ctypes.data, self._runtime.board, self._is_long
+        registers[[machine.CODE, machine.BOARD, machine.IS_LONG]] = (
+            self._words.ctypes.data,
+            self._runtime.board,
+            self._is_long,
+        )
         return _Frame(self._runtime.bound(registers), registers.data, workspace)
 
     def run(self, arrays: Sequence[Array], events: set[str] | None = None) -> list[Array]:

@@ -54,6 +54,11 @@ def host() -> Target:
     return Target(binding.get_process_triple(), binding.get_host_cpu_name(), features)
 
 
+def description() -> dict[str, str]:
+    version, target = ".".join(map(str, binding.llvm_version_info)), host()
+    return {"generator": f"LLVM {version}, for {target.cpu}", "vector width": f"{8 * target.vector_bytes} bits"}
+
+
 @functools.cache
 def c_function(name: str) -> str:
     """The name by which generated code calls a function of the C library, or of Python's C API."""

@@ -184,7 +184,11 @@ def runner(target: Target, data_offset: int) -> Source:
         return code.slot(frame, number)
 
     frame, count = code.as_pointer(data_of(Value(code, I64, 1, "%self"))), Value(code, I64, 1, "%count")
-    place, fuel, thread = code.variable(code.word(frame, PLACE)), code.variable(_CYCLES_BETWEEN_PAUSES), code.variable(0)
+    place, fuel, thread = (
+        code.variable(code.word(frame, PLACE)),
+        code.variable(_CYCLES_BETWEEN_PAUSES),
+        code.variable(0),
+    )
     words, board = code.as_pointer(code.word(frame, CODE)), code.as_pointer(code.word(frame, BOARD))
     with code.when(count > 0):
         code.loop(0, count, 1, lambda at: code.set(register(at + ARRAYS), data_of(code.word("%arrays", at))))

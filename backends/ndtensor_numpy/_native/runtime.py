@@ -32,7 +32,11 @@ class Runtime:
         run, serve, probe = map(llvm.compiled(sources, target).__getitem__, sources)
         self._board = (_WORD * machine.BOARD_WORDS)()
         self._method = _MethodDefinition(b"run", run.address, _METH_FASTCALL, None)
-        for lasting in (run.engine, self._board, self._method):  # a worker may still be spinning when the interpreter exits
+        for lasting in (
+            run.engine,
+            self._board,
+            self._method,
+        ):  # a worker may still be spinning when the interpreter exits
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(lasting))
         self.board = ctypes.addressof(self._board)
         self._serve = ctypes.CFUNCTYPE(*[_WORD] * 3)(serve.address)
@@ -47,7 +51,9 @@ class Runtime:
     def bound(self, frame: Any) -> Callable[..., int]:
         """The machine, on the frame in a NumPy array."""
         make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-        function: Callable[..., int] = make(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.addressof(self._method), frame, None)
+        function: Callable[..., int] = make(("PyCFunction_NewEx", ctypes.pythonapi))(
+            ctypes.addressof(self._method), frame, None
+        )
         return function
 
     def _reset(self) -> None:

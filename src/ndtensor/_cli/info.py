@@ -11,7 +11,7 @@ import ndtensor
 from ndtensor.backend import backend_names, get_backend
 
 _PACKAGES = (
-    "numpy", "array-api-compat", "dask", "distributed", "ml_dtypes", "cupy", "cupy-cuda12x", "cupy-cuda13x", "scipy",
+    "numpy", "array-api-compat", "dask", "distributed", "ml_dtypes", "llvmlite", "cupy", "cupy-cuda12x", "cupy-cuda13x", "scipy",
     "h5py", "zarr",
 )  # fmt: skip
 
@@ -22,6 +22,13 @@ def _devices(name: str) -> str:
     except Exception as error:  # this report is for when something is broken
         return f"unavailable ({type(error).__name__}: {error})"
     return ", ".join(name if index is None else f"{name}:{index}" for index in indices) or "none found"
+
+
+def _generated_code() -> dict[str, object]:
+    try:
+        return {**get_backend("cpu")._describe_compiler()}
+    except Exception as error:
+        return {"generator": f"unavailable ({type(error).__name__}: {error})"}
 
 
 def _version(package: str) -> str:
@@ -41,6 +48,7 @@ def run() -> None:
     sections: dict[str, dict[str, object]] = {
         "devices": {**{name: _devices(name) for name in backend_names()}, "default": default},
         "threads": {"ndtensor": ndtensor.get_num_threads(), "libraries": ", ".join(sorted(pools)) or "none found"},
+        "generated code": _generated_code(),
         "versions": {
             "ndtensor": ndtensor.__version__,
             "Array API": ndtensor.__array_api_version__,

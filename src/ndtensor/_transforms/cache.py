@@ -18,7 +18,7 @@ from ndtensor._transforms.fuse import fuse
 from ndtensor._transforms.recorder import CallRecorder, Unrecordable
 from ndtensor._transforms.recording import Miss, Recording, Start, Unsettled
 from ndtensor._transforms.shortcut import Shortcut, shortcut_for
-from ndtensor._transforms.sites import Site, user_line
+from ndtensor._transforms.sites import Site, stack_level, user_line
 from ndtensor._transforms.state import Walk
 from ndtensor._transforms.structure import Arguments, Substitution
 
@@ -112,7 +112,8 @@ class Cache:
         if not (self._has_warned or is_lazy):
             self._has_warned = True
             warnings.warn(
-                f"jit: {self.name} {event}. Its results are right, but no faster; see explain()", stacklevel=5
+                f"jit: {self.name} {event}. Its results are right, but no faster; see explain()",
+                stacklevel=stack_level(),
             )
 
     def _record(self, entry: Entry, arguments: Arguments, args: tuple[Any, ...], options: dict[str, Any]) -> Any:

@@ -39,6 +39,8 @@ class _Carry:
         """The leaves of what a step has returned."""
         try:
             given = containers.flatten_like(self.name, self.structure, carry)
+            if len(given) != len(containers.leaves(carry)):
+                raise ValueError(f"{self.name}: expected {len(given)} arrays, got {len(containers.leaves(carry))}")
         except ValueError as error:
             raise TypeError(f"{error}; each step must return a carry with the structure of init") from None
         found = [x if isinstance(x, Tensor) else _like(self.name, x, old) for x, old in zip(given, self.start)]

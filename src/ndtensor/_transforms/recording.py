@@ -106,7 +106,7 @@ class Recording:
         self.make: Maker = maker(result, place_of, start.walk.seen)
         self._plan_links(recorder, made, place_of)
         self.first_tensors, self._results = [*tensors, *made], list[_Result]()
-        outputs = self._plan_results(recorder, places, made)
+        outputs = self._plan_results(recorder, {id(x): at for at, x in enumerate(tensors)}, made)
         traced = self._plan_gradients(recorder, tensors, made)
         self._plan_writes(recorder)
         self._plan_inputs(start, recorder, numbers, outputs, traced.needs if traced else ())
@@ -133,7 +133,7 @@ class Recording:
             else:
                 tallies.add(id(slot.holder) if isinstance(slot.holder, list) else id(slot))
         if walk.foreign_random_state() != start.foreign_random_state:
-            self._refuse("draws from NumPy's or Python's random generator, where xp.random.default_rng would do")
+            self._refuse("draws from NumPy's or Python's random generator, where xp.random.Generator would do")
         arrays = [each for each in start.arrays if each[0] in walk.read or snapshot(each[1]) == each[2]]
         if changed := next((name for name, x, contents in arrays if snapshot(x) != contents), None):
             raise Unsettled(changed)

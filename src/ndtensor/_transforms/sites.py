@@ -60,3 +60,12 @@ def shortcut_id() -> tuple[Any, ...]:
             lines.append((frame.f_code, frame.f_lineno))
         frame = frame.f_back
     return tuple(lines)
+
+
+def stack_level() -> int:
+    """For ``warnings.warn`` in the caller, to point at the first line outside ndtensor."""
+    frame: FrameType | None = sys._getframe(1)
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    return level

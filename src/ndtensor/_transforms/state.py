@@ -170,7 +170,7 @@ class Walk:
                     guard(functools.partial(operator.getitem, (key,), 0))
                 self._entry(x, key, name, is_private)
         elif isinstance(x, set):
-            guard(functools.partial(frozenset, x))
+            guard(functools.partial(operator.eq, x, frozenset(x)))
         elif isinstance(x, list | tuple | collections.deque):
             if len(x) > _LONGEST_BY_ITEM and set(map(type, x)) <= {bool, int, float, str}:
                 guard(functools.partial(operator.eq, x, x[:] if isinstance(x, list | tuple) else x.copy()))
@@ -208,23 +208,20 @@ class Walk:
                 self._add(Slot(functools.partial(_contents, cell), store, name, cell, not is_own))
 
     def _class(self, cls: type) -> None:
-        for base in cls.__mro__:
-            if base is not cls:
-                self._todo.append((base, "", False))
-            elif not _is_library(cls, self._package):
-                for key, value in vars(cls).items():
-                    if key.startswith("__"):
-                        if key not in _NOT_RUN and type(value) is types.FunctionType:
-                            self._todo.append((value, key, False))
-                    elif type(value) is types.FunctionType:  # library code may call any method that it knows of
-                        action = functools.partial(self._todo.append, (value, key, False))
-                        action() if key in self._private_names(cls) else self._when_named(key, action)
-                    elif type(value) is not types.MemberDescriptorType:
-                        get, store = (
-                            functools.partial(vars(cls).get, key, MISSING),
-                            functools.partial(setattr, cls, key),
-                        )
-                        self._when_named(key, functools.partial(self._add, Slot(get, store, key, cls, False)))
+        self._todo += [(base, "", False) for base in cls.__mro__[1:]]
+        if _is_library(cls, self._package):
+            return
+        for key, value in vars(cls).items():
+            slot = Slot(
+                functools.partial(vars(cls).get, key, MISSING), functools.partial(setattr, cls, key), key, cls, False
+            )
+            if key.startswith("__"):
+                if key not in _NOT_RUN and type(value) is types.FunctionType:
+                    self._add(slot)
+            elif key in self._private_names(cls):  # library code may call or read it
+                self._add(slot)
+            elif type(value) is not types.MemberDescriptorType:
+                self._when_named(key, functools.partial(self._add, slot))
 
     def _private_names(self, cls: type) -> frozenset[str]:
         """What the code of a class's library bases names. The standard library's classes hold no state of interest."""
@@ -293,9 +290,10 @@ class Guards:
     def changed(self) -> str | None:
         """The name of one that is not."""
         if not all(map(operator.is_, map(operator.call, self.getters), self.values)):
-            for name, get, value in zip(self.names, self.getters, self.values):
-                if not same(get(), value):
-                    return name
+            for at, get in enumerate(self.getters):
+                if not same(now := get(), self.values[at]):
+                    return self.names[at]
+                self.values[at] = now
         for name, array, contents in self.arrays:
             if snapshot(array) != contents:
                 return name

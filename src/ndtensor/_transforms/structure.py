@@ -64,11 +64,8 @@ def _with_items(x: Any, items: dict[Any, Any]) -> Any:
 
 
 def _is_numeric(x: Any) -> bool:
-    return (
-        type(x) is np.ndarray
-        and x.dtype in devices.cpu().kinds
-        or type(x) is np.ndarray
-        and x.dtype.char in "?bBhHiIlLqQefdFD"
+    return (type(x) is np.ndarray and x.dtype in devices.cpu().kinds) or (
+        type(x) is np.ndarray and x.dtype.char in "?bBhHiIlLqQefdFD"
     )
 
 

@@ -336,6 +336,9 @@ class FusionMembers(KernelMembers):
         """Generated code for a program on one of these devices, or ``None`` to have it interpreted."""
         return None
 
+    def _describe_compiler(self) -> dict[str, str]:
+        return {"generator": "none"}
+
     def direct_size(self, dtype: np.dtype[Any]) -> int:
         """Below this many elements, the arrays' own ``+ - * /`` and ``+=`` may stand in for the kernels.
 

@@ -69,8 +69,8 @@ class Number:
         return self._peek()
 
     def __getattr__(self, name: str) -> Any:
-        getattr(self._type, name)  # so that asking for an attribute that a float lacks reads nothing
-        return getattr(self._fix(), name)
+        found = getattr(self._type(), name)  # so that asking for an attribute that a float lacks reads nothing
+        return found if name in ("dtype", "ndim", "shape", "size") else getattr(self._fix(), name)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self._fix(), dtype)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.autograd.graph import is_recorded

@@ -117,7 +117,7 @@ def _quotient(f: _Apply, x: _Pair, y: _Pair) -> _Pair:
     a, b, c, d = (f("where", is_huge, f("multiply", part, 0.25), part) for part in (*x, *y))
     flips = f("less", f("abs", c), f("abs", d))
     major, minor, first, second = (f("where", flips, *pair) for pair in ((d, c), (c, d), (b, a), (a, b)))
-    is_zero = f("equal", major, 0.0)
+    is_zero = f("logical_and", f("equal", c, 0.0), f("equal", d, 0.0))
     ratio = f("where", is_zero, 0.0, f("divide", minor, major))
     divisor = f("where", is_zero, 0.0, f("add", major, f("multiply", minor, ratio)))
     real = f("add", first, f("multiply", second, ratio))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ndtensor.backend._contract import Array, Backend, Kernel
 from ndtensor.backend._ir import views
-from ndtensor.backend._ir.nodes import Failed, Node, Place, Program, root_of, substituted
+from ndtensor.backend._ir.nodes import Failed, Node, Place, Program, nodes_in, root_of, substituted
 from ndtensor.backend._ir.views import View, whole
 from ndtensor.backend._kernels import KERNELS, KernelClass
 
@@ -128,11 +128,11 @@ def _function(node: Node, in_place: bool) -> Kernel:
     if op == "view":
         take = _viewer(node)
         return lambda x: take(x)[1]
-    if op == "update" or op == "assign":
-        take, is_own = _viewer(node), in_place or op == "assign"
+    if op == "update":
+        take = _viewer(node)
 
         def update(x: Array, value: Array) -> Array:
-            x, part = take(x if is_own else backend.copy(x))
+            x, part = take(x if in_place else backend.copy(x))
             backend.write(part, (...,), value)
             return x
 
@@ -162,12 +162,16 @@ class Interpreter:
     """Floating-point events are the caller's to silence."""
 
     def __init__(self, program: Program) -> None:
-        nodes = [*program.inputs, *[node for node in program.nodes if node.op != "input"]]
-        slots = {node: at for at, node in enumerate(nodes)}
+        writes = [node for node in program.nodes if node.op == "assign"]
+        nodes = [*program.inputs, *[node for node in program.nodes if node.op not in ("assign", "input")]]
+        slots, kept = (
+            {node: at for at, node in enumerate(nodes)},
+            [*program.outputs, *nodes_in([x.args for x in writes])],
+        )
         last: dict[Node, Node | None] = {
             x: node for node in nodes for each in node.operands for x in (each, root_of(each))
         }
-        last |= {x: None for each in program.outputs for x in (each, root_of(each))}
+        last |= {x: None for each in kept for x in (each, root_of(each))}
         self._start: list[Any] = [None] * (len(nodes) - len(program.inputs))
         self._steps: list[tuple[Node, Kernel, list[int], int, list[int]]] = []
         for node in nodes[len(program.inputs) :]:
@@ -183,6 +187,16 @@ class Interpreter:
             (slots[x], x.place.backend, _is_temporary(x) and x not in program.outputs[:at])
             for at, x in enumerate(program.outputs)
         ]
+        self._writes = [
+            (
+                node.place.backend,
+                slots[node.args[0]],
+                node.options["view"],
+                slots[node.args[1]],
+                root_of(node.args[1]).op,
+            )
+            for node in writes
+        ]
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         values = [*arrays, *self._start]
@@ -193,10 +207,21 @@ class Interpreter:
                 raise Failed(node) from error
             for at in done:
                 values[at] = None
-        return [
+        outputs = [
             _contiguous(backend, values[at]) if is_own else backend.copy(values[at])
             for at, backend, is_own in self._outputs
         ]
+        stores = [
+            (
+                backend,
+                restrided(backend, values[target], view),
+                backend.copy(values[at]) if op == "input" else values[at],
+            )
+            for backend, target, view, at, op in self._writes
+        ]
+        for backend, part, value in stores:
+            backend.write(part, (...,), value)
+        return outputs
 
 
 def _is_temporary(x: Node) -> bool:
