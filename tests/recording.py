@@ -7,6 +7,7 @@ import numpy as np
 from ndtensor import Tensor
 from ndtensor._core.dispatch.modes import Mode
 from ndtensor.backend import get_backend
+from ndtensor.backend._ir.interpreter import Interpreter
 from ndtensor.backend._kernels import KernelClass
 
 
@@ -68,7 +69,9 @@ class Recorder(Mode):
             return values[x.number] if type(x) is Ref else x.copy() if isinstance(x, np.ndarray) else x
 
         for kernel, dtype, operands, options, result in self.steps:
-            function = np.array if kernel.kind is KernelClass.TRANSFER else kernel.bind(backend, dtype, None)
+            function = np.array if kernel.kind in (KernelClass.TRANSFER, KernelClass.FUSED) else kernel.bind(backend, dtype, None)
+            if kernel.name == "program":
+                function, options = lambda *arrays, run=Interpreter(options["program"]): run(arrays), {}
             with np.errstate(all="ignore"):
                 found = function(*substituted(value, operands), **substituted(value, options))
             if result is not None:

@@ -30,7 +30,6 @@ from ndtensor_numpy import (
     _random,
     _reductions,
     _rows,
-    _shortcuts,
     _softmax,
     _special,
     _tiles,
@@ -74,6 +73,7 @@ class NumPyBackend(Backend):
 
         return array_api_compat.numpy
 
+    @functools.cache  # noqa: B019 (a backend lives as long as the process)
     def kernel(self, name: str, dtype: np.dtype[Any]) -> Kernel:
         if name.startswith("special."):
             return _special.kernel(name, dtype)
@@ -193,27 +193,21 @@ class NumPyBackend(Backend):
 
     def linalg_trace(self, array: Array, offset: int) -> Array:
         line = array.diagonal(offset and min(max(offset, -array.shape[-2]), array.shape[-1]), -2, -1)
-        return self._cached_kernel("sum", array.dtype)(line, axis=(line.ndim - 1,), keepdims=False)
+        return self.kernel("sum", array.dtype)(line, axis=(line.ndim - 1,), keepdims=False)
 
     def update(self, name: str, array: Array, *operands: Array) -> None:
         if array.size < _indexing.DIRECT:
-            array[...] = self._cached_kernel(name, array.dtype)(array, *operands)
+            array[...] = self.kernel(name, array.dtype)(array, *operands)
         elif not _indexing.update_directly(self._cached_step(name, array.dtype), array, operands):
-            _indexing.assign(array, self._cached_kernel(name, array.dtype)(array, *operands))
-
-    @functools.cache  # noqa: B019 (a backend lives as long as the process)
-    def _cached_kernel(self, name: str, dtype: np.dtype[Any]) -> Kernel:
-        return self.kernel(name, dtype)
+            _indexing.assign(array, self.kernel(name, array.dtype)(array, *operands))
 
     def fused(self, formula: Formula, *inputs: Any) -> Sequence[Array]:
         if not any(type(x) is ndarray and x.ndim for x in inputs):  # a chunk of a lazy tensor may be that small
             return super().fused(formula, *inputs)
-        return _fused.run(self._cached_step, formula, *inputs)
+        return _fused.run(self, formula, *inputs)
 
     @functools.cache  # noqa: B019
     def _cached_step(self, name: str, dtype: np.dtype[Any]) -> Kernel:
-        if name in ("astype", "where"):
-            return _shortcuts.where if name == "where" else _elementwise.copy_to
         if found := _elementwise.find(name, dtype):
             return found[0]
         kernel = self.kernel(name, dtype)

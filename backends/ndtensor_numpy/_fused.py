@@ -1,27 +1,27 @@
-"""Runs a formula tile by tile on the pool, so that its intermediate values never leave the cache."""
+"""A formula as a program for the compiler. Where that cannot serve, NumPy's kernels run it tile by tile."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy import asarray, ndarray
+from numpy import ndarray
 
-from ndtensor.backend import Array, Formula, Kernel, Key, Output, Step
-from ndtensor_numpy import _buffers, _reductions, _tiles
-from ndtensor_numpy._half import is_half
+from ndtensor.backend import Array, Backend, Formula, Key, Output, Step
+from ndtensor_numpy import _buffers, _native, _reductions, _tiles
 
-TILE_BYTES = 1 << 19
-"""Smaller tiles would fit the cache better, but the threads would then queue for the interpreter."""
+if TYPE_CHECKING:
+    from ndtensor_numpy._native.formulas import CompiledFormula
 
-_MOST_TILES_IN_A_TASK = 16
+SMALLEST_COMPILED = 1 << 15
+"""A chunk of a lazy tensor may be smaller, and would not repay the planning."""
 
-Finder = Callable[[str, np.dtype[Any]], Kernel]
-"""Gives the function of a step, which takes ``out=``."""
+TILE_BYTES = 1 << 18
+_CAUSES = {"divide": (1.0, 0.0), "invalid": (0.0, 0.0), "over": (1e300, 1e-300)}
+"""A quotient that has each floating-point event."""
 
 
 def _common_order(arrays: Sequence[Array], shape: tuple[int, ...]) -> list[int]:
@@ -57,165 +57,76 @@ def _empty(shape: tuple[int, ...], dtype: np.dtype[Any], order: Sequence[int] | 
     return _buffers.empty(tuple([shape[axis] for axis in order]), dtype).transpose(np.argsort(order))
 
 
-class _Reduction:
-    """Partial results by their place in the output. Each task keeps its own, and they are joined in task order."""
-
-    def __init__(self, output: Output, whole: tuple[int, ...], order: Sequence[int], layout: list[int] | None) -> None:
-        assert output.reduction is not None
-        self.value, self.ufunc = output.value, _reductions.UFUNCS[output.reduction]
-        self.axis = tuple(sorted([order.index(axis) for axis in output.axis]))
-        self.kernel = _reductions.kernel(output.reduction, output.dtype)
-        dtype = output.dtype if output.reduction in ("max", "min", "sum") else np.dtype(bool)
-        kept = tuple([1 if at in output.axis else n for at, n in enumerate(whole)])
-        self.out = _empty(kept, dtype, layout).transpose(order)
-
-    def place(self, key: Key) -> tuple[tuple[int, int], ...]:
-        return tuple([(0, 1) if at in self.axis else (part.start, part.stop) for at, part in enumerate(key)])
-
-    def add(self, partials: dict[Any, Array], key: Key, tile: Array) -> None:
-        part, place = self.kernel(tile, self.axis, True), self.place(key)
-        if place in partials:
-            self.ufunc(partials[place], part, out=partials[place])
-        else:
-            partials[place] = part
-
-    def join(self, tasks: Sequence[dict[Any, Array]]) -> Array:
-        places: dict[Any, list[Array]] = {}
-        for place, part in itertools.chain.from_iterable([each.items() for each in tasks]):
-            places.setdefault(place, []).append(part)
-        for place, parts in places.items():
-            total = parts[0] if len(parts) == 1 else self.kernel(np.stack(parts), (0,), False)
-            self.out[tuple(itertools.starmap(slice, place))] = total
-        return self.out
-
-
-class _Program:
-    """The steps with a home for each value: a constant, a part of an input or output, or a scratch register."""
-
-    def __init__(self, find: Finder, formula: Formula, inputs: list[Any], stored: dict[int, Array]) -> None:
-        self.constants: list[Any] = [*inputs, *[None] * len(formula.steps)]
-        self.cut = [(at, x) for at, x in enumerate(inputs) if getattr(x, "ndim", 0)] + list(stored.items())
-        self.registers: list[tuple[int, int, np.dtype[Any]]] = []
-        self.code: list[tuple[Kernel, Sequence[int], int]] = []
-        self.count = 0
-        varies, ambient = {at for at, _ in self.cut}, np.geterr()
-        last = {operand: at for at, step in enumerate(formula.steps, len(inputs)) for operand in step.operands}
-        last |= {output.value: -1 for output in formula.outputs}
-        held: dict[int, tuple[int, np.dtype[Any]]] = {}
-        free: list[int] = []
-        for at, step in enumerate(formula.steps, len(inputs)):
-            function = find(step.name, step.dtype)
-            overwrites = isinstance(function, np.ufunc)  # other functions may read an operand after writing
-            if step.errors != ambient:
-                function = np.errstate(**step.errors)(functools.partial(function))
-            operands = [self._typed(operand, step) for operand in step.operands]
-            if at not in varies and varies.isdisjoint(operands):
-                self.constants[at] = function(*[self.constants[x] for x in operands], out=np.empty((), step.result))
-                continue
-            varies.add(at)
-            done = [held.pop(x) for x in dict.fromkeys(operands) if x in held and last[x] == at]
-            reusable = [number for number, dtype in done if overwrites and dtype.itemsize == step.result.itemsize]
-            free += reusable
-            if at not in stored:
-                held[at] = (free.pop() if free else self.count), step.result
-                self.count = max(self.count, held[at][0] + 1)
-                self.registers.append((at, *held[at]))
-            free += [number for number, _ in done if number not in reusable]
-            self.code.append((function, operands, at))
-
-    def _typed(self, operand: int, step: Step) -> int:
-        """A ufunc takes a 0-d array faster than a Python scalar. Half types take theirs unrounded."""
-        value = self.constants[operand]
-        if not isinstance(value, int | float | complex) or (is_half(step.dtype) and step.name != "where"):
-            return operand
-        with np.errstate(**step.errors):
-            self.constants.append(asarray(value, step.dtype))
-        return len(self.constants) - 1
-
-    def bind(self, scratch: Array, shape: tuple[int, ...]) -> list[Any]:
-        """The values for tiles of one shape, but for the parts of inputs and outputs."""
-        values, views = list(self.constants), dict[Any, Array]()
-        for at, number, dtype in self.registers:
-            if (number, dtype) not in views:
-                views[number, dtype] = scratch[number].view(dtype)[: math.prod(shape)].reshape(shape)
-            values[at] = views[number, dtype]
-        return values
-
-
-def _compact(x: Any, shape: tuple[int, ...], order: Sequence[int]) -> Any:
-    if type(x) is not ndarray or not x.ndim:
-        return x
-    if x.size == 1 or not any(x.strides):
-        return x[(0,) * x.ndim + (...,)]
-    return (x if x.shape == shape else np.broadcast_to(x, shape)).transpose(order)
-
-
-def _with_late_writes(find: Finder, formula: Formula, first: int) -> Formula:
-    """A value that would overwrite an input which is still needed waits in a register, and is copied at the end."""
-    steps, outputs = list(formula.steps), []
-    for output in formula.outputs:
-        own, *later = formula.steps[output.value - first :]
-        if output.into is not None:
-            readers = later if isinstance(find(own.name, own.dtype), np.ufunc) else [own, *later]
-            if any(output.into in step.operands for step in readers):
-                steps.append(Step("astype", own.result, (output.value,), own.result, own.errors))
-                output = output._replace(value=first + len(steps) - 1)
-        outputs.append(output)
-    return Formula(tuple(steps), tuple(outputs))
-
-
-def run(find: Finder, formula: Formula, *inputs: Any) -> list[Array]:
-    arrays = [x for x in inputs if type(x) is ndarray]
-    whole = np.broadcast_shapes(*{x.shape for x in arrays})
-    order, layouts = _common_order(arrays, whole), _eager_orders(formula.steps, inputs, whole)
-    shape = tuple([whole[axis] for axis in order])
-    formula = _with_late_writes(find, formula, len(inputs))
-    arrays_out = {
-        each.value: _empty(whole, each.dtype, layouts.get(each.value)) if each.into is None else inputs[each.into]
-        for each in formula.outputs
-        if each.reduction is None
-    }
-    stored = {at: out.transpose(order) for at, out in arrays_out.items()}
-    reductions = [_Reduction(each, whole, order, layouts.get(each.value)) for each in formula.outputs if each.reduction]
-    program = _Program(find, formula, [_compact(x, whole, order) for x in inputs], stored)
-
+def _in_tiles(backend: Backend, formula: Formula, inputs: Sequence[Any], shape: tuple[int, ...]) -> list[Array]:
+    layouts, outputs = _eager_orders(formula.steps, inputs, shape), formula.outputs
+    each_tile = formula._replace(outputs=tuple([Output(*each[:4], keepdims=True) for each in outputs]))
+    spread = [np.broadcast_to(x, shape) if type(x) is ndarray else x for x in inputs]
+    results = [
+        None if each.reduction else _empty(shape, each.dtype, layouts.get(each.value)) if each.into is None else inputs[each.into]
+        for each in outputs
+    ]
     itemsize = max([max(step.result.itemsize, step.dtype.itemsize) for step in formula.steps])
-    keys = _tiles.cut(shape, 1, TILE_BYTES // itemsize)
-    if reductions:
-        keys.sort(key=reductions[0].place)
-    size = max(min(len(keys) // 8, _MOST_TILES_IN_A_TASK), 1)
-    tasks = [(keys[at : at + size], [dict[Any, Array]() for _ in reductions]) for at in range(0, len(keys), size)]
-    idle: list[tuple[Array, dict[Any, list[Any]]]] = []
+    tiles: list[tuple[Key, list[Array]]] = [(key, []) for key in _tiles.cut(shape, 1, TILE_BYTES // itemsize)]
 
-    def work(task: tuple[list[Key], list[dict[Any, Array]]]) -> None:
-        try:
-            scratch, bound = idle.pop()
-        except IndexError:
-            scratch, bound = _buffers.empty((program.count, TILE_BYTES), np.dtype(np.uint8)), {}
-        for key in task[0]:
-            tile = (*[part.stop - part.start for part in key], *shape[len(key) :])
-            values = bound.get(tile) or bound.setdefault(tile, program.bind(scratch, tile))
-            for at, array in program.cut:
-                values[at] = array[key]
-            for function, operands, at in program.code:
-                function(*[values[x] for x in operands], out=values[at])
-            for reduction, partials in zip(reductions, task[1]):
-                value = values[reduction.value]
-                reduction.add(partials, key, value if value.ndim else np.broadcast_to(value, tile))
-        idle.append((scratch, bound))
+    def work(tile: tuple[Key, list[Array]]) -> None:
+        key, partials = tile
+        found = Backend.fused(backend, each_tile, *[x[key] if type(x) is ndarray else x for x in spread])
+        for out, part in zip(results, found):
+            partials.append(part if out is None else out.__setitem__(key, part))
 
-    _tiles.run(work, tasks, [array for _, array in program.cut])
-    joined = iter([each.join([task[1][at] for task in tasks]) for at, each in enumerate(reductions)])
-    results, back, seen = [], sorted(range(len(order)), key=order.__getitem__), set()
-    for output in formula.outputs:
-        if output.reduction is None:
-            out = arrays_out[output.value]
-            if output.value in seen:
-                out, first = _empty(whole, out.dtype, layouts.get(output.value)), out
-                _tiles.copy_into(out, first)
-            results.append(out)
-            seen.add(output.value)
-        else:
-            out = next(joined).transpose(back)
-            results.append(out if output.keepdims else out.squeeze(output.axis))
+    _tiles.run(work, tiles, [x for x in spread if type(x) is ndarray])
+    for at, (value, dtype, reduction, axis, keepdims, _) in enumerate(outputs):
+        if reduction is not None:
+            places: dict[Any, list[Array]] = {}
+            for key, partials in tiles:
+                place = [(0, 1) if number in axis else (part.start, part.stop) for number, part in enumerate(key)]
+                places.setdefault(tuple(place), []).append(partials[at])
+            kept = tuple([1 if number in axis else length for number, length in enumerate(shape)])
+            out = _empty(kept, tiles[0][1][at].dtype, layouts.get(value))
+            for place, parts in places.items():
+                out[tuple([slice(*pair) for pair in place])] = _reductions.kernel(reduction, out.dtype)(np.stack(parts), (0,), False)
+            results[at] = out if keepdims else out.squeeze(axis)
+    return results
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(backend: Backend, *description: Any) -> CompiledFormula | None:
+    from ndtensor_numpy._native.formulas import CompiledFormula  # it imports llvmlite
+
+    found = CompiledFormula(backend, *description)
+    return None if found.executable.library_calls else found
+
+
+def _description(step: Step, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    """A step for the key of a program. A scalar is an input, unless it is an exponent that makes for simpler code."""
+    last = inputs[step.operands[-1]] if step.operands[-1] < len(inputs) else None
+    is_simple = step.name == "pow" and type(last) in (int, float) and abs(last) <= 6 and not last % 0.5
+    return *step[:4], last if is_simple else None
+
+
+def run(backend: Backend, formula: Formula, *inputs: Any) -> list[Array]:
+    arrays = [x for x in inputs if type(x) is ndarray]
+    shape = np.broadcast_shapes(*{x.shape for x in arrays})
+    reactions = {(event, how) for each in (*[step.errors for step in formula.steps], np.geterr()) for event, how in each.items()}
+    watched = {event for event, how in reactions if how != "ignore"}
+    if math.prod(shape) < max(SMALLEST_COMPILED, 1) or "under" in watched or _native.why_not():
+        return _in_tiles(backend, formula, inputs, shape)
+    orders = _eager_orders(formula.steps, inputs, shape)
+    compiled = _compiled(
+        backend,
+        tuple([_description(step, inputs) for step in formula.steps]),
+        formula.outputs,
+        tuple([(x.dtype, x.shape, x.strides) if type(x) is ndarray else None for x in inputs]),
+        tuple(_common_order(arrays, shape)),
+        tuple([tuple(orders.get(each.value, range(len(shape)))) for each in formula.outputs]),
+    )
+    if compiled is None:
+        return _in_tiles(backend, formula, inputs, shape)
+    events: set[str] = set()
+    results = compiled(inputs, events if watched else None)
+    if events & watched and all(each.into is None for each in formula.outputs):
+        del results  # only NumPy can tell which step had the event, or that none did
+        return _in_tiles(backend, formula, inputs, shape)
+    for event in sorted(events & watched):
+        np.divide(*_CAUSES[event])
     return results

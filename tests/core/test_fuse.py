@@ -30,14 +30,17 @@ RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(2, 5, 6))
 
 
-@pytest.fixture
-def passes(monkeypatch):
+@pytest.fixture(params=["tiled", pytest.param("compiled", marks=pytest.mark.jit_tables)])
+def passes(request, monkeypatch):
     """Makes tiny tensors count as large, with several tiles each. Gives the formulas that the CPU has run."""
     run, seen = _fused.run, []
     monkeypatch.setattr(
-        _fused, "run", lambda find, formula, *inputs: seen.append(formula) or run(find, formula, *inputs)
+        _fused, "run", lambda backend, formula, *inputs: seen.append(formula) or run(backend, formula, *inputs)
     )
+    if request.param == "compiled" and request.node.callspec.params.get("device", "cpu") != "cpu":
+        pytest.skip("the CPU's compiler is tested on the CPU")
     monkeypatch.setattr(_fused, "TILE_BYTES", 32)
+    monkeypatch.setattr(_fused, "SMALLEST_COMPILED", 0 if request.param == "compiled" else 1 << 15)
     for name in ("cpu", "cuda", "dask"):
         monkeypatch.setattr(type(get_backend(name)), "fusing_size", 8)
     return seen

@@ -127,7 +127,7 @@ def test_fused_code_is_seen_as_its_plain_kernels():
     [
         *[(read, Read.VALUES) for read in (bool, int, repr, format, xp.Tensor.item, xp.Tensor.tolist)],
         (lambda x: [0, 1][x.long()], Read.VALUES),
-        (lambda x: F.embedding(x.long(), xp.ones((2, 2))), Read.VALUES),
+        (lambda x: F.embedding(x.long(), xp.ones((2, 2))), Read.SHORTCUT),
         *[(read, Read.NUMBER) for read in (float, complex)],
         *[(read, Read.EXPORT) for read in (np.asarray, np.from_dlpack, xp.Tensor.numpy, xp.Tensor.unwrap)],
         (lambda x: xp.nonzero(x[None]), Read.SHAPE),

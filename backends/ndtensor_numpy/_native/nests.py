@@ -36,6 +36,11 @@ def accumulator_dtype(node: Node) -> DType:
     return F64 if node.op == "sum" and node.dtype == F32 else node.dtype
 
 
+def _accumulated(node: Node, x: Value, old: Value, is_first: Value) -> Value:
+    """At the first visit, ``old`` is whatever the memory held. It must raise no floating-point flag."""
+    return elementwise.apply(COMBINERS[node.op], x, is_first.select(elementwise.identity(node.op, x.dtype), old))
+
+
 class Nest:
     """The loops of a group, and the memory that it touches. An access has the key ``(node, writes)``."""
 
@@ -245,8 +250,7 @@ class _Emitter:
                 )
             dtype = self.accesses[node, True].dtype
             if firsts[node].name != "true":
-                old = code.load(pointers[node, True], dtype)
-                total = firsts[node].select(total, elementwise.apply(COMBINERS[node.op], total, old))
+                total = _accumulated(node, total, code.load(pointers[node, True], dtype), firsts[node])
             code.store(pointers[node, True], elementwise.cast(total, dtype))
 
     def _write(
@@ -262,8 +266,7 @@ class _Emitter:
         if adds or masks or first is not None:
             old = self._load(pointer, dtype, step)
             if first is not None:
-                x = elementwise.cast(x, dtype)
-                x = first.select(x, elementwise.apply(COMBINERS[node.op], x, old))
+                x = _accumulated(node, elementwise.cast(x, dtype), old, first)
             x = old + x if adds else x
             x = fresh.select(x, old) if masks and fresh is not None else x
         self._store(pointer, x, step)

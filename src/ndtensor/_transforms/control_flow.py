@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ndtensor._core import checks, devices, dtypes
-from ndtensor._core.autograd.checkpoint import checkpoint as checkpointed
 from ndtensor._core.autograd.grad_mode import call_in, enabled
 from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import as_tensor, asarray
@@ -18,6 +17,7 @@ from ndtensor._core.dispatch.apply import create
 from ndtensor._core.dispatch.joins import CONCAT, STACK
 from ndtensor._core.tensor import Tensor
 from ndtensor._transforms import containers, subprograms
+from ndtensor._transforms.checkpoint import checkpoint as checkpointed
 from ndtensor._transforms.recorder import Unrecordable, current_recorder, unseen
 from ndtensor._transforms.sites import Site, user_line
 from ndtensor._transforms.subprograms import Body

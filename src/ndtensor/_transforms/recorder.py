@@ -57,7 +57,7 @@ def type_of(x: Tensor) -> Type:
 def current_recorder() -> Recorder | None:
     """The innermost mode, if it is a recorder that has not given up."""
     modes = current()
-    return modes[-1] if modes and isinstance(modes[-1], Recorder) and modes[-1].refusal is None else None
+    return modes[-1] if modes and isinstance(modes[-1], Recorder) and modes[-1].records else None
 
 
 def unseen(function: Callable[..., R], /, *args: Any, **options: Any) -> R:
@@ -168,10 +168,10 @@ class Recorder(Mode):
     def prepare(self, call: KernelCall) -> Callable[[Any], None]:
         """Read the operands of a call. Gives the function that records its result."""
         kernel, kind, operands, options, _ = call
-        if kind.backend.lazy:
+        if kind.backend.lazy and self.records:
             self.refuse("uses a lazy tensor")
-        is_plain = kernel.kind is KernelClass.ELEMENTWISE or kernel.kind is KernelClass.VIEW
-        self.builder.site = None if is_plain and kernel.name.isidentifier() else Site(kernel.name, user_line())
+        is_library = kernel.kind not in (KernelClass.ELEMENTWISE, KernelClass.VIEW) or "." in kernel.name
+        self.builder.site = Site(kernel.name, user_line()) if is_library and self.records else None
         if kernel.kind is KernelClass.VIEW:
             cell = self.locate(operands[0]).cell
             return lambda out: None if out is None else self._place_view(out, cell)
@@ -188,6 +188,8 @@ class Recorder(Mode):
     def _define_constant(self, out: Tensor, name: str) -> None:
         if name in ("empty", "zeros", "ones"):
             value = self.builder.full(type_of(out), name == "ones")
+        elif out._kind.backend.lazy:
+            return
         else:
             value = self.builder.constant(out._kind.backend.to_host(out._data), out._kind.place)
         self.memory.define(out, value)
@@ -214,7 +216,7 @@ class Recorder(Mode):
     def _check_events(self, out: Tensor) -> None:
         """Under an ``np.errstate`` that raises, eager code must run whenever there may have been an event."""
         errors = np.geterr()
-        if out._kind.floating and "raise" in errors.values():
+        if self.records and out._kind.floating and "raise" in errors.values():
             if errors["under"] == "raise" or not np.isfinite(out._kind.backend.to_host(out._data)).all():
                 self.refuse("needs np.errstate to raise")
             self.builder.site = Site("an op under an np.errstate that raises", user_line())

@@ -59,8 +59,8 @@ def cotangent_of(flow: Flow | None) -> Cotangent:
 class Runner:
     """Runs a program that writes to no input, as one kernel."""
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(self, program: Program, is_reused: bool = True) -> None:
+        self.program, self.is_reused = program, is_reused
 
     @functools.cached_property
     def _compiled(self) -> Executable:
@@ -72,7 +72,7 @@ class Runner:
         def execute(call: KernelCall) -> tuple[Tensor, ...]:
             if recorder and recorder.blind:
                 return tuple([zeros_of(x.type) for x in outputs])
-            is_brief = recorder and not any(node.op in ("scan", "while") for node in self.program.walk())
+            is_brief = (recorder or not self.is_reused) and not any(node.op in ("scan", "while") for node in self.program.walk())
             arrays = [
                 x._data if layout_of(x._kind.backend, x._data).is_contiguous else copy_of(x)._data for x in inputs
             ]

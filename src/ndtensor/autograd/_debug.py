@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Mapping
 
 from ndtensor._core.autograd.engine import ancestry, nan_advice
-from ndtensor._core.autograd.graph import Joint, Leaf, Node, Recipe, edge_of, observers
+from ndtensor._core.autograd.graph import Joint, Leaf, Node, edge_of, observers
 from ndtensor._core.tensor import Tensor
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -17,7 +17,7 @@ _FRAMES_SHOWN = 8
 _LONGEST_LINE = 200  # Graphviz refuses a string of over 16 KiB
 
 
-def _note_origin(node: Node, out: Tensor, recipe: Recipe | None) -> None:
+def _note_origin(node: Node, out: Tensor) -> None:
     import traceback  # slow to import
 
     outside = (

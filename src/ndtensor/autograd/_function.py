@@ -13,7 +13,7 @@ from ndtensor._core.autograd.engine import Flow, Pass
 from ndtensor._core.autograd.grad_mode import call_in, enabled
 from ndtensor._core.autograd.graph import Joint, Node, announce, edge_of
 from ndtensor._core.dispatch.modes import Mode, Read
-from ndtensor._core.dispatch.op import Call, Op, Unrepeatable, with_history
+from ndtensor._core.dispatch.op import Call, Op, with_history
 from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.memory.in_use import in_use
 from ndtensor._core.memory.layout import make_read_only
@@ -78,7 +78,7 @@ def _refuse(node: Call, flow: Flow, run: Pass) -> None:
 @functools.lru_cache(256)
 def _refusal(name: str) -> Op:
     """The op that stands for the dependence of a gradient on values that were computed outside the graph."""
-    return Unrepeatable(f"{name}.backward", vjp=_refuse)
+    return Op(f"{name}.backward", vjp=_refuse)
 
 
 class _Exports(Mode):

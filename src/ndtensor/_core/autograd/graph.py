@@ -6,7 +6,7 @@ import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.devices import Kind
@@ -159,18 +159,11 @@ def is_recorded(x: Tensor) -> bool:
     return x._history is not None and enabled.get() and edge_of(x) is not None
 
 
-class Recipe(NamedTuple):
-    """How a value can be computed again, unrecorded: ``function(*operands)``."""
-
-    function: Callable[..., Tensor]
-    operands: Sequence[Any]
-
-
-Observer = Callable[[Node, Tensor, Recipe | None], None]
+Observer = Callable[[Node, Tensor], None]
 observers: ContextVar[tuple[Observer, ...]] = ContextVar("ndtensor.observers", default=())
 
 
-def announce(node: Node, out: Tensor, recipe: Recipe | None = None) -> None:
+def announce(node: Node, out: Tensor) -> None:
     """Tell the active debugging and checkpointing contexts of a new node."""
     for observer in observers.get():
-        observer(node, out, recipe)
+        observer(node, out)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ndtensor._core.autograd.grad_mode import call_in, enabled
-from ndtensor._core.autograd.graph import Recipe
 from ndtensor._core.dispatch.modes import active, is_recording
 from ndtensor._core.dispatch.op import Op, Rule, RuleFunction
 from ndtensor._core.tensor import Tensor
@@ -87,7 +86,3 @@ class Composite(Op):
         options.update(zip(self.residuals, results[1:]))
         results[0]._history = self.record(operands, options, results[0]) if enabled.get() else None
         return results
-
-    def recipe(self, operands: Sequence[Any], saved: dict[str, Any]) -> Recipe:
-        options = {name: value for name, value in saved.items() if name not in self.residuals}
-        return Recipe(lambda *operands: call_in(False, self, *operands, **options), operands)

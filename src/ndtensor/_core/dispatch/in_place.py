@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec
 
 from ndtensor._core import checks
-from ndtensor._core.autograd.graph import Leaf, Recipe, announce, edge_of
+from ndtensor._core.autograd.graph import Leaf, edge_of
 from ndtensor._core.convert import Operand
 from ndtensor._core.dispatch.apply import KERNEL_ERRORS, apply
 from ndtensor._core.dispatch.deferred import Deferred, redefine, value_of
@@ -66,7 +66,6 @@ def _replace(name: str, x: Tensor, result: Tensor) -> None:
         return
     before_write(x)
     commit(functools.partial(store, x, ALL, False, result), x, node)
-    announce(node, x, Recipe(lambda source: apply("copy", source._kind, (source,)), (result,)))
 
 
 def in_place(function: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Concatenate[Tensor, P], Tensor]:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from ndtensor._core.autograd.engine import Flow, Pass
 from ndtensor._core.autograd.grad_mode import enabled
-from ndtensor._core.autograd.graph import Recipe, edge_of
+from ndtensor._core.autograd.graph import edge_of
 from ndtensor._core.dispatch.apply import apply, plain_view
 from ndtensor._core.dispatch.modes import active
 from ndtensor._core.dispatch.op import Call, Op, broadcast_mask
@@ -42,10 +41,6 @@ class Join(Op):
         if has_history and enabled.get() and any(edges := list(map(edge_of, tensors))):
             out._history = self.node(tensors, edges, 0, {"axis": axis, "parts": parts}, out)
         return out
-
-    def recipe(self, operands: Sequence[Any], saved: dict[str, Any]) -> Recipe:
-        kind, options = operands[0]._kind, {"axis": saved["axis"]}
-        return Recipe(lambda *tensors: apply(self.kernel, kind, (list(tensors),), options), operands)
 
 
 CONCAT, STACK = Join("concat", vjp=_split), Join("stack", vjp=_split)

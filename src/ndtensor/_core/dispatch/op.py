@@ -20,7 +20,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from ndtensor._core.autograd.grad_mode import enabled
-from ndtensor._core.autograd.graph import Joint, Node, Recipe, announce, edge_of, next_order, observers
+from ndtensor._core.autograd.graph import Joint, Node, announce, edge_of, next_order, observers
 from ndtensor._core.devices import Kind
 from ndtensor._core.dispatch.apply import KERNEL_ERRORS, apply, create, plain_view
 from ndtensor._core.dispatch.deferred import Deferred, keep
@@ -276,7 +276,6 @@ class Op:
         self, operands: Sequence[Any], edges: Sequence[Node | None], tracked: int, saved: dict[str, Any], out: Tensor
     ) -> Node:
         """``tracked`` has a binary digit for each rule, which is 1 if its operand has an edge."""
-        recipe = self.recipe(operands, saved) if (watchers := observers.get()) else None
         for name, at in self.saves[tracked]:
             if at >= 0:
                 x = operands[at]
@@ -293,23 +292,9 @@ class Op:
         node.order = next_order()
         node.saved = saved
         node.shape = out._data.shape
-        if watchers:
-            announce(node, out, recipe)
+        if observers.get():
+            announce(node, out)
         return node
-
-    def recipe(self, operands: Sequence[Any], saved: dict[str, Any]) -> Recipe | None:
-        """How ``checkpoint`` can compute the result again."""
-        kind, options = next(x._kind for x in operands if isinstance(x, Tensor) and x._kind.floating), dict(saved)
-        return Recipe(lambda *operands: apply(self.kernel, kind, operands, options), operands)
-
-
-class Unrepeatable(Op):
-    """An op whose result ``checkpoint`` keeps."""
-
-    __slots__ = ()
-
-    def recipe(self, operands: Sequence[Any], saved: dict[str, Any]) -> None:
-        return None
 
 
 def explained(name: str, error: Exception, operands: Sequence[Any]) -> Exception:

@@ -9,19 +9,19 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ndtensor._core.autograd.engine import Flow, Pass
 from ndtensor._core.autograd.grad_mode import enable_grad, enabled
-from ndtensor._core.autograd.graph import Alias, Leaf, Node, Recipe, edge_of, is_recorded
+from ndtensor._core.autograd.graph import Alias, Leaf, Node, edge_of, is_recorded
 from ndtensor._core.convert import from_host
 from ndtensor._core.devices import Kind
 from ndtensor._core.dispatch.apply import KERNEL_ERRORS, apply, apply_to_array, create, plain_view
 from ndtensor._core.dispatch.modes import active
-from ndtensor._core.dispatch.op import BufferView, Call, Op, Unrepeatable, broadcast_mask, explained, unchanged
+from ndtensor._core.dispatch.op import BufferView, Call, Op, broadcast_mask, explained, unchanged
 from ndtensor._core.dtypes import bool_, int64, real_of
 from ndtensor._core.memory.copy_on_write import before_write, save
 from ndtensor._core.memory.geometry import Geometry
@@ -194,16 +194,8 @@ def _write_vjp(node: Call, flow: Flow, run: Pass) -> None:
         run.pass_on(before, flow)
 
 
-class _Read(Op):
-    __slots__ = ()
-
-    def recipe(self, operands: Sequence[Any], saved: dict[str, Any]) -> Recipe | None:
-        key, fancy, view, _ = saved["region"]
-        return None if view else Recipe(lambda x: apply("gather" if fancy else "index", x._kind, (x, key)), operands)
-
-
-_READ = _Read("index", vjp=_read_vjp, retrace=_retrace_read)
-_WRITE = Unrepeatable("write", vjp=_write_vjp)
+_READ = Op("index", vjp=_read_vjp, retrace=_retrace_read)
+_WRITE = Op("write", vjp=_write_vjp)
 
 
 def _strided_node(out: Tensor, source: Tensor, edge: Node) -> Node:

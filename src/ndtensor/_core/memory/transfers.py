@@ -13,7 +13,7 @@ from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.autograd.graph import edge_of
 from ndtensor._core.devices import Place
 from ndtensor._core.dispatch.modes import KernelCall, active
-from ndtensor._core.dispatch.op import Unrepeatable, moves, unchanged
+from ndtensor._core.dispatch.op import Op, moves, unchanged
 from ndtensor._core.dtypes import DType
 from ndtensor._core.memory.copy_on_write import add_reader, save
 from ndtensor._core.memory.storage import storage_of
@@ -24,7 +24,7 @@ from ndtensor.backend._kernels import KERNELS
 _WORTH_LENDING = 1 << 20
 
 
-_TRANSFER = Unrepeatable("to", moves(unchanged))  # the engine takes a cotangent back to its operand's device
+_TRANSFER = Op("to", moves(unchanged))  # the engine takes a cotangent back to its operand's device
 
 
 def _transferred(x: Tensor, place: Place, copy: Callable[[], Array]) -> Tensor:
