@@ -86,8 +86,11 @@ def programs(formula, library, arrays):
 
 
 def peak_share(formula):
-    """The growth of the peak over forward and backward, as a multiple of the inputs, outputs and gradients."""
-    programs(formula, "ndtensor", [np.full(1 << 17, high, np.float32) for _, high in FORMULAS[formula]])[1]()
+    """The growth of the peak over forward and backward, as a multiple of the inputs, outputs and gradients.
+
+    A small call comes first, which loads the code generator.
+    """
+    programs(formula, "ndtensor", [np.full(1 << 19, high, np.float32) for _, high in FORMULAS[formula]])[1]()
     before = timing.peak_bytes()
     leaves = [xp.asarray(x).requires_grad_() for x in inputs(formula)]
     results = as_tuple(xp.fuse(formula)(xp, xp.special.erf, *leaves))

@@ -13,12 +13,13 @@ from ndtensor.backend._ir.fusion import WRITES, Group, in_registers, scheduled, 
 from ndtensor.backend._ir.lowering import COMBINERS
 from ndtensor.backend._ir.nodes import Node, Program, Type, ancestry, root_of, viewed
 from ndtensor_numpy._native import machine
-from ndtensor_numpy._native.bands import Band, Tiling
+from ndtensor_numpy._native.bands import MOST_PARTS, WORTH_SHARING, Band, Tiling
 from ndtensor_numpy._native.blocks import Block
 from ndtensor_numpy._native.kernel import Address, Kernel
 from ndtensor_numpy._native.library import LibraryCall
 from ndtensor_numpy._native.llvm import Source, Target
 from ndtensor_numpy._native.nests import Nest, accumulator_dtype
+from ndtensor_numpy._native.products import Product
 
 ALIGNMENT = 64
 _FOREVER = 1 << 62
@@ -134,6 +135,30 @@ class Assembler:
         group.nodes, group.cost = nodes, len(nodes)
         self.add_nest(Nest(group, {nodes[-1]}, places.__getitem__, self.target.vector_bytes))
 
+    def add_product(self, node: Node, operands: list[Address], result: Address) -> None:
+        self.close_band()
+        product, panels = Product(node, operands, self.target), dict[bool, tuple[Address, int]]()
+
+        def add(code: Kernel, count: int) -> None:
+            if product.cycles < WORTH_SHARING or count == 1:
+                self.instruction(machine.CALL, code.finish(), count, *code.args)
+            else:
+                self._add_band(Tiling(count, 1, min(count, MOST_PARTS), 1), [(code.finish(), 1, code.args)])
+
+        for is_left, x in ((True, product.left), (False, product.right)):
+            self.constants.append(x.starts)
+            if not is_left or x.along != 1:
+                panels[is_left] = self.workspace.allocate(size := product.packed_bytes(x)), size
+                product.pack(code := Kernel(self.target, self.checks), x, panels[is_left][0])
+                add(code, product.batches * x.panels)
+        left = panels[True][0] if True in panels else None
+        product.multiply(code := Kernel(self.target, self.checks), left, panels[False][0], result)
+        add(code, product.task_count)
+        for address, size in panels.values():
+            self.workspace.release(address, size)
+        self.cycles += product.cycles
+        self.descriptions.append(f"matrix product: {list(node.operands[0].shape)} by {list(node.operands[1].shape)}")
+
     def copy(self, to: Address, source: Address, size: int) -> None:
         self.cycles += size // 16
         self.instruction(machine.COPY, *to, *source, size)
@@ -214,6 +239,9 @@ class _Scope:
     def _alone(self, node: Node) -> None:
         owner, used = self.owner, self.results[node] if node.results else {0: node}
         operands = list(map(self.locate, node.operands))
+        if node.op == "product":
+            owner.add_product(node, operands, self.locate(node))
+            return
         if node.is_library:
             call = LibraryCall(node, operands, {at: self.locate(x) for at, x in used.items()})
             owner.calls[owner.instruction(machine.STOP, machine.WAITING)] = call

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from ndtensor_numpy._native.nests import Access, Nest
 
-_WORTH_SHARING = 20_000
+WORTH_SHARING = 20_000
 """In cycles."""
 
 _TILE_CYCLES = 12_000
 _FEWEST_ROWS = 8
 _MOST_NESTS = 16
-_MOST_PARTS = 64
+MOST_PARTS = 64
 _MOST_PARTIALS = 16
 _ALIGNED_STEPS = 32
 
@@ -95,7 +95,7 @@ class Band:
     def tiling(self) -> Tiling | None:
         """``None`` if each nest is to run whole."""
         cycles = sum([nest.cycles for nest in self.nests])
-        if cycles < _WORTH_SHARING or self.nests[0].is_serial:
+        if cycles < WORTH_SHARING or self.nests[0].is_serial:
             return None
         flat = [nest.extents[0] // self.rows for nest in self.nests if len(nest.extents) == 1]
         wanted = max(cycles // _TILE_CYCLES, 4)
@@ -103,7 +103,7 @@ class Band:
         while grain > 1 and self.rows // grain < min(wanted, 8):
             grain //= 2
         count = min(wanted, self.rows // grain)
-        parts = min(count, _MOST_PARTS)
+        parts = min(count, MOST_PARTS)
         for nest in self.nests:
             for node in filter(nest.spans_rows, nest.reductions):
                 parts = min(parts, _MOST_PARTIALS, max(nest.size // node.size // 32, 2))

@@ -170,6 +170,11 @@ def _erf_series() -> list[float]:
 
 
 @functools.cache
+def _log_erfc_series() -> list[float]:
+    return _fit(lambda beyond: math.log(math.erfc(1 + beyond)), 0.0, 3.0, 8)
+
+
+@functools.cache
 def _tail_series() -> list[float]:
     """In ``q = (x - 3) / (x + 3)``, for ``(x + 3) * exp(x**2 / 2)`` times the normal's tail beyond ``x``."""
 
@@ -201,6 +206,8 @@ def erf(x: Value) -> Value:
     if x.dtype == F64:
         return x.code.from_c("erf", x)
     size = abs(x)
-    near = (size > 1.0).select(1.0, size)
-    far = _tail((size > 4.0).select(4.0, size) * math.sqrt(2)).fma(-2.0, 1.0)
-    return (size > 1.0).select(far, near.fma(_polynomial(near * near, _erf_series()), near)).intrinsic("copysign", x)
+    size = (size > 4.0).select(4.0, size)
+    _, low_bits, p = _reduced(_polynomial(size - 1.0, _log_erfc_series()))
+    power = _power_of_two(low_bits, F32)
+    near = size.fma(_polynomial(size * size, _erf_series()), size)
+    return (size > 1.0).select(1.0 - power.fma(p, power), near).intrinsic("copysign", x)

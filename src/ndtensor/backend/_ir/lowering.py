@@ -4,6 +4,7 @@ Afterwards the operands of an elementwise node are all nodes of its shape, and a
 ``is_library`` stays as it was, and runs on its backend's ordinary kernel. These ops are new:
 
 ==============================  ======================================================================================
+``product(a, b)``               ``matmul`` of two stacks with the same leading axes
 ``small_matmul(a, b)``          The sums along the last axis but one of the products of two broadcast values
 ``piece(x)``, ``assemble(...)``  New memory, whose parts are written at each piece's ``options["view"]``
 ``join(...)``                   The same for a few elements, with ``options["views"]``
@@ -23,7 +24,7 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend._ir import views
-from ndtensor.backend._ir.builder import Builder, uniform
+from ndtensor.backend._ir.builder import Builder, new_input, uniform
 from ndtensor.backend._ir.complexes import in_reals
 from ndtensor.backend._ir.nodes import (
     BOOL,
@@ -58,7 +59,9 @@ COMBINERS = {
 _SINGLE, _INDEX = np.dtype(np.float32), np.dtype(np.int64)
 _LONGEST_UNROLLED = 4
 _DEEPEST_PUSH = 16
-_LARGEST_LOOPED_PRODUCT = 1 << 13
+_LARGEST_LOOPED_PRODUCT = 1 << 9
+_LARGEST_TILED_PRODUCT = 1 << 28
+_LONGEST_INNER = 2048
 
 
 def is_elementwise(node: Node) -> bool:
@@ -285,18 +288,36 @@ class _Lowerer(Builder):
             x.type, [(every.sliced(axis, *new), self.view(x, every.sliced(axis, *old))) for new, old in pairs]
         )
 
+    def _tiled_product(self, a: Node, b: Node, type: Type) -> Node | None:
+        if type.dtype.kind != "f" or a.shape[-1] > _LONGEST_INNER or math.prod(type.shape) * a.shape[-1] > _LARGEST_TILED_PRODUCT:
+            return None
+        if len(b.shape) == 2:
+            a = self.reshape(a, (a.size // a.shape[-1], a.shape[-1]))
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        return self.emit("product", type, tuple([self.broadcast(x, batch + x.shape[-2:]) for x in (a, b)]))
+
+    def _product_reached(self, args: tuple[Node, ...], type: Type) -> Node:
+        """The mask matters only if the second factor has an element that is not finite."""
+        bases = [viewed(x)[0] for x in args]
+        inputs, branches = [new_input(x.type) for x in bases], dict[str, Program]()
+        for name in ("if_true", "if_false"):
+            inner = _Lowerer(self.supports)
+            inner.site = self.site
+            own = tuple([inner.view(x, viewed(outer)[1]) for x, outer in zip(inputs, args)])
+            out = inner.apply("matmul", *own[:2]) if name == "if_true" else inner._library("matmul_reached", type.dtype, own, {}, [type])[0]
+            branches[name] = inner.program(inputs, [_owner(out) or inner.copy(out)])
+        finite = self.apply("isfinite", bases[1] if bases[1].size <= args[1].size else args[1])
+        predicate = self.reduce("all", finite, tuple(range(len(finite.shape))))
+        return self.call("cond", BOOL, (predicate, tuple(bases)), branches, [type])[0]
+
     def _product(self, name: str, args: tuple[Node, ...], type: Type) -> Node | None:
         a, b, *reached = args
         if name != "vecdot":
-            a = self.reshape(a, (*a.shape[:-2], *(a.shape[-2:-1] or (1,)), a.shape[-1], 1))
-            b = self.reshape(b, (*b.shape[:-2], 1, *(b.shape[-2:] if len(b.shape) > 1 else (*b.shape, 1))))
-            rows, inner, columns = a.shape[-3], a.shape[-2], b.shape[-1]
-            if (
-                min(rows, columns) > 1
-                and inner > _LONGEST_UNROLLED
-                and rows * inner * columns > _LARGEST_LOOPED_PRODUCT
-            ):
-                return None
+            rows, inner, columns = (1, *a.shape)[-2], a.shape[-1], b.shape[-1] if len(b.shape) > 1 else 1
+            if min(rows, columns) > 1 and inner > _LONGEST_UNROLLED and rows * inner * columns > _LARGEST_LOOPED_PRODUCT:
+                return self._product_reached(args, type) if reached else self._tiled_product(a, b, type)
+            a = self.reshape(a, (*a.shape[:-2], rows, inner, 1))
+            b = self.reshape(b, (*b.shape[:-2], 1, inner, columns))
         shape = np.broadcast_shapes(a.shape, b.shape)
         if name == "matmul" and max(args[0].size, args[1].size, math.prod(type.shape)) <= FEW:
             return self.emit("small_matmul", type, (self.broadcast(a, shape), self.broadcast(b, shape)))
