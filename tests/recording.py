@@ -69,7 +69,11 @@ class Recorder(Mode):
             return values[x.number] if type(x) is Ref else x.copy() if isinstance(x, np.ndarray) else x
 
         for kernel, dtype, operands, options, result in self.steps:
-            function = np.array if kernel.kind in (KernelClass.TRANSFER, KernelClass.FUSED) else kernel.bind(backend, dtype, None)
+            function = (
+                np.array
+                if kernel.kind in (KernelClass.TRANSFER, KernelClass.FUSED)
+                else kernel.bind(backend, dtype, None)
+            )
             if kernel.name == "program":
                 function, options = lambda *arrays, run=Interpreter(options["program"]): run(arrays), {}
             with np.errstate(all="ignore"):

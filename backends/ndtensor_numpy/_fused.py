@@ -62,7 +62,11 @@ def _in_tiles(backend: Backend, formula: Formula, inputs: Sequence[Any], shape: 
     each_tile = formula._replace(outputs=tuple([Output(*each[:4], keepdims=True) for each in outputs]))
     spread = [np.broadcast_to(x, shape) if type(x) is ndarray else x for x in inputs]
     results = [
-        None if each.reduction else _empty(shape, each.dtype, layouts.get(each.value)) if each.into is None else inputs[each.into]
+        None
+        if each.reduction
+        else _empty(shape, each.dtype, layouts.get(each.value))
+        if each.into is None
+        else inputs[each.into]
         for each in outputs
     ]
     itemsize = max([max(step.result.itemsize, step.dtype.itemsize) for step in formula.steps])
@@ -84,7 +88,9 @@ def _in_tiles(backend: Backend, formula: Formula, inputs: Sequence[Any], shape: 
             kept = tuple([1 if number in axis else length for number, length in enumerate(shape)])
             out = _empty(kept, tiles[0][1][at].dtype, layouts.get(value))
             for place, parts in places.items():
-                out[tuple([slice(*pair) for pair in place])] = _reductions.kernel(reduction, out.dtype)(np.stack(parts), (0,), False)
+                out[tuple([slice(*pair) for pair in place])] = _reductions.kernel(reduction, out.dtype)(
+                    np.stack(parts), (0,), False
+                )
             results[at] = out if keepdims else out.squeeze(axis)
     return results
 
@@ -107,7 +113,9 @@ def _description(step: Step, inputs: Sequence[Any]) -> tuple[Any, ...]:
 def run(backend: Backend, formula: Formula, *inputs: Any) -> list[Array]:
     arrays = [x for x in inputs if type(x) is ndarray]
     shape = np.broadcast_shapes(*{x.shape for x in arrays})
-    reactions = {(event, how) for each in (*[step.errors for step in formula.steps], np.geterr()) for event, how in each.items()}
+    reactions = {
+        (event, how) for each in (*[step.errors for step in formula.steps], np.geterr()) for event, how in each.items()
+    }
     watched = {event for event, how in reactions if how != "ignore"}
     if math.prod(shape) < max(SMALLEST_COMPILED, 1) or "under" in watched or _native.why_not():
         return _in_tiles(backend, formula, inputs, shape)

@@ -118,6 +118,7 @@ def gather(array: Array, key: Key) -> Array:
     if (
         type(last) is ndarray
         and last.dtype.kind == "i"
+        and last.ndim
         and axis < array.ndim
         and array.flags.c_contiguous
         and array.size
@@ -126,7 +127,7 @@ def gather(array: Array, key: Key) -> Array:
             return _rows.take(array, last)
         if all(type(part) is slice and part == _WHOLE for part in key[:-1]):
             return array.take(last, axis)
-    out = array[key]  # NumPy lays the indexed axes out first
+    out = np.asarray(array[key])  # NumPy lays the indexed axes out first
     return out if out.flags.c_contiguous else _tiles.copy(out, out.dtype)
 
 

@@ -172,6 +172,48 @@ def test_a_body_that_cannot_be_compiled_is_recorded_step_by_step(engine):
         assert "step by step" in jitted.explain()
 
 
+def test_a_counter_as_an_index(wrap):
+    def loss(x, while_loop):
+        def step(state):
+            at, table, total = state
+            table = table.clone()
+            table[at] += xp.sin(x[at]) * total
+            table[at, 0] = table[at - 1, 1] * x[:, 1][at]
+            return at + 1, table, total + xp.sum(table[at] * x[-1 - at, at % 2])
+
+        _, table, total = while_loop(lambda state: state[0] < 5, step, (xp.asarray(0), xp.cos(x), x[0, 0]))
+        return xp.sum(table**2) + total
+
+    x = normal(5, 2)
+    agree(wrap(everything(lambda x: loss(x, xp.while_loop)))(x), everything(lambda x: loss(x, python_while))(x))
+
+
+def through_the_view(table, at):
+    table[at].mul_(2)
+    return table
+
+
+def behind_the_view(table, at):
+    row = table[at]
+    table += 1
+    return table * row
+
+
+def to_another_place(table, at):
+    row = table[at]
+    row += 1
+    table[at - 1] = row
+    return table
+
+
+@pytest.mark.parametrize("change", [through_the_view, behind_the_view, to_another_place])
+def test_a_view_at_a_counter_is_still_a_view(change, engine):
+    def function(x):
+        return xp.scan(lambda table, at: (change(table, at), None), x, xp.arange(3))[0]
+
+    check(function, (normal(3, 3),), (normal(3, 3, seed=1),))
+
+
 def test_no_steps_and_no_carry(wrap):
     carry, ys = wrap(lambda x: xp.scan(lambda y, row: (y + 1, xp.stack([row, row])), x.sum(), x))(xp.zeros((0, 3)))
     assert (carry.item(), ys.shape) == (0, (0, 2, 3))

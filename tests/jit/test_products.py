@@ -11,7 +11,11 @@ SHAPES = [
     ((49, 130), (130, 67)), ((3, 13, 21), (21, 35)), ((2, 1, 17, 6), (3, 6, 33)), ((100, 700), (700, 300)),
     ((3, 2100), (2100, 3)),
 ]  # fmt: skip
-LAYOUTS = [lambda x: x, lambda x: x.mT.contiguous().mT if x.ndim > 1 else x[::-1], lambda x: xp.stack([x, x], axis=-1)[..., 0]]
+LAYOUTS = [
+    lambda x: x,
+    lambda x: x.mT.contiguous().mT if x.ndim > 1 else x[::-1],
+    lambda x: xp.stack([x, x], axis=-1)[..., 0],
+]
 
 
 @pytest.mark.parametrize("shapes", SHAPES, ids=str)
@@ -39,8 +43,16 @@ def test_an_unused_row_cancels_an_infinite_factor(size, engine):
 @pytest.mark.parametrize("size", [1, 2, 3, 6])
 def test_small_solves_pivot(size, native):
     def function(a, b):
-        return xp.linalg.solve(a, b), xp.linalg.inv(a), xp.linalg.det(a), xp.linalg.slogdet(a), xp.linalg.cholesky(a @ a.T)
+        return (
+            xp.linalg.solve(a, b),
+            xp.linalg.inv(a),
+            xp.linalg.det(a),
+            xp.linalg.slogdet(a),
+            xp.linalg.cholesky(a @ a.T),
+        )
 
     exchange = xp.flip(xp.eye(size), axis=0).clone()
-    jitted = check(function, *[(a, normal(size, 2)) for a in (normal(size, size), exchange, normal(size, size, seed=1))])
+    jitted = check(
+        function, *[(a, normal(size, 2)) for a in (normal(size, size), exchange, normal(size, size, seed=1))]
+    )
     assert "ordinary kernels" not in jitted.explain()

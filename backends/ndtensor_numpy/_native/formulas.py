@@ -78,8 +78,14 @@ class CompiledFormula:
         self._scalars, self._outputs = list(scalars), list(zip(outputs, map(_inverse, orders)))
 
     def __call__(self, inputs: Sequence[Any], events: set[str] | None) -> list[Array]:
-        arrays = [_views.strided(x, x.dtype, (1,), (0,), 0) if offset else x for at, offset in self._arrays for x in [inputs[at]]]
-        found = iter(self.executable.run([*arrays, *[np.asarray(inputs[at], dtype) for at, dtype in self._scalars]], events))
+        arrays = [
+            _views.strided(x, x.dtype, (1,), (0,), 0) if offset else x
+            for at, offset in self._arrays
+            for x in [inputs[at]]
+        ]
+        found = iter(
+            self.executable.run([*arrays, *[np.asarray(inputs[at], dtype) for at, dtype in self._scalars]], events)
+        )
         results = []
         for each, back in self._outputs:
             out = next(found).transpose(back) if each.into is None else inputs[each.into]

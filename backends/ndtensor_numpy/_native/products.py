@@ -50,7 +50,9 @@ class Product:
         (first, second), self.dtype = (viewed(x)[1] for x in node.operands), node.dtype
         rows, self.inner, columns = *first.shape[-2:], second.shape[-1]
         self.lanes = min(target.vector_bytes // self.dtype.itemsize, 1 << (columns.bit_length() - 1))
-        self.vectors = min(2 if target.is_x86 and target.vector_bytes < 64 else 4, 1 << ((columns // self.lanes).bit_length() - 1))
+        self.vectors = min(
+            2 if target.is_x86 and target.vector_bytes < 64 else 4, 1 << ((columns // self.lanes).bit_length() - 1)
+        )
         self.left = _matrices(addresses[0], first, -2, min(_ROWS, rows))
         self.right = _matrices(addresses[1], second, -1, self.lanes * self.vectors)
         self.batches = len(self.left.starts)
@@ -74,7 +76,10 @@ class Product:
         def copy_panel(number: Value) -> None:
             batch = number / (panels := code.argument(x.panels))
             source, inner = self._start(code, x, batch, number - batch * panels), code.argument(self.inner)
-            target, along, across = code.offset(code.pointer(to), number * inner * x.width, size), *map(code.argument, (x.along, x.across))
+            target, along, across = (
+                code.offset(code.pointer(to), number * inner * x.width, size),
+                *map(code.argument, (x.along, x.across)),
+            )
             lines = [code.offset(source, across * at, size) for at in range(1 if x.across == 1 else x.width)]
 
             def copy_line(at: Value) -> None:
@@ -112,7 +117,9 @@ class Product:
             panel = code.offset(code.pointer(right), (batch * column_panels + column) * inner * b.width, size)
 
             def add_terms(at: Value, *totals: Value) -> list[Value]:
-                vectors = [code.load(code.offset(panel, at * b.width + lane, size), dtype, self.lanes) for lane in lanes]
+                vectors = [
+                    code.load(code.offset(panel, at * b.width + lane, size), dtype, self.lanes) for lane in lanes
+                ]
                 old, new = iter(totals), []
                 for line in lines:
                     factor = code.load(code.offset(line, at * step, size), dtype).spread(self.lanes)
@@ -121,7 +128,10 @@ class Product:
 
             lanes, zero = range(0, b.width, self.lanes), code.constant(0, dtype).spread(self.lanes)
             totals = iter(code.loop(0, inner, 1, add_terms, *[zero] * (a.width * self.vectors)))
-            top, start = (row * a.width).intrinsic("smin", rows - a.width), (column * b.width).intrinsic("smin", columns - b.width)
+            top, start = (
+                (row * a.width).intrinsic("smin", rows - a.width),
+                (column * b.width).intrinsic("smin", columns - b.width),
+            )
             corner = code.offset(code.pointer(result), (batch * rows + top) * columns + start, size)
             for at in range(a.width):
                 for lane in lanes:

@@ -16,6 +16,6 @@ def checkpoint(function: Callable[P, R], /, *args: P.args, **options: P.kwargs) 
 
     The function itself runs once, so its side effects and random draws happen once.
     """
-    from ndtensor._transforms.recomputation import Tape  # `import ndtensor` does without the recorder
+    from ndtensor._transforms.record.recomputation import Tape  # `import ndtensor` does without the recorder
 
     return function(*args, **options) if is_recording() else Tape().call(function, *args, **options)

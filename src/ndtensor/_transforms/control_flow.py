@@ -5,29 +5,21 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from ndtensor._core import checks, devices, dtypes
-from ndtensor._core.autograd.grad_mode import call_in, enabled
-from ndtensor._core.autograd.graph import is_recorded
+from ndtensor._core import checks, dtypes
 from ndtensor._core.convert import as_tensor, asarray
 from ndtensor._core.dispatch.apply import create
 from ndtensor._core.dispatch.joins import CONCAT, STACK
+from ndtensor._core.dispatch.modes import is_recording
 from ndtensor._core.tensor import Tensor
-from ndtensor._transforms import containers, subprograms
+from ndtensor._transforms import containers
 from ndtensor._transforms.checkpoint import checkpoint as checkpointed
-from ndtensor._transforms.recorder import Unrecordable, current_recorder, unseen
-from ndtensor._transforms.sites import Site, user_line
-from ndtensor._transforms.subprograms import Body
-from ndtensor.backend._ir.nodes import Failed
-
-R = TypeVar("R")
-_FEWEST_STEPS_KEPT = 32
 
 
-class _Carry:
+class Carry:
     """The structure, shapes and dtypes that a loop's state must keep."""
 
     def __init__(self, name: str, init: Any) -> None:
@@ -58,18 +50,6 @@ class _Carry:
     def rebuilt(self, leaves: Sequence[Tensor]) -> Any:
         return containers.unflatten(self.structure, leaves)
 
-    def recorded(
-        self, function: Callable[[list[Tensor]], Sequence[Tensor]], xs: Sequence[Tensor], blind: bool = False
-    ) -> Body:
-        """The body of a loop. Any floating-point carry may come to need a gradient at a later step."""
-        while True:
-            start = self.start.copy()
-            tracks = [*[enabled.get() and x._kind.floating for x in start], *map(is_recorded, xs)]
-            body = Body(function, [*start, *xs], tracks, blind)
-            if all(x is old for x, old in zip(self.start, start)):
-                return body
-            self.start = [old.to(x.device, x.dtype) for x, old in zip(self.start, start)]  # in the outer recording
-
 
 def _like(name: str, x: Any, old: Tensor) -> Tensor:
     fits = not hasattr(x, "dtype") and dtypes.SCALAR_CATEGORY.get(x.__class__, 4) <= old._kind.category
@@ -85,23 +65,13 @@ def _copies(tensors: Sequence[Tensor]) -> list[Tensor]:
     return [x.clone() for x in tensors]
 
 
-def _compiled_or_plain(name: str, compiled: Callable[[], R], plain: Callable[[], R]) -> R:
-    """Whatever stops the first way, the second one either gets past it or raises the error of eager code."""
-    recorder = current_recorder()
-    if recorder is None:
-        return plain()
-    draws = len(recorder.draws)
-    try:
-        return compiled()
-    except Unrecordable as error:
-        reason = f"its body {error}"
-    except Failed as failure:
-        reason = f"{failure.node.site} gives different results in different steps"
-    except Exception as error:
-        reason = f"its body raised {type(error).__name__} while it was recorded"
-    del recorder.draws[draws:]
-    recorder.notes.append(Site(f"{name} is recorded step by step, because {reason}; it is called", user_line()))
-    return plain()
+def _compiled(name: str, *arguments: Any) -> list[Tensor] | None:
+    """The results from a body that is recorded once, or ``None`` if plain Python must run."""
+    if not is_recording():
+        return None
+    from ndtensor._transforms.record.control_flow import attempt  # `import ndtensor` does without the recorder
+
+    return attempt(name, *arguments)
 
 
 def _check_callable(name: str, **functions: object) -> None:
@@ -134,7 +104,7 @@ def _length(xs: Sequence[Tensor], length: int | None) -> int:
 
 class _Scan:
     def __init__(self, f: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any, reverse: bool) -> None:
-        self.f, self.carry, self.xs, self.reverse = f, _Carry("scan", init), xs, reverse
+        self.f, self.carry, self.xs, self.reverse = f, Carry("scan", init), xs, reverse
         self.ys: list[Any] = []  # the first step's, for their structure
 
     def step(self, leaves: Sequence[Tensor]) -> list[Tensor]:
@@ -158,17 +128,9 @@ class _Scan:
                 raise TypeError("scan: y must have the same shape, dtype and device at every step")
         return [*_copies(carries), *[STACK.join(column, 0, range(length)) for column in columns]]
 
-    def compiled(self, carries: Sequence[Tensor], xs: Sequence[Tensor], length: int) -> list[Tensor]:
-        self.carry.start = list(carries)
-        body = self.carry.recorded(self.step, [x[-1 if self.reverse else 0] for x in xs])
-        if not body.program.outputs:
-            raise Unrecordable(Site("has no results", user_line()))
-        return subprograms.scan(body, self.carry.start, xs, length, self.reverse)
-
     def run(self, carries: Sequence[Tensor], xs: Sequence[Tensor], length: int) -> list[Tensor]:
-        return _compiled_or_plain(
-            "scan", lambda: self.compiled(carries, xs, length), lambda: self.plain(carries, xs, length)
-        )
+        self.carry.start = list(carries)
+        return _compiled("scan", self.carry, self.step, xs, length, self.reverse) or self.plain(carries, xs, length)
 
     def empty(self, xs: Sequence[Tensor]) -> list[Tensor]:
         """No step is taken, but one on zeros tells the shapes of ``ys``."""
@@ -186,7 +148,7 @@ class _Scan:
         )
 
         def block(carries: list[Tensor], xs: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-            results = (self.run if current_recorder() else functools.partial(checkpointed, self.run))(carries, xs, size)
+            results = checkpointed(self.run, carries, xs, size)
             return results[:count], results[count:]
 
         outer = _Scan(block, carries, list(xs), self.reverse)
@@ -231,46 +193,13 @@ def scan(
 # while_loop
 
 
-def _compiled_while(carry: _Carry, test: Callable[..., Tensor], step: Callable[..., list[Tensor]]) -> list[Tensor]:
-    recorder = current_recorder()
-    assert recorder is not None
-    body = carry.recorded(step, (), blind=True)  # the loop may never reach it
-    condition = Body(lambda leaves: [call_in(False, test, leaves)], carry.start, [False] * len(carry.start))
-    body.refuse_draws()
-    condition.refuse_draws()
-    if not body.free and not any(map(is_recorded, carry.start)):
-        return subprograms.while_loop(condition, body, carry.start)
-
-    # The gradient needs room for every step. So this is a scan with steps to spare, which skips those at the end.
-    def count_steps(leaves: list[Tensor]) -> list[Tensor]:
-        return [*subprograms.called(body, leaves[:-1]), leaves[-1] + 1]
-
-    def take_step(leaves: list[Tensor]) -> list[Tensor]:
-        tracks = list(map(is_recorded, leaves))
-        branches = Body(functools.partial(subprograms.called, body), leaves, tracks, True), Body(list, leaves, tracks)
-        return subprograms.cond(subprograms.called(condition, leaves)[0], branches, leaves)
-
-    def steps_taken() -> int:
-        counted = [*carry.start, create("zeros", devices.cpu().of(dtypes.int64), ())]
-        tracks = [False] * len(counted)
-        goes_on = Body(lambda leaves: subprograms.called(condition, leaves[:-1]), counted, tracks, True)
-        return int(subprograms.while_loop(goes_on, Body(count_steps, counted, tracks, True), counted)[-1])
-
-    taken = 0 if recorder.blind else unseen(call_in, False, steps_taken)
-    results = subprograms.scan(
-        carry.recorded(take_step, (), True), carry.start, (), max(4 * taken, _FEWEST_STEPS_KEPT), False
-    )
-    recorder.require(~subprograms.called(condition, results)[0], "the room for the steps of while_loop")
-    return results
-
-
 def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
     """Run ``value = body(value)`` from ``init`` for as long as ``condition(value)`` is true, and give the last value.
 
     The value may be nested lists, tuples and dicts, and keeps its shapes and dtypes.
     """
     _check_callable("while_loop", condition=condition, body=body)
-    carry = _Carry("while_loop", init)
+    carry = Carry("while_loop", init)
 
     def test(leaves: Sequence[Tensor]) -> Tensor:
         return _truth("while_loop", "the result of condition", condition(carry.rebuilt(_copies(leaves))))
@@ -284,16 +213,16 @@ def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], init
             leaves = _copies(step(leaves))
         return leaves
 
-    return carry.rebuilt(_compiled_or_plain("while_loop", lambda: _compiled_while(carry, test, step), plain))
+    return carry.rebuilt(_compiled("while_loop", carry, test, step) or plain())
 
 
 # cond
 
 
 def cond(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], /, *operands: Any) -> Any:
-    """``if_true(*operands)`` if the predicate is true, and otherwise ``if_false(*operands)``. Only that one is computed.
+    """``if_true(*operands)`` if the predicate is true, and otherwise ``if_false(*operands)``.
 
-    Under ``jit`` both are recorded. They should give results of the same structure, shapes and dtypes.
+    Under ``jit`` both are recorded, and one is computed. Their results should agree in structure, shapes and dtypes.
     """
     _check_callable("cond", if_true=if_true, if_false=if_false)
     truth, tensors = (
@@ -306,24 +235,7 @@ def cond(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., An
         structures.append(function(*containers.unflatten(operands, leaves)))
         return [as_tensor(x, "cond") for x in containers.leaves(structures[-1])]
 
-    def plain() -> list[Tensor]:
-        return _copies(branch(if_true if truth else if_false, _copies(tensors)))
-
-    def compiled() -> list[Tensor]:
-        taken, tracks = bool(truth._kind.backend.to_host(truth._data)), list(map(is_recorded, tensors))
-        branches = [
-            Body(functools.partial(branch, function), tensors, tracks, blind=taken is not side)
-            for function, side in ((if_true, True), (if_false, False))
-        ]
-        first, second = (
-            containers.unflatten(tree, [x.type for x in each.program.outputs])
-            for tree, each in zip(structures, branches)
-        )
-        if first != second or not branches[0].program.outputs:
-            raise Unrecordable(Site("gives no results, or results that differ between the branches", user_line()))
-        for each in branches:
-            each.refuse_draws()
-        return subprograms.cond(truth, branches, tensors)
-
-    results = _compiled_or_plain("cond", compiled, plain) if isinstance(predicate, Tensor) else plain()
+    functions = [functools.partial(branch, each) for each in (if_true, if_false)]
+    results = _compiled("cond", truth, functions, tensors, structures) if isinstance(predicate, Tensor) else None
+    results = results or _copies(functions[not truth](_copies(tensors)))
     return containers.unflatten(structures[-1], results)

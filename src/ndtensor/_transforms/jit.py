@@ -15,7 +15,7 @@ from ndtensor._core.autograd.graph import observers
 from ndtensor._core.dispatch.modes import active, current
 
 if TYPE_CHECKING:
-    from ndtensor._transforms.cache import Cache
+    from ndtensor._transforms.replay.cache import Cache
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -34,7 +34,7 @@ class Jitted(Generic[P, R]):
 
     @functools.cached_property
     def _cache(self) -> Cache:
-        from ndtensor._transforms.cache import Cache
+        from ndtensor._transforms.replay.cache import Cache
 
         return Cache(self.__wrapped__, getattr(self, "__qualname__", type(self.__wrapped__).__name__))
 
@@ -45,7 +45,7 @@ class Jitted(Generic[P, R]):
             return self.__wrapped__(*args, **options)  # something wants to see each op
         result: R = self._cache.call(args, options)
         if self._argnums is not None:
-            from ndtensor._transforms.cache import as_numpy, has_tensor
+            from ndtensor._transforms.replay.cache import as_numpy, has_tensor
 
             return result if has_tensor(args, self._argnums) else as_numpy(result)
         return result
@@ -65,7 +65,7 @@ class Jitted(Generic[P, R]):
 
     def explain(self) -> str:
         """The programs so far, with their kernels and guards, and the line behind each recording or fallback."""
-        from ndtensor._transforms.explain import explanation
+        from ndtensor._transforms.replay.explain import explanation
 
         return explanation(self._cache)
 

@@ -99,6 +99,9 @@ class Mode:
     records = False
     """Whether a compiler gets the kernels. It then fuses them itself, and prefers formulas to optional kernels."""
 
+    follows_indices = False
+    """Whether a 0-d integer tensor in a key stays one. The mode must then refuse what would tell a copy from a view."""
+
     def apply(self, call: KernelCall) -> Any:
         """Give the kernel's result: a tensor, a tuple of them, or ``None``. ``call.run()`` asks the outer modes."""
         return call.run()

@@ -12,7 +12,7 @@ from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.autograd.graph import edge_of
 from ndtensor._core.convert import Operand, as_tensor, as_values, cast_real
 from ndtensor._core.devices import Place
-from ndtensor._core.dispatch.modes import active
+from ndtensor._core.dispatch.modes import active, current
 from ndtensor._core.memory.regions import read, view_of, write
 from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.operands import common_place
@@ -52,7 +52,8 @@ def _index_array(part: Any) -> Tensor | int:
         given = f"a tensor of {index.dtype}" if index is not None and index.ndim else repr(part)
         raise IndexError(f"index: use integers, slices, None, ..., or integer or boolean tensors; got {given}")
     if index.ndim == 0 and index._kind.category == dtypes.INTEGER and index._kind.place.is_cpu:
-        return operator.index(index)
+        if not (active and any(mode.follows_indices for mode in current())):
+            return operator.index(index)
     return index
 
 

@@ -289,7 +289,11 @@ class _Lowerer(Builder):
         )
 
     def _tiled_product(self, a: Node, b: Node, type: Type) -> Node | None:
-        if type.dtype.kind != "f" or a.shape[-1] > _LONGEST_INNER or math.prod(type.shape) * a.shape[-1] > _LARGEST_TILED_PRODUCT:
+        if (
+            type.dtype.kind != "f"
+            or a.shape[-1] > _LONGEST_INNER
+            or math.prod(type.shape) * a.shape[-1] > _LARGEST_TILED_PRODUCT
+        ):
             return None
         if len(b.shape) == 2:
             a = self.reshape(a, (a.size // a.shape[-1], a.shape[-1]))
@@ -304,7 +308,11 @@ class _Lowerer(Builder):
             inner = _Lowerer(self.supports)
             inner.site = self.site
             own = tuple([inner.view(x, viewed(outer)[1]) for x, outer in zip(inputs, args)])
-            out = inner.apply("matmul", *own[:2]) if name == "if_true" else inner._library("matmul_reached", type.dtype, own, {}, [type])[0]
+            out = (
+                inner.apply("matmul", *own[:2])
+                if name == "if_true"
+                else inner._library("matmul_reached", type.dtype, own, {}, [type])[0]
+            )
             branches[name] = inner.program(inputs, [_owner(out) or inner.copy(out)])
         finite = self.apply("isfinite", bases[1] if bases[1].size <= args[1].size else args[1])
         predicate = self.reduce("all", finite, tuple(range(len(finite.shape))))
@@ -314,7 +322,11 @@ class _Lowerer(Builder):
         a, b, *reached = args
         if name != "vecdot":
             rows, inner, columns = (1, *a.shape)[-2], a.shape[-1], b.shape[-1] if len(b.shape) > 1 else 1
-            if min(rows, columns) > 1 and inner > _LONGEST_UNROLLED and rows * inner * columns > _LARGEST_LOOPED_PRODUCT:
+            if (
+                min(rows, columns) > 1
+                and inner > _LONGEST_UNROLLED
+                and rows * inner * columns > _LARGEST_LOOPED_PRODUCT
+            ):
                 return self._product_reached(args, type) if reached else self._tiled_product(a, b, type)
             a = self.reshape(a, (*a.shape[:-2], rows, inner, 1))
             b = self.reshape(b, (*b.shape[:-2], 1, inner, columns))

@@ -18,13 +18,13 @@ from ndtensor._core.memory.copy_on_write import before_write
 from ndtensor._core.memory.regions import base_of, set_node, view_of
 from ndtensor._core.memory.storage import storage_of
 from ndtensor._core.tensor import Tensor, new, share_memory, wrap
-from ndtensor._transforms.inputs import Span, as_input, byte_range, gathered, overlap
-from ndtensor._transforms.memory import Cell, bytes_of
-from ndtensor._transforms.recorder import CallRecorder, Unrecordable, check_known
-from ndtensor._transforms.sites import Site
-from ndtensor._transforms.state import Guards, Slot, Walk, same, snapshot
-from ndtensor._transforms.structure import Arguments, Maker, maker
-from ndtensor._transforms.traced import Traced
+from ndtensor._transforms.record.inputs import Span, as_input, byte_range, gathered, overlap
+from ndtensor._transforms.record.memory import Cell, bytes_of
+from ndtensor._transforms.record.recorder import CallRecorder, Unrecordable, check_known
+from ndtensor._transforms.record.sites import Site
+from ndtensor._transforms.record.traced import Traced
+from ndtensor._transforms.replay.state import Guards, Slot, Walk, same, snapshot
+from ndtensor._transforms.replay.structure import Arguments, Maker, maker
 from ndtensor.backend._ir.executable import compiled
 from ndtensor.backend._ir.nodes import Failed, Node, Program
 from ndtensor.backend._ir.views import View, whole

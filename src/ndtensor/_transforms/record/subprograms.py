@@ -17,10 +17,10 @@ from ndtensor._core.dtypes import bool_
 from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.tensor import Tensor
 from ndtensor._transforms import containers
-from ndtensor._transforms.inputs import as_input
-from ndtensor._transforms.recorder import Recorder, Unrecordable, current_recorder, type_of
-from ndtensor._transforms.sites import Site, user_line
-from ndtensor._transforms.traced import (
+from ndtensor._transforms.record.inputs import as_input
+from ndtensor._transforms.record.recorder import Recorder, Unrecordable, current_recorder, type_of
+from ndtensor._transforms.record.sites import Site, user_line
+from ndtensor._transforms.record.traced import (
     Cotangent,
     Edge,
     Runner,
@@ -61,6 +61,7 @@ class Body:
             for stream, first in recorder.counts.items():
                 stream.rewind(first, self.totals[stream])
         outputs, self.draws = list(map(recorder.value, results)), recorder.draws
+        recorder.follows_indices = False  # a saved value is a copy in eager code too
         self.traced = Traced(recorder, results, given)
         self.traced.inputs = [*inputs, *[x.node for x in self.draws], *[x.node for x in recorder.sources]]
         self.program = recorder.program(self.traced.inputs, outputs)

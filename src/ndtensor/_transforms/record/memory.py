@@ -21,17 +21,25 @@ from ndtensor.backend._ir.views import View, whole
 class Cell:
     """A stretch of memory. The elements of ``value`` lie in it in C order, from ``address``."""
 
-    __slots__ = ("address", "input", "shared", "value", "written")
+    __slots__ = ("address", "input", "shared", "stands_for", "value", "waits_for", "written")
 
     def __init__(self, value: Node, address: int) -> None:
         self.value, self.address = value, address
         self.input: Node | None = None  # if it outlives the call
+        self.stands_for: Selection | None = None  # if it is a copy where eager code has a view
+        self.waits_for: Cell | None = None  # such a copy of part of it, which has been written to
         self.written: dict[tuple[DType, View], None] = {}
         self.shared: dict[int, tuple[Array, np.ndarray[Any, Any]]] = {}  # arrays that NumPy has, with their last bytes
 
     @property
     def nbytes(self) -> int:
         return self.value.size * self.value.dtype.itemsize
+
+
+class Selection(NamedTuple):
+    cell: Cell
+    value: Node  # of that cell, at the time
+    args: tuple[Any, ...]  # of the gather
 
 
 class Location(NamedTuple):

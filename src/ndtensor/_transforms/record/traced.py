@@ -24,8 +24,8 @@ from ndtensor._core.dispatch.op import broadcast_mask
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.tensor import Tensor, wrap
-from ndtensor._transforms.recorder import Recorder, Unrecordable, check_known, current_recorder, type_of
-from ndtensor._transforms.sites import Site, user_line
+from ndtensor._transforms.record.recorder import Recorder, Unrecordable, check_known, current_recorder, type_of
+from ndtensor._transforms.record.sites import Site, user_line
 from ndtensor.backend._ir import nodes
 from ndtensor.backend._ir.builder import new_input, uniform
 from ndtensor.backend._ir.executable import Executable, Interpreted, compiled
@@ -72,7 +72,9 @@ class Runner:
         def execute(call: KernelCall) -> tuple[Tensor, ...]:
             if recorder and recorder.blind:
                 return tuple([zeros_of(x.type) for x in outputs])
-            is_brief = (recorder or not self.is_reused) and not any(node.op in ("scan", "while") for node in self.program.walk())
+            is_brief = (recorder or not self.is_reused) and not any(
+                node.op in ("scan", "while") for node in self.program.walk()
+            )
             arrays = [
                 x._data if layout_of(x._kind.backend, x._data).is_contiguous else copy_of(x)._data for x in inputs
             ]

@@ -11,7 +11,7 @@ from typing import Any
 from ndtensor._core import dtypes
 from ndtensor._core.dispatch.modes import active
 from ndtensor._core.tensor import Tensor, new
-from ndtensor._transforms.recording import Recording
+from ndtensor._transforms.replay.recording import Recording
 from ndtensor.backend._ir.nodes import Failed
 
 Shortcut = Callable[[tuple[Any, ...]], Any]

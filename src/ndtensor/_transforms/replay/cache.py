@@ -15,12 +15,12 @@ from ndtensor._core.dispatch.numbers import Number, number_for
 from ndtensor._core.tensor import Tensor
 from ndtensor._transforms import containers
 from ndtensor._transforms.fuse import fuse
-from ndtensor._transforms.recorder import CallRecorder, Unrecordable
-from ndtensor._transforms.recording import Miss, Recording, Start, Unsettled
-from ndtensor._transforms.shortcut import Shortcut, shortcut_for
-from ndtensor._transforms.sites import Site, stack_level, user_line
-from ndtensor._transforms.state import Walk
-from ndtensor._transforms.structure import Arguments, Substitution
+from ndtensor._transforms.record.recorder import CallRecorder, Unrecordable
+from ndtensor._transforms.record.sites import Site, stack_level, user_line
+from ndtensor._transforms.replay.recording import Miss, Recording, Start, Unsettled
+from ndtensor._transforms.replay.shortcut import Shortcut, shortcut_for
+from ndtensor._transforms.replay.state import Walk
+from ndtensor._transforms.replay.structure import Arguments, Substitution
 
 _MOST_KEYS = 64
 _MOST_RECORDINGS = 8

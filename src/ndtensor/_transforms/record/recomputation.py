@@ -21,8 +21,8 @@ from ndtensor._core.dtypes import int64
 from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.memory.in_use import using
 from ndtensor._core.tensor import Tensor, wrap
-from ndtensor._transforms.recorder import Recorder, type_of
-from ndtensor._transforms.traced import Runner
+from ndtensor._transforms.record.recorder import Recorder, type_of
+from ndtensor._transforms.record.traced import Runner
 from ndtensor.backend._ir.builder import new_input
 from ndtensor.backend._ir.nodes import Node, Program, ancestry, root_of
 from ndtensor.backend._kernels import KernelClass
@@ -52,7 +52,7 @@ class Tape(Recorder):
     Any other tensor is saved as an input wherever it is read, so a later write to it does no harm.
     """
 
-    records = False
+    records = follows_indices = False
 
     def __init__(self) -> None:
         super().__init__()

@@ -5,8 +5,8 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterable, Iterator
 
-from ndtensor._transforms.cache import Cache
-from ndtensor._transforms.recording import Recording
+from ndtensor._transforms.replay.cache import Cache
+from ndtensor._transforms.replay.recording import Recording
 from ndtensor.backend._ir.nodes import Node
 
 _MOST_LINES = 24

@@ -6,12 +6,13 @@ import functools
 import os
 import sys
 import sysconfig
+from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGE = str(Path(__file__).parents[2]) + os.sep
 _NUMPY = os.path.dirname(np.__file__) + os.sep
 _SHORTCUT_DEPTH = 8
 

@@ -16,9 +16,9 @@ from ndtensor._core import devices
 from ndtensor._core.convert import asarray
 from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.tensor import Tensor
-from ndtensor._transforms.recorder import Unrecordable
-from ndtensor._transforms.sites import Site, user_line
-from ndtensor._transforms.state import PLAIN
+from ndtensor._transforms.record.recorder import Unrecordable
+from ndtensor._transforms.record.sites import Site, user_line
+from ndtensor._transforms.replay.state import PLAIN
 
 _DICTS = (dict, collections.OrderedDict)
 _HASHABLE = frozenset({type(None), bool, int, str})

@@ -14,12 +14,12 @@ from ndtensor._core.dispatch.modes import KernelCall, Mode, Read, current, scope
 from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.dispatch.streams import Stream
 from ndtensor._core.tensor import Tensor
-from ndtensor._transforms.inputs import Span, byte_range, overlap, span_of
-from ndtensor._transforms.memory import Cell, Location, Memory, bytes_of
-from ndtensor._transforms.sites import Site, shortcut_id, user_line
+from ndtensor._transforms.record.inputs import Span, byte_range, overlap, span_of
+from ndtensor._transforms.record.memory import Cell, Location, Memory, Selection, bytes_of
+from ndtensor._transforms.record.sites import Site, shortcut_id, user_line
 from ndtensor.backend._ir import views
 from ndtensor.backend._ir.builder import Builder, new_input, uniform
-from ndtensor.backend._ir.nodes import Node, Program, Type, substituted
+from ndtensor.backend._ir.nodes import Node, Program, Type, nodes_in, substituted
 from ndtensor.backend._kernels import KernelClass
 
 R = TypeVar("R")
@@ -78,7 +78,7 @@ class Recorder(Mode):
     In a ``blind`` recording the values do not matter, so a program that the function calls gives zeros.
     """
 
-    records = True
+    records = follows_indices = True
 
     def __init__(self, blind: bool = False) -> None:
         self.builder, self.blind = Builder(), blind
@@ -129,6 +129,9 @@ class Recorder(Mode):
         return found
 
     def check_unchanged(self, cell: Cell) -> None:
+        is_stale = cell.stands_for and cell.stands_for.value is not cell.stands_for.cell.value
+        if self.follows_indices and (is_stale or cell.waits_for):
+            self.refuse("writes to a tensor while it has a view at an index that is a tensor")
         if not all(np.array_equal(bytes_of(array), last) for array, last in cell.shared.values()):
             self.refuse("changes a tensor through a NumPy array")
 
@@ -212,6 +215,27 @@ class Recorder(Mode):
                 out._data = out._kind.backend.copy(out._data)
             self.memory.define(out, value)
             self._check_events(out)
+        if self.follows_indices and name == "gather" and all(_is_integer(x) for x in nodes_in(args[1])):
+            source = self.locate(call.operands[0]).cell
+            self.locate(result).cell.stands_for = Selection(source, source.value, args)
+
+    def _put_back(self, cell: Cell, call: KernelCall) -> None:
+        """Allow ``x[i] += y``, which writes to a copy of ``x[i]`` and then stores that in the same place."""
+        if call.kernel.name == "write" and (copy := cell.waits_for) and copy.stands_for:
+            cell.waits_for, (_, key, value) = None, call.operands
+            is_same = self._values((call.operands[0], key)) == copy.stands_for.args
+            if not (
+                is_same
+                and isinstance(value, Tensor)
+                and self.locate(value)[:2] == (copy, views.whole(value.shape))
+                and value.size == copy.value.size
+            ):
+                cell.waits_for = copy
+        elif selection := cell.stands_for:
+            self.check_writable(selection.cell)
+            if selection.cell.stands_for:
+                self.refuse("writes through two indices that are tensors")
+            selection.cell.waits_for = cell
 
     def _check_events(self, out: Tensor) -> None:
         """Under an ``np.errstate`` that raises, eager code must run whenever there may have been an event."""
@@ -229,6 +253,8 @@ class Recorder(Mode):
     def _prepare_write(self, call: KernelCall) -> Callable[[Any], None]:
         builder, name = self.builder, call.kernel.name
         x = call.operands[name == "update"]
+        if found := self.memory.find(x._data):
+            self._put_back(found.cell, call)
         cell, view, _ = self.locate(x)
         self.check_writable(cell)
         if view is None:
@@ -335,6 +361,10 @@ class Recorder(Mode):
         self.refuse(what)
 
 
+def _is_integer(x: Node) -> bool:
+    return not x.shape and x.dtype.kind in "iu"
+
+
 def check_known(nodes: Sequence[Node]) -> None:
     for node in nodes:
         if node.op == "unknown":
@@ -343,6 +373,8 @@ def check_known(nodes: Sequence[Node]) -> None:
 
 class CallRecorder(Recorder):
     """Records a whole call, which may write to its inputs. If it must give up, the call goes on as eager code."""
+
+    follows_indices = False  # it could not take back what the call has done with a copy
 
     def __init__(self, tensors: Sequence[Tensor], unreliable: Collection[Any]) -> None:
         super().__init__()

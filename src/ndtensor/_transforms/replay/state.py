@@ -21,8 +21,8 @@ from ndtensor._core import devices
 from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.dispatch.streams import implicit_generators
 from ndtensor._core.tensor import Tensor
-from ndtensor._transforms.names import names_in, names_in_class
-from ndtensor._transforms.sites import is_library
+from ndtensor._transforms.record.sites import is_library
+from ndtensor._transforms.replay.names import names_in, names_in_class
 
 MISSING: Any = object()
 PLAIN = (
