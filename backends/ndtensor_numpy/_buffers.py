@@ -76,7 +76,9 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     buffer = _find(-(-size // _GRAIN) * _GRAIN)
     # NumPy makes `owner` the base of every view derived from it, so it dies only with the last of them.
     owner = np.frombuffer(buffer.memory, dtype, count)
-    buffer.watcher = weakref.ref(owner, _returning(buffer))
+    # CPython only lends the reference to its callback, which may drop the buffer. So the callback holds it too.
+    callback = _returning(buffer)
+    buffer.watcher = vars(callback)["reference"] = weakref.ref(owner, callback)
     _lent.add(buffer)
     return owner.reshape(shape)
 
