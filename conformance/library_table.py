@@ -63,8 +63,8 @@ Each of {len(calls)} calls in `conformance/library_calls.py` runs with `cpu` and
 It works if it returns a tensor with the values that it gives for NumPy arrays. It differentiates if its gradient
 matches central differences, as {right} do on `cpu`.
 The rest leave the Array API inside the library, which raises or warns.
-A call replays if [`jit`](jit.md) gives eager code's value and gradient without running Python, on two inputs that differ
-by up to 1% from the recorded one. {replayed} do.
+A call replays if [`jit`](jit.md) gives eager code's value and gradient without running Python, on two inputs that
+differ by up to 1% from the recorded one. {replayed} do.
 
 {functions(calls)}
 

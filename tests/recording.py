@@ -75,7 +75,8 @@ class Recorder(Mode):
                 else kernel.bind(backend, dtype, None)
             )
             if kernel.name == "program":
-                function, options = lambda *arrays, run=Interpreter(options["program"]): run(arrays), {}
+                run = Interpreter(options["program"])
+                function, options = lambda *arrays, run=run: run(arrays), {}
             with np.errstate(all="ignore"):
                 found = function(*substituted(value, operands), **substituted(value, options))
             if result is not None:

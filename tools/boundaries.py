@@ -7,7 +7,8 @@ from pathlib import Path
 from ndtensor.backend._kernels import KERNELS
 
 PACKAGE = Path(__file__).parents[1] / "src" / "ndtensor"
-EXEMPT = ("_core", "backend", "testing")  # the last checks backends against their contract
+# The recorder and the replay work below the modes, and `testing` checks backends against their contract.
+EXEMPT = ("_core/", "_transforms/record/", "_transforms/replay/", "backend/", "testing/")
 ROUTES = {*KERNELS, "borrow", "create", "draw", "from_reader", "kernel", "to_host_all", "upload"}
 
 
@@ -27,7 +28,7 @@ def main():
     found = [
         f"{path}:{line}: {advice}"
         for path in sorted(PACKAGE.rglob("*.py"))
-        if path.relative_to(PACKAGE).parts[0] not in EXEMPT
+        if not path.relative_to(PACKAGE).as_posix().startswith(EXEMPT)
         for line, advice in violations(path.read_text(encoding="utf-8"))
     ]
     return "\n".join(found) or 0

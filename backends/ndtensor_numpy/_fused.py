@@ -79,7 +79,7 @@ def _in_tiles(backend: Backend, formula: Formula, inputs: Sequence[Any], shape: 
             partials.append(part if out is None else out.__setitem__(key, part))
 
     _tiles.run(work, tiles, [x for x in spread if type(x) is ndarray])
-    for at, (value, dtype, reduction, axis, keepdims, _) in enumerate(outputs):
+    for at, (value, _, reduction, axis, keepdims, _) in enumerate(outputs):
         if reduction is not None:
             places: dict[Any, list[Array]] = {}
             for key, partials in tiles:

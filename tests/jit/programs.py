@@ -12,10 +12,12 @@ LARGEST = 60_000
 UNARY = [
     xp.sin, xp.cos, xp.tanh, xp.negative, xp.special.expit, xp.special.erf, xp.atan, xp.Tensor.clone, xp.abs,
     lambda x: xp.exp(-x * x), lambda x: xp.log1p(x * x), lambda x: xp.sqrt(x * x + 1), lambda x: xp.clip(x, -0.5, 0.7),
-    lambda x: (x * x + 1) ** -1.5, lambda x: xp.special.gammaln(xp.sin(x) + 2), lambda x: xp.real(xp.exp(1j * x) / (2 + 1j * x)),
+    lambda x: (x * x + 1) ** -1.5, lambda x: xp.special.gammaln(xp.sin(x) + 2),
+    lambda x: xp.real(xp.exp(1j * x) / (2 + 1j * x)),
 ]  # fmt: skip
 BINARY = [
-    operator.add, operator.sub, operator.mul, xp.logaddexp, lambda x, y: x / (y * y + 1), lambda x, y: xp.hypot(x, y + 9),
+    operator.add, operator.sub, operator.mul, xp.logaddexp, lambda x, y: x / (y * y + 1),
+    lambda x, y: xp.hypot(x, y + 9),
     lambda x, y: xp.where(x > 0.123, x, y), lambda x, y: xp.maximum(x, y + 0.321),
 ]  # fmt: skip
 

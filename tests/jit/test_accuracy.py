@@ -28,7 +28,8 @@ UNARY = (
     "log2 logical_not negative reciprocal round sign signbit sin sinh sqrt square tan tanh trunc bitwise_invert conj"
 )
 BINARY = (
-    "add atan2 copysign divide equal floor_divide fmod greater greater_equal hypot less less_equal logaddexp logical_and "
+    "add atan2 copysign divide equal floor_divide fmod greater greater_equal hypot less less_equal logaddexp "
+    "logical_and "
     "logical_or logical_xor maximum minimum multiply not_equal remainder subtract bitwise_and bitwise_or bitwise_xor "
     "bitwise_left_shift bitwise_right_shift"
 )
@@ -110,8 +111,8 @@ def same(got, want, name):
     assert got.dtype == want.dtype, name
     if want.dtype.kind in "biu":
         return np.testing.assert_array_equal(values(got), values(want), name)
-    limits, a, b = xp.finfo(want), values(got), values(want)
-    for a, b in zip((a.real, a.imag), (b.real, b.imag)):
+    limits, ours, theirs = xp.finfo(want), values(got), values(want)
+    for a, b in zip((ours.real, ours.imag), (theirs.real, theirs.imag)):
         floor = limits.smallest_normal * (1 if name == "expit" else 4 * limits.eps)  # eager expit flushes to 0
         np.testing.assert_allclose(a, b, 6 * limits.eps, floor, err_msg=name)
         if name not in ("maximum", "minimum") and want.dtype.kind != "c":  # which zero wins is not defined

@@ -243,7 +243,7 @@ def test_stored_tensors_are_stored_again():
         theirs(x)
         agree(ours.mean, theirs.mean)
         assert ours.last is x
-    assert replays(jitted) == 3
+    assert replays(jitted) == 4
 
 
 def test_a_flag_that_the_first_call_sets():
@@ -311,12 +311,12 @@ def test_foreign_random_numbers_leave_it_eager(make):
     assert first != second
 
 
-def test_a_tensor_from_another_thread_leaves_it_eager():
+def test_work_in_another_thread_leaves_it_eager():
     def function(x):
         with ThreadPoolExecutor(1) as pool:
-            return pool.submit(xp.sin, x).result() + x
+            return pool.submit(float, x[0]).result() + x
 
-    agree(stays_eager(function, (normal(2),), (xp.ones(2),), match="uses a tensor")[1], function(xp.ones(2)))
+    agree(stays_eager(function, (normal(2),), (xp.ones(2),), match="other threads")[1], function(xp.ones(2)))
 
 
 def test_a_changed_argument_container():

@@ -56,3 +56,10 @@ def test_small_solves_pivot(size, native):
         function, *[(a, normal(size, 2)) for a in (normal(size, size), exchange, normal(size, size, seed=1))]
     )
     assert "ordinary kernels" not in jitted.explain()
+
+
+@pytest.mark.parametrize("dtype", [xp.int8, xp.uint8, xp.int16, xp.int32, xp.int64])
+@pytest.mark.parametrize("shapes", [((7, 7), (7, 7)), ((50, 40), (40,)), ((3, 3), (3, 3))], ids=str)
+def test_integer_products_wrap_round_in_their_own_dtype(dtype, shapes, guard_pages):
+    operands = [abs(normal(*shape) * 30).to(dtype) for shape in shapes]
+    check(lambda a, b: (a @ b, xp.vecdot(a, a)), operands, operands)

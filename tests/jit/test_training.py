@@ -270,3 +270,49 @@ def test_a_recording_keeps_no_argument_alive():
     del x
     gc.collect()
     assert reference() is None
+
+
+def test_one_result_stays_in_the_graph_of_another():
+    def function(w):
+        hidden = xp.exp(w)
+        return (hidden * hidden * w).sum(), hidden, hidden[1:], xp.sin(w)
+
+    def observed(function, seed):
+        w = normal(3, seed=seed, requires_grad=True)
+        loss, hidden, tail, other = function(w)
+        (slope,) = xp.autograd.grad(loss, hidden, create_graph=True)
+        hidden.register_hook(lambda g: 2 * g)
+        hidden.retain_grad()
+        (loss + (slope * other).sum() + tail.sum()).backward()
+        return slope, hidden.grad, w.grad
+
+    jitted = xp.jit(function)
+    for seed in range(3):
+        agree(observed(jitted, seed), observed(function, seed))
+    assert replays(jitted) == 2
+
+
+def test_clipping_one_hot_and_a_cumulative_average_are_replayed():
+    def trained(wrap):
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4, momentum=None)).double()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+
+        @wrap
+        def step(x, classes):
+            model.train()
+            optimizer.zero_grad()
+            (model(x) - nn.functional.one_hot(classes, 4)).square().sum().backward()
+            norm = nn.utils.clip_grad_norm_(model.parameters(), 20.0)
+            optimizer.step()
+            return norm
+
+        norms = []
+        for seed in range(24):
+            norms.append(step(normal(6, 3, seed=seed), xp.arange(6) % (1 + seed % 4)))
+            model.train(seed % 3 != 0)
+        return step, (norms, model.state_dict())
+
+    step, found = trained(xp.jit)
+    agree(found, trained(lambda function: function)[1], 1e-7)
+    assert replays(step) >= 20

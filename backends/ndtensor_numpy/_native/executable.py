@@ -76,7 +76,7 @@ class Native:
         return _Frame(self._runtime.bound(registers), registers.data, workspace)
 
     def run(self, arrays: Sequence[Array], events: set[str] | None = None) -> list[Array]:
-        """``events`` gets the names of the floating-point events, and perhaps of some that eager code would not have."""
+        """``events`` gets the names of the floating-point events, perhaps more than eager code would have."""
         try:
             frame = self._idle.pop()
         except IndexError:

@@ -4,7 +4,7 @@ An instruction is a row of 64-bit words, and begins with its opcode and its leng
 
 =========  ===========================================================================================================
 ``CALL``   kernel, the end of its outer loop, its arguments
-``BAND``   rows, grain, parts, tiles in each part, the number of kernels; for each: kernel, steps for each row, arguments
+``BAND``   rows, grain, parts, tiles in each part, the number of kernels; for each: kernel, steps per row, arguments
 ``COPY``   two addresses, a count of bytes
 ``MOVE``   register, address
 ``UNLESS`` address of a boolean, target
@@ -30,7 +30,7 @@ ZERO, STATUS, PLACE, CODE, BOARD, IS_LONG, THREADS, EVENTS, WORKSPACE, ARRAYS = 
 
 WATCH = 1 << 32
 PAUSED, WAITING = -1, -2
-"""Statuses: a loop has returned so that Python can see Ctrl-C; a library call is due. A positive one is a failed check."""
+"""Statuses: a loop lets Python see Ctrl-C; a library call is due. A positive one is a failed check."""
 
 BUSY, CLAIMS, FINISHED, EPOCH, JOB, JOB_FRAME = 0, 16, 32, 48, 64, 65
 """Words of the board that threads share, on separate cache lines. ``CLAIMS`` holds the range of parts that are left."""
@@ -146,7 +146,7 @@ class _Machine(Function):
 
     def run_band(self, band: str, frame: str, board: str) -> None:
         parts, is_shared = self.word(band, 4), self.variable(0)
-        with self.when((parts > 1) & (self.word(frame, THREADS) > 1)):
+        with self.when((parts > 1) & (self.word(frame, THREADS) > 1)):  # noqa: SIM117
             with self.when(self.exchange(self.slot(board, BUSY), self.constant(0), self.constant(1))):
                 self.set(is_shared, 1)
                 for at, pointer in ((JOB, band), (JOB_FRAME, frame)):

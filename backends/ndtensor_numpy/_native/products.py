@@ -26,7 +26,7 @@ _ROWS_IN_A_TASK = 8
 
 
 class Matrices(NamedTuple):
-    """A stack, in which the element ``[batch, outer, inner]`` is at ``starts[batch] + outer * across + inner * along``."""
+    """A stack, in which ``[batch, outer, inner]`` is at ``starts[batch] + outer * across + inner * along``."""
 
     address: Address
     starts: np.ndarray[Any, Any]

@@ -11,7 +11,8 @@ import ndtensor
 from ndtensor.backend import backend_names, get_backend
 
 _PACKAGES = (
-    "numpy", "array-api-compat", "dask", "distributed", "ml_dtypes", "llvmlite", "cupy", "cupy-cuda12x", "cupy-cuda13x", "scipy",
+    "numpy", "array-api-compat", "dask", "distributed", "ml_dtypes", "llvmlite", "cupy", "cupy-cuda12x",
+    "cupy-cuda13x", "scipy",
     "h5py", "zarr",
 )  # fmt: skip
 

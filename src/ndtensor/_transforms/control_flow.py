@@ -105,6 +105,7 @@ def _length(xs: Sequence[Tensor], length: int | None) -> int:
 class _Scan:
     def __init__(self, f: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any, reverse: bool) -> None:
         self.f, self.carry, self.xs, self.reverse = f, Carry("scan", init), xs, reverse
+        self.own = f  # the user's function, which f may only call
         self.ys: list[Any] = []  # the first step's, for their structure
 
     def step(self, leaves: Sequence[Tensor]) -> list[Tensor]:
@@ -130,7 +131,8 @@ class _Scan:
 
     def run(self, carries: Sequence[Tensor], xs: Sequence[Tensor], length: int) -> list[Tensor]:
         self.carry.start = list(carries)
-        return _compiled("scan", self.carry, self.step, xs, length, self.reverse) or self.plain(carries, xs, length)
+        results = _compiled("scan", [self.own], [self.step], self.carry, xs, length, self.reverse)
+        return results or self.plain(carries, xs, length)
 
     def empty(self, xs: Sequence[Tensor]) -> list[Tensor]:
         """No step is taken, but one on zeros tells the shapes of ``ys``."""
@@ -152,7 +154,7 @@ class _Scan:
             return results[:count], results[count:]
 
         outer = _Scan(block, carries, list(xs), self.reverse)
-        outer.carry.weak = self.carry.weak
+        outer.own, outer.carry.weak = self.own, self.carry.weak
         results = outer.run(carries, [x[main].reshape(blocks, size, *x.shape[1:]) for x in xs], blocks)
         carries, ys = results[:count], [y.reshape(blocks * size, *y.shape[2:]) for y in results[count:]]
         if rest:
@@ -213,7 +215,7 @@ def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], init
             leaves = _copies(step(leaves))
         return leaves
 
-    return carry.rebuilt(_compiled("while_loop", carry, test, step) or plain())
+    return carry.rebuilt(_compiled("while_loop", [condition, body], [test, step], carry) or plain())
 
 
 # cond
@@ -225,10 +227,8 @@ def cond(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., An
     Under ``jit`` both are recorded, and one is computed. Their results should agree in structure, shapes and dtypes.
     """
     _check_callable("cond", if_true=if_true, if_false=if_false)
-    truth, tensors = (
-        _truth("cond", "the predicate", predicate),
-        [as_tensor(x, "cond") for x in containers.leaves(operands)],
-    )
+    truth = _truth("cond", "the predicate", predicate)
+    tensors = [as_tensor(x, "cond") for x in containers.leaves(operands)]
     structures: list[Any] = []
 
     def branch(function: Callable[..., Any], leaves: Sequence[Tensor]) -> list[Tensor]:
@@ -236,6 +236,7 @@ def cond(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., An
         return [as_tensor(x, "cond") for x in containers.leaves(structures[-1])]
 
     functions = [functools.partial(branch, each) for each in (if_true, if_false)]
-    results = _compiled("cond", truth, functions, tensors, structures) if isinstance(predicate, Tensor) else None
+    is_traced = isinstance(predicate, Tensor)
+    results = _compiled("cond", [if_true, if_false], functions, truth, tensors, structures) if is_traced else None
     results = results or _copies(functions[not truth](_copies(tensors)))
     return containers.unflatten(structures[-1], results)

@@ -39,7 +39,7 @@ class Jitted(Generic[P, R]):
         return Cache(self.__wrapped__, getattr(self, "__qualname__", type(self.__wrapped__).__name__))
 
     def __call__(self, *args: P.args, **options: P.kwargs) -> R:
-        if (shortcut := self._cache.shortcut) and not options and (found := shortcut(args)) is not NotImplemented:
+        if (fast := self._cache.fast_path) and not options and (found := fast(args)) is not NotImplemented:
             return found  # type: ignore[no-any-return]
         if (active and current()) or observers.get() or nan_advice.get() or not _QUIET.issuperset(np.geterr().values()):
             return self.__wrapped__(*args, **options)  # something wants to see each op
@@ -53,12 +53,35 @@ class Jitted(Generic[P, R]):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
+    def __getattr__(self, name: str) -> Any:
+        """A jitted module still has its ``parameters`` and ``eval``."""
+        if name.startswith("_"):
+            raise AttributeError(f"a jitted function has no attribute {name!r}")
+        return getattr(self.__wrapped__, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_"):
+            object.__setattr__(self, name, value)
+        else:
+            setattr(self.__wrapped__, name, value)
+
+    @functools.cached_property
+    def _renamed(self) -> Callable[P, R]:
+        """A copy of the function, under a name that still leads to it once the jitted one has taken its place."""
+        old: Any = self.__wrapped__
+        new = types.FunctionType(old.__code__, old.__globals__, old.__name__, old.__defaults__, old.__closure__)
+        new.__kwdefaults__, new.__qualname__ = old.__kwdefaults__, f"{old.__qualname__}._renamed"
+        vars(new).update(vars(old))
+        return new
+
     def __reduce__(self) -> Any:
-        """By name if it has taken its function's place in a module, as a function is pickled. No program goes along."""
+        """As a function is pickled: by name, except by cloudpickle in ``__main__``. No program goes along."""
         found: Any = inspect.getmodule(self)
-        for name in getattr(self, "__qualname__", "").split("."):
+        for name in (qualified := vars(self).get("__qualname__", "")).split("."):
             found = getattr(found, name, None)
-        return self.__qualname__ if found is self and self.__module__ != "__main__" else (jit, (self.__wrapped__,))  # type: ignore[attr-defined]
+        if found is not self or not inspect.isfunction(self.__wrapped__):
+            return jit, (self.__wrapped__,)
+        return (jit, (self._renamed,)) if self.__module__ == "__main__" else qualified
 
     def __repr__(self) -> str:
         return f"jit({self.__wrapped__!r})"
@@ -73,7 +96,7 @@ class Jitted(Generic[P, R]):
 def jit(function: Callable[P, R], /) -> Jitted[P, R]:
     """Decorate a function so that a call records its ops, and later calls run them as one compiled program.
 
-    Python effects such as ``print`` happen only while it records. Whatever the recording has assumed is checked on every
+    Python effects such as ``print`` happen only while it records. What the recording has assumed is checked on every
     call, so the results are those of eager code, up to rounding. ``explain()`` of the result tells what was compiled.
     """
     if not callable(function) or isinstance(function, type):

@@ -13,6 +13,7 @@ from ndtensor._core.convert import _SEQUENCES, Operand, _leaf_types, as_operand,
 from ndtensor._core.convert import as_tensor as _as_tensor
 from ndtensor._core.convert import asarray as _asarray
 from ndtensor._core.devices import DeviceLike
+from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.dtypes import COMPLEX, INTEGER, REAL, SCALAR_CATEGORY, DType, DTypeLike
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.constructors import as_numbers
@@ -89,7 +90,9 @@ def make_like(
 
 def _dtype_of_numbers(name: str, data: Any) -> DType | None:
     """The dtype for data that holds Python numbers, which count as the default dtypes; otherwise ``None``."""
-    kinds = _leaf_types(data, name) if isinstance(data, _SEQUENCES) else {type(data)}
+    kinds = _leaf_types(data, name) if isinstance(data, _SEQUENCES) else {data.__class__}
+    if Number in kinds:  # each stands for a float of Python's or NumPy's
+        return result_type(*{_dtype_of_numbers(name, item) or _as_tensor(item, name).dtype for item in data})
     if kinds <= SCALAR_CATEGORY.keys():
         return default_for(max(map(SCALAR_CATEGORY.__getitem__, kinds), default=REAL))
     if not isinstance(data, _SEQUENCES) or kinds.isdisjoint(SCALAR_CATEGORY):

@@ -19,7 +19,7 @@ _FUSIBLE = (KernelClass.COPY, KernelClass.REDUCTION, KernelClass.SOFTMAX)
 
 
 def is_offered(name: str, x: Tensor) -> bool:
-    """Whether the backend of ``x`` has the optional kernel ``name``, and a compiler would not rather have the formula."""
+    """Whether the backend of ``x`` has the optional kernel ``name``, and no compiler wants the formula."""
     if active and is_recording() and (KERNELS[name].kind in _FUSIBLE or name == "linalg_trace") and name != "prod_vjp":
         return False
     return offers(x._kind.backend, name, x._kind.dtype)

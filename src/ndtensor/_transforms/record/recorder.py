@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 import numpy as np
 
 from ndtensor._core.autograd import graph
 from ndtensor._core.autograd.engine import Pass, ancestry
+from ndtensor._core.devices import Kind, Place
 from ndtensor._core.dispatch.modes import KernelCall, Mode, Read, current, scope, stack
 from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.dispatch.streams import Stream
@@ -23,6 +24,7 @@ from ndtensor.backend._ir.nodes import Node, Program, Type, nodes_in, substitute
 from ndtensor.backend._kernels import KernelClass
 
 R = TypeVar("R")
+_MOST_BLIND_READS = 256  # on values that eager code never gives it, a Python loop may not end
 
 
 class Unrecordable(BaseException):
@@ -54,6 +56,10 @@ def type_of(x: Tensor) -> Type:
     return Type(x.shape, x._kind.dtype, x._kind.place)
 
 
+def kind_of(type: Type) -> Kind:
+    return cast(Place, type.place).of(type.dtype)
+
+
 def current_recorder() -> Recorder | None:
     """The innermost mode, if it is a recorder that has not given up."""
     modes = current()
@@ -80,8 +86,12 @@ class Recorder(Mode):
 
     records = follows_indices = True
 
-    def __init__(self, blind: bool = False) -> None:
-        self.builder, self.blind = Builder(), blind
+    def __init__(self, blind: bool = False, outer: Recorder | None = None) -> None:
+        self.builder = Builder()
+        self.blind: bool = blind or bool(outer and outer.blind)
+        self.depth: int = outer.depth + 1 if outer else 0
+        self.names_read: Collection[str] = outer.names_read if outer else ()  # by the code of the whole call
+        self._reads = 0
         self.memory = Memory(self.builder)
         self.sources: list[Source] = []
         self.draws: list[Draw] = []
@@ -325,6 +335,9 @@ class Recorder(Mode):
             if x._data:
                 self._guard(self.value(x), x, Site("a range check", user_line(), shortcut_id()))
             return
+        self._reads += reason is not Read.CHECK
+        if self.blind and self._reads > _MOST_BLIND_READS:
+            self.refuse("keeps reading values")
         what = {Read.CHECK: "a check", Read.EXPORT: "a conversion to NumPy"}.get(reason, "a read of values")
         self._guard(self.value(x), x, Site(what, user_line(), None, self._error if reason is Read.CHECK else None))
         if reason is Read.EXPORT:

@@ -21,6 +21,9 @@ from ndtensor._transforms.record.inputs import as_input
 from ndtensor._transforms.record.recorder import Recorder, Unrecordable, current_recorder, type_of
 from ndtensor._transforms.record.sites import Site, user_line
 from ndtensor._transforms.record.traced import (
+    ABSENT,
+    MASKED,
+    UNMASKED,
     Cotangent,
     Edge,
     Runner,
@@ -48,7 +51,7 @@ class Body:
         self, function: Function, examples: Sequence[Tensor], tracks: Sequence[bool], blind: bool = False
     ) -> None:
         outer = current_recorder()
-        recorder, arguments = Recorder(blind or bool(outer and outer.blind)), list(map(copy_of, examples))
+        recorder, arguments = Recorder(blind, outer), list(map(copy_of, examples))
         inputs = [new_input(type_of(x)) for x in arguments]
         for x, node, is_tracked in zip(arguments, inputs, tracks):
             recorder.memory.define(tracked(x) if is_tracked else x, node)
@@ -109,7 +112,7 @@ def _padded(cotangent: Cotangent, like: Any, layout: int) -> Cotangent:
     if not layout:
         return None
     g, mask = cotangent or (_zeros(like), _zeros(like, mask=True))
-    return g, (~_zeros(like, mask=True) if mask is None else mask) if layout == 2 else None
+    return g, (~_zeros(like, mask=True) if mask is None else mask) if layout == MASKED else None
 
 
 def _sum(first: Cotangent, second: Cotangent) -> Cotangent:
@@ -160,14 +163,14 @@ def scan(body: Body, carries: Sequence[Tensor], xs: Sequence[Tensor], length: in
             "constants": [save(x, None) for x in body.constants],
             "carries": [save(x, None) for x in results[len(program.outputs) :]],
         }
-        node = _Scan(results, edges, saved)
+        node = _ScanNode(results, edges, saved)
         node.traced, node.bits, node.length, node.reverse, node.scanned = traced, bits, length, reverse, len(xs)
         for at, (y, reach) in enumerate(zip(results, traced.reach)):
             y._history = node.output(at, y) if reach & bits else None
     return results[: len(program.outputs)]
 
 
-class _Scan(Joint):
+class _ScanNode(Joint):
     __slots__ = ("bits", "length", "reverse", "scanned", "traced")
     bits: int  # the sources of the body that need gradients, at some step
     length: int
@@ -191,10 +194,14 @@ class _Scan(Joint):
         ]
 
         # The layout of the carried cotangents must be the same at every step. Masks are left out where none can arise.
-        carried = [kind or 2 * is_wanted for kind, is_wanted in zip(pattern_of(cotangents[:count]), wanted)]
+        carried = [
+            kind or (MASKED if is_wanted else ABSENT) for kind, is_wanted in zip(pattern_of(cotangents[:count]), wanted)
+        ]
         while True:
             layout = traced.pullback([*carried, *pattern_of(cotangents[count:results])], wanted).layout
-            if (widened := [old and (old if new == 1 else 2) for old, new in zip(carried, layout)]) == carried:
+            if (
+                widened := [old and (old if new == UNMASKED else MASKED) for old, new in zip(carried, layout)]
+            ) == carried:
                 break
             carried = widened
 
@@ -245,14 +252,14 @@ def cond(predicate: Tensor, branches: Sequence[Body], operands: Sequence[Tensor]
             "predicate": save(predicate, None),
             "inputs": [[save(x, None) for x in (*operands, *each.constants)] for each in branches],
         }
-        node = _Cond(results, [*shared, *branches[0].free, *branches[1].free], saved)
+        node = _CondNode(results, [*shared, *branches[0].free, *branches[1].free], saved)
         node.branches, node.shared = [each.traced for each in branches], len(shared)
         for at, (y, *is_reached) in enumerate(zip(results, *reaching)):
             y._history = node.output(at, y) if any(is_reached) else None
     return results
 
 
-class _Cond(Joint):
+class _CondNode(Joint):
     __slots__ = ("branches", "shared")
     branches: list[Traced]
     shared: int
@@ -271,8 +278,8 @@ class _Cond(Joint):
             dict(zip(own, traced.pullback(pattern_of(cotangents), flags).layout))
             for traced, own, flags in zip(self.branches, places, wanted)
         ]
-        kinds = [{each.get(at, 0) for each in layouts} for at in range(len(edges))]
-        layout = [each.pop() if len(each) == 1 else 2 for each in kinds]
+        kinds = [{each.get(at, ABSENT) for each in layouts} for at in range(len(edges))]
+        layout = [each.pop() if len(each) == 1 else MASKED for each in kinds]
 
         def backward(side: int) -> list[Cotangent]:
             own = [edges[at] for at in places[side]]
@@ -307,5 +314,5 @@ def called(body: Body, arguments: Sequence[Tensor]) -> list[Tensor]:
     results = Runner(body.program)(inputs)
     edges: list[Edge] = [edge_of(x) if source else None for x, source in zip(arguments, body.traced.sources)]
     if enabled.get():
-        body.traced.attach(results, body.traced.node_for(lambda: inputs, [*edges, *body.free]))
+        body.traced.attach(results, inputs, [*edges, *body.free])
     return results

@@ -10,7 +10,7 @@ from __future__ import annotations
 import copy
 import functools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ndtensor._core import devices
@@ -24,7 +24,7 @@ from ndtensor._core.dispatch.op import broadcast_mask
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.tensor import Tensor, wrap
-from ndtensor._transforms.record.recorder import Recorder, Unrecordable, check_known, current_recorder, type_of
+from ndtensor._transforms.record.recorder import Recorder, Unrecordable, check_known, current_recorder, kind_of, type_of
 from ndtensor._transforms.record.sites import Site, user_line
 from ndtensor.backend._ir import nodes
 from ndtensor.backend._ir.builder import new_input, uniform
@@ -38,13 +38,16 @@ Edge: TypeAlias = graph.Node | None
 Cotangent: TypeAlias = tuple[Tensor, Tensor | None] | None
 """A gradient with its mask, or ``None`` where none flows."""
 
+ABSENT, UNMASKED, MASKED = range(3)
+"""The layouts of a cotangent. Each is the number of its tensors."""
+
 _RUN = KernelSpec("program", "*inputs, program", KernelClass.FUSED, lambda *_, **__: None, lambda *_, **__: None)
 
 
 def zeros_of(type: Type) -> Tensor:
     """New zeros that no mode sees."""
-    place: Any = type.place
-    return wrap(place.backend.create("zeros", place.index, type.shape, dtype=type.dtype), place.of(type.dtype))
+    kind = kind_of(type)
+    return wrap(kind.backend.create("zeros", kind.place.index, type.shape, dtype=type.dtype), kind)
 
 
 def copy_of(x: Tensor) -> Tensor:
@@ -79,7 +82,7 @@ class Runner:
                 x._data if layout_of(x._kind.backend, x._data).is_contiguous else copy_of(x)._data for x in inputs
             ]
             results = (Interpreted(self.program) if is_brief else self._compiled).run(arrays)
-            return tuple([wrap(data, x.place.of(x.dtype)) for data, x in zip(results, outputs)])  # type: ignore[attr-defined]
+            return tuple([wrap(data, kind_of(x.type)) for data, x in zip(results, outputs)])
 
         kind = devices.cpu().of(bool_)
         return list(KernelCall(_RUN, kind, tuple(inputs), {"program": self.program}, execute).run())
@@ -118,7 +121,7 @@ class _Spent(graph.Node):
 class Pullback(NamedTuple):
     traced: Traced
     runner: Runner
-    layout: list[int]  # for each source: 0 for no gradient, 1 for one with no mask, 2 for one with a mask
+    layout: list[int]  # of each source's cotangent
 
 
 class Traced:
@@ -135,8 +138,11 @@ class Traced:
         self._pullbacks: dict[Any, Pullback] = {}
         self._lock = new_lock()
         roots, places = [edge_of(y) for y in results], {edge: at for at, edge in enumerate(given) if edge}
-        inner = ancestry([root for root in roots if root], recorder.oldest)
-        used = [*roots, *[edge for node in inner if node.order < recorder.oldest for edge in node.edges]]
+        inner = _behind(roots, places, recorder.oldest)
+        used = [
+            *roots,
+            *[edge for node in inner if node.order < recorder.oldest and node not in places for edge in node.edges],
+        ]
         for edge in used:
             if edge and edge.order > recorder.oldest and places.setdefault(edge, len(self.outer)) == len(self.outer):
                 self.outer.append(edge)
@@ -150,7 +156,7 @@ class Traced:
         self.reach = [0 if root is None or root in spent else reach[root] for root in roots]
         self.sources = [edge and _boundary(edge) for edge in self.outer]
         copies = {edge: self.sources[at] for edge, at in places.items()}
-        for node in ancestry([root for root, bits in zip(roots, self.reach) if root and bits], recorder.oldest):
+        for node in _behind([root for root, bits in zip(roots, self.reach) if bits], places, recorder.oldest):
             if node not in copies and reach[node]:
                 copies[node] = self._copied(recorder, node, copies)
         self.roots = [copies[root] if root and bits else None for root, bits in zip(roots, self.reach)]
@@ -191,26 +197,14 @@ class Traced:
         edges, self.outer = self.outer[start:], []
         return edges
 
-    def node_for(self, inputs: Callable[[], Sequence[Tensor]], edges: Sequence[Edge]) -> _Call | None:
-        """The node of a call, which must be made before the call writes to its inputs."""
-        bits = sum([1 << at for at, edge in enumerate(edges) if edge])
-        if not any(bits & each for each in self.reach):
-            return None
-        node = object.__new__(_Call)
-        node.traced, node.bits, node.edges, node.saved = (
-            self,
-            bits,
-            edges,
-            {"inputs": [save(x, None) for x in inputs()]},
-        )
-        return node
-
-    def attach(self, results: Sequence[Tensor], node: _Call | None) -> None:
-        """Give the results of a call their histories."""
-        if node is not None:
-            Joint.__init__(node, results, node.edges, node.saved or {})
+    def attach(self, results: Sequence[Tensor], inputs: Sequence[Tensor], edges: Sequence[Edge]) -> None:
+        """Give their histories to the results of a call on ``inputs``, whose sources were ``edges``."""
+        bits, node = sum([1 << at for at, edge in enumerate(edges) if edge]), None
         for at, y in enumerate(results):
-            if node is not None and self.reach[at] & node.bits:
+            if self.reach[at] & bits:
+                if node is None:
+                    node = _Call(results, edges, {"inputs": [save(x, None) for x in inputs]})
+                    node.traced = self
                 y._history = node.output(at, y)
             elif self.is_spent[at]:
                 y._history = spent = _Spent(y, (None,), {})
@@ -218,7 +212,7 @@ class Traced:
 
     def pullback(self, pattern: Sequence[int], wanted: Sequence[bool]) -> Pullback:
         """The VJP for cotangents that are laid out as ``pattern``, to the sources that are ``wanted``."""
-        key = tuple([kind if root else 0 for kind, root in zip(pattern, self.roots)]), tuple(wanted), enabled.get()
+        key = tuple([kind if root else ABSENT for kind, root in zip(pattern, self.roots)]), tuple(wanted), enabled.get()
         with self._lock:
             if key not in self._pullbacks:
                 recorder = Recorder(blind=True)
@@ -248,16 +242,15 @@ class Traced:
             if root and kind:
                 g = placeholder(root, root.kind.dtype)
                 given.append(edge_of(tracked(g)) if create else None)
-                seeds.append((root, g, placeholder(root, bool_) if kind == 2 else None))
+                seeds.append((root, g, placeholder(root, bool_) if kind == MASKED else None))
         run = Pass({source for source, is_wanted in zip(self.sources, wanted) if source and is_wanted}, True, create)
         recorder.oldest = max([source.order for source in self.sources if source], default=recorder.oldest) + 1
         run.run(seeds)
         results, layout = list[Tensor](), []
         for source in self.sources:
             found = cotangent_of(run.found.get(source) if source else None) or ()
-            results += (
-                parts := [x for x in found if x is not None and not (x.dtype == bool_ and uniform(recorder.value(x)))]
-            )
+            parts = [x for x in found if x is not None and not (x.dtype == bool_ and uniform(recorder.value(x)))]
+            results += parts
             layout.append(len(parts))
         traced = Traced(recorder, results, given)
         program = recorder.program(inputs, list(map(recorder.value, results)))
@@ -278,13 +271,13 @@ class Traced:
         except Failed as failure:
             raise error_behind(failure) from None
         if enabled.get():
-            traced.attach(results, traced.node_for(lambda: operands, [*edges, *[edge_of(g) for g, _ in present]]))
+            traced.attach(results, operands, [*edges, *[edge_of(g) for g, _ in present]])
         rest = iter(results)
-        return [(next(rest), next(rest) if count == 2 else None) if count else None for count in layout]
+        return [(next(rest), next(rest) if count == MASKED else None) if count else None for count in layout]
 
 
 def pattern_of(cotangents: Sequence[Cotangent]) -> list[int]:
-    return [0 if each is None else 1 if each[1] is None else 2 for each in cotangents]
+    return [ABSENT if each is None else UNMASKED if each[1] is None else MASKED for each in cotangents]
 
 
 def error_behind(failure: Failed) -> BaseException:
@@ -295,6 +288,16 @@ def error_behind(failure: Failed) -> BaseException:
         or copy.copy(getattr(site, "error", None))
         or RuntimeError(f"backward: {site} gave another result than it did in the jitted function; leave out jit")
     )
+
+
+def _behind(roots: Sequence[Edge], sources: Collection[graph.Node], oldest: int) -> list[graph.Node]:
+    """The ancestry of ``roots``, which ends at ``sources``."""
+    wanted, found = set(roots), []
+    for node in reversed(ancestry([root for root in roots if root], oldest)):
+        if node in wanted:
+            found.append(node)
+            wanted.update(() if node in sources else node.edges)
+    return found[::-1]
 
 
 def _boundary(like: graph.Node) -> graph.Node:
@@ -311,8 +314,7 @@ def send_all(run: Pass, edges: Sequence[Edge], cotangents: Sequence[Cotangent]) 
 
 
 class _Call(Joint):
-    __slots__ = ("bits", "traced")
-    bits: int
+    __slots__ = ("traced",)
     traced: Traced
 
     def name(self) -> str:

@@ -17,10 +17,11 @@ from ndtensor._transforms import containers
 from ndtensor._transforms.fuse import fuse
 from ndtensor._transforms.record.recorder import CallRecorder, Unrecordable
 from ndtensor._transforms.record.sites import Site, stack_level, user_line
-from ndtensor._transforms.replay.recording import Miss, Recording, Start, Unsettled
-from ndtensor._transforms.replay.shortcut import Shortcut, shortcut_for
-from ndtensor._transforms.replay.state import Walk
-from ndtensor._transforms.replay.structure import Arguments, Substitution
+from ndtensor._transforms.replay.fast_path import FastPath, fast_path_for
+from ndtensor._transforms.replay.recording import Miss, Recording
+from ndtensor._transforms.replay.start import Start, Unsettled, refuse
+from ndtensor._transforms.replay.structure import Arguments, Substitution, with_floats
+from ndtensor._transforms.state.walk import Walk
 
 _MOST_KEYS = 64
 _MOST_RECORDINGS = 8
@@ -31,6 +32,7 @@ _MOST_FAILURES = 5
 
 _ENOUGH_REPLAYS = 64
 _MOST_UNUSED_KEYS = 24
+_BRANCH_ADVICE = " (branch with where or cond, and call item() outside)"
 _LAZY = "uses a lazy tensor"
 
 
@@ -55,7 +57,7 @@ class Cache:
         self.events = collections.deque[str](maxlen=_MOST_KEYS)
         self._unreliable: set[Any] = set()  # tests for a quick formula that have failed
         self._unused_keys, self._has_warned = 0, False
-        self.shortcut: Shortcut | None = None
+        self.fast_path: FastPath | None = None
 
     def call(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         arguments = Arguments()
@@ -66,9 +68,9 @@ class Cache:
                 try:
                     result = recording.replay(arguments)
                 except Miss as miss:
-                    first_miss = first_miss or miss.what
-                    if shortcut := getattr(miss.what, "shortcut", None):  # from now on, take the way that always holds
-                        self._unreliable.add(shortcut)
+                    first_miss = first_miss or (miss.what, _BRANCH_ADVICE * bool(miss.site))
+                    if miss.site and miss.site.shortcut:  # from now on, take the way that always holds
+                        self._unreliable.add(miss.site.shortcut)
                         entry.recordings = [each for each in entry.recordings if each is not recording]
                     continue
                 if recording is not recordings[0]:
@@ -76,12 +78,12 @@ class Cache:
                 entry.replays += 1
                 self._unused_keys = 0
                 if entry.replays % _ENOUGH_REPLAYS == 1 and not options and len(recordings) == 1:
-                    self.shortcut = shortcut_for(recording, args, result)
+                    self.fast_path = fast_path_for(recording, args, result)
                 return result
-        entry, self.shortcut = entry or self._new_entry(key), None
+        entry, self.fast_path = entry or self._new_entry(key), None
         if entry.eager is None and first_miss is not None:
-            what = f"{first_miss} gives another result" if isinstance(first_miss, Site) else str(first_miss)
-            self._count_failure(entry, what, f"{what}, again and again")
+            what, advice = first_miss
+            self._count_failure(entry, what, f"{what}, again and again{advice}")
         if entry.eager is not None:
             return entry.eager(*args, **options)
         return self._record(entry, arguments, args, options)
@@ -117,53 +119,84 @@ class Cache:
             )
 
     def _record(self, entry: Entry, arguments: Arguments, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        line, settings, start = user_line(), _settings(), Start(self.function, arguments)
+        start = Start(self.function, arguments)
         numbers = list(map(number_for, arguments.floats))
         try:
+            if start.walk.obstacle:
+                refuse(start.walk.obstacle)
             recorder = CallRecorder([*start.tensors, *[x._tensor for x in numbers]], self._unreliable)
         except Unrecordable as error:
             self._stay_eager(entry, f"it {error}", error.site.what == _LAZY)
             return self.call(args, options) if entry in self.entries.values() else self.function(*args, **options)
-        lend = Substitution(iter(arguments.tensors), iter(numbers))
-        lent_args, lent_options = lend(args), lend(options)
+        recorder.names_read = start.walk.read.names
+        try:
+            lend = Substitution(iter(arguments.tensors), iter(numbers))
+            result, changed = self._run(recorder, start, lend, args, options)
+            recording = self._keep(entry, start, recorder, numbers, result, changed)
+        finally:
+            if numbers:
+                _restore_floats(Walk(self.function, arguments.objects))
+        if not numbers:
+            return result
+        return recording.make([*start.tensors, *start.made]) if recording else with_floats(result)
+
+    def _run(
+        self, recorder: CallRecorder, start: Start, lend: Substitution, args: tuple[Any, ...], options: dict[str, Any]
+    ) -> tuple[Any, list[str]]:
+        """The function's result, and the names of the optimizers' options that it has changed."""
+        settings, lent_args, lent_options = _settings(), lend(args), lend(options)
         live = [(slot, original := slot.get(), lend(original)) for slot in start.walk.numbers]
         try:
             for slot, _, lent in live:
-                slot.set and slot.set(lent)
+                assert slot.set is not None
+                slot.set(lent)
             result = recorder.record(self.function, *lent_args, **lent_options)
         finally:
             changed = [slot.name for slot, _, lent in live if slot.get() is not lent]
             for slot, original, lent in live:
-                slot.set and slot.set(original if slot.get() is lent else _with_floats(slot.get()))
+                assert slot.set is not None
+                slot.set(original if slot.get() is lent else with_floats(slot.get()))
             if lend.write_back():
-                recorder.give_up(Site("changes a list or dict that it is given; it is called", line))
-            if numbers:
-                Walk(self.function, arguments.objects).restore_numbers()
+                recorder.give_up(
+                    Site("changes a list or dict that it is given (return a new one); it is called", user_line())
+                )
         if _settings() != settings:
-            recorder.give_up(Site("changes the grad mode or a default for good; it is called", line))
+            recorder.give_up(Site("changes the grad mode or a default for good; it is called", user_line()))
+        return result, changed
+
+    def _keep(
+        self, entry: Entry, start: Start, recorder: CallRecorder, numbers: list[Number], result: Any, changed: list[str]
+    ) -> Recording | None:
         try:
             if recorder.refusal is not None:
                 raise Unrecordable(recorder.refusal)
             if changed:
                 raise Unsettled(changed[0])
-            recording = Recording(start, recorder, [x._tensor for x in numbers], result, line)
+            recording = Recording(start, recorder, [x._tensor for x in numbers], result, user_line())
         except Unrecordable as error:
-            self._stay_eager(entry, f"it {error}", error.site.what == _LAZY)
+            if recorder.refusal is None and any(each.old is None for each in start.snapshot.changes()):
+                self._count_failure(entry, f"it {error}", f"it {error}")  # it may have been a lazy initialization
+            else:
+                self._stay_eager(entry, f"it {error}", error.site.what == _LAZY)
         except Unsettled as error:
-            self._count_failure(
-                entry, f"the call has changed `{error}`", f"each call changes `{error}`, which it also reads"
-            )
+            reason = f"each call changes `{error}`, which it also reads (keep it in a tensor, or change it outside)"
+            self._count_failure(entry, f"the call has changed `{error}`", reason)
         else:
             entry.recordings = [recording, *entry.recordings[: _MOST_RECORDINGS - 1]]
-            tensors = vars(recording).pop("first_tensors")
-            return recording.make(tensors) if numbers else result
-        return _with_floats(result) if numbers else result
+            if recording.guards.changed() is None:  # otherwise it may never be replayed
+                _ = recording.executable
+            return recording
+        return None
 
 
-def _with_floats(tree: Any) -> Any:
-    if not any(type(x) is Number for x in containers.leaves(tree)):
-        return tree
-    return containers.tree_map(lambda x: x._peek() if type(x) is Number else x, tree)
+def _restore_floats(walk: Walk) -> None:
+    """Put floats in the place of any ``Number`` that the function has left behind."""
+    for slot, value in zip(walk.slots, walk.values):
+        if slot.set and (type(value) is Number or type(value) is tuple) and (plain := with_floats(value)) is not value:
+            slot.set(plain)
+    for log in walk.logs:
+        for at, value in enumerate(log):
+            log[at] = with_floats(value)
 
 
 def as_numpy(result: Any) -> Any:

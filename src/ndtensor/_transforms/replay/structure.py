@@ -18,10 +18,11 @@ from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.tensor import Tensor
 from ndtensor._transforms.record.recorder import Unrecordable
 from ndtensor._transforms.record.sites import Site, user_line
-from ndtensor._transforms.replay.state import PLAIN
+from ndtensor._transforms.state.walk import PLAIN
 
 _DICTS = (dict, collections.OrderedDict)
 _HASHABLE = frozenset({type(None), bool, int, str})
+_DEEPEST = 32
 Maker = Callable[[Sequence[Tensor]], Any]
 
 
@@ -48,13 +49,13 @@ def _items(x: Any) -> dict[Any, Any] | None:
     if kind in _DICTS:
         return dict(x)
     if dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen:  # type: ignore[attr-defined]
-        return {field.name: getattr(x, field.name) for field in dataclasses.fields(x)}
+        return {field.name: getattr(x, field.name) for field in dataclasses.fields(x)} | getattr(x, "__dict__", {})
     return None
 
 
 def _with_items(x: Any, items: dict[Any, Any]) -> Any:
     if isinstance(x, tuple):
-        return tuple.__new__(type(x), items.values())
+        return _fill(tuple.__new__(type(x), items.values()), {}, getattr(x, "__dict__", {}))
     if isinstance(x, list | dict):
         return list(items.values()) if type(x) is list else type(x)(items)
     out = copy.copy(x)
@@ -63,10 +64,17 @@ def _with_items(x: Any, items: dict[Any, Any]) -> Any:
     return out
 
 
+def with_floats(x: Any, depth: int = _DEEPEST) -> Any:
+    """``x``, or a copy of it with a float for each ``Number``."""
+    if type(x) is Number:
+        return x._peek()
+    old = (depth and _items(x)) or {}
+    new = {name: with_floats(each, depth - 1) for name, each in old.items()}
+    return x if all(map(operator.is_, new.values(), old.values())) else _with_items(x, new)
+
+
 def _is_numeric(x: Any) -> bool:
-    return (type(x) is np.ndarray and x.dtype in devices.cpu().kinds) or (
-        type(x) is np.ndarray and x.dtype.char in "?bBhHiIlLqQefdFD"
-    )
+    return type(x) is np.ndarray and (x.dtype in devices.cpu().kinds or x.dtype.char in "?bBhHiIlLqQefdFD")
 
 
 class Arguments:
@@ -95,7 +103,10 @@ class Arguments:
         if kind is Number:
             return self.add(x._peek())
         if isinstance(x, Tensor) or _is_numeric(x):
+            self.objects += [x] * isinstance(x, Tensor)  # a subclass may have attributes
             self.tensors.append(x := asarray(x))
+            if getattr(x, "__dict__", None):
+                return _Identity(x)
             return x._kind, x.shape
         if (items := _items(x)) is not None:
             if kind not in (list, *_DICTS):
@@ -136,11 +147,12 @@ class Substitution:
         for original, lent, before in self._lent:
             now = _items(lent) or {}
             if list(now) != list(before) or not all(map(operator.is_, now.values(), before.values())):
-                values = {
-                    name: self._originals.get(id(x), x._peek() if type(x) is Number else x) for name, x in now.items()
-                }
+                values = {name: self._originals.get(id(x), with_floats(x)) for name, x in now.items()}
                 original.clear()
-                original.extend(values.values()) if type(original) is list else original.update(values)
+                if type(original) is list:
+                    original.extend(values.values())
+                else:
+                    original.update(values)
                 has_changed = True
         return has_changed
 
@@ -159,8 +171,8 @@ def maker(x: Any, place_of: Callable[[Tensor], int], lasting: Collection[int], d
         return lambda tensors: kept.copy()
     attributes = getattr(x, "__dict__", None)
     items = dict(enumerate(x)) if isinstance(x, tuple | list) else dict(x) if isinstance(x, dict) else None
-    if depth > 32 or isinstance(x, types.FunctionType | types.MethodType) or (items is None and not attributes):
-        if (items := None if depth > 32 else _items(x)) is None:
+    if depth > _DEEPEST or isinstance(x, types.FunctionType | types.MethodType) or (items is None and not attributes):
+        if (items := None if depth > _DEEPEST else _items(x)) is None:
             raise Unrecordable(Site(f"returns a {type(x).__name__}, which cannot be built again", user_line()))
     parts = {name: maker(each, place_of, lasting, depth + 1) for name, each in (items or {}).items()}
     if type(x) is tuple or type(x) is list:
@@ -171,10 +183,8 @@ def maker(x: Any, place_of: Callable[[Tensor], int], lasting: Collection[int], d
         for name, each in (attributes or {}).items()
         if attributes is not x
     }
-    shell, is_tuple = (type(x), True) if isinstance(x, tuple) else (copy.copy(x), False)
-    _fill(
-        shell, dict.fromkeys(parts), dict.fromkeys(fields)
-    ) if not is_tuple else None  # so that it keeps no tensor alive
+    is_tuple = isinstance(x, tuple)  # the shell of any other is emptied, so that it keeps no tensor alive
+    shell = type(x) if is_tuple else _fill(copy.copy(x), dict.fromkeys(parts), dict.fromkeys(fields))
 
     def make(tensors: Sequence[Tensor]) -> Any:
         values = {name: each(tensors) for name, each in parts.items()}

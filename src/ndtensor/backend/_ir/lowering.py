@@ -152,9 +152,7 @@ class _Lowerer(Builder):
             return [self.reshape(self.apply("stack", list(args), axis=len(args[0].shape)), results[0].shape)]
         if name == "scalar":
             return [args[0]]
-        if (
-            class_of(name) is KernelClass.ELEMENTWISE and len(args) > 1
-        ):  # a weak scalar takes the dtype of the other operand
+        if class_of(name) is KernelClass.ELEMENTWISE and len(args) > 1:  # a weak scalar takes the other's dtype
             args = tuple([self.cast(x, work) if type(x) is Node and x.dtype not in (work, BOOL) else x for x in args])
         if len(results) == 1 and name != "nonzero":
             if short := self._simplified(name, work, args, options, results[0]):
@@ -248,9 +246,8 @@ class _Lowerer(Builder):
         if exponent in (-2, -3):  # the reciprocal first, so that nothing overflows before the result does
             return self._power(self.apply("reciprocal", x), -exponent, work)
         if exponent in (0.5, -0.5, 1.5, -1.5, 2.5, -2.5):
-            x = self.apply(
-                "where", self.apply("equal", x, -math.inf), math.inf, self.apply("add", x, 0.0)
-            )  # as pow does
+            # -inf and -0.0 count as positive, as they do for pow.
+            x = self.apply("where", self.apply("equal", x, -math.inf), math.inf, self.apply("add", x, 0.0))
             root = self.apply("sqrt", x)
             for _ in range(int(abs(exponent)) if exponent > 0 else 0):
                 root = self.apply("multiply", root, x)
@@ -337,7 +334,8 @@ class _Lowerer(Builder):
         if reached:
             mask = self.broadcast(reached[0], args[0].shape)
             terms = self.apply("where", self.reshape(mask, a.shape), terms, 0.0)
-        return self.reshape(self.reduce("sum", terms, (len(shape) - 1 - (name != "vecdot"),)), type.shape)
+        total = self.reduce("sum", terms, (len(shape) - 1 - (name != "vecdot"),))
+        return self.reshape(self.cast(total, type.dtype), type.shape)
 
     def _indexed(self, name: str, args: tuple[Any, ...], type: Type) -> Node:
         """An index is checked, and replaced by 0 if it is out of range, so that no access can leave the array."""
@@ -411,6 +409,7 @@ def lowered(program: Program, supports: Supports) -> Program:
             )
             continue
         values[node] = value = lowerer.repeat(node, args, options)
+        assert type(value) is not Node or value.type == node.type, f"lowering has changed the type of {node.op}"
         if uses[node] > 1 and type(value) is Node:
             lowerer.shared.add(viewed(value)[0])
     outputs: list[Node] = []

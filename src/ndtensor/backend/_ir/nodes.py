@@ -67,8 +67,8 @@ def substituted(function: Callable[[Any], Any], kind: type, argument: Any) -> An
 
 class Node:
     __slots__ = (
-        "args", "can_fail", "dtype", "is_library", "op", "operands", "options", "order", "place", "results", "shape", "site", "size",
-        "work",
+        "args", "can_fail", "dtype", "is_library", "op", "operands", "options", "order", "place", "results",
+        "shape", "site", "size", "work",
     )  # fmt: skip
 
     def __init__(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from ndtensor._core.devices import DeviceLike
+from ndtensor._core.dispatch.numbers import as_number
 from ndtensor._core.dtypes import DTypeLike, int64
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import zeros
@@ -83,7 +84,7 @@ class _BatchNorm(_NormBase):
         )
         seen = self.num_batches_tracked if training and self.track_running_stats else None
         if momentum is None:
-            momentum = 0.0 if seen is None else 1 / (int(seen) + 1)
+            momentum = 0.0 if seen is None else 1 / (as_number(seen.double()) + 1)
         measure = training or mean is None
         return channel_norm(
             "batch_norm", input, (mean, variance), self.weight, self.bias, measure, momentum, self.eps, seen

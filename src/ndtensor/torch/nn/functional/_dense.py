@@ -93,8 +93,8 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     count, filled = checks.count("one_hot", "num_classes", num_classes, -1), _integers("one_hot", input).numel() > 0
     if count == -1 and not filled:
         raise ValueError("one_hot: an empty tensor needs num_classes")
-    low, high = (int(input.min()), int(input.max())) if filled else (0, -1)
-    count = high + 1 if count == -1 else count
-    if low < 0 or high >= count:
+    count = int(input.max()) + 1 if count == -1 else count
+    if filled and (input.long().min() < 0) | (input.long().max() >= count):
+        low, high = int(input.min()), int(input.max())
         raise ValueError(f"one_hot: the classes must be from 0 to {count - 1}, got values from {low} to {high}")
     return (input[..., None] == arange(count, device=input.device)).long()

@@ -11,6 +11,7 @@ import numpy as np
 from ndtensor._core import dtypes
 from ndtensor._core.autograd.grad_mode import no_grad
 from ndtensor._core.convert import as_tensor
+from ndtensor._core.dispatch.modes import is_recording
 from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.memory.regions import check_writable
 from ndtensor._core.operands import ORDERED, cast, common_dtype
@@ -99,7 +100,7 @@ def _scale_down(gradients: list[Tensor], max_norm: float, total: Tensor, shrink:
     if total.numel() != 1:
         raise ValueError(f"clip_grads_with_norm_: total_norm must be one number, got shape {total.shape}")
     limit = float(max_norm) * shrink
-    if total._kind.place.is_cpu:  # elsewhere, to ask would be to wait for the device
+    if total._kind.place.is_cpu and not is_recording():  # otherwise, to ask would be to wait, or to add a guard
         ratio = limit / (total.item() + 1e-6 * shrink)
         if ratio >= 1:
             return

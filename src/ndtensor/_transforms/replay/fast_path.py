@@ -14,7 +14,7 @@ from ndtensor._core.tensor import Tensor, new
 from ndtensor._transforms.replay.recording import Recording
 from ndtensor.backend._ir.nodes import Failed
 
-Shortcut = Callable[[tuple[Any, ...]], Any]
+FastPath = Callable[[tuple[Any, ...]], Any]
 _MOST_TERMS = 16
 
 # The context holds the grad mode, np.errstate and the like. Comparing it can raise, from another library's variable.
@@ -60,7 +60,7 @@ def _code(count: int, guards: int, used: tuple[int, ...], results: int, is_singl
     return compile(text, "<ndtensor.jit>", "exec")
 
 
-def shortcut_for(recording: Recording, args: Sequence[Any], result: Any) -> Shortcut | None:
+def fast_path_for(recording: Recording, args: Sequence[Any], result: Any) -> FastPath | None:
     """For calls like one that has just been replayed. It gives ``NotImplemented`` for any other."""
     plan, guards = recording.pure_plan(), recording.guards
     if plan is None or guards.arrays or not 0 < len(args) <= _MOST_TERMS or len(guards.values) > 4 * _MOST_TERMS:
