@@ -1,11 +1,13 @@
 """Tune one ridge penalty per feature by gradient descent through scikit-learn's own Ridge.fit.
 
 A penalty of p on a feature is the same as a penalty of 1 on that feature divided by sqrt(p). So the columns are
-rescaled, and the unmodified estimator is differentiated with respect to the scales.
+rescaled, and the unmodified estimator is differentiated with respect to the scales. xp.jit records the fit and its
+gradient once, and the other steps run as a compiled program.
 The data are the diabetes set of Efron, Hastie, Johnstone and Tibshirani (2004), as bundled with scikit-learn.
 """
 
 import os
+import time
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # must be set before SciPy is imported
 
@@ -44,13 +46,17 @@ def main():
     if not mismatch < 1e-6:
         raise SystemExit("the gradient is wrong")
 
-    tuned = xp.asarray(start, requires_grad=True)
+    @xp.jit
+    def descend(tuned):
+        return tuned - RATE * xp.grad(lambda each: xp.log(error(each, validation)))(tuned)
+
+    tuned, seconds = xp.asarray(start), []
     for _ in range(STEPS):
-        tuned.grad = None
-        xp.log(error(tuned, validation)).backward()
-        with xp.no_grad():
-            tuned -= RATE * tuned.grad
-    end = tuned.detach().numpy()
+        began = time.perf_counter()
+        tuned = descend(tuned)
+        seconds.append(time.perf_counter() - began)
+    end = tuned.numpy()
+    print(f"the first step took {seconds[0] * 1e3:.0f} ms, and a compiled one {np.median(seconds) * 1e3:.2f} ms")
 
     print(f"\n{'mean squared error':20}{'before':>8}{'after':>8}")
     for name, rows in (("validation", validation), ("test (never tuned on)", test)):

@@ -105,7 +105,7 @@ def _compiled(backend: Backend, *description: Any) -> CompiledFormula | None:
 
 def _description(step: Step, inputs: Sequence[Any]) -> tuple[Any, ...]:
     """A step for the key of a program. A scalar is an input, unless it is an exponent that makes for simpler code."""
-    last = inputs[step.operands[-1]] if step.operands[-1] < len(inputs) else None
+    last: Any = inputs[step.operands[-1]] if step.operands[-1] < len(inputs) else None
     is_simple = step.name == "pow" and type(last) in (int, float) and abs(last) <= 6 and not last % 0.5
     return *step[:4], last if is_simple else None
 

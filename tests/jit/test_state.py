@@ -115,8 +115,8 @@ def iterator():
 def order_of_keys():
     weights = {"a": 1, "b": 2, "c": 3}
     return lambda x, _: x * xp.asarray([*weights.values()]), lambda _: weights.update(
-        {(k := [*weights][0]): weights.pop(k)}
-    )  # noqa: RUF015
+        {(k := next(iter(weights))): weights.pop(k)}
+    )
 
 
 def new_class_attribute():

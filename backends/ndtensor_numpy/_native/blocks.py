@@ -104,7 +104,7 @@ class Block:
         stacks = [np.broadcast_to(x, batch + x.shape[-2:]).reshape(-1, *x.shape[-2:]).tolist() for x in operands]
         function = getattr(small_linalg, node.op.removeprefix("linalg."))
         found = [function(failures.append, *matrices) for matrices in zip(*stacks)]
-        self.code.require(node, _pairwise(Value.__or__, failures))
+        self.code.require(node, _pairwise(lambda a, b: a | b, failures))
         return [[elementwise.cast(x, node.work) for x in np.array(each, object).flat] for each in zip(*found)]
 
     def emit(self, group: Group, stored: set[Node]) -> None:

@@ -19,7 +19,8 @@ _SINGLE = np.dtype(np.float32)
 
 
 class _Host:
-    index, is_cpu = None, True
+    index: int | None = None
+    is_cpu = True
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend

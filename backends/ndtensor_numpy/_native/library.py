@@ -18,7 +18,8 @@ from ndtensor_numpy._native.kernel import Address
 def _array_at(address: Address, view: View, dtype: np.dtype[Any]) -> Callable[[Any], Array]:
     """The function from a frame to the array whose first element is at an address."""
     (low, high), size = view.moved(-view.offset).span(), dtype.itemsize
-    memory, (register, offset) = ctypes.c_char * ((high - low) * size), address.moved(low * size)
+    memory: Any = ctypes.c_char * ((high - low) * size)
+    register, offset = address.moved(low * size)
     layout = -low * size, None if view.is_contiguous else [step * size for step in view.strides]
     return lambda frame: np.ndarray(view.shape, dtype, memory.from_address(frame[register] + offset), *layout)
 

@@ -15,7 +15,7 @@ from ndtensor._core.devices import DeviceLike, Place
 from ndtensor._core.dispatch.apply import apply
 from ndtensor._core.dispatch.joins import STACK
 from ndtensor._core.dispatch.modes import active
-from ndtensor._core.dispatch.numbers import Number
+from ndtensor._core.dispatch.numbers import Number, fixed
 from ndtensor._core.dtypes import SCALAR_CATEGORY, DType, DTypeLike, Scalar
 from ndtensor._core.memory.geometry import Geometry
 from ndtensor._core.memory.storage import alias, new_storage
@@ -159,7 +159,7 @@ def _convert(obj: Any, dtype: DType | None, place: Place | None, copy: bool | No
     elif type(obj) is not np.ndarray and (isinstance(obj, _PYTHON_DATA) or obj is None):
         if copy is False:
             raise ValueError(f"{name}: copy=False, but a {type(obj).__name__} has no memory to share")
-        obj = obj._fix() if type(obj) is Number else obj
+        obj = fixed(obj)
         kinds = _leaf_types(obj, name) if isinstance(obj, _SEQUENCES) else {type(obj)}
         if any(issubclass(kind, Tensor | Number) for kind in kinds):
             return _from_tensors(obj, dtype, place, name)

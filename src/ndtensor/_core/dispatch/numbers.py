@@ -15,12 +15,13 @@ from ndtensor._core.dtypes import float64
 from ndtensor._core.tensor import Tensor, wrap
 
 
-def _fixed(x: Any) -> Any:
+def fixed(x: Any) -> Any:
+    """``x``, or the float of a ``Number``, which a recording then guards."""
     return x._fix() if type(x) is Number else x
 
 
 def _plainly(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *operands: function(*map(_fixed, operands))
+    return lambda *operands: function(*map(fixed, operands))
 
 
 def _followed(function: Callable[..., Any], may_raise: bool = False) -> Callable[..., Any]:
@@ -36,13 +37,17 @@ def _followed(function: Callable[..., Any], may_raise: bool = False) -> Callable
                 return bool(out)
             if not may_raise or abs(out) < math.inf:
                 return Number(out, np.float64 if any(x.__class__ is np.float64 for x in operands) else float)
-        return function(*map(_fixed, operands))
+        return function(*map(fixed, operands))
 
     return method
 
 
 def _both_ways(method: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
     return method, lambda x, other: method(other, x)
+
+
+def _each(method_for: Callable[..., Any], *functions: Callable[..., Any]) -> list[Any]:
+    return list(map(method_for, functions))
 
 
 class Number:
@@ -79,7 +84,7 @@ class Number:
         if method == "__call__" and not options and all(isinstance(x, float) for x in operands):
             if ufunc.__name__ in _UFUNCS:
                 return _UFUNCS[ufunc.__name__](*operands)
-        return getattr(ufunc, method)(*map(_fixed, operands), **options)
+        return getattr(ufunc, method)(*map(fixed, operands), **options)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self._type, (float(self._fix()),)
@@ -95,12 +100,12 @@ class Number:
     __floordiv__, __rfloordiv__ = _both_ways(_plainly(operator.floordiv))
     __mod__, __rmod__ = _both_ways(_plainly(operator.mod))
     __divmod__, __rdivmod__ = _both_ways(_plainly(divmod))
-    __lt__, __le__, __gt__, __ge__ = map(_followed, (operator.lt, operator.le, operator.gt, operator.ge))
-    __eq__, __ne__ = map(_followed, (operator.eq, operator.ne))  # type: ignore[assignment]
-    __neg__, __pos__, __abs__ = map(_followed, (operator.neg, operator.pos, abs))
-    __float__, __int__, __complex__, __round__ = map(_plainly, (float, int, complex, round))
-    __floor__, __ceil__, __trunc__ = map(_plainly, (math.floor, math.ceil, math.trunc))
-    __hash__, __repr__, __str__, __format__ = map(_plainly, (hash, repr, str, format))  # type: ignore[assignment]
+    __lt__, __le__, __gt__, __ge__ = _each(_followed, operator.lt, operator.le, operator.gt, operator.ge)
+    __eq__, __ne__ = _each(_followed, operator.eq, operator.ne)
+    __neg__, __pos__, __abs__ = _each(_followed, operator.neg, operator.pos, abs)
+    __float__, __int__, __complex__, __round__ = _each(_plainly, float, int, complex, round)
+    __floor__, __ceil__, __trunc__ = _each(_plainly, math.floor, math.ceil, math.trunc)
+    __hash__, __repr__, __str__, __format__ = _each(_plainly, hash, repr, str, format)
 
 
 _UFUNCS = {

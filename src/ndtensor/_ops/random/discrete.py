@@ -24,11 +24,12 @@ def bernoulli(name: str, generator: Generator, x: Tensor, p: float | Tensor) -> 
         return generator.random(x.shape, dtype=x.dtype, device=x.device) < probability
     # Float32 draws are multiples of 2**-24, which would round every probability up to such a multiple. One
     # shared random offset below 2**-24 removes that bias; it affects only a draw that ties with its probability.
-    offset = generator._stream.fraction()
+    offset: float = generator._stream.fraction()
     draws = generator.random(x.shape, dtype=dtypes.float32, device=x.device)
     if isinstance(probability, Tensor):
         return draws - probability < -offset / 2**24
-    return draws < numbers.ceil(probability * 2.0**24 - offset) / 2**24
+    threshold: float = numbers.ceil(probability * 2.0**24 - offset) / 2**24
+    return draws < threshold
 
 
 def multinomial(generator: Generator, x: Tensor, num_samples: int, replacement: bool) -> Tensor:

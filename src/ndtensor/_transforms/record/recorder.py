@@ -105,7 +105,7 @@ class Recorder(Mode):
 
     def record(self, function: Callable[..., R], /, *args: Any, **options: Any) -> R:
         """``run``, out of the sight of outer modes."""
-        return unseen(self.run, function, *args, **options)
+        return unseen(lambda: self.run(function, *args, **options))
 
     def refuse(self, what: str) -> NoReturn:
         raise Unrecordable(Site(what, user_line()))
@@ -282,8 +282,7 @@ class Recorder(Mode):
                 region = views.compose(part, view) or self.refuse("writes through an overlapping view")
                 value = self._combined(name, builder.view(args[0], part), args[2])
             self.memory.write(cell, region, value)
-            for key, (array, _) in cell.shared.items():
-                cell.shared[key] = array, bytes_of(array).copy()
+            cell.shared = {key: (array, bytes_of(array).copy()) for key, (array, _) in cell.shared.items()}
             if cell in self._exports:
                 self._guard(self.memory.read(cell, x.dtype, view), x, Site("a write that NumPy can see", user_line()))
             self._check_events(x)
@@ -292,10 +291,10 @@ class Recorder(Mode):
 
     def _combined(self, name: str, old: Node, value: Any) -> Node:
         builder = self.builder
-        value = builder.broadcast(value, old.shape) if type(value) is Node else builder.full(old.type, value)
+        new = builder.broadcast(value, old.shape) if type(value) is Node else builder.full(old.type, value)
         if name == "write" or uniform(old) == 0:
-            return value
-        return builder.apply("logical_or" if old.dtype.kind == "b" else "add", old, value)
+            return new
+        return builder.apply("logical_or" if old.dtype.kind == "b" else "add", old, new)
 
     def _scattered(self, name: str, old: Node, key: tuple[Any, ...], value: Any) -> Node:
         builder, mask = self.builder, key[0]

@@ -56,7 +56,9 @@ def copy_of(x: Tensor) -> Tensor:
 
 
 def cotangent_of(flow: Flow | None) -> Cotangent:
-    return flow and (flow.value, None if flow.reached is None else broadcast_mask(flow.reached, flow.value.shape))
+    if flow is None:
+        return None
+    return (flow.value, None if flow.reached is None else broadcast_mask(flow.reached, flow.value.shape))
 
 
 class Runner:

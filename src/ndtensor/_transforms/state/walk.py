@@ -91,7 +91,7 @@ def _count(attributes: Mapping[str, Any]) -> int:
     return len(attributes) - ("__slotnames__" in attributes)  # copy and pickle add that to a class
 
 
-def _has_keys(mapping: dict[Any, Any], keys: list[Any]) -> bool:
+def _has_keys(keys: list[Any], mapping: dict[Any, Any]) -> bool:
     return len(mapping) == len(keys) and all(map(operator.is_, mapping, keys))
 
 
@@ -218,12 +218,12 @@ class Walk:
             self._object(x)
 
     def _container(self, x: Any, name: str, is_private: bool) -> None:
-        def guard(*call: Any) -> None:
-            self._add(Slot(partial(*call), None, name, x, is_private))
+        def guard(test: Callable[..., Any], *arguments: Any) -> None:
+            self._add(Slot(partial(test, *arguments), None, name, x, is_private))
 
         if isinstance(x, dict):
             keys = list(x)
-            guard(*((_has_keys, x, keys) if len(keys) > 1 else (len, x)))
+            guard(partial(_has_keys, keys) if len(keys) > 1 else len, x)
             for key in keys:
                 if isinstance(key, Tensor):
                     guard(operator.getitem, (key,), 0)

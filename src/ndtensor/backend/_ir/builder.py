@@ -240,7 +240,7 @@ class Builder:
         if any(viewed(x)[0].op != "constant" for x in nodes):
             return None
         is_uniform = class_of(name) is KernelClass.ELEMENTWISE and all(uniform(x) is not None for x in nodes)
-        if not is_uniform and max([math.prod(x.shape) for x in (type, *nodes)]) > _LARGEST_FOLDED:
+        if not is_uniform and max([math.prod(type.shape), *[x.size for x in nodes]]) > _LARGEST_FOLDED:
             return None
         value_of: Callable[[Node], Any] = (lambda x: np.asarray(uniform(x))) if is_uniform else known
         args, options = substituted(value_of, Node, (args, dict(options)))

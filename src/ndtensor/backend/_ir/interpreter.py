@@ -76,7 +76,7 @@ def library_call(node: Node, in_place: bool = False) -> Kernel:
             raise Failed(node)
         return result
 
-    is_flat, shapes = list(args) == operands, [x.shape for x in node.results or [node]]
+    is_flat, shapes = list(args) == operands, [x.shape for x in node.results or [node.type]]
     return call
 
 

@@ -194,7 +194,8 @@ class _Lowerer(Builder):
                 start = stop
             return self._assembled(type, parts)
         if name == "roll":
-            return functools.reduce(self._rolled, zip(options["shift"], options["axis"]), args[0])
+            rolled: Node = functools.reduce(self._rolled, zip(options["shift"], options["axis"]), args[0])
+            return rolled
         if name in ("matmul", "matmul_reached", "vecdot") and work.kind in "fiu" and not _is_half(work):
             return self._product(name, args, type)
         if name in ("gather", "scatter_add", "write") and not any(
