@@ -30,10 +30,13 @@ ZERO, STATUS, PLACE, CODE, BOARD, IS_LONG, THREADS, EVENTS, WORKSPACE, ARRAYS = 
 
 WATCH = 1 << 32
 PAUSED, WAITING = -1, -2
-"""Statuses: a loop lets Python see Ctrl-C; a library call is due. A positive one is a failed check."""
+"""Statuses: Python is to see Ctrl-C and wake the workers; a library call is due. A positive one is a failed check."""
 
-BUSY, CLAIMS, FINISHED, EPOCH, JOB, JOB_FRAME = 0, 16, 32, 48, 64, 65
-"""Words of the board that threads share, on separate cache lines. ``CLAIMS`` holds the range of parts that are left."""
+BUSY, CLAIMS, FINISHED, EPOCH, JOB, JOB_FRAME, RETIRED, NOTICED = 0, 16, 32, 48, 64, 65, 49, 50
+"""Words of the board that threads share, on separate cache lines. ``CLAIMS`` holds the range of parts that are left.
+
+``RETIRED`` counts the workers that have tired of waiting, and ``NOTICED`` is its value when Python last woke any.
+"""
 
 BOARD_WORDS = 80
 _ALL_FLAGS = 0x3D if os.name != "nt" else 0x1F
@@ -229,6 +232,11 @@ def runner(target: Target, data_offset: int) -> Source:
             code.jump_if(code.get(fuel) > 0, again)
             code.set(code.slot(frame, STATUS), PAUSED)
         with code.when(opcode.equals(BAND)):
+            is_short_handed = code.acquire(code.slot(board, RETIRED)).differs(code.acquire(code.slot(board, NOTICED)))
+            with code.when(is_short_handed & (code.word(frame, THREADS) > 1)):
+                code.set(place, at)
+                code.set(register(STATUS), PAUSED)
+            code.jump_if(code.word(frame, STATUS).differs(0), after)
             code.run_band(row, frame, board)
             code.jump_if(code.word(frame, STATUS).equals(0), again)
         with code.when(opcode.equals(COPY)):
@@ -266,8 +274,10 @@ def server(target: Target) -> Source:
             code.set(idle, 0)
         code.pause()
         code.set(idle, code.get(idle) + 1)
-        has_ended = code.acquire(code.slot("%board", EPOCH)).differs(Value(code, I64, 1, "%epoch"))
-        code.jump_if(has_ended | (code.get(idle) > _SPINS * (1 if target.is_x86 else 16)), after)
+        code.jump_if(code.acquire(code.slot("%board", EPOCH)).differs(Value(code, I64, 1, "%epoch")), after)
+        with code.when(code.get(idle) > _SPINS * (1 if target.is_x86 else 16)):
+            code.atomically("add", code.slot("%board", RETIRED), code.constant(1))
+            code.leave(code.constant(0))
 
     code.forever(body)
     code.lines.append("ret i64 0")

@@ -32,19 +32,14 @@ class Runtime:
         run, serve, probe = map(llvm.compiled(sources, target).__getitem__, sources)
         self._board = (_WORD * machine.BOARD_WORDS)()
         self._method = _MethodDefinition(b"run", run.address, _METH_FASTCALL, None)
-        for lasting in (
-            run.engine,
-            self._board,
-            self._method,
-        ):  # a worker may still be spinning when the interpreter exits
+        for lasting in (run.engine, self._board, self._method):  # a worker may still be spinning at exit
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(lasting))
         self.board = ctypes.addressof(self._board)
         self._serve = ctypes.CFUNCTYPE(*[_WORD] * 3)(serve.address)
         flags: Callable[[float, float], int] = ctypes.CFUNCTYPE(_WORD, ctypes.c_double, ctypes.c_double)(probe.address)
         quotients = {"divide": (1.0, 0.0), "invalid": (0.0, 0.0), "over": (1e300, 1e-300), "under": (1e-300, 1e300)}
         self.flags = {event: flags(*pair) & ~flags(1.0, 3.0) for event, pair in quotients.items()}
-        self._awake: set[object] = set()
-        self._threads = 0
+        self._awake = self._threads = 0
         _threads.before_job.append(self._dismiss)
         after_fork(self._reset)
 
@@ -58,29 +53,24 @@ class Runtime:
 
     def _reset(self) -> None:
         ctypes.memset(self._board, 0, ctypes.sizeof(self._board))
-        self._awake = set()
+        self._awake = 0
 
     def _dismiss(self) -> None:
         if self._awake:
+            self._awake = 0
             self._board[machine.EPOCH] += 1
-            self._awake = set()
-
-    def _wait_for_parts(self, awake: set[object], ticket: object, epoch: int) -> None:
-        try:
-            self._serve(self.board, epoch)
-        finally:
-            awake.discard(ticket)
 
     def wake(self, threads: int) -> None:
-        """Have ``threads - 1`` workers look for parts."""
+        """Have ``threads - 1`` workers look for parts. A miscount, from a race, costs only speed."""
+        board = self._board
         if threads != self._threads:
             self._dismiss()
             self._threads = threads
-        for _ in range(threads - 1 - len(awake := self._awake)):
-            awake.add(ticket := object())
-            _threads.post(
-                functools.partial(self._wait_for_parts, awake, ticket, self._board[machine.EPOCH]), threads - 1
-            )
+        if (retired := board[machine.RETIRED]) != (noticed := board[machine.NOTICED]):
+            board[machine.NOTICED], self._awake = retired, max(self._awake - abs(retired - noticed), 0)
+        while self._awake < threads - 1:
+            _threads.post(functools.partial(self._serve, self.board, board[machine.EPOCH]), threads - 1)
+            self._awake += 1
 
 
 @functools.cache
