@@ -4,7 +4,7 @@ EXAMPLES ?= 100
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test test-exhaustive lint docs test-torch test-gpu test-install test-oldest fuzz-views fuzz-files conformance conformance-libraries bench
+.PHONY: demo test test-jit test-exhaustive lint docs test-torch test-gpu test-install test-oldest fuzz-views fuzz-files conformance conformance-libraries bench
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/ridge_penalties.py
@@ -13,6 +13,9 @@ demo: $(VENV)/.demo
 test: $(VENV)/.ready
 	$(BIN)/python -m compileall -q src backends conformance
 	$(BIN)/python -m pytest -q -n auto --dist worksteal
+
+test-jit: $(VENV)/.ready
+	$(BIN)/python -m pytest -q -n auto --dist worksteal -m jit_tables
 
 test-exhaustive: $(VENV)/.ready
 	$(BIN)/python -m pytest -q -n auto --dist worksteal --exhaustive

@@ -19,6 +19,7 @@ NAVIGATION = {
         "Start <self>",
         "Tensors and views <tensors>",
         "autograd",
+        "Compiling <jit>",
         "Fusing <fuse>",
         "devices",
         "dask",

@@ -16,7 +16,8 @@ import ndtensor
 FAMILIES = {
     "Creating tensors": "tensor convert creation exchange",
     "Dtypes": "dtypes data_types",
-    "Devices, threads and memory": "devices operands _registry chunking fuse memory info",
+    "Devices, threads and memory": "devices operands _registry chunking memory info",
+    "Compiling, fusing and control flow": "jit fuse control_flow",
     "Gradients": "grad_mode _transforms",
     "Files": "serialization",
     "Arithmetic and elementary functions": "arithmetic transcendental miscellaneous",

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
+import ndtensor as xp
 from tests.support import close, differences
 
 
@@ -24,3 +25,13 @@ def test_the_maximum_likelihood_example_agrees_with_scipys_fits(tmp_path, capsys
 
     hessian = differences(lambda theta: differences(cost, theta, 1e-4), estimates[1:], 1e-4)
     close(errors[1:], np.sqrt(np.diag(np.linalg.inv(hessian))), 1e-3)
+
+
+def test_the_ode_example_finds_the_rates_and_agrees_with_scipys_solver(tmp_path, capsys):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "predator_prey.py"))
+    example["main"](tmp_path / "plot.png")
+    true, fitted = np.array([row.split()[-2:] for row in capsys.readouterr().out.splitlines()[2:8]], float).T
+    np.testing.assert_allclose(fitted, true, 0.15)
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+    noise = np.log(example["simulated"]() / example["trajectory"](xp.asarray(true)).numpy()[::50])
+    close(noise, np.random.default_rng(0).normal(0, 0.1, noise.shape), 1e-3)

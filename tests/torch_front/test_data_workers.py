@@ -18,7 +18,7 @@ import pytest
 
 import ndtensor as xp
 import ndtensor.torch as torch
-from ndtensor._ops.random import streams
+from ndtensor._core.dispatch import streams
 from ndtensor.torch.utils import data
 from tests.support import run_python
 
@@ -291,7 +291,7 @@ def test_a_child_draws_although_another_thread_was_drawing_at_the_fork():
 
     thread, fork = threading.Thread(target=hold), multiprocessing.get_context("fork")
     thread.start()
-    held.wait()
+    assert held.wait(30)
     child = fork.Process(target=torch.rand, args=(2,), daemon=True)
     child.start()
     done.set()
