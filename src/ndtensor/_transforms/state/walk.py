@@ -39,6 +39,7 @@ _CONSTRUCTING = ("__class__", "classmethod", "replace", "type")  # ways to make 
 _REFLECTIVE = frozenset(
     {"__dict__", "__getattribute__", "asdict", "astuple", "attrgetter", "eval", "getattr", "methodcaller", "vars"}
 )
+_REFLECTION = "any attribute"
 _UNSEEDED = frozenset({"Random", "RandomState", "SystemRandom", "default_rng"})
 _WORKERS = frozenset({"Parallel", "Pool", "ProcessPoolExecutor", "Thread", "ThreadPool", "ThreadPoolExecutor"})
 _USES_WORKERS = "hands work to other threads or processes (jit the function that they run)"
@@ -99,11 +100,11 @@ class _Waiting:
     """A growing set of names, with actions that wait for one of them."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self.names, self.has_all = set(names), False
+        self.names = set(names)
         self._actions = collections.defaultdict[str, list[Callable[[], None]]](list)
 
     def __contains__(self, name: str) -> bool:
-        return self.has_all or name in self.names
+        return name in self.names
 
     def when(self, name: str, action: Callable[..., None], *arguments: Any) -> None:
         if name in self:
@@ -112,8 +113,8 @@ class _Waiting:
             self._actions[name].append(partial(action, *arguments))
 
     def add(self, names: Iterable[str]) -> None:
-        self.names.update(names)
-        for name in [name for name in self._actions if name in self]:
+        self.names.update(names := sorted(names))
+        for name in names:
             for action in self._actions.pop(name, ()):
                 action()
 
@@ -204,7 +205,7 @@ class Walk:
             self._named.add([kind.__name__])
             self._todo += [(each, name, False) for each in ((x.fget, x.fset) if kind is property else (x.__func__,))]
         elif kind is operator.attrgetter or kind is operator.methodcaller:
-            self._reflect()
+            self._named.add([_REFLECTION])
         elif kind is types.MappingProxyType:
             self._todo += [(each, name, is_private) for each in gc.get_referents(x)]
         elif isinstance(x, partial):
@@ -212,7 +213,7 @@ class Walk:
         elif isinstance(x, types.ModuleType):
             for key in () if _is_library(x, self._package) else list(vars(x)):
                 if not key.startswith("__"):
-                    self._named.when(key, self._global, vars(x), key)
+                    self._attribute(key, frozenset(), True, partial(self._global, vars(x), key))
         else:
             self._container(x, name, is_private)
             self._object(x)
@@ -243,11 +244,6 @@ class Walk:
 
     # Code
 
-    def _reflect(self) -> None:
-        """The code may use any attribute."""
-        self._named.has_all = True
-        self._named.add(())
-
     def _global(self, variables: dict[str, Any], name: str) -> None:
         if self._is_new((id(variables), name)):
             self._entry(variables, name, name, False)
@@ -257,7 +253,7 @@ class Walk:
         self.read.add(names.read)
         self._named.add(names.named)
         if names.read & _REFLECTIVE:
-            self._reflect()
+            self._named.add([_REFLECTION])
         if names.called_bare & _UNSEEDED:
             self._refuse(_DRAWS_ENTROPY)
         if names.read & _WORKERS:
@@ -274,7 +270,7 @@ class Walk:
         if is_own:
             self._code(names_in(code), function.__globals__)
             self._todo += [(function.__defaults__, code.co_name, True), (function.__kwdefaults__, code.co_name, True)]
-            self._attributes(vars(function), frozenset())
+            self._attributes(vars(function), frozenset(), True)
         elif "__wrapped__" in vars(function):  # a decorator's own variables are its own affair
             self._todo.append((vars(function)["__wrapped__"], code.co_name, True))
             return
@@ -311,7 +307,7 @@ class Walk:
                 if key not in _NOT_RUN | _CONSTRUCTORS and type(value) is types.FunctionType:
                     self._add(slot)
             elif type(value) is not types.MemberDescriptorType:
-                self._attribute(key, private, self._add, slot)
+                self._attribute(key, private, True, partial(self._add, slot))
 
     def _private_names(self, cls: type) -> frozenset[str]:
         """What the code of a class's library bases names. In the standard library, only containers matter."""
@@ -324,20 +320,23 @@ class Walk:
             ]
         )
 
-    def _attribute(self, key: str, private: frozenset[str], action: Callable[..., None], *arguments: Any) -> None:
-        def act() -> None:
-            if key not in private and key not in self._named.names:  # only reflection leads to it
-                self.read.add([key])
-            action(*arguments)
-
+    def _attribute(self, key: str, private: frozenset[str], is_open: bool, add: Callable[[], None]) -> None:
+        """Reflection counts only for an object that ``is_open``: one of the user's classes, or a plain namespace."""
         if key in private:
-            act()
-        else:
-            self._named.when(key, act)
+            add()
+            return
+        self._named.when(key, add)
+        if is_open:
+            self._named.when(_REFLECTION, self._name, key)
 
-    def _attributes(self, attributes: dict[str, Any], private: frozenset[str]) -> None:
+    def _name(self, key: str) -> None:
+        if key not in self._named:
+            self.read.add([key])
+            self._named.add([key])
+
+    def _attributes(self, attributes: dict[str, Any], private: frozenset[str], is_open: bool) -> None:
         for key in list(attributes):
-            self._attribute(key, private, self._entry, attributes, key, key, key in private)
+            self._attribute(key, private, is_open, partial(self._entry, attributes, key, key, key in private))
 
     def _object(self, x: Any) -> None:
         kind = type(x)
@@ -351,11 +350,12 @@ class Walk:
             self._live.update([(id(holder), key) for holder, key in x._live_numbers()])
         self._class(kind)
         private = frozenset[str]() if isinstance(x, Tensor) else self._private_names(kind)
+        is_open = kind.__module__ in ("argparse", "types") or bool(self._own_classes(kind))
         if kind.__dictoffset__ and (attributes or not isinstance(x, Tensor)):
             self._add(Slot(attributes.__len__, None, f"the attributes of a {kind.__name__}", attributes, True))
-            self._attributes(attributes, private)
+            self._attributes(attributes, private, is_open)
         for base in () if isinstance(x, Tensor) else kind.__mro__:
             for key, member in vars(base).items() if "__slots__" in vars(base) else ():
                 if type(member) is types.MemberDescriptorType:
                     slot = Slot(partial(_member, member, x), partial(member.__set__, x), key, x, key in private)
-                    self._attribute(key, private, self._add, slot)
+                    self._attribute(key, private, is_open, partial(self._add, slot))
