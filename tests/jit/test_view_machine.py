@@ -57,7 +57,7 @@ def test_random_programs(engine, monkeypatch):
             steps.clear()
             if program:
                 repeat(program, xp.asarray(1.0))  # Hypothesis adds an attribute to the class at its first use
-            check(lambda scale: repeat(program, scale), (xp.asarray(1.0),), (xp.asarray(0.7),))
+                check(lambda scale: repeat(program, scale), (xp.asarray(1.0),), (xp.asarray(0.7),))
                 compared.append(len(program))
 
     compared = []
