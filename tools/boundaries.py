@@ -8,7 +8,7 @@ from ndtensor.backend._kernels import KERNELS
 
 PACKAGE = Path(__file__).parents[1] / "src" / "ndtensor"
 # The recorder and the replay work below the modes, and `testing` checks backends against their contract.
-EXEMPT = ("_core/", "_transforms/record/", "_transforms/replay/", "backend/", "testing/")
+EXEMPT = ("_core/", "_transforms/batch/", "_transforms/record/", "_transforms/replay/", "backend/", "testing/")
 ROUTES = {*KERNELS, "borrow", "create", "draw", "from_reader", "kernel", "to_host_all", "upload"}
 
 

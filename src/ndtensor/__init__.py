@@ -242,6 +242,7 @@ from ndtensor._ops.sorting.sort import argsort, sort
 from ndtensor._transforms.control_flow import cond, scan, while_loop
 from ndtensor._transforms.fuse import fuse
 from ndtensor._transforms.jit import jit
+from ndtensor._transforms.vmap import vmap
 from ndtensor.autograd._transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 from ndtensor.backend._registry import empty_cache, get_num_threads, set_num_threads
 from ndtensor.serialization import load, save
@@ -444,6 +445,7 @@ __all__ = [
     "var",
     "vecdot",
     "vjp",
+    "vmap",
     "where",
     "while_loop",
     "zeros",

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable
 
 from ndtensor._core.autograd import backward as _backward
-from ndtensor._core.autograd.graph import Leaf, Node, edge_of
+from ndtensor._core.autograd.graph import Leaf, Node, edge_of, graph_users
 from ndtensor._core.convert import leaf_of, track
 from ndtensor._core.dispatch.modes import active, current
 from ndtensor._core.memory.storage import alias, storage_of
@@ -132,6 +132,8 @@ class RemovableHandle:
     """Removes a hook, by ``remove()`` or at the end of a ``with`` block."""
 
     def __init__(self, node: Node, hook: Callable[[Tensor], Tensor | None]) -> None:
+        for check in graph_users.get():
+            check([node], True)
         self._hooks, self._key = weakref.ref(node.hooked()), object()
         node.hooked().functions[self._key] = hook
 

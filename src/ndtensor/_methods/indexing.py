@@ -9,6 +9,8 @@ import numpy as np
 
 from ndtensor._core import checks
 from ndtensor._core.convert import Operand, as_tensor, from_host
+from ndtensor._core.dispatch.host import anywhere
+from ndtensor._core.dispatch.modes import pooled
 from ndtensor._core.memory.subscripts import as_index
 from ndtensor._core.operands import INTEGERS
 from ndtensor._core.tensor import Tensor
@@ -46,8 +48,10 @@ def _nonnegative_indices(name: str, index: Tensor, length: int) -> Tensor:
     """Reject negative indices, so that a padding label of -100 does not select an element."""
     index = with_axis(as_tensor(as_index(index, name), name, INTEGERS))
     checked = strict_indices(index)
-    if checked is not index and index._kind.place.is_cpu:
-        raise IndexError(f"{name}: index {int(index.min())} is negative, but must be from 0 to {length - 1}")
+    if checked is not index and index._kind.place.is_cpu and anywhere(index < 0):
+        raise IndexError(
+            f"{name}: index {int(pooled(index.min(), 'min'))} is negative, but must be from 0 to {length - 1}"
+        )
     return checked
 
 

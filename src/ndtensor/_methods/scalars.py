@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any, overload
 
 from ndtensor._core import dtypes
-from ndtensor._core.autograd.graph import Leaf, edge_of, is_recorded
+from ndtensor._core.autograd.graph import Leaf, departures, edge_of, is_recorded
 from ndtensor._core.dispatch.elementwise import is_operand
 from ndtensor._core.dispatch.host import as_html, as_text, to_host
 from ndtensor._core.dispatch.modes import Read
@@ -57,7 +57,11 @@ def _real(name: str, x: Tensor, reason: Read = Read.VALUES) -> Any:
 
 def _warn_if_tracked(name: str, x: Tensor) -> None:
     if is_recorded(x):
-        warnings.warn(departure(f"{name}() leaves the graph", "item() or detach()"), stacklevel=3)
+        message = departure(f"{name}() leaves the graph", "item() or detach()")
+        if (noted := departures.get()) is not None:
+            noted.append(message)
+            raise RuntimeError(message)
+        warnings.warn(message, stacklevel=3)
 
 
 def to_int(x: Tensor, /) -> int:

@@ -15,6 +15,7 @@ from ndtensor._core.checks import Shape
 from ndtensor._core.convert import Operand, as_operand, as_tensor, asarray, track
 from ndtensor._core.devices import DeviceLike, Kind, Place
 from ndtensor._core.dispatch.apply import KERNEL_ERRORS, create
+from ndtensor._core.dispatch.modes import is_batched
 from ndtensor._core.dtypes import REAL, SCALAR_CATEGORY, DType, DTypeLike, Scalar
 from ndtensor._core.operands import COPY, common_dtype, common_place
 from ndtensor._core.tensor import Tensor, element_count
@@ -203,7 +204,7 @@ def eye(
 def _bounds(name: str, device: DeviceLike | None, *given: Any) -> tuple[list[Any], list[Any], Place]:
     """The bounds as scalars or 0-d tensors, the bounds as Python numbers, and the place of the result.
 
-    If no bound is a tensor, the two lists are the same object.
+    If no bound is a tensor, the two lists are the same object. Under ``vmap``, ``linspace`` may get no numbers.
     """
     bounds = [as_operand(bound, name) for bound in given]
     tensors = [bound for bound in bounds if isinstance(bound, Tensor)]
@@ -212,6 +213,8 @@ def _bounds(name: str, device: DeviceLike | None, *given: Any) -> tuple[list[Any
     if any(x.ndim for x in tensors):
         raise ValueError(f"{name}: the bounds must be scalars, got shapes {[x.shape for x in tensors]}")
     place = common_place(name, tensors) if device is None else devices.place(device)
+    if name == "linspace" and any(map(is_batched, tensors)):
+        return bounds, [], place
     return bounds, [x.item() if isinstance(x, Tensor) else x for x in bounds], place
 
 
@@ -275,6 +278,11 @@ def linspace(
     wanted = inferred if dtype is None else dtypes.as_dtype(dtype, "linspace")
     if inferred.kind == "c" and wanted.kind != "c":
         raise TypeError(f"linspace: complex bounds need a complex dtype, got {wanted}")
+    if not numbers:
+        fraction = create_on("linspace", place, dtypes.float64, 0, 1, num, endpoint=endpoint)
+        out = bounds[0] + (bounds[1] / 2 - bounds[0] / 2) * fraction * 2
+        out = out.where(fraction < 1, bounds[1])
+        return _track_if("linspace", (out.floor() if wanted.kind in "iu" else out).to(wanted), requires_grad)
     if wanted.kind in "iu":
         limits = np.iinfo(wanted)
         last = numbers[1] if endpoint else numbers[1] - (numbers[1] - numbers[0]) / max(num, 1)

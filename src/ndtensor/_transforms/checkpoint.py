@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
-from ndtensor._core.dispatch.modes import is_recording
+from ndtensor._core.dispatch.modes import is_batching, is_recording
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,4 +18,4 @@ def checkpoint(function: Callable[P, R], /, *args: P.args, **options: P.kwargs) 
     """
     from ndtensor._transforms.record.recomputation import Tape  # `import ndtensor` does without the recorder
 
-    return function(*args, **options) if is_recording() else Tape().call(function, *args, **options)
+    return function(*args, **options) if is_recording() or is_batching() else Tape().call(function, *args, **options)

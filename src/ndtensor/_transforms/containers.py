@@ -36,18 +36,18 @@ def flatten_like(name: str, template: Any, tree: Any) -> list[Any]:
     """The subtrees of ``tree`` at the positions of the leaves of ``template``."""
     if isinstance(template, dict):
         if not isinstance(tree, dict) or tree.keys() != template.keys():
-            raise ValueError(f"{name}: expected a dict with the keys {list(template)}, got {_describe(tree)}")
+            raise ValueError(f"{name}: expected a dict with the keys {list(template)}, got {describe(tree)}")
         return [leaf for key, part in template.items() for leaf in flatten_like(name, part, tree[key])]
     if isinstance(template, list | tuple):
         if not isinstance(tree, list | tuple) or len(tree) != len(template):
-            raise ValueError(f"{name}: expected a sequence of {len(template)}, got {_describe(tree)}")
+            raise ValueError(f"{name}: expected a sequence of {len(template)}, got {describe(tree)}")
         return [leaf for pair in zip(template, tree) for leaf in flatten_like(name, *pair)]
     if template is not None and (tree is None or isinstance(tree, dict)):
-        raise ValueError(f"{name}: expected an array, got {_describe(tree)}")
+        raise ValueError(f"{name}: expected an array, got {describe(tree)}")
     return [] if template is None else [tree]
 
 
-def _describe(tree: Any) -> str:
+def describe(tree: Any) -> str:
     if isinstance(tree, dict):
         return f"the keys {list(tree)}"
     return f"a {type(tree).__name__}" + (f" of {len(tree)}" if isinstance(tree, list | tuple) else "")

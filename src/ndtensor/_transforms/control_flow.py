@@ -13,7 +13,7 @@ from ndtensor._core import checks, dtypes
 from ndtensor._core.convert import as_tensor, asarray
 from ndtensor._core.dispatch.apply import create
 from ndtensor._core.dispatch.joins import CONCAT, STACK
-from ndtensor._core.dispatch.modes import is_recording
+from ndtensor._core.dispatch.modes import is_batched, is_recording, pooled
 from ndtensor._core.tensor import Tensor
 from ndtensor._transforms import containers
 from ndtensor._transforms.checkpoint import checkpoint as checkpointed
@@ -72,6 +72,14 @@ def _compiled(name: str, *arguments: Any) -> list[Tensor] | None:
     from ndtensor._transforms.record.control_flow import attempt  # `import ndtensor` does without the recorder
 
     return attempt(name, *arguments)
+
+
+def _for_some(function: Callable[..., list[Tensor]], leaves: Sequence[Tensor]) -> list[Tensor]:
+    """Run a function for a whole batch, although the results of only some elements will be kept."""
+    from ndtensor._transforms.batch.level import without_effects
+
+    with np.errstate(all="ignore"):
+        return without_effects(lambda: function(_copies(leaves)))
 
 
 def _check_callable(name: str, **functions: object) -> None:
@@ -211,8 +219,12 @@ def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], init
 
     def plain() -> list[Tensor]:
         leaves = _copies(carry.start)
-        while test(leaves):
-            leaves = _copies(step(leaves))
+        while pooled(goes_on := test(leaves), "any"):
+            if is_batched(goes_on):  # the elements that have finished keep their values
+                new = _for_some(step, leaves)
+                leaves = [x.where(goes_on, old.to(x.device, x.dtype)) for x, old in zip(new, leaves)]
+            else:
+                leaves = _copies(step(leaves))
         return leaves
 
     return carry.rebuilt(_compiled("while_loop", [condition, body], [test, step], carry) or plain())
@@ -238,5 +250,13 @@ def cond(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., An
     functions = [functools.partial(branch, each) for each in (if_true, if_false)]
     is_traced = isinstance(predicate, Tensor)
     results = _compiled("cond", [if_true, if_false], functions, truth, tensors, structures) if is_traced else None
-    results = results or _copies(functions[not truth](_copies(tensors)))
+    if results is None and is_batched(truth) and pooled(truth, "any") and not pooled(truth, "all"):
+        first, second = (_for_some(each, tensors) for each in functions)
+        outlines = [
+            repr(containers.tree_map(lambda x: _described(as_tensor(x, "cond")), each)) for each in structures[-2:]
+        ]
+        if outlines[0] != outlines[1]:
+            raise TypeError(f"cond: under vmap the branches must give alike results, got {' and '.join(outlines)}")
+        results = [x.where(truth, other) for x, other in zip(first, second)]
+    results = results or _copies(functions[not pooled(truth, "any")](_copies(tensors)))
     return containers.unflatten(structures[-1], results)

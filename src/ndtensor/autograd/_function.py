@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ndtensor._core import checks
+from ndtensor._core.autograd.copies import Context
 from ndtensor._core.autograd.engine import Flow, Pass
 from ndtensor._core.autograd.grad_mode import call_in, enabled
 from ndtensor._core.autograd.graph import Joint, Node, announce, edge_of
-from ndtensor._core.dispatch.modes import Mode, Read
+from ndtensor._core.dispatch.modes import Mode, Read, Unbatchable, active, is_batched
 from ndtensor._core.dispatch.op import Call, Op, with_history
 from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.memory.in_use import in_use
@@ -22,7 +24,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor.autograd._captures import RefuseCaptured
 
 
-class FunctionCtx:
+class FunctionCtx(Context):
     """What a ``Function`` carries from forward to backward. Attributes may be set on it freely."""
 
     needs_input_grad: tuple[bool, ...]
@@ -33,6 +35,7 @@ class FunctionCtx:
         self._saved: tuple[Tensor | None, ...] = ()
         self._constant: tuple[Tensor, ...] = ()
         self._dirty: tuple[Tensor, ...] = ()
+        self._for_forward: tuple[Tensor | None, ...] | None = None
         self._materialize = True
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
@@ -45,9 +48,15 @@ class FunctionCtx:
                 raise TypeError(f"save_for_backward: takes tensors, got a {type(x).__name__}; set other values on ctx")
         self._saved = tensors
 
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """``save_for_backward`` for ``jvp``, which otherwise gets the same tensors as ``backward``."""
+        kept = self._saved
+        self.save_for_backward(*tensors)
+        self._for_forward, self._saved = tensors, kept
+
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
-        """What ``save_for_backward`` was given."""
+        """What ``save_for_backward`` was given, or in ``jvp`` what ``save_for_forward`` was."""
         return self._saved
 
     def mark_non_differentiable(self, *outputs: Tensor) -> None:
@@ -98,27 +107,67 @@ class _Applied(Joint):
     def name(self) -> str:
         return self.function.__name__
 
+    def _context(self, direction: str) -> FunctionCtx:
+        assert self.saved is not None
+        ctx, outputs = FunctionCtx(()), self.saved["outputs_saved"]  # a copy, so that passes on threads do not meet
+        vars(ctx).update(vars(self.saved["ctx"]))
+        ctx._saved = tuple(self._restored(at, outputs[at]) for at in self.saved[direction])
+        return ctx
+
+    def _call(self, method: Callable[..., Any], ctx: FunctionCtx, *given: Tensor | None) -> tuple[Any, bool]:
+        """What ``backward`` or ``jvp`` returns, and whether it has used values from outside the graph."""
+        assert self.saved is not None
+        exports = _Exports()
+        try:
+            returned = exports.run(method, ctx, *given) if enabled.get() else method(ctx, *given)
+        except Unbatchable:
+            from ndtensor.autograd._function_batching import for_each  # `import ndtensor` does without it
+
+            return for_each(self.name(), method, ctx, *given), enabled.get()
+        return returned, enabled.get() and (exports.has_exported or self.saved["opaque"])
+
+    def forward_all(self, tangents: Sequence[Tensor | None]) -> Sequence[Tensor | None] | None:
+        if (method := getattr(self.function, "jvp", None)) is None:
+            return None
+        assert self.saved is not None
+        ctx, likes = self._context("forward"), self.saved["results"]
+        given = [
+            t.clone()
+            if t is not None
+            else zero.expand(shape).clone()
+            if zero is not None and ctx._materialize
+            else None
+            for t, (zero, shape) in zip(tangents, self.saved["arguments"])
+        ]
+        returned, opaque = self._call(method, ctx, *given)
+        parts = list(returned) if isinstance(returned, tuple | list) else [returned]
+        if len(parts) != len(likes):
+            raise RuntimeError(f"{self.name()}.jvp: returned {len(parts)} tangents for {len(likes)} results")
+        for at, (part, (zero, shape)) in enumerate(zip(parts, likes)):
+            if part is not None and zero is not None:
+                if not isinstance(part, Tensor) or part.shape != shape:
+                    raise RuntimeError(
+                        f"{self.name()}.jvp: tangent {at} must be a tensor of shape {shape}, got {part!r}"
+                    )
+                parts[at] = (self._refused_again(part, given) if opaque else part).to(zero.device, zero.dtype)
+        return parts
+
     def backward_all(self, flows: list[Flow | None], run: Pass) -> None:
         if self.saved is None:
             raise self.freed()
-        template: FunctionCtx = self.saved["ctx"]
-        ctx = FunctionCtx(())  # a copy, so that passes on several threads do not meet
-        vars(ctx).update(vars(template))
-        ctx._saved = tuple(self._restored(at, output) for at, output in enumerate(self.saved["outputs_saved"]))
+        ctx = self._context("backward")
         gradients = [
             flow.own() if flow else zero.expand(shape).clone() if zero is not None and ctx._materialize else None
             for flow, (zero, shape) in zip(flows, self.saved["results"])
         ]
         in_use.pop(run.thread, None)
-        backward, exports = self.function.backward, _Exports()
-        returned = exports.run(backward, ctx, *gradients) if run.create else backward(ctx, *gradients)
+        returned, opaque = self._call(self.function.backward, ctx, *gradients)
         parts = list(returned) if isinstance(returned, tuple | list) else [returned]
         if len(parts) < len(self.edges) or any(part is not None for part in parts[len(self.edges) :]):
             raise RuntimeError(
                 f"{self.name()}.backward: returned {len(parts)} gradients for {len(self.edges)} arguments; "
                 "return one for each, with None where there is none"
             )
-        opaque = run.create and (exports.has_exported or self.saved["opaque"])
         for at, (edge, part) in enumerate(zip(map(run.wanted, self.edges), parts)):
             if edge is not None and part is not None:
                 part = self._checked(at, edge, part)
@@ -158,6 +207,10 @@ class Function:
 
     Define the static methods ``forward(ctx, *args)`` and ``backward(ctx, *gradients)``. Alternatively
     ``forward(*args)`` takes no context, and ``setup_context(ctx, inputs, output)`` fills it.
+
+    Two more are optional. ``jvp(ctx, *tangents)`` gives the tangents of the results; without it ``backward`` is
+    transposed. ``vmap(info, in_dims, *args)`` gives ``(output, out_dims)`` for a whole batch; without it ``forward`` is
+    mapped like any function, or called for each element if it reads values.
     """
 
     def __init__(self) -> None:
@@ -179,27 +232,38 @@ class Function:
 
         One in a container or a keyword raises, as does any other that the result of ``forward`` depends on.
         """
-        edges = [edge_of(x) if isinstance(x, Tensor) and enabled.get() else None for x in args]
-        inner = list(_held([*(x for x in args if not isinstance(x, Tensor)), options]))
-        if enabled.get() and any(isinstance(x, Tensor) and edge_of(x) for x in inner):
-            raise TypeError(
-                f"{cls.__name__}.apply: a tensor that requires grad inside a container or a keyword would get no "
-                "gradient; pass it as a positional argument of its own"
-            )
-        ctx, setup = FunctionCtx(tuple(edge is not None for edge in edges)), getattr(cls, "setup_context", None)
-        forward = functools.partial(call_in, False, cls.forward, *([] if setup else [ctx]), *args, **options)
-        returned = RefuseCaptured(cls, edges).run(forward) if enabled.get() else forward()
-        if setup:
-            call_in(False, setup, ctx, args, returned)
-        results = list(returned) if isinstance(returned, tuple) else [returned]
-        if any(edges):
-            results = _record(cls, ctx, args, edges, results, _keeps_intermediates(ctx, [*args, *inner], results))
-        else:
-            tracked = [isinstance(y, Tensor) and edge_of(y) and _position(y, ctx._dirty) is None for y in results]
-            results = [alias(y) if is_tracked else y for y, is_tracked in zip(results, tracked)]
-        if not isinstance(returned, tuple):
-            return results[0]
-        return type(returned)(*results) if hasattr(returned, "_fields") else tuple(results)
+        if not (active and any(isinstance(x, Tensor) and is_batched(x) for x in _held([args, options]))):
+            return _apply(cls, args, options)
+        if not hasattr(cls, "vmap"):
+            with contextlib.suppress(Unbatchable):
+                return _apply(cls, args, options)
+        from ndtensor.autograd._function_batching import applied  # `import ndtensor` does without it
+
+        return applied(cls, args, options)
+
+
+def _apply(cls: type[Function], args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    edges = [edge_of(x) if isinstance(x, Tensor) and enabled.get() else None for x in args]
+    inner = list(_held([*(x for x in args if not isinstance(x, Tensor)), options]))
+    if enabled.get() and any(isinstance(x, Tensor) and edge_of(x) for x in inner):
+        raise TypeError(
+            f"{cls.__name__}.apply: a tensor that requires grad inside a container or a keyword would get no "
+            "gradient; pass it as a positional argument of its own"
+        )
+    ctx, setup = FunctionCtx(tuple(edge is not None for edge in edges)), getattr(cls, "setup_context", None)
+    forward = functools.partial(call_in, False, cls.forward, *([] if setup else [ctx]), *args, **options)
+    returned = RefuseCaptured(cls, edges).run(forward) if enabled.get() else forward()
+    if setup:
+        call_in(False, setup, ctx, args, returned)
+    results = list(returned) if isinstance(returned, tuple) else [returned]
+    if any(edges):
+        results = _record(cls, ctx, args, edges, results, _keeps_intermediates(ctx, [*args, *inner], results))
+    else:
+        tracked = [isinstance(y, Tensor) and edge_of(y) and _position(y, ctx._dirty) is None for y in results]
+        results = [alias(y) if is_tracked else y for y, is_tracked in zip(results, tracked)]
+    if not isinstance(returned, tuple):
+        return results[0]
+    return type(returned)(*results) if hasattr(returned, "_fields") else tuple(results)
 
 
 def _held(value: object) -> Iterator[object]:
@@ -213,10 +277,12 @@ def _held(value: object) -> Iterator[object]:
 def _keeps_intermediates(ctx: FunctionCtx, given: Sequence[object], returned: Sequence[object]) -> bool:
     """Whether backward can find numbers on ``ctx`` whose dependence on the inputs was not recorded."""
     known = {id(x) for x in (*given, *ctx._constant)}
-    attributes = [value for name, value in vars(ctx).items() if name not in ("_saved", "_dirty")]
+    attributes = [value for name, value in vars(ctx).items() if name not in ("_saved", "_dirty", "_for_forward")]
     return any(
         x._kind.floating if isinstance(x, Tensor) else isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "fc"
-        for x in _held([attributes, [x for x in ctx._saved if _position(x, returned) is None]])
+        for x in _held(
+            [attributes, [x for x in (*ctx._saved, *(ctx._for_forward or ())) if _position(x, returned) is None]]
+        )
         if id(x) not in known
     )
 
@@ -239,7 +305,10 @@ def _record(
         raise RuntimeError(f"{function.__name__}.forward: must return each tensor that it gave to mark_dirty")
     tracked = [isinstance(y, Tensor) and y._kind.floating and _position(y, ctx._constant) is None for y in returned]
     saved: dict[str, Any] = {"ctx": ctx, "opaque": opaque, "outputs_saved": []}
-    for at, x in enumerate(ctx._saved):
+    kept, count = [*ctx._saved, *(ctx._for_forward or ())], len(ctx._saved)
+    saved["backward"] = range(count)
+    saved["forward"] = range(count) if ctx._for_forward is None else range(count, len(kept))
+    for at, x in enumerate(kept):
         output = _position(x, returned)
         is_result = (
             output is not None
@@ -248,11 +317,11 @@ def _record(
         )
         saved["outputs_saved"].append(output if is_result else None)
         saved[f"tensor{at}"] = None if x is None else save(x, None if is_result else edge_of(x))
-    saved["results"] = [(y.new_zeros(()), y.shape) if isinstance(y, Tensor) else (None, ()) for y in returned]
-    dirty, ctx._saved, ctx._constant, ctx._dirty = ctx._dirty, (), (), ()
+    for name, values in (("results", returned), ("arguments", args if hasattr(function, "jvp") else ())):
+        saved[name] = [(y.new_zeros(()), y.shape) if isinstance(y, Tensor) else (None, ()) for y in values]
+    dirty, ctx._saved, ctx._for_forward, ctx._constant, ctx._dirty = ctx._dirty, (), None, (), ()
     node = _Applied([tensors[0]] * len(returned), edges, saved)
     node.function = function
-    announce(node, tensors[0])
     taken = {storage_of(x) for x in args if isinstance(x, Tensor)}
     results = list(returned)
     for at, y in enumerate(returned):
@@ -262,6 +331,5 @@ def _record(
             taken.add(storage_of(y))
             if tracked[at]:
                 results[at]._history = node.output(at, y)
-            if _position(y, dirty) is not None:
-                results[at] = y.copy_(results[at])
-    return results
+    announce(node, tensors[0])
+    return [y.copy_(result) if _position(y, dirty) is not None else result for y, result in zip(returned, results)]

@@ -10,6 +10,7 @@ import numpy as np
 
 from ndtensor._core import checks
 from ndtensor._core.checks import Axes
+from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods import algebra
@@ -124,7 +125,7 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
 def lu_factor(A: Tensor, *, pivot: bool = True) -> _PackedLU:
     """The factors of ``lu`` in one matrix, and the row swaps. It is far slower than ``solve``, which uses LAPACK."""
     packed, swaps = lu_ops.lu_factor("lu_factor", A, pivot)
-    if (packed.diagonal(0, -2, -1) == 0).any():
+    if anywhere(packed.diagonal(0, -2, -1) == 0):
         raise LinAlgError("lu_factor: the matrix is singular, so lu_solve would divide by zero; use lu for its factors")
     return _PackedLU(packed, swaps)
 

@@ -15,7 +15,7 @@ from threading import get_ident
 import numpy as np
 
 from ndtensor._core.autograd import grad_mode
-from ndtensor._core.autograd.graph import Hooks, Joint, Leaf, Node, edge_of
+from ndtensor._core.autograd.graph import Hooks, Joint, Leaf, Node, edge_of, graph_users
 from ndtensor._core.dispatch.apply import create
 from ndtensor._core.dispatch.deferred import Group
 from ndtensor._core.dispatch.modes import active, current
@@ -95,13 +95,14 @@ class Pass:
 
     __slots__ = (
         "advice", "collected", "create", "flows", "found", "group", "heap", "is_plain", "needed", "parked", "parts",
-        "results", "retain", "targets", "thread",
+        "results", "retain", "stops", "targets", "thread",
     )  # fmt: skip
 
     def __init__(
         self, targets: Collection[Node] | None, retain: bool, create: bool, results: Sequence[Tensor] = ()
     ) -> None:
         self.targets, self.retain, self.create = targets, retain, create
+        self.stops = False  # whether it ends at every target, even if another lies behind it
         self.results = results  # lazy ones are computed along with the gradients, and so are at hand afterwards
         self.parked: list[tuple[Node, Tensor, Tensor | None]] = []  # lazy cotangents of values that are not lazy
         self.advice = nan_advice.get()
@@ -240,7 +241,7 @@ class Pass:
         if hooks is not None and not isinstance(node, Joint):
             self._apply_hooks(hooks, flow)
         if self.targets is not None and node in self.targets:
-            if not any(map(self.wanted, node.edges)):
+            if self.stops or not any(map(self.wanted, node.edges)):
                 self.found[node] = flow
                 return
             self.found[node] = _snapshot(flow)
@@ -253,6 +254,8 @@ class Pass:
 
     def run(self, seeds: Sequence[tuple[Node, Tensor, Tensor | None]]) -> None:
         """Walk back from ``(node, gradient, reached)`` seeds. No ``.grad`` changes unless all of it succeeds."""
+        for check in graph_users.get():
+            check(self.targets, False)
         if self.targets is not None:
             self.needed = leading_to(self.targets, [node for node, _, _ in seeds])
         if not self.is_plain:

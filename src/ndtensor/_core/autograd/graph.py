@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 
 next_order = itertools.count(0, -1).__next__
 """Later nodes get lower numbers, so taking the lowest first visits a node after all that use it."""
+
+
+class ArbitraryChoice(NotImplementedError):
+    """A cotangent depends on something that an op leaves arbitrary. Forward mode cannot tell whether a result does."""
 
 
 class Hooks:
@@ -35,7 +39,7 @@ class Hooks:
 class Node:
     """One step of the computation, as a tensor's ``grad_fn``."""
 
-    __slots__ = ("edges", "hooks", "kind", "order", "saved", "shape")
+    __slots__ = ("edges", "hooks", "kind", "order", "saved", "shape", "tangents")
 
     runs_user_code = False
 
@@ -45,6 +49,7 @@ class Node:
     order: int
     saved: dict[str, Any] | None  # None once a backward pass has freed it
     shape: tuple[int, ...]
+    tangents: dict[object, Any]  # set only in forward mode
 
     def __init__(self, like: Tensor, edges: Sequence[Node | None], saved: dict[str, Any]) -> None:
         self.edges = edges
@@ -120,6 +125,10 @@ class Joint(Node):
     def backward_all(self, flows: list[Flow | None], run: Pass) -> None:
         raise NotImplementedError
 
+    def forward_all(self, tangents: Sequence[Tensor | None]) -> Sequence[Tensor | None] | None:
+        """The tangent of each result, or ``None`` to have ``backward_all`` transposed."""
+        return None
+
 
 class Projection(Node):
     __slots__ = ("__weakref__",)
@@ -159,11 +168,19 @@ def is_recorded(x: Tensor) -> bool:
     return x._history is not None and enabled.get() and edge_of(x) is not None
 
 
+departures: ContextVar[list[str] | None] = ContextVar("ndtensor.departures", default=None)
+"""If set, ``float`` of a tensor that requires grad raises, and leaves its message here in case that is caught."""
+
 Observer = Callable[[Node, Tensor], None]
 observers: ContextVar[tuple[Observer, ...]] = ContextVar("ndtensor.observers", default=())
 
+graph_users: ContextVar[tuple[Callable[[Collection[Node] | None, bool], None], ...]] = ContextVar(
+    "ndtensor.graph_users", default=()
+)
+"""Forward mode drops nodes, so it hears of a backward pass's targets, and with ``True`` of a node that gets a hook."""
+
 
 def announce(node: Node, out: Tensor) -> None:
-    """Tell the active debugging and checkpointing contexts of a new node."""
+    """Tell forward mode, and the debugging and checkpointing contexts, of a new node."""
     for observer in observers.get():
         observer(node, out)

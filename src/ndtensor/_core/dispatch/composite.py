@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ndtensor._core.autograd.grad_mode import call_in, enabled
-from ndtensor._core.dispatch.modes import active, is_recording
+from ndtensor._core.dispatch.modes import active, current, is_recording
 from ndtensor._core.dispatch.op import Op, Rule, RuleFunction
 from ndtensor._core.tensor import Tensor
 from ndtensor.backend._kernels import KERNELS, KernelClass, offers
@@ -21,6 +21,8 @@ _FUSIBLE = (KernelClass.COPY, KernelClass.REDUCTION, KernelClass.SOFTMAX)
 def is_offered(name: str, x: Tensor) -> bool:
     """Whether the backend of ``x`` has the optional kernel ``name``, and no compiler wants the formula."""
     if active and is_recording() and (KERNELS[name].kind in _FUSIBLE or name == "linalg_trace") and name != "prod_vjp":
+        return False
+    if active and any(mode.prefers_formula(name) for mode in current()):
         return False
     return offers(x._kind.backend, name, x._kind.dtype)
 
@@ -60,8 +62,9 @@ class Composite(Op):
         derived: dict[str, RuleFunction] | None = None,
         holomorphic: bool = False,
         replaceable: bool = False,
+        is_linear: bool = False,
     ) -> None:
-        super().__init__(name, *rules, derived=derived, holomorphic=holomorphic)
+        super().__init__(name, *rules, derived=derived, holomorphic=holomorphic, is_linear=is_linear)
         self.forward, self.replaceable, self.residuals = forward, replaceable, residuals
         self.holds = self.holds or bool(residuals)
         if replaceable:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ndtensor._core.dispatch.modes import Read, active, announce_read, current
+from ndtensor._core.dispatch.modes import Read, active, announce_read, current, is_batched, pooled
 from ndtensor._core.memory.storage import alias
 from ndtensor._core.tensor import Tensor
 
@@ -28,12 +28,17 @@ def to_host(x: Tensor, reason: Read = Read.VALUES) -> np.ndarray[Any, Any]:
     return x._kind.backend.to_host(x._data)
 
 
+def anywhere(condition: Tensor) -> bool:
+    """Whether any element is true, in any element of a batch. So ``True`` must lead to an error or to general code."""
+    return bool(pooled(condition.any(), "any"))
+
+
 def raise_if(condition: Tensor, error: type[Exception], message: str) -> None:
     """Raise if any element of ``condition`` is true. This is the only read that a derivative rule may make.
 
     Nothing else depends on the answer, so a compiler may put the check off until its program has run.
     """
-    found = condition.any()
+    found = pooled(condition.any(), "any")
     for mode in current():
         mode.on_check(error(message))
     if to_host(found, Read.CHECK):
@@ -42,6 +47,8 @@ def raise_if(condition: Tensor, error: type[Exception], message: str) -> None:
 
 def as_text(x: Tensor, prefix: str) -> str:
     """The values as ``repr`` shows them. A lazy tensor shows its chunks, and is not read."""
+    if is_batched(x):
+        return f"<batched, of shape {x.shape}>"
     if active and not x._kind.backend.lazy:
         announce_read(x, Read.VALUES)
     return x._kind.backend.format(x._data, prefix)
@@ -54,7 +61,7 @@ def as_html(x: Tensor) -> str | None:
 def holds_everywhere(test: Predicate, x: Tensor, *others: Tensor) -> bool:
     """Whether a test is true of every element. A mode sees its kernels and then the read of one boolean."""
     if not x._kind.place.is_cpu or (active and current()):
-        return bool(test(*map(alias, (x, *others))).all())
+        return bool(pooled(test(*map(alias, (x, *others))).all(), "all"))
     truths = test(x._data[()], *[other._data[()] for other in others])
     return bool(np.count_nonzero(truths) == truths.size if truths.ndim else truths)
 
@@ -70,7 +77,7 @@ def known_everywhere(test: Predicate, x: Tensor, *others: Tensor) -> bool:
         return holds_everywhere(test, x, *others)
     if not all(mode.allows_shortcut() for mode in modes):
         return False
-    return bool(to_host(test(*map(alias, (x, *others))).all(), Read.SHORTCUT))
+    return bool(to_host(pooled(test(*map(alias, (x, *others))).all(), "all"), Read.SHORTCUT))
 
 
 def known_within(x: Tensor, low: float = -_LARGEST, high: float = _LARGEST) -> bool:

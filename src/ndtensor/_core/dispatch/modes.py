@@ -59,7 +59,7 @@ class KernelCall(NamedTuple):
     def run(self) -> Any:
         """Pass the call to the innermost mode, or to the backend if none is left."""
         if modes := current():
-            return _below(modes, modes[-1].apply, self)
+            return below(modes, modes[-1].apply, self)
         if (fusion := scope.get()) is not None and (out := fusion.defer(self)) is not None:
             return out
         return self.execute(self)
@@ -73,13 +73,14 @@ def _tensors_in(arguments: Any) -> Iterator[Tensor]:
             yield from _tensors_in(x)
 
 
-def _below(modes: tuple[Mode, ...], handler: Callable[..., R], *arguments: Any) -> R:
-    """Run a handler of the innermost mode, so that what it calls goes to the outer modes."""
+def below(modes: tuple[Mode, ...], handler: Callable[..., R], *arguments: Any) -> R:
+    """Run a handler of the last of the modes, so that what it calls goes to the outer modes."""
+    outer = stack.get()
     try:
         stack.set(modes[:-1])
         return handler(*arguments)
     finally:
-        stack.set(modes)
+        stack.set(outer)
 
 
 class Read(enum.Enum):
@@ -93,6 +94,10 @@ class Read(enum.Enum):
     SHAPE = "the tensor is the result of a kernel whose shape depends on values"
 
 
+class Unbatchable(RuntimeError):
+    """The function does something that has no meaning for a whole batch."""
+
+
 class Mode:
     """The base class, which changes nothing. A subclass overrides what it wants to hear of."""
 
@@ -101,6 +106,25 @@ class Mode:
 
     follows_indices = False
     """Whether a 0-d integer tensor in a key stays one. The mode must then refuse what would tell a copy from a view."""
+
+    batches = False
+    """Whether some tensors stand for each element of a batch."""
+
+    def holds(self, x: Tensor) -> bool:
+        """Whether ``x`` is one of those."""
+        return False
+
+    def pooled(self, x: Tensor, reduction: str) -> Tensor:
+        """``x``, reduced over the batch."""
+        return x
+
+    def own_keys(self, keys: Tensor) -> Tensor:
+        """Random keys that differ between the elements of the batch."""
+        return keys
+
+    def prefers_formula(self, name: str) -> bool:
+        """Whether an optional kernel should not be used."""
+        return False
 
     def apply(self, call: KernelCall) -> Any:
         """Give the kernel's result: a tensor, a tuple of them, or ``None``. ``call.run()`` asks the outer modes."""
@@ -111,6 +135,12 @@ class Mode:
 
     def on_detach(self, out: Tensor) -> None:
         """Called with the result of ``detach``, which runs no kernel."""
+
+    def on_tensor(self, out: Tensor) -> None:
+        """Called with a tensor that an op has made anew for the array of a kernel's result."""
+
+    def on_loops(self, kernels: Sequence[str]) -> None:
+        """Called with what a ``vmap`` has run once for each element."""
 
     def on_grad(self) -> None:
         """Called when some code asks for the ``grad`` of a tensor."""
@@ -157,6 +187,29 @@ def announce_read(x: Tensor, reason: Read) -> None:
             modes[depth].on_read(x, reason)
     finally:
         stack.set(modes)
+
+
+def announce_tensor(out: Tensor) -> None:
+    for mode in current():
+        mode.on_tensor(out)
+
+
+def is_batched(x: Tensor) -> bool:
+    """Whether ``x`` differs between the elements of some ``vmap``'s batch."""
+    return bool(active) and any(mode.holds(x) for mode in current())
+
+
+def is_batching() -> bool:
+    return bool(active) and any(mode.batches for mode in current())
+
+
+def pooled(x: Tensor, reduction: str) -> Tensor:
+    """``x``, reduced over every batch that it stands for."""
+    modes = current()
+    for depth in reversed(range(len(modes))):
+        if modes[depth].holds(x):
+            x = below(modes[: depth + 1], modes[depth].pooled, x, reduction)
+    return x
 
 
 def announce_hidden_state(what: str) -> None:

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 RuleFunction: TypeAlias = Callable[..., Any]
 _RESULT, _SHAPE = -1, -2
-_SOURCES = {"x": 0, "x1": 0, "x2": 1, "x3": 2, "y": _RESULT, "x_shape": _SHAPE}
+OPERANDS = {"x": 0, "x1": 0, "x2": 1, "x3": 2, "y": _RESULT, "x_shape": _SHAPE}
 ALL_AXES = [tuple(range(ndim)) for ndim in range(65)]
 
 
@@ -104,7 +104,7 @@ def moves(gradient: RuleFunction) -> Rule:
 def _saves(needs: tuple[frozenset[str], ...]) -> list[tuple[tuple[str, int], ...]]:
     """What to save, and from where, for each choice of the operands that require grad, read as a binary number."""
     return [
-        tuple([(name, _SOURCES[name]) for name in frozenset[str]().union(*itertools.compress(needs, wanted))])
+        tuple([(name, OPERANDS[name]) for name in frozenset[str]().union(*itertools.compress(needs, wanted))])
         for wanted in itertools.product((False, True), repeat=len(needs))
     ]
 
@@ -125,13 +125,15 @@ class Op:
     An operand whose rule is ``None`` raises at backward if it needs a gradient.
     ``holomorphic`` rules are written as for real numbers, and the conjugates are added for complex ones.
     ``derived`` names functions of the saved values, which backward computes once for all the rules.
+    An op that ``is_linear`` in each operand is its own JVP, which is quicker than to transpose the rules.
 
     An op that works on parts of the cotangent buffer has one ``vjp(node, flow, run)`` in place of rules.
     A view op may say how to ``retrace`` it on such a buffer.
     """
 
     __slots__ = (
-        "derived", "holds", "holomorphic", "kernel", "name", "node_type", "retrace", "rules", "saves", "uses_reached",
+        "derived", "holds", "holomorphic", "is_linear", "kernel", "name", "node_type", "retrace", "rules", "saves",
+        "uses_reached",
     )  # fmt: skip
 
     def __init__(
@@ -143,7 +145,9 @@ class Op:
         derived: dict[str, RuleFunction] | None = None,
         vjp: Callable[[Call, Flow, Pass], None] | None = None,
         retrace: Retrace | None = None,
+        is_linear: bool = False,
     ) -> None:
+        self.is_linear = is_linear
         self.name = name
         self.kernel = kernel or name
         self.rules = rules
@@ -152,7 +156,7 @@ class Op:
         self.derived = derived and {key: _of_saved(function) for key, function in derived.items()}
         always = {source for function in (derived or {}).values() for source in parameters(function, 0)}
         self.holds = bool(always) or any(rule.scales for rule in rules if rule)
-        needs = [always.union(rule.names if rule else ()).intersection(_SOURCES) for rule in rules]
+        needs = [always.union(rule.names if rule else ()).intersection(OPERANDS) for rule in rules]
         self.saves = _saves(tuple(map(frozenset, needs)))
         self.uses_reached = any("reached" in rule.names for rule in rules if rule)
         self.node_type: Callable[[], Call] = Call

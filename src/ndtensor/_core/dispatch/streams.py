@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ndtensor._core import checks, devices
-from ndtensor._core.dispatch.modes import current, is_recording
+from ndtensor._core.dispatch.modes import below, current, is_batching, is_recording
 from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.dtypes import float64, int64
 from ndtensor._core.tensor import Tensor, wrap
@@ -60,19 +60,24 @@ class Stream:
         """Consecutive keys, each followed by the number behind its ``fraction``."""
         return np.array([(*self._key(count), self._hash(count)) for count in range(first, first + draws)], int64)
 
-    def recorded_rows(self, first: int, draws: int) -> Tensor:
-        """``rows`` as a tensor, which a recording takes as an input."""
-        rows = wrap(self.rows(first, draws), devices.cpu().of(int64))
-        for mode in current():
-            mode.on_keys(self, first, rows)
+    def recorded_rows(self, first: int, draws: int, is_shared: bool = False) -> Tensor:
+        """``rows`` as a tensor, which a recording takes as an input. Each element of a batch gets its own."""
+        rows, modes = wrap(self.rows(first, draws), devices.cpu().of(int64)), current()
+        for mode in modes:
+            if mode.records:
+                mode.on_keys(self, first, rows)
+        for depth in () if is_shared else range(len(modes)):
+            rows = below(modes[: depth + 1], modes[depth].own_keys, rows)
         return rows
 
     def key_for_kernel(self) -> Seed | Tensor:
-        return self.recorded_rows(self.advance(1), 1)[0, :-1] if is_recording() else self.next_key()
+        return self.recorded_rows(self.advance(1), 1)[0, :-1] if is_recording() or is_batching() else self.next_key()
 
     def fraction(self) -> Any:
         """A number between 0 and 1 derived from the next key, which the caller must go on to consume."""
         found = (
-            Number(self.recorded_rows(self.count, 1)[0, -1].to(float64)) if is_recording() else self._hash(self.count)
+            Number(self.recorded_rows(self.count, 1, True)[0, -1].to(float64))
+            if is_recording()
+            else self._hash(self.count)
         )
         return (found + 0.5) / _FRACTIONS

@@ -20,7 +20,7 @@ from ndtensor._core.autograd.graph import Alias, Leaf, Node, edge_of, is_recorde
 from ndtensor._core.convert import from_host
 from ndtensor._core.devices import Kind
 from ndtensor._core.dispatch.apply import KERNEL_ERRORS, apply, apply_to_array, create, plain_view
-from ndtensor._core.dispatch.modes import active
+from ndtensor._core.dispatch.modes import active, announce_tensor
 from ndtensor._core.dispatch.op import BufferView, Call, Op, broadcast_mask, explained, unchanged
 from ndtensor._core.dtypes import bool_, int64, real_of
 from ndtensor._core.memory.copy_on_write import before_write, save
@@ -295,6 +295,8 @@ def read(x: Tensor, key: Key, fancy: bool) -> Tensor:
     except KERNEL_ERRORS as error:
         raise _READ.explain(error, (x,)) from None
     out = wrap(data, kind) if fancy else view_of(x, data, kind)
+    if active:
+        announce_tensor(out)
     if x._history is not None and enabled.get() and (edge := edge_of(x)):
         node = _READ.node((x,), (edge,), 0, {"region": Region(_kept(key) if fancy else key, fancy)}, out)
         if fancy:

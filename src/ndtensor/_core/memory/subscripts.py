@@ -12,7 +12,7 @@ from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.autograd.graph import edge_of
 from ndtensor._core.convert import Operand, as_tensor, as_values, cast_real
 from ndtensor._core.devices import Place
-from ndtensor._core.dispatch.modes import active, current
+from ndtensor._core.dispatch.modes import active, current, is_batched
 from ndtensor._core.memory.regions import read, view_of, write
 from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.operands import common_place
@@ -52,7 +52,7 @@ def _index_array(part: Any) -> Tensor | int:
         given = f"a tensor of {index.dtype}" if index is not None and index.ndim else repr(part)
         raise IndexError(f"index: use integers, slices, None, ..., or integer or boolean tensors; got {given}")
     if index.ndim == 0 and index._kind.category == dtypes.INTEGER and index._kind.place.is_cpu:
-        if not (active and any(mode.follows_indices for mode in current())):
+        if not (active and any(mode.follows_indices or mode.holds(index) for mode in current())):
             return operator.index(index)
     return index
 
@@ -119,10 +119,21 @@ def assignable(name: str, x: Tensor, value: Any) -> Any:
     return transfer(cast_real(name, value, x.dtype), x._kind.place)
 
 
+def _fills_batched_mask(x: Tensor, mask: Tensor, value: Any) -> bool:
+    """Then the count of selected elements differs within the batch, but does not matter."""
+    fits = mask.shape == x.shape[: mask.ndim] and getattr(value, "ndim", 0) <= x.ndim - mask.ndim
+    return mask.dtype is dtypes.bool_ and fits and is_batched(mask)
+
+
 def setitem(x: Tensor, key: Any, value: Operand, /) -> None:
     """``x[key] = value``. Of several values for one element the last is kept."""
     parsed, tensors = parse_key(key)
     source = assignable("setitem", x, value)
     while isinstance(source, Tensor) and source.ndim and source.shape[0] == 1:
         source = source.reshape(source.shape[1:])
+    if active and len(parsed) == 1 and tensors and _fills_batched_mask(x, tensors[0], source):
+        mask = transfer(tensors[0], x._kind.place)
+        kept = x.where(~mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim)), source)
+        write(x, (...,), False, assignable("setitem", x, kept))
+        return
     write(x, key_on(parsed, x._kind.place) if tensors else parsed, bool(tensors), source)

@@ -10,6 +10,7 @@ import functools
 import math
 from collections.abc import Sequence
 
+from ndtensor._core.autograd.graph import ArbitraryChoice
 from ndtensor._core.dispatch.host import raise_if
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import tril
@@ -41,7 +42,7 @@ def _check_invariance(name: str, what: str, dependence: Tensor, cotangents: Part
         scale = functools.reduce(maximum, [widened(g.detach()).abs().max() for g in cotangents if g.size])
         raise_if(
             dependence.detach().abs() > math.sqrt(eps) * scale + 100 * eps,
-            RuntimeError,
+            ArbitraryChoice,
             f"backward: the result depends on {what} from {name}, which is arbitrary, so it has no "
             "gradient; use only quantities that do not change with that choice",
         )

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from ndtensor._core import checks
 from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import asarray
+from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.dispatch.op import Op, Rule, RuleFunction
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.data_types import finfo
@@ -101,7 +102,7 @@ def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
     if rtol is not None and is_recorded(x):
         values = svdvals(widened(x.detach()))
         kept = _significant(values, tolerance)
-        if bool((_significant(values, _tolerance("pinv", x, None)) & ~kept).any()):
+        if anywhere(_significant(values, _tolerance("pinv", x, None)) & ~kept):
             # The usual rule holds only if what is cut off is zero.
             u, s, vh = svd(x, full_matrices=False)
             return where(kept[..., None, :], adjoint(vh) / where(kept, s, 1.0)[..., None, :], 0.0) @ adjoint(u)

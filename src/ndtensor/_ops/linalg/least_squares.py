@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ndtensor._core.convert import as_tensors
+from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.operands import FLOATING, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.data_types import finfo
@@ -29,7 +30,7 @@ def lstsq(x1: Tensor, x2: Tensor, /, rcond: float | None = None) -> LstsqResult:
     y = inverse @ b
     y = y + inverse @ (b - a @ y)  # one step of iterative refinement: an explicit inverse alone loses accuracy
     rank = (singular_values > singular_values[..., :1] * cutoff).sum(axis=-1)
-    overdetermined = rows > columns and bool((rank == columns).all())
+    overdetermined = rows > columns and not anywhere(rank != columns)
     residuals = squared_modulus(b - a @ y).sum(axis=-2) if overdetermined else singular_values.new_zeros(0)
     real = finfo(given[0]).dtype
     return LstsqResult(

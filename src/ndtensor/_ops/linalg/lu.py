@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.dtypes import int32
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import arange, eye
@@ -30,7 +31,7 @@ def lu_factor(name: str, x: Tensor, pivot: bool) -> tuple[Tensor, Tensor]:
             pivots[:, at] = at + (column.real.abs() + column.imag.abs()).argmax(1)
             _swap_rows(work, at, pivots[:, at])
         diagonal, below = work[:, at, at, None], work[:, at + 1 :, at]
-        if not pivot and ((diagonal == 0) & (below != 0)).any():
+        if not pivot and anywhere((diagonal == 0) & (below != 0)):
             raise ValueError(f"{name}: column {at} has a zero on the diagonal, so it needs pivot=True")
         below /= diagonal.where(diagonal != 0, 1.0)
         work[:, at + 1 :, at + 1 :] -= below[:, :, None] * work[:, None, at, at + 1 :]
@@ -46,7 +47,7 @@ def triangles(packed: Tensor) -> tuple[Tensor, Tensor]:
 def permutation(name: str, packed: Tensor, pivots: Tensor) -> Tensor:
     """The matrix ``P`` of ``x = P @ L @ U``."""
     batch, m, k = packed.shape[:-2], packed.shape[-2], min(packed.shape[-2:])
-    if pivots.shape != (*batch, k) or ((pivots < 1) | (pivots > m)).any():
+    if pivots.shape != (*batch, k) or anywhere((pivots < 1) | (pivots > m)):
         raise ValueError(f"{name}: the pivots must have shape {(*batch, k)} and be from 1 to {m}, as lu_factor's are")
     rows = eye(m, dtype=packed.dtype, device=packed.device).repeat(math.prod(batch), 1, 1)
     for at, pivot_rows in enumerate(pivots.reshape(len(rows), k).unbind(1)):

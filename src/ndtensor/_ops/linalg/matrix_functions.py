@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ndtensor._core import dtypes
+from ndtensor._core.dispatch.modes import pooled
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops import creation
 from ndtensor._ops.linalg import norms
@@ -21,7 +22,7 @@ def matrix_exp(x: Tensor, /) -> Tensor:
     out = identity = creation.eye(x.shape[-1], dtype=wide.dtype, device=x.device)
     for term in range(_TAYLOR_TERMS, 0, -1):
         out = identity + small @ out / term
-    for done in range(int(halvings.max()) if halvings.numel() else 0):
+    for done in range(int(pooled(halvings.max(), "max")) if halvings.numel() else 0):
         more = halvings > done
         out = (out @ out.where(more, 0.0)).where(more, out)
     return out.to(x.dtype)

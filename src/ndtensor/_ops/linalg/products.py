@@ -54,6 +54,7 @@ _MATMUL = Op(
     Rule(_matmul_left_vjp, reach=_rows, cancels=True),
     Rule(_matmul_right_vjp, reach=columns, cancels=True),
     holomorphic=True,
+    is_linear=True,
 )
 _MATMUL_REACHED = Op(
     "matmul",

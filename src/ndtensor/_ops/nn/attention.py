@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from ndtensor._core import checks
+from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.nn.softmax import softmax
@@ -17,6 +18,6 @@ def attention_weights(query: Tensor, key: Tensor, bias: Tensor | None, scale: fl
         return softmax(scores, -1)
     checks.fits("attention mask", bias.shape, scores.shape)
     fully_masked = (bias == -math.inf).all(axis=-1, keepdims=True)
-    if fully_masked._kind.place.is_cpu and not fully_masked.any():  # other devices would have to synchronize
+    if fully_masked._kind.place.is_cpu and not anywhere(fully_masked):  # other devices would have to synchronize
         return softmax(scores + bias, -1)
     return where(fully_masked, 0.0, softmax(scores + where(fully_masked, 0.0, bias), -1))

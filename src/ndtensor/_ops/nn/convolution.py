@@ -87,7 +87,9 @@ _RULES = (
     Rule(lambda g, x1, slides, groups: _WEIGHT_GRAD(x1, g, slides=slides, groups=groups)),
     Rule(lambda g: g.sum(axis=(0, *range(2, g.ndim)))),
 )
-_CONVOLUTION: Op = Composite("convolution", _conv_by_matmul, *_RULES[:2], holomorphic=True, replaceable=True)
+_CONVOLUTION: Op = Composite(
+    "convolution", _conv_by_matmul, *_RULES[:2], holomorphic=True, replaceable=True, is_linear=True
+)
 _WITH_BIAS = Composite("convolution", _conv_by_matmul, *_RULES, holomorphic=True, replaceable=True)
 _WEIGHT_GRAD: Op = Composite(
     "convolution_weight",

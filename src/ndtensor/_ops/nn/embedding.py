@@ -6,7 +6,8 @@ import math
 
 from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.host import known_within
-from ndtensor._core.dispatch.op import moves
+from ndtensor._core.dispatch.modes import pooled
+from ndtensor._core.dispatch.op import Rule, moves
 from ndtensor._core.dtypes import int64
 from ndtensor._core.memory.regions import read, write
 from ndtensor._core.memory.transfers import transfer
@@ -36,9 +37,9 @@ _ROW_SUMS = Composite("row_sums", _row_sums, moves(lambda g, x2: read(g, (x2,), 
 
 def _table_vjp(g: Tensor, x2: Tensor, x_shape: tuple[int, ...], padding: int | None, by_count: bool) -> Tensor:
     """The engine rounds the sums of a half type."""
-    out = _ROW_SUMS(widened(g), x2, count=x_shape[0])
     if padding is not None:
-        write(out, (padding, ...), False, 0)
+        g = g.where((x2 != padding % x_shape[0]).reshape(x2.shape + (1,) * (g.ndim - x2.ndim)), False)
+    out = _ROW_SUMS(widened(g), x2, count=x_shape[0])
     if by_count and g._kind.floating:
         counts = x2.new_zeros(x_shape[0], dtype=int64)
         write(counts, (x2,), True, 1, accumulate=True)
@@ -46,7 +47,12 @@ def _table_vjp(g: Tensor, x2: Tensor, x_shape: tuple[int, ...], padding: int | N
     return out
 
 
-_LOOK_UP = Composite("embedding", lambda table, indices, **_: read(table, (indices,), True), moves(_table_vjp), None)
+_LOOK_UP = Composite(
+    "embedding",
+    lambda table, indices, **_: read(table, (indices,), True),
+    Rule(_table_vjp, reach=_table_vjp, cancels=True),
+    None,
+)
 
 
 def look_up(name: str, table: Tensor, indices: Tensor, padding: int | None = None, by_count: bool = False) -> Tensor:
@@ -61,5 +67,5 @@ def look_up(name: str, table: Tensor, indices: Tensor, padding: int | None = Non
     except IndexError:
         raise IndexError(
             f"{name}: index out of range; the table has {len(table)} rows, "
-            f"but the indices run from {int(indices.min())} to {int(indices.max())}"
+            f"but the indices run from {int(pooled(indices.min(), 'min'))} to {int(pooled(indices.max(), 'max'))}"
         ) from None

@@ -38,7 +38,7 @@ def spread(g: Tensor, x_shape: tuple[int, ...], axis: tuple[int, ...], keepdims:
     return expanded(g if broadcasts else with_keepdims(g, axis, keepdims), x_shape)
 
 
-SUM = Op("sum", moves(spread))
+SUM = Op("sum", moves(spread), is_linear=True)
 
 
 def summed(x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:

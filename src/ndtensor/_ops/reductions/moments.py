@@ -47,6 +47,7 @@ _MEAN = Composite(
     lambda x, axis, keepdims: _divided_sum(x, axis, keepdims, x.shape, count_of(x.shape, axis)),
     Rule(_mean_rule, reach=with_keepdims),
     replaceable=True,
+    is_linear=True,
 )
 _DIVIDED_SUM = Composite(
     "mean",

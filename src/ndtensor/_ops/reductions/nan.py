@@ -8,6 +8,7 @@ from collections.abc import Callable
 from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand, as_tensor, cast_real
+from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.operands import COPY, FLOATING, ORDERED, cast
 from ndtensor._core.tensor import Tensor
@@ -137,7 +138,7 @@ def nanmin(x: Tensor, /, axis: Axes | None = None, *, keepdims: bool = False) ->
 def _arg_extreme(name: str, x: Tensor, axis: int | None, keepdims: bool, largest: bool) -> Tensor:
     x = as_tensor(x, name).detach()
     best = _extreme(name, x, axis, True, largest)
-    if bool(best.isnan().any()):
+    if anywhere(best.isnan()):
         raise ValueError(f"{name}: All-NaN slice encountered, which has no such element; drop or fill it first")
     return argmax(x == best, axis=axis, keepdims=keepdims)
 

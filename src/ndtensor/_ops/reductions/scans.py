@@ -22,7 +22,7 @@ def _suffix_sums(g: Tensor, axis: int) -> Tensor:
 
 
 _LATER, _EARLIER = slice(1, None), slice(None, -1)
-_CUMULATIVE_SUM = Op("cumulative_sum", moves(_suffix_sums))
+_CUMULATIVE_SUM = Op("cumulative_sum", moves(_suffix_sums), is_linear=True)
 _CUMULATIVE_PROD = Op("cumulative_prod", Rule(cumulative_prod_rule, reach=_suffix_sums), holomorphic=True)
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors, beside
-from ndtensor._core.dispatch.host import holds_everywhere
+from ndtensor._core.dispatch.host import anywhere, holds_everywhere
+from ndtensor._core.dispatch.modes import pooled
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.memory.regions import write
 from ndtensor._core.operands import FLOATING, ORDERED, REAL_FLOATING, REAL_NUMERIC, Domain, cast, common_place
@@ -111,9 +112,9 @@ def _observation_weights(what: str, given: Any, x: Tensor) -> Tensor:
     w = cast(as_tensor(beside([x], given, "cov"), "cov", ORDERED), dtypes.real_of(x.dtype))
     if w.shape != x.shape[1:]:
         raise ValueError(f"cov: {what} needs one value for each of {x.shape[1]} observations, got shape {w.shape}")
-    if bool((w < 0).any()):
+    if anywhere(w < 0):
         raise ValueError(f"cov: {what} cannot be negative")
-    if what == "fweights" and bool((w != w.round()).any()):
+    if what == "fweights" and anywhere(w != w.round()):
         raise TypeError("cov: fweights are counts, so they must be whole; use aweights for other weights")
     return w
 
@@ -223,19 +224,21 @@ def bincount(x: Tensor, /, weights: Operand | None = None, minlength: int = 0) -
     x = cast(as_tensor(x, "bincount", _COUNTABLE), dtypes.int64)
     if x.ndim != 1:
         raise ValueError(f"bincount: needs a 1-D tensor, got shape {x.shape}")
-    if x.size and (least := int(x.min())) < 0:
-        raise ValueError(f"bincount: the values cannot be negative, got {least}")
-    length = max(int(x.max()) + 1 if x.size else 0, checks.count("bincount", "minlength", minlength))
+    if anywhere(x < 0):
+        raise ValueError(f"bincount: the values cannot be negative, got {int(pooled(x.min(), 'min'))}")
+    length = checks.count("bincount", "minlength", minlength)
+    length = int(x.max()) + 1 if anywhere(cast(x, dtypes.int64) >= length) else length
     return cast(*_sum_into_bins("bincount", x, weights, length))
 
 
 def _uniform_edges(x: Tensor, bins: int, span: Any) -> Tensor:
     low, high = span if span is not None else (x.min(), x.max()) if x.size else (0.0, 1.0)
     low, high = as_operand(low, "histogram"), as_operand(high, "histogram")
-    if not bool((low <= high) & (abs(low) < math.inf) & (abs(high) < math.inf)):
+    if anywhere(~as_tensor((low <= high) & (abs(low) < math.inf) & (abs(high) < math.inf), "histogram")):
         raise ValueError(f"histogram: the range must be finite and in order, got {low} to {high}; pass range=")
-    if low == high:
-        margin = max(0.5, abs(float(low.item() if isinstance(low, Tensor) else low)) * finfo(x).eps * bins)
+    if anywhere(is_empty := as_tensor(low == high, "histogram")):
+        margin = abs(low) * finfo(x).eps * bins
+        margin = where(is_empty, margin.detach().clip(min=0.5), 0.0) if isinstance(margin, Tensor) else max(margin, 0.5)
         low, high = low - margin, high + margin
     return linspace(low, high, bins + 1, dtype=x.dtype, device=x.device)
 
@@ -259,7 +262,7 @@ def histogram(
     edges = as_tensor(beside([x], bins, "histogram"), "histogram", ORDERED)
     if not edges.ndim:
         edges = _uniform_edges(x, checks.count("histogram", "bins", bins, 1), range)
-    elif range is not None or edges.ndim > 1 or not edges.size or bool((edges[1:] < edges[:-1]).any()):
+    elif range is not None or edges.ndim > 1 or not edges.size or anywhere(edges[1:] < edges[:-1]):
         raise ValueError("histogram: edges must be 1-D and ascending, and be given without a range")
     bin_indices = where(x == edges[-1], len(edges) - 1, searchsorted(edges, x, side="right"))
     counts, dtype = _sum_into_bins("histogram", bin_indices, weights, len(edges) + 1)
@@ -276,8 +279,8 @@ def digitize(x: Tensor, /, bins: Operand, right: bool = False) -> Tensor:
     """The index of the bin of each element. ``bins`` ascend or descend, and hold their right edge if ``right``."""
     edges = as_tensor(beside([x], bins, "digitize"), "digitize", ORDERED)
     side: Any = "left" if right else "right"
-    if edges.ndim != 1 or not bool((edges[1:] < edges[:-1]).any()):
+    if edges.ndim != 1 or not anywhere(edges[1:] < edges[:-1]):
         return searchsorted(edges, x, side=side)
-    if bool((edges[1:] > edges[:-1]).any()):
+    if anywhere(edges[1:] > edges[:-1]):
         raise ValueError("digitize: the bins must ascend or descend; sort them first")
     return len(edges) - searchsorted(flip(edges), x, side=side)

@@ -9,6 +9,7 @@ from ndtensor._core import checks
 from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand, as_operand, as_tensor
+from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.operands import FLOATING, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import rounded_once
@@ -50,7 +51,7 @@ def _finite_differences(f: Tensor, spacing: Any, edge_order: int) -> Tensor:
         raise ValueError(f"gradient: a spacing is a scalar or {length} coordinates, got shape {given.shape}")
     if getattr(given, "ndim", 0):
         steps = diff(as_tensor(given, "gradient", FLOATING))
-        if not is_recorded(steps) and bool((steps == steps[0]).all()):
+        if not is_recorded(steps) and not anywhere(steps != steps[0]):
             given = steps[0]  # the uniform formula does not read the central sample, which may be NaN
     if not getattr(given, "ndim", 0):
         middle = (f[..., 2:] - f[..., :-2]) / (2 * given)

@@ -42,7 +42,12 @@ def _vjp_by_adjoint(adjoint: str) -> RuleFunction:
 
 
 def _transform_op(name: str, vjp: RuleFunction) -> Op:
-    return Op(name, Rule(vjp, reach=lambda mask, axes: mask.any(axis=axes, keepdims=True)), kernel=f"fft.{name}")
+    return Op(
+        name,
+        Rule(vjp, reach=lambda mask, axes: mask.any(axis=axes, keepdims=True)),
+        kernel=f"fft.{name}",
+        is_linear=True,
+    )
 
 
 _OPS = {

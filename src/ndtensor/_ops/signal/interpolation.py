@@ -5,6 +5,7 @@ from __future__ import annotations
 from ndtensor._core import dtypes
 from ndtensor._core.convert import Operand, as_operand, as_tensor, as_tensors, beside, cast_real, track
 from ndtensor._core.devices import DeviceLike
+from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.operands import FLOATING, REAL_FLOATING, common_dtype
 from ndtensor._core.tensor import Tensor
@@ -72,7 +73,7 @@ def interp(
         points, knots = points % period, knots % period
         knots, values = knots[order := argsort(knots)], values[order]
         knots, values = concat([knots[-1:] - period, knots, knots[:1] + period]), pad(values, 1, "wrap")
-    if bool((knots[1:] < knots[:-1]).any()):
+    if anywhere(knots[1:] < knots[:-1]):
         raise ValueError("interp: xp must ascend; sort it, and fp with it")
     low = (searchsorted(knots, points, side="right") - 1).clip(min=0)
     high = (low + 1).clip(max=len(knots) - 1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ndtensor._core import checks
+from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import arange
 from ndtensor._ops.shape.padding import pad
@@ -37,7 +38,7 @@ def istft(
         x.new_zeros((*x.shape[:-2], total)).index_add_(-1, times, x.flatten(-2))[..., kept]
         for x in (frames, window.square().expand(count, n_fft))
     )
-    if (weight.abs() < 1e-11).any():
+    if anywhere(weight.abs() < 1e-11):
         raise ValueError("istft: the windows leave samples uncovered; use a smaller hop_length, or center=True")
     missing = 0 if length is None else length - len(weight)
     return pad(signal / weight, [(0, 0)] * (signal.ndim - 1) + [(0, missing)])

@@ -8,6 +8,7 @@ from typing import Any
 from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.checks import Axes
 from ndtensor._core.convert import Operand, as_operand, as_tensor, asarray
+from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.operands import ORDERED, REAL_FLOATING, cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.elementwise import arithmetic
@@ -50,7 +51,7 @@ def _virtual_index(method: str, q: Tensor, count: Tensor | int) -> Tensor:
 def _checked_q(name: str, q: Any, q_max: int) -> Tensor:
     with devices.cpu().device:
         levels = as_tensor(asarray(q, dtype=dtypes.float64), name) / q_max
-    if not bool(((levels >= 0) & (levels <= 1)).all()):
+    if anywhere(~((levels >= 0) & (levels <= 1))):
         raise ValueError(f"{name}: q must lie from 0 to {q_max}, got {as_operand(q, name)}")
     return levels
 

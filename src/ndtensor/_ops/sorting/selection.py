@@ -7,6 +7,7 @@ from typing import Literal
 
 from ndtensor._core import dtypes
 from ndtensor._core.convert import Operand, as_tensor
+from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import arange
 from ndtensor._ops.indexing import searching
@@ -31,7 +32,7 @@ def _topk_candidates(rows: Tensor, count: int, largest: bool) -> Tensor | None:
     whole = length - length % width
     blocks = rows[..., :whole].unflatten(-1, (-1, width))
     extremes = blocks.amax(-1) if largest else blocks.amin(-1)
-    if not largest and extremes.isnan().any():  # NaN sorts last, but hides the minimum of its block
+    if not largest and anywhere(extremes.isnan()):  # NaN sorts last, but hides the minimum of its block
         return None
     best = sort_ops.sort(sort_ops.argsort(extremes, descending=largest)[..., :count])
     inside = (best[..., None] * width + arange(width, device=rows.device)).flatten(-2)

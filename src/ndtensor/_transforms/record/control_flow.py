@@ -10,6 +10,7 @@ from ndtensor._core import devices, dtypes
 from ndtensor._core.autograd.grad_mode import call_in, enabled
 from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.dispatch.apply import create
+from ndtensor._core.dispatch.modes import is_batching, pooled
 from ndtensor._core.tensor import Tensor
 from ndtensor._transforms import containers
 from ndtensor._transforms.record import subprograms
@@ -51,7 +52,8 @@ def _steps_taken(condition: Body, body: Body, start: Sequence[Tensor]) -> int:
     tracks = [False] * len(counted)
     goes_on = Body(lambda leaves: subprograms.called(condition, leaves[:-1]), counted, tracks, blind=True)
     step = Body(lambda leaves: [*subprograms.called(body, leaves[:-1]), leaves[-1] + 1], counted, tracks, blind=True)
-    return int(subprograms.while_loop(goes_on, step, counted)[-1])
+    most = pooled(subprograms.while_loop(goes_on, step, counted)[-1], "max")
+    return int(most._kind.backend.to_host(most._data))  # it needs no guard
 
 
 def _while_loop(recorder: Recorder, test: Callable[..., Tensor], step: Function, carry: Carry) -> list[Tensor]:
@@ -68,7 +70,8 @@ def _while_loop(recorder: Recorder, test: Callable[..., Tensor], step: Function,
         branches = [Body(each, leaves, tracks) for each in (functools.partial(subprograms.called, body), list)]
         return subprograms.cond(subprograms.called(condition, leaves)[0], branches, leaves)
 
-    taken = 0 if recorder.blind else unseen(call_in, False, _steps_taken, condition, body, carry.start)
+    count = functools.partial(call_in, False, _steps_taken, condition, body, carry.start)
+    taken = 0 if recorder.blind else count() if is_batching() else unseen(count)
     room = max(4 * taken, _FEWEST_STEPS_KEPT)
     results = subprograms.scan(_loop_body(carry, step_or_skip, blind=True), carry.start, (), room, False)
     recorder.require(~subprograms.called(condition, results)[0], "the room for the steps of while_loop")

@@ -11,7 +11,7 @@ import numpy as np
 from ndtensor._core.autograd import graph
 from ndtensor._core.autograd.engine import Pass, ancestry
 from ndtensor._core.devices import Kind, Place
-from ndtensor._core.dispatch.modes import KernelCall, Mode, Read, current, scope, stack
+from ndtensor._core.dispatch.modes import KernelCall, Mode, Read, current, pooled, scope, stack
 from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.dispatch.streams import Stream
 from ndtensor._core.tensor import Tensor
@@ -61,21 +61,25 @@ def kind_of(type: Type) -> Kind:
 
 
 def current_recorder() -> Recorder | None:
-    """The innermost mode, if it is a recorder that has not given up."""
-    modes = current()
+    """The innermost mode but for those of ``vmap``, if it is a recorder that has not given up."""
+    modes = [mode for mode in current() if not mode.batches]
     return modes[-1] if modes and isinstance(modes[-1], Recorder) and modes[-1].records else None
 
 
 def unseen(function: Callable[..., R], /, *args: Any, **options: Any) -> R:
     """Call a function outside the modes that are running."""
-    outer, fusion = stack.get(), scope.get()
+    outer, fusion, watching, users = stack.get(), scope.get(), graph.observers.get(), graph.graph_users.get()
     try:
         stack.set(())
         scope.set(None)
+        graph.observers.set(())
+        graph.graph_users.set(())
         return function(*args, **options)
     finally:
         stack.set(outer)
         scope.set(fusion)
+        graph.observers.set(watching)
+        graph.graph_users.set(users)
 
 
 class Recorder(Mode):
@@ -318,11 +322,15 @@ class Recorder(Mode):
             builder.check(builder.apply("equal", value, builder.constant(seen, value.place)))
 
     def require(self, condition: Tensor, what: str) -> None:
+        value = self.value(pooled(condition, "all"))
         self.builder.site = Site(what, user_line())
-        self.builder.check(self.value(condition))
+        self.builder.check(value)
 
     def allows_shortcut(self) -> bool:
         return False
+
+    def on_loops(self, kernels: Sequence[str]) -> None:
+        self.notes += [Site(f"{name} loops over the batch of vmap", user_line()) for name in kernels]
 
     def on_check(self, error: Exception) -> None:
         self._error = error

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ndtensor._core.autograd.copies import tracked
 from ndtensor._core.autograd.engine import Flow, Pass
 from ndtensor._core.autograd.grad_mode import enabled
-from ndtensor._core.autograd.graph import Joint, edge_of, is_recorded
+from ndtensor._core.autograd.graph import Joint, announce, edge_of, is_recorded
 from ndtensor._core.dispatch.apply import create
 from ndtensor._core.dispatch.op import with_history
 from ndtensor._core.dtypes import bool_
@@ -33,7 +34,6 @@ from ndtensor._transforms.record.traced import (
     error_behind,
     pattern_of,
     send_all,
-    tracked,
 )
 from ndtensor.backend._ir.builder import Builder, new_input
 from ndtensor.backend._ir.nodes import BOOL, Failed, Program, Type
@@ -167,6 +167,7 @@ def scan(body: Body, carries: Sequence[Tensor], xs: Sequence[Tensor], length: in
         node.traced, node.bits, node.length, node.reverse, node.scanned = traced, bits, length, reverse, len(xs)
         for at, (y, reach) in enumerate(zip(results, traced.reach)):
             y._history = node.output(at, y) if reach & bits else None
+        announce(node, results[0])
     return results[: len(program.outputs)]
 
 
@@ -256,6 +257,7 @@ def cond(predicate: Tensor, branches: Sequence[Body], operands: Sequence[Tensor]
         node.branches, node.shared = [each.traced for each in branches], len(shared)
         for at, (y, *is_reached) in enumerate(zip(results, *reaching)):
             y._history = node.output(at, y) if any(is_reached) else None
+        announce(node, results[0])
     return results
 
 

@@ -9,17 +9,16 @@ from __future__ import annotations
 
 import copy
 import functools
-import weakref
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ndtensor._core import devices
 from ndtensor._core.autograd import graph
+from ndtensor._core.autograd.copies import boundary, copied, map_saved, tracked
 from ndtensor._core.autograd.engine import Flow, Pass, ancestry
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.autograd.graph import Joint, Leaf, edge_of
 from ndtensor._core.dispatch.modes import KernelCall
-from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.dispatch.op import broadcast_mask
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.memory.copy_on_write import save
@@ -90,24 +89,6 @@ class Runner:
         return list(KernelCall(_RUN, kind, tuple(inputs), {"program": self.program}, execute).run())
 
 
-class Boundary(graph.Node):
-    """Where a recorded graph begins. One with no edges stands for a leaf, and so needs no mask."""
-
-    __slots__ = ()
-
-    def name(self) -> str:
-        return "input"
-
-    def backward(self, flow: Flow, run: Pass) -> None:
-        pass
-
-
-def tracked(x: Tensor) -> Tensor:
-    """Give a new tensor a boundary as its history."""
-    x._history = Boundary(x, (None,), {})
-    return x
-
-
 class _Spent(graph.Node):
     """The history of a result whose graph the function itself has been through."""
 
@@ -171,27 +152,15 @@ class Traced:
                 Site("returns a result whose gradient needs a hook or an autograd.Function", user_line())
             )
 
-        def kept(x: Any) -> Any:
-            if type(x) is Number:
-                return Number(kept(x._tensor), x._type)
-            if isinstance(x, Tensor):
-                if (value := recorder.value(x)) not in self._values:
-                    self._values[value] = copy_of(x)
-                out = wrap(self._values[value]._data, x._kind)
-                out._history = copies.get(edge) if (edge := edge_of(x)) else None
-                return out
-            if type(x) is dict:
-                return {name: kept(each) for name, each in x.items()}
-            if isinstance(x, tuple | list):
-                return type(x)(*map(kept, x)) if hasattr(x, "_fields") else type(x)(map(kept, x))
-            return x
+        def kept(x: Tensor) -> Tensor:
+            if (value := recorder.value(x)) not in self._values:
+                self._values[value] = copy_of(x)
+            out = wrap(self._values[value]._data, x._kind)
+            out._history = copies.get(edge) if (edge := edge_of(x)) else None
+            return out
 
-        twin = copy.copy(node)
-        twin.edges, twin.saved, twin.hooks = [edge and copies.get(edge) for edge in node.edges], kept(node.saved), None
-        if isinstance(twin, Joint):
-            twin.outputs = [None] * len(twin.outputs)
-        elif isinstance(twin, graph.Projection) and isinstance(joint := twin.edges[0], Joint) and twin.saved:
-            joint.outputs[twin.saved["index"]] = weakref.ref(twin)
+        twin = copied(node, [edge and copies.get(edge) for edge in node.edges], map_saved(kept, node.saved))
+        twin.order, twin.hooks = node.order, None
         return twin
 
     def take_edges(self, start: int = 0) -> list[Edge]:
@@ -211,6 +180,8 @@ class Traced:
             elif self.is_spent[at]:
                 y._history = spent = _Spent(y, (None,), {})
                 spent.saved = None
+        if node is not None:
+            graph.announce(node, results[0])
 
     def pullback(self, pattern: Sequence[int], wanted: Sequence[bool]) -> Pullback:
         """The VJP for cotangents that are laid out as ``pattern``, to the sources that are ``wanted``."""
@@ -303,9 +274,8 @@ def _behind(roots: Sequence[Edge], sources: Collection[graph.Node], oldest: int)
 
 
 def _boundary(like: graph.Node) -> graph.Node:
-    node = object.__new__(Boundary)
-    node.edges, node.hooks, node.saved = () if isinstance(like, Leaf) or not like.edges else (None,), None, {}
-    node.kind, node.order, node.shape = like.kind, like.order, like.shape
+    node = boundary(like, () if isinstance(like, Leaf) or not like.edges else (None,))
+    node.order = like.order
     return node
 
 

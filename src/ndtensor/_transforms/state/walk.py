@@ -184,6 +184,8 @@ class Walk:
         kind = type(x)
         if isinstance(x, np.ndarray | array.array | bytearray | memoryview):
             self.arrays.append((name, x))
+            if isinstance(x, np.ndarray) and x.dtype == object:
+                self._todo.append((tuple(np.asarray(x).flat), name, True))
         elif isinstance(x, random.SystemRandom):
             self._refuse(_DRAWS_ENTROPY)
         elif isinstance(x, np.random.Generator | np.random.RandomState | random.Random):

@@ -54,7 +54,7 @@ class Type(NamedTuple):
     place: Place
 
 
-def substituted(function: Callable[[Any], Any], kind: type, argument: Any) -> Any:
+def substituted(function: Callable[[Any], Any], kind: type | tuple[type, ...], argument: Any) -> Any:
     """Nested arguments, with ``function`` applied to each instance of ``kind``."""
     if isinstance(argument, kind):
         return function(argument)
@@ -134,7 +134,7 @@ def ancestry(roots: Iterable[Node]) -> list[Node]:
 class Program:
     """A function from C-contiguous arrays to new ones. Only what its outputs and ``effects`` need is part of it."""
 
-    __slots__ = ("effects", "inputs", "nodes", "outputs")
+    __slots__ = ("__weakref__", "effects", "inputs", "nodes", "outputs")
 
     def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node], effects: Iterable[Node] = ()) -> None:
         self.inputs, self.outputs, self.effects = tuple(inputs), tuple(outputs), tuple(effects)

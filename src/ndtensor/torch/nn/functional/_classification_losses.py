@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from ndtensor._core import checks, dtypes
-from ndtensor._core.dispatch.host import known_within
+from ndtensor._core.dispatch.host import anywhere, known_within
 from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.operands import cast, common_place, unify
 from ndtensor._core.tensor import Tensor
@@ -172,7 +172,7 @@ def binary_cross_entropy(
         valid = (x >= 0) & (x <= 1)
         if x._kind.backend.lazy:  # a check would compute it
             operands[at] = where(valid, x, math.nan)
-        elif not valid.all():
+        elif anywhere(~valid):
             raise ValueError(
                 f"{name}: all elements of the {what} must be between 0 and 1; for raw scores use {name}_with_logits"
             )

@@ -5,6 +5,8 @@ from __future__ import annotations
 from ndtensor._core import checks, dtypes
 from ndtensor._core.autograd.grad_mode import no_grad
 from ndtensor._core.autograd.graph import is_recorded
+from ndtensor._core.dispatch.host import anywhere
+from ndtensor._core.dispatch.modes import pooled
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
@@ -94,7 +96,7 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     if count == -1 and not filled:
         raise ValueError("one_hot: an empty tensor needs num_classes")
     count = int(input.max()) + 1 if count == -1 else count
-    if filled and (input.long().min() < 0) | (input.long().max() >= count):
-        low, high = int(input.min()), int(input.max())
+    if filled and anywhere((input.long() < 0) | (input.long() >= count)):
+        low, high = int(pooled(input.min(), "min")), int(pooled(input.max(), "max"))
         raise ValueError(f"one_hot: the classes must be from 0 to {count - 1}, got values from {low} to {high}")
     return (input[..., None] == arange(count, device=input.device)).long()

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 
 from ndtensor._core import checks
-from ndtensor._core.dispatch.host import known_within
+from ndtensor._core.dispatch.host import anywhere, known_within
 from ndtensor._core.dtypes import real_of
 from ndtensor._core.operands import cast, unify
 from ndtensor._core.tensor import Tensor
@@ -175,7 +175,7 @@ def gaussian_nll_loss(
     var = given[0] if isinstance(var, Tensor) else x.new_full((), var)
     var = var[..., None] if var.shape == x.shape[:-1] != x.shape else var
     checks.fits(name, var.shape, x.shape)
-    if (var < 0).any():
+    if anywhere(var < 0):
         raise ValueError(f"{name}: var has a negative element")
     var = var.detach().clip(min=eps) + (var - var.detach())  # the floor does not stop the gradient
     scores = (x - y) / (var.sqrt() * math.sqrt(2))

@@ -1,0 +1,1 @@
+"""Forward mode: a tangent for each node of the graph."""
