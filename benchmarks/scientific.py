@@ -19,6 +19,9 @@ class Library(NamedTuple):
     logsumexp: Callable
     add_at: Callable  # (array, key, value), in the library's cheapest way
     cholesky_solve: Callable  # (matrix, its Cholesky factor, vector)
+    jacobian: Callable  # in forward mode
+    hessian: Callable
+    vmap: Callable
 
 
 def rk4(slope, y, dt):
@@ -233,7 +236,63 @@ def kepler(lib, rng):
     return solve, (rng.uniform(0, 2 * math.pi, 100_000), rng.uniform(0, 0.8, 100_000))
 
 
+def tall_jacobian(lib, rng):
+    """Jacobian of a fit: 4,000 residuals, 5 parameters"""
+    m = lib.m
+
+    def residuals(p, t, y):
+        return p[0] * m.exp(-p[1] * t) * m.sin(p[2] * t + p[3]) + p[4] - y
+
+    return lib.jacobian(residuals), (
+        np.array([2.0, 0.3, 3.0, 0.5, 0.1]),
+        np.linspace(0, 9, 4000),
+        rng.normal(size=4000),
+    )
+
+
+def ode_jacobian(lib, rng):
+    """Jacobian of an ODE's solution: 2 states, 200 RK4 steps, 4 parameters"""
+    m = lib.m
+
+    def solution(p, start):
+        def slope(y):
+            return m.stack([p[0] * y[0] - p[1] * y[0] * y[1], p[2] * y[0] * y[1] - p[3] * y[1]])
+
+        def step(y, _):
+            y = rk4(slope, y, 0.02)
+            return y, y
+
+        return lib.scan(step, start, length=200)[1]
+
+    return lib.jacobian(solution), (np.array([1.5, 1.0, 1.0, 3.0]), np.ones(2))
+
+
+def per_sample_gradients(lib, rng):
+    """Per-sample gradients: a 32-64-64-1 network, 256 samples"""
+    m = lib.m
+
+    def loss(layers, x, y):
+        for weight, bias in layers[:-1]:
+            x = m.tanh(x @ weight + bias)
+        return m.sum((x @ layers[-1][0] + layers[-1][1] - y) ** 2)
+
+    layers = [(rng.normal(0, 0.2, shape), rng.normal(size=shape[1])) for shape in ((32, 64), (64, 64), (64, 1))]
+    return lib.vmap(lib.grad(loss), (None, 0, 0)), (layers, rng.normal(size=(256, 32)), rng.normal(size=256))
+
+
+def hessian(lib, rng):
+    """Hessian of a logistic regression: 2,000 x 50"""
+    m = lib.m
+
+    def loss(w, x, y):
+        scores = x @ w
+        return m.sum(m.log1p(m.exp(scores)) - y * scores) + m.sum(w**2) / 2
+
+    return lib.hessian(loss), (rng.normal(0, 0.2, 50), rng.normal(size=(2000, 50)), rng.integers(2, size=2000) * 1.0)
+
+
+DERIVATIVES = [tall_jacobian, ode_jacobian, per_sample_gradients, hessian]
 PROGRAMS = [
     predator_prey, lorenz96, leapfrog_logistic, leapfrog_schools, kalman, hidden_markov, wave, heat, particles, mixture,
-    gaussian_process, kepler,
+    gaussian_process, kepler, *DERIVATIVES,
 ]  # fmt: skip

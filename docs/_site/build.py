@@ -19,6 +19,7 @@ NAVIGATION = {
         "Start <self>",
         "Tensors and views <tensors>",
         "autograd",
+        "Mapping <vmap>",
         "Compiling <jit>",
         "Fusing <fuse>",
         "devices",

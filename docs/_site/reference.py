@@ -17,7 +17,7 @@ FAMILIES = {
     "Creating tensors": "tensor convert creation exchange",
     "Dtypes": "dtypes data_types",
     "Devices, threads and memory": "devices operands _registry chunking memory info",
-    "Compiling, fusing and control flow": "jit fuse control_flow",
+    "Compiling, mapping and control flow": "jit fuse vmap control_flow",
     "Gradients": "grad_mode _transforms",
     "Files": "serialization",
     "Arithmetic and elementary functions": "arithmetic transcendental miscellaneous",

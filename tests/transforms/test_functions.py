@@ -101,7 +101,7 @@ def test_what_cannot_be_transposed_is_refused():
         forward, backward = staticmethod(lambda ctx, x: x * 1), staticmethod(lambda ctx, g: xp.tanh(3 * g))
 
     x = normal(2)
-    with pytest.raises(NotImplementedError, match="not linear.*jvp method"):
+    with pytest.raises(NotImplementedError, match=r"not linear.*jvp method"):
         xp.jvp(Sign.apply, x, x)
     with pytest.raises(NotImplementedError, match="outside ndtensor"):
         xp.jvp(lambda x: BackwardInNumPy.apply(x, x, 2), x, x)

@@ -96,7 +96,7 @@ def test_errors(call, error, message):
 
 def test_backward_into_a_shared_grad_is_refused():
     w = xp.ones(2, requires_grad=True)
-    with pytest.raises(RuntimeError, match="one .grad"):
+    with pytest.raises(RuntimeError, match=r"one \.grad"):
         xp.vmap(lambda x: (w * x).sum().backward())(xp.ones(3))
     assert w.grad is None
 

@@ -60,7 +60,7 @@ def applied(function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> An
 
 
 def _writes(function: Any) -> bool:
-    methods = [getattr(function, name, None) for name in ("forward", "setup_context")]
+    methods: list[Any] = [getattr(function, name, None) for name in ("forward", "setup_context")]
     return any("mark_dirty" in method.__code__.co_names for method in methods if hasattr(method, "__code__"))
 
 

@@ -28,6 +28,8 @@ _FEWEST_BATCHED = 4
 _Seeds = dict[int, tuple[Tensor, Tensor]]
 """For some of the spaces, a basis vector and its mask."""
 
+_Linear = Callable[[_Seeds], list[Tensor]]
+
 
 def _peak(sweep: Sweep, sources: Sequence[Node]) -> int:
     """The most elements that one direction keeps alive."""
@@ -54,7 +56,7 @@ def _basis(spaces: Sequence[Node], units: Sequence[complex], starts: Sequence[in
 
 
 def _images(
-    linear: Callable[[_Seeds], list[Tensor]], spaces: Sequence[Node], units: Sequence[complex], chunk_size: int
+    linear: _Linear, batched: _Linear, spaces: Sequence[Node], units: Sequence[complex], chunk_size: int
 ) -> list[list[Tensor]]:
     """For each result of a linear map and each space, the images of the basis, stacked."""
     starts = [0, *itertools.accumulate([math.prod(space.shape) for space in spaces])]
@@ -62,7 +64,7 @@ def _images(
     while done < starts[-1] and chunk_size > 1:
         rows = np.arange(done, min(done + chunk_size, starts[-1]))
         try:
-            chunks.append(vmap(linear)(_basis(spaces, units, starts, rows)))
+            chunks.append(batched(_basis(spaces, units, starts, rows)))
         except Unbatchable:  # a rule of the user's
             break
         done += len(rows)
@@ -84,7 +86,7 @@ def _reverse(trace: Trace, keep_graph: bool, chunk_size: int) -> list[list[Tenso
     def rows(seeds: _Seeds) -> list[Tensor]:
         return trace.backward([(edges[at], *pair) for at, pair in seeds.items()], True, keep_graph)
 
-    found = dict(zip(used, zip(*_images(rows, edges, [1] * len(edges), chunk_size))))
+    found = dict(zip(used, zip(*_images(rows, vmap(rows), edges, [1] * len(edges), chunk_size))))
     return [
         [
             found[at][number].reshape(y.shape + x.shape)
@@ -101,19 +103,25 @@ def _forward(trace: Trace, sweep: Sweep, keep_graph: bool, chunk_size: int) -> l
     targets = trace.targets
     spaces = [*targets, *[x for x in targets if x.kind.is_complex]]
 
-    def columns(seeds: _Seeds) -> list[Tensor]:
-        tangents: dict[Node, Tangent] = {}
+    def columns(seeds: _Seeds, batch: tuple[int, ...] = ()) -> list[Tensor]:
+        pairs: dict[Node, tuple[Tensor, Tensor]] = {}
         for at, (value, mask) in seeds.items():
-            other = tangents.get(spaces[at])
-            tangents[spaces[at]] = Tangent(value + other.value, mask | other.reached) if other else Tangent(value, mask)  # type: ignore[operator]
-        return [t.value if t else y.new_zeros(y.shape) for t, y in zip(sweep.run(tangents, keep_graph), trace.outputs)]
+            other = pairs.get(spaces[at])
+            pairs[spaces[at]] = (value + other[0], mask | other[1]) if other else (value, mask)
+        tangents = {node: Tangent(*pair) for node, pair in pairs.items()}
+        found = sweep.run_together(tangents, *batch) if batch else sweep.run(tangents, keep_graph)
+        return [t.value if t else y.new_zeros(batch + y.shape) for t, y in zip(found, trace.outputs)]
 
+    def together(seeds: _Seeds) -> list[Tensor]:
+        return columns(seeds, next(iter(seeds.values()))[0].shape[:1])
+
+    batched = vmap(columns) if keep_graph else together
     units, blocks = [*[1] * len(targets), *[1j] * (len(spaces) - len(targets))], []
-    for y, images in zip(trace.outputs, _images(columns, spaces, units, chunk_size)):
+    for y, images in zip(trace.outputs, _images(columns, batched, spaces, units, chunk_size)):
         imaginary, row = iter(images[len(targets) :]), []
         for x, image in zip(targets, images):
             image = (image + 1j * next(imaginary) if x.kind.is_complex else image).movedim(0, -1)
-            row.append(image.to(x.kind.place.device, x.kind.dtype).contiguous().reshape(y.shape + x.shape))
+            row.append(image.to(x.kind.place.device, x.kind.dtype).clone().reshape(y.shape + x.shape))
         blocks.append(row)
     return blocks
 

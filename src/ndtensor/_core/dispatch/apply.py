@@ -26,11 +26,11 @@ def apply(name: str, kind: Kind, operands: Sequence[Any], options: dict[str, Any
 
     The result is a tensor with no history, a tuple of them, or ``None``. A view shares its operand's storage.
     """
-    call = KernelCall(KERNELS[name], kind, tuple(operands), options or {}, _execute)
+    call = KernelCall(KERNELS[name], kind, tuple(operands), options or {}, execute)
     if not active:
-        return _execute(call)
+        return execute(call)
     result = call.run()
-    if call.kernel.has_dynamic_shape(*operands, **call.options):
+    if call.kernel.kind is not KernelClass.ELEMENTWISE and call.kernel.has_dynamic_shape(*operands, **call.options):
         announce_read(result[0] if type(result) is tuple else result, Read.SHAPE)
     return result
 
@@ -43,7 +43,7 @@ def _as_arrays(x: Any) -> Any:
     return type(x)(map(_as_arrays, x)) if type(x) is tuple or type(x) is list else x
 
 
-def _execute(call: KernelCall) -> Any:
+def execute(call: KernelCall) -> Any:
     kernel, kind, operands, options, _ = call
     keywords = options and {name: _as_arrays(x) for name, x in options.items()}
     if kernel.kind is KernelClass.RANDOM and isinstance(operands[0], Tensor):  # a recording's key is an input

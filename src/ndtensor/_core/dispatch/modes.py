@@ -37,7 +37,9 @@ scope: ContextVar[Scope | None] = ContextVar("ndtensor.fusion", default=None)
 def current() -> tuple[Mode, ...]:
     """The modes that are running here. A copy of the context, as in an asyncio task, may outlive some of its stack."""
     modes = stack.get()
-    return modes and tuple([mode for mode in modes if mode in active])
+    if not modes or (len(modes) == 1 and modes[0] in active):
+        return modes
+    return tuple([mode for mode in modes if mode in active])
 
 
 class KernelCall(NamedTuple):

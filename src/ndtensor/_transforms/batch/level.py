@@ -9,23 +9,23 @@ from __future__ import annotations
 import functools
 import itertools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from ndtensor._core import devices
 from ndtensor._core.autograd import graph
 from ndtensor._core.autograd.engine import Pass, ancestry
 from ndtensor._core.devices import Kind
-from ndtensor._core.dispatch.apply import apply, create, plain_view
-from ndtensor._core.dispatch.modes import KernelCall, Mode, Read, Unbatchable, below, current
+from ndtensor._core.dispatch.apply import apply, create, execute, plain_view
+from ndtensor._core.dispatch.modes import KernelCall, Mode, Read, Unbatchable, below, current, scope, stack
 from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.dtypes import int64
 from ndtensor._core.memory.copy_on_write import before_write, save
 from ndtensor._core.memory.geometry import Geometry, c_strides
 from ndtensor._core.memory.layout import address, anchor_of, byte_strides, flat_alias, strided_alias
-from ndtensor._core.memory.storage import geometry_of
+from ndtensor._core.memory.storage import storage_of
 from ndtensor._core.memory.transfers import transfer
-from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._core.tensor import Tensor, wrap, wrap_result
 from ndtensor._transforms.batch import rules
 from ndtensor._transforms.batch.rules import Batch, Mapped, Shape
 from ndtensor.backend import Array
@@ -57,10 +57,17 @@ class Cell:
 
     __slots__ = ("address", "age", "deferred", "is_written", "value")
 
-    def __init__(self, value: Tensor | None = None, address: int = 0) -> None:
-        self.value, self.address = value, address  # the example at that address stands for `value[0]`
+    def __init__(self, value: Tensor | None = None, address: int | None = None) -> None:
+        self.value = value
+        self.address = address  # of the example that stands for `value[0]`, unless that is a view of it
         self.deferred: tuple[TensorBatch, Any, Any] | None = None  # a call of which only the total may be wanted
         self.age, self.is_written = _next_age(), False
+
+
+def _apply(name: str, kind: Kind, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if stack.get() or scope.get():
+        return apply(name, kind, args, options)
+    return execute(KernelCall(KERNELS[name], kind, args, options, execute))
 
 
 class TensorBatch(Batch):
@@ -69,15 +76,15 @@ class TensorBatch(Batch):
 
     def run(self, *args: Any, **options: Any) -> Any:
         assert self.kind is not None
-        return apply(self.name, self.kind, args, options)
+        return _apply(self.name, self.kind, args, options)
 
     def call(self, name: str, *args: Any, **options: Any) -> Any:
-        return apply(name, [x for x in args if isinstance(x, Tensor)][-1]._kind, args, options)
+        return _apply(name, [x for x in args if isinstance(x, Tensor)][-1]._kind, args, options)
 
     def reshape(self, x: Tensor, shape: Shape) -> Any:
         if x.shape == shape:
             return x
-        found = apply("view", x._kind, (x, shape))
+        found = _apply("view", x._kind, (x, shape), {})
         return apply("view", x._kind, (self.call("copy", x), shape)) if found is None else found
 
     def permute(self, x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -95,7 +102,8 @@ class TensorBatch(Batch):
 
 def _is_dense(x: Tensor) -> bool:
     """Whether the elements of the batch follow each other in memory, with no gaps within them."""
-    data, strides = x._data, byte_strides(x)
+    data = x._data
+    strides = x._kind.backend.strides(data)
     return not data.size or (strides[0] * data.shape[0] == data.size * data.dtype.itemsize and 0 not in strides[1:])
 
 
@@ -131,22 +139,25 @@ class Level(Mode):
         """Unless it ``is_own``, the value may have any layout, and must not be written to."""
         if is_own and not _is_dense(value):
             value = self.views.call("copy", value)
-        backend = value._kind.backend
+        backend, start = value._kind.backend, None
         data = backend.index(value._data, (0, ...))
         if is_own and not value._kind.place.is_cpu:  # a view's storage would have the extent of the whole batch
-            if not Geometry(data.dtype, data.shape, backend.strides(data), 0).steps_like(
-                backend.strides(data := backend.copy(data))
-            ):
-                value = self.views.call("copy", value)
-        self._place(data, Cell(value, backend.address(data)), value)
+            value, data = _contiguous(value), backend.copy(data)
+            start = backend.address(data)
+        self._place(data, Cell(value, start), value)
         self.on_tensor(out := wrap(data, value._kind))
         return out
 
     def _same_view(self, x: Tensor, cell: Cell, value: Tensor) -> Tensor:
         """The view of ``value``, which is laid out like the cell, that ``x`` is of the cell's example."""
-        offset = geometry_of(value).offset + (address(x) - cell.address if x._data.size else 0)
-        shape, strides = (value.shape[0], *x.shape), (byte_strides(value)[0], *byte_strides(x))
-        return strided_alias(value, Geometry(x.dtype, shape, strides, offset))
+        backend, data, whole, storage = x._kind.backend, x._data, value._data, storage_of(value)
+        offset = backend.offset(whole, storage.anchor)
+        if data.size:
+            offset += backend.address(data) - (cell.address or backend.address(whole))
+        shape, strides = (whole.shape[0], *data.shape), (backend.strides(whole)[0], *backend.strides(data))
+        if not stack.get():
+            return wrap(backend.strided(storage.anchor, data.dtype, shape, strides, offset), x._kind, storage)
+        return strided_alias(value, Geometry(data.dtype, shape, strides, offset))
 
     def _computed(self, cell: Cell) -> Tensor:
         if cell.deferred is not None:
@@ -188,10 +199,21 @@ class Level(Mode):
 
     # Kernels
 
+    def _is_mapped(self, arguments: Iterable[Any]) -> bool:
+        for x in arguments:
+            kind = type(x)
+            if kind is tuple or kind is list:
+                if self._is_mapped(x):
+                    return True
+            elif (kind is Number or isinstance(x, Tensor)) and self.holds(x._tensor if kind is Number else x):
+                return True
+        return False
+
     def _mapped(self, x: Any) -> Any:
-        if type(x) is Number:
-            return Mapped(self.value_of(x._tensor)) if self.holds(x._tensor) else x
-        return Mapped(self.value_of(x)) if isinstance(x, Tensor) and self.holds(x) else x
+        if type(x) is tuple or type(x) is list:
+            return type(x)(map(self._mapped, x))
+        tensor = x._tensor if type(x) is Number else x
+        return Mapped(self.value_of(tensor)) if isinstance(tensor, Tensor) and self.holds(tensor) else x
 
     def apply(self, call: KernelCall) -> Any:
         kernel, kind, operands, options, _ = call
@@ -201,13 +223,13 @@ class Level(Mode):
             if (out := call.execute(call) if self.holds(operands[0]) else call.run()) is not None:
                 self._place(out._data, cell)
             return out
-        is_mapped = any(map(self.holds, call.tensors()))
-        is_mapped = is_mapped or any(type(x) is Number and self.holds(x._tensor) for x in operands)
+        if kernel.kind is KernelClass.ELEMENTWISE and not options and (out := self._quickly(call)) is not None:
+            return out
         if kernel.kind is KernelClass.SCATTER:
-            self._before_write(operands[kernel.name == "update"], is_mapped)
-        if not is_mapped:
+            self._before_write(operands[kernel.name == "update"], self._is_mapped(operands))
+        if not (self._is_mapped(operands) or (options and self._is_mapped(options.values()))):
             return self._adopted(call.run(), False)
-        args, keywords = substituted(self._mapped, (Tensor, Number), (operands, options))
+        args, keywords = list(map(self._mapped, operands)), {name: self._mapped(x) for name, x in options.items()}
         b = TensorBatch(self.size, kernel.name, kind)
         if kernel.name == "program":
             return self._program(options["program"], args)
@@ -220,6 +242,25 @@ class Level(Mode):
             return self._deferred(b, kind, args, keywords)
         found = rules.batched(b, args, keywords)
         return self._adopted(self._loop(b, args, keywords) if found is NotImplemented else found, True)
+
+    def _quickly(self, call: KernelCall) -> Tensor | None:
+        """A fast path for the elementwise rule, on bare arrays, if no other mode is watching."""
+        if stack.get() or scope.get() or call.kernel.name == "zero_unreached":
+            return None
+        arrays, ranks, ndim = [], set(), 0
+        for x in call.operands:
+            if type(x) is Tensor:
+                ndim = max(ndim, own := x._data.ndim)
+                if self.holds(x):
+                    ranks.add(own)
+                    x = self.value_of(x)
+                x = x._data
+            elif type(x) is not float and type(x) is not int:
+                return None
+            arrays.append(x)
+        if ranks != {ndim}:
+            return None
+        return self.example_of(wrap_result(call.kind.kernels[call.kernel.name](*arrays), call.kind))
 
     def _adopted(self, result: Any, is_mapped: bool) -> Any:
         if type(result) is tuple:

@@ -71,8 +71,8 @@ class Batch(abc.ABC):
 
     def ranked(self, x: Any, ndim: int) -> Any:
         """A form that broadcasts to a batch of elements with ``ndim`` axes."""
-        if type(x) is not Mapped:
-            return x
+        if type(x) is not Mapped or len(x.shape) == ndim:
+            return x.value if type(x) is Mapped else x
         return self.reshape(x.value, (self.size, *[1] * (ndim - len(x.shape)), *x.shape))
 
     def merged(self, x: Any) -> Value:
@@ -231,6 +231,8 @@ def _contraction(b: Batch, x1: Any, x2: Any, *reached: Any) -> Any:
         rows = [x if len(x1.shape) > 1 else _reshaped(b, x, (1, *x.shape)) for x in (x1, *reached)]
         columns = x2 if len(x2.shape) > 1 else _reshaped(b, x2, (*x2.shape, 1))
         return b.reshape(_contraction(b, rows[0], columns, *rows[1:]), (b.size, *shape))
+    if x1.shape[-1] == 1 and not reached and x1.dtype.kind in "fc":  # as in the gradient of a weight
+        return b.call("multiply", *[b.ranked(x, _rank([x1, x2])) for x in (x1, x2)])
     if type(x2) is not Mapped and len(x2.shape) == 2:  # one large product is faster than a stack of small ones
         rows = [b.reshape(b.lead(x), (b.size * math.prod(x1.shape[:-1]), x1.shape[-1])) for x in (x1, *reached)]
         return b.reshape(b.run(rows[0], x2, *rows[1:]), (b.size, *x1.shape[:-1], x2.shape[-1]))

@@ -17,6 +17,7 @@ from ndtensor._core.autograd.engine import Flow, Pass
 from ndtensor._core.autograd.fast_path import ElementwiseCall
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.autograd.graph import Joint, Node, Projection, edge_of
+from ndtensor._core.devices import Kind
 from ndtensor._core.dispatch.apply import create
 from ndtensor._core.dispatch.host import known_everywhere, raise_if
 from ndtensor._core.dispatch.joins import Join
@@ -25,6 +26,7 @@ from ndtensor._core.dispatch.op import OPERANDS, SAME_REACH, Call, Rule, broadca
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.memory.regions import Region, read, write
+from ndtensor._core.memory.storage import storage_of
 from ndtensor._core.tensor import Tensor, element_count
 
 
@@ -35,6 +37,7 @@ class Tangent(NamedTuple):
 
 
 Tangents: TypeAlias = Sequence[Tangent | None]
+_EVERY = slice(None)
 
 
 def _filled(like: Node, value: bool, is_mask: bool = False) -> Tensor:
@@ -46,13 +49,13 @@ def _mask(t: Tangent) -> Tensor:
     return broadcast_mask(every, t.value.shape)
 
 
-def _total(node: Node, parts: Sequence[Tangent]) -> Tangent:
+def _total(shape: tuple[int, ...], parts: Sequence[Tangent]) -> Tangent:
     value, reached, _ = parts[0]
     for more, mask, _ in parts[1:]:
         value = value + more
         if mask is not reached:
-            reached = None if mask is None or reached is None else reached | mask
-    return Tangent(value if value.shape == node.shape else value.expand(node.shape), reached)
+            reached = None if mask is None or reached is None else _needed(reached | mask)
+    return Tangent(value if value.shape == shape else value.expand(shape), reached)
 
 
 def _is_diagonal(node: Call, rule: Rule | None, edge: Node) -> bool:
@@ -63,7 +66,7 @@ def _is_diagonal(node: Call, rule: Rule | None, edge: Node) -> bool:
     return fits and (node.op.holomorphic or not (node.kind.is_complex or edge.kind.is_complex))
 
 
-def _elementwise(node: Call, saved: dict[str, Any], tangents: Tangents) -> Tangent:
+def _elementwise(node: Call, saved: dict[str, Any], tangents: Tangents, batch: tuple[int, ...] = ()) -> Tangent:
     op, kind, create_graph, parts = node.op, node.kind, enabled.get(), []
     if op.derived:
         saved = saved | {name: function(saved) for name, function in op.derived.items()}
@@ -78,6 +81,10 @@ def _elementwise(node: Call, saved: dict[str, Any], tangents: Tangents) -> Tange
                 value.to(kind.place.device, kind.dtype),
                 None if reached is None else reached.to(kind.place.device),
             )
+        if batch and (missing := len(node.shape) + 1 - value.ndim):
+            key = (_EVERY, *[None] * missing, ...)
+            reached = read(reached, key, False) if reached is not None and reached.ndim == value.ndim else reached
+            value = read(value, key, False)
         if type(node) is not ElementwiseCall and value.shape != node.shape:
             value = value.expand(node.shape)
         value = (rule.gradient if create_graph or kind.is_complex else rule.quick)(value, saved)
@@ -89,7 +96,7 @@ def _elementwise(node: Call, saved: dict[str, Any], tangents: Tangents) -> Tange
         elif reached is not None and rule.scales:
             value = zero_unreached(value, reached)
         parts.append(Tangent(value, reached))
-    return _total(node, parts)
+    return _total(batch + node.shape, parts)
 
 
 def _linear(node: Call, saved: dict[str, Any], tangents: Tangents) -> Tangent:
@@ -99,21 +106,22 @@ def _linear(node: Call, saved: dict[str, Any], tangents: Tangents) -> Tangent:
         if t is not None:
             operands = [t.value if other == at else saved[f"x{other + 1}"] for other in range(len(tangents))]
             parts.append(Tangent(node.op(*operands, **options), None if t.reached is None else _mask(t).any(**options)))
-    return _total(node, parts)
+    return _total(node.shape, parts)
 
 
-def _join(node: Call, op: Join, saved: dict[str, Any], tangents: Tangents) -> Tangent:
-    axis, parts = saved["axis"], saved["parts"]
+def _join(node: Call, op: Join, saved: dict[str, Any], tangents: Tangents, batch: tuple[int, ...] = ()) -> Tangent:
+    axis, parts = saved["axis"] + len(batch), saved["parts"]
 
-    def joined(pieces: Sequence[Tensor | None], zero: Tensor) -> Tensor:
-        zeros = zero.expand(node.shape)
-        pieces = [zeros[(*[slice(None)] * axis, part)] if x is None else x for x, part in zip(pieces, parts)]
-        return op.join(pieces, axis, parts)  # type: ignore[arg-type]
+    def joined(pieces: Sequence[Tensor | None], kind: Kind) -> Tensor:
+        def zeros(part: int | slice) -> Tensor:
+            return create("zeros", kind, ()).expand(batch + node.shape)[(*[_EVERY] * axis, part)]
 
-    value = joined([t and t.value for t in tangents], create("zeros", node.kind, ()))
+        return op.join([zeros(part) if x is None else x for x, part in zip(pieces, parts)], axis, parts)
+
+    value = joined([t and t.value for t in tangents], node.kind)
     if all(t and t.reached is None for t in tangents):
         return Tangent(value)
-    return Tangent(value, joined([t and _mask(t) for t in tangents], create("zeros", node.kind.place.of(bool_), ())))
+    return Tangent(value, joined([t and _mask(t) for t in tangents], node.kind.place.of(bool_)))
 
 
 def _selected(node: Call, saved: dict[str, Any], t: Tangent) -> Tangent | None:
@@ -235,7 +243,25 @@ def pushed(node: Node, outputs: Sequence[Node], tangents: Tangents) -> list[Tang
             found = [None if (x := own[index_of(each)]) is None else Tangent(x) for each in outputs]
     if found is None:
         found = _transposed(node, outputs, tangents)
-    return [t if t is None or t.is_buffer else Tangent(_kept(t.value), _kept(t.reached)) for t in found]
+    return [t and kept(t) for t in found]
+
+
+def pushed_together(node: Node, tangents: Tangents, size: int) -> Tangent | None:
+    """``pushed`` for tangents whose first axis is a batch, if the node is of a kind that needs no ``vmap`` for that."""
+    if not isinstance(node, Call) or (saved := node.saved) is None or node.hooks:
+        return None
+    if type(node) is ElementwiseCall:
+        for rule, t in zip(node.op.rules, tangents):
+            if t and (rule is None or rule.reach is not SAME_REACH or t.value._kind.is_complex or node.kind.is_complex):
+                return None
+        return kept(_elementwise(node, saved, tangents, (size,)))
+    if isinstance(node.op, Join):
+        return _join(node, node.op, saved, tangents, (size,))
+    if len(tangents) == 1 and (t := tangents[0]) and (region := saved.get("region")):
+        if not region.fancy and region.view is None:
+            key = (_EVERY, *region.key)
+            return kept(Tangent(read(t.value, key, False), None if t.reached is None else read(_mask(t), key, False)))
+    return None
 
 
 def index_of(projection: Node) -> int:
@@ -244,6 +270,12 @@ def index_of(projection: Node) -> int:
     return index
 
 
-def _kept(x: Any) -> Any:
-    """It may be a buffer, or a view of one."""
-    return None if x is None else save(x, edge_of(x))
+def kept(t: Tangent) -> Tangent:
+    """Safe from writes to a buffer, which it may be a view of."""
+    value, reached, is_buffer = t
+    if is_buffer:
+        storage_of(value)
+        return t
+    if value._storage is None and reached is None:
+        return t
+    return Tangent(save(value, edge_of(value)), None if reached is None else save(reached, None))

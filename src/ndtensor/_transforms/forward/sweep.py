@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,12 +12,16 @@ import numpy as np
 from ndtensor._core.autograd import grad_mode
 from ndtensor._core.autograd.engine import ancestry
 from ndtensor._core.autograd.graph import Joint, Leaf, Node, Projection, graph_users, observers
-from ndtensor._core.dispatch.op import Call
+from ndtensor._core.dispatch.op import Call, broadcast_mask
 from ndtensor._core.tensor import Tensor
-from ndtensor._transforms.forward.rules import Tangent, is_write, pushed
+from ndtensor._transforms.batch.level import Level
+from ndtensor._transforms.batch.rules import Mapped
+from ndtensor._transforms.forward.rules import Tangent, is_write, kept, pushed, pushed_together
 
 Found: TypeAlias = Tangent | NotImplementedError | None
 """A derivative that does not exist is an error only if it reaches a result."""
+
+_USABLE = {Tangent, type(None)}
 
 
 def _step(node: Node, outputs: Sequence[Node], given: Sequence[Found]) -> Sequence[Found]:
@@ -27,6 +32,29 @@ def _step(node: Node, outputs: Sequence[Node], given: Sequence[Found]) -> Sequen
         return pushed(node, outputs, tangents) if any(given) else [None] * len(outputs)
     except NotImplementedError as error:
         return [error] if len(outputs) == 1 else [each for one in outputs for each in _step(node, [one], given)]
+
+
+def _batched_step(level: Level, node: Node, outputs: Sequence[Node], given: Sequence[Any]) -> Sequence[Found]:
+    if not any(given):
+        return [None] * len(outputs)
+    if {*map(type, given)} <= _USABLE and (t := pushed_together(node, given, level.size)):
+        return [t]
+
+    def inward(t: Tangent) -> Tangent:
+        mask = t.reached
+        if mask is not None and (t.is_buffer or mask.ndim == t.value.ndim):
+            mask = level.example_of(broadcast_mask(mask, (level.size, *mask.shape[1:])), t.is_buffer)
+        return Tangent(level.example_of(t.value, t.is_buffer), mask, t.is_buffer)
+
+    def outward(t: Tangent) -> Tangent:
+        mask, is_buffer = t.reached, t.is_buffer and level.holds(t.value)
+        if mask is not None:
+            is_buffer = is_buffer and level.holds(mask)
+            mask = level.views.ranked(Mapped(level.spread(mask)), t.value.ndim)
+        return kept(Tangent(level.spread(t.value), mask, is_buffer))
+
+    found = level.run(_step, node, outputs, [inward(t) if isinstance(t, Tangent) else t for t in given])
+    return [outward(t) if isinstance(t, Tangent) else t for t in found]
 
 
 def _shared(found: Found) -> Found:
@@ -63,18 +91,29 @@ class Sweep:
         self.last_users |= dict.fromkeys(roots)
 
     def run(self, seeds: Mapping[Node, Tangent], create_graph: bool) -> list[Tangent | None]:
-        return contextvars.copy_context().run(self._run, dict(seeds), create_graph)
+        return contextvars.copy_context().run(self._run, dict(seeds), create_graph, _step)
 
-    def _run(self, found: dict[Any, Found], create_graph: bool) -> list[Tangent | None]:
+    def run_together(self, seeds: Mapping[Node, Tangent], size: int) -> list[Tangent | None]:
+        """``vmap`` of ``run`` with no graph. Most nodes are several times quicker outside the mode of ``vmap``."""
+        level = Level(size)
+        try:
+            return contextvars.copy_context().run(
+                self._run, dict(seeds), False, functools.partial(_batched_step, level)
+            )
+        finally:
+            level.close()
+
+    def _run(
+        self, found: dict[Any, Found], create_graph: bool, step: Callable[..., Sequence[Found]]
+    ) -> list[Tangent | None]:
         _set_up(create_graph)
+        last_users, outputs = self.last_users, self.outputs
         for node in self.nodes:
-            given = [
-                found.get(edge) if self.last_users[edge] is node else _shared(found.get(edge)) for edge in node.edges
-            ]
+            given = [found.get(edge) if last_users[edge] is node else _shared(found.get(edge)) for edge in node.edges]
             for edge in node.edges:
-                if self.last_users[edge] is node:
+                if last_users[edge] is node:
                     found.pop(edge, None)
-            found.update(zip(self.outputs[node], _step(node, self.outputs[node], given)))
+            found.update(zip(outputs[node], step(node, outputs[node], given)))
         return [_checked(found.get(root)) for root in self.roots]
 
 
@@ -129,21 +168,19 @@ class Follower:
             node = joint
         elif isinstance(node, Joint):
             outputs = [each for reference in node.outputs if reference and (each := reference())]
-        states = [edge and self._state(edge) for edge in node.edges]
+        states = [self._state(edge) if edge else None for edge in node.edges]
         is_dropped = isinstance(node, Call | Joint) and all(state.is_dropped for state in states if state)
         has_outer_graph = isinstance(node, Leaf) or any(state.has_outer_graph for state in states if state)
-        given = [state and _shared(state.found) for state in states]
+        given = [_shared(state.found) if state else None for state in states]
         if is_write(node) and (edge := node.edges[0]) and is_dropped and states[0] and given[0] is not states[0].found:
             given[0] = states[0].found
             self._set(edge, None)
-        carries_graph = any(
-            isinstance(each, Tangent) and each.value._history is not None and each.value.requires_grad for each in given
-        )
+        carries_graph = any(isinstance(each, Tangent) and each.value.requires_grad for each in given)
         create_graph = self.may_keep_graph and (has_outer_graph or carries_graph)
         found = contextvars.copy_context().run(self._push, node, outputs, given, create_graph)
         self._set(node, _State(None, is_dropped, has_outer_graph))
-        for each, tangent in zip(outputs, found):
-            self._set(each, _State(tangent, is_dropped, has_outer_graph))
+        for output, tangent in zip(outputs, found):
+            self._set(output, _State(tangent, is_dropped, has_outer_graph))
         if is_dropped and not create_graph:
             node.edges, node.saved = (), None
 
@@ -170,7 +207,7 @@ class Follower:
             graph_users.reset(tokens[1])
 
     def tangents_of(self, roots: Sequence[Node | None]) -> list[Tangent | None]:
-        found = [root and self._state(root).found for root in roots]
+        found = [self._state(root).found if root else None for root in roots]
         for node in ancestry(filter(None, roots), self.oldest):
             getattr(node, "tangents", {}).pop(self, None)
         return list(map(_checked, found))

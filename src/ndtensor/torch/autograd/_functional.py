@@ -55,7 +55,8 @@ def vjp(func: _Function, inputs: Any, v: Any = None, create_graph: bool = False)
 def jvp(func: _Function, inputs: Any, v: Any = None, create_graph: bool = False) -> tuple[Any, Any]:
     """The value of ``func``, and its Jacobian times ``v``."""
     with set_grad_enabled(create_graph):
-        return _transforms.jvp(_of_one(func, inputs), (inputs,), (_direction("jvp", v, inputs),))
+        value, tangent = _transforms.jvp(_of_one(func, inputs), (inputs,), (_direction("jvp", v, inputs),))
+    return value, tangent
 
 
 def hvp(func: _Function, inputs: Any, v: Any = None, create_graph: bool = False) -> tuple[Any, Any]:
