@@ -226,3 +226,39 @@ def test_check_with_scikit_learn():
             xp.grad(score)(xp.ones(3))
         with pytest.raises(RuntimeError, match=r"float\(\) leaves the graph: sklearn"):
             xp.grad(score, check=True)(xp.ones(3))
+
+
+@pytest.mark.parametrize(
+    ("function", "point"),
+    [
+        (optimize.rosen, [1.0, 1.0, 1.0]),
+        (lambda x: xp.sum(x**3) + xp.sum(x**4), [0.0, 0.0]),
+        (xp.cos, 2459000.5),
+        (lambda x: xp.log(1 + x), 1e-9),
+        (lambda x: 1 - xp.cos(x), 1e-5),
+        (lambda x: xp.linalg.cholesky(x).sum() + xp.linalg.eigvalsh(x)[0], [[2.0, 1.0], [1.0, 3.0]]),
+        (lambda x: xp.special.logsumexp(x), [-np.inf, 0.0, 1.0]),
+        (lambda x: xp.autograd.grad((x**3).sum(), x, create_graph=True)[0].sum(), [1.0, 2.0]),
+    ],
+)
+def test_check_raises_no_false_alarm(function, point):
+    for transform in (xp.grad, xp.hessian):
+        agree(transform(function, check=True)(xp.asarray(point)), transform(function)(xp.asarray(point)))
+
+
+@pytest.mark.parametrize(
+    ("function", "size"),
+    [(lambda x: (x * x.detach()).sum(), 10_000), (lambda x: (x[1:] ** 2).sum() + x[0].detach() ** 2, 100)],
+)
+def test_check_finds_errors_among_many_elements_in_float32(function, size):
+    with pytest.raises(RuntimeError, match="wrong derivative"):
+        xp.grad(function, check=True)(xp.ones(size, dtype=xp.float32))
+
+
+def test_jvp_runs_a_function_that_names_autograd_once():
+    def function(x):
+        calls.add_(1)
+        return xp.autograd.grad((x**3).sum(), x, create_graph=True)[0]
+
+    calls = xp.zeros(())
+    assert xp.jvp(function, xp.ones(1), xp.ones(1))[1].tolist() == [6] and calls == 1

@@ -4,6 +4,7 @@ import functools
 import itertools
 import pickle
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -101,11 +102,25 @@ def test_backward_into_a_shared_grad_is_refused():
     assert w.grad is None
 
 
-@pytest.mark.parametrize("kept", [lambda x: x, xp.exp, lambda x: x[0], lambda x: x.reshape(1, 2), xp.Tensor.detach])
+@pytest.mark.parametrize(
+    "kept",
+    [
+        lambda x: x,
+        xp.exp,
+        lambda x: x[0],
+        lambda x: x.reshape(1, 2),
+        xp.Tensor.detach,
+        torch.nn.Parameter,
+        lambda x: xp.asarray(x, requires_grad=True),
+        lambda x: (x * 1j).imag,
+        lambda x: x.view(xp.int64),
+        lambda x: x.data,
+    ],
+)
 def test_an_example_that_escapes_cannot_be_used(kept):
     stash = []
     xp.vmap(lambda x: stash.append(kept(x)) or x)(normal(3, 2))
-    for use in (lambda x: x + 1, xp.sum, xp.Tensor.tolist, np.asarray):
+    for use in (lambda x: x + 1, xp.sum, xp.Tensor.tolist, xp.Tensor.clone):
         with pytest.raises(RuntimeError, match="outlived"):
             use(stash[0])
 
@@ -295,3 +310,81 @@ def test_through_scipy():
     x = abs(normal(3, 6))
     for function in (stats.gmean, stats.skew, xp.grad(stats.variation)):
         agree(xp.vmap(function)(x), loop(function)(x))
+
+
+def test_another_thread_cannot_use_an_example():
+    with ThreadPoolExecutor(1) as pool:
+        for use in (xp.exp, float):
+            with pytest.raises(RuntimeError, match="another thread"):
+                xp.vmap(lambda x, use=use: pool.submit(use, x).result())(normal(3))
+        agree(
+            xp.vmap(lambda x: x + pool.submit(xp.vmap(xp.exp), xp.zeros(1)).result()[0])(xp.ones(2)), xp.full((2,), 2.0)
+        )
+
+
+def test_writes_that_would_be_lost_are_refused():
+    def through_a_view(x):
+        view = (y := xp.zeros(2))[:]
+        y.numpy()
+        view[0] = x[0]
+
+    x = xp.zeros((3, 2))
+    for call in (
+        lambda: xp.vmap(lambda a, b: a.fill_(1))(x, x[:, 1]),
+        lambda: xp.vmap(lambda a: a.unsqueeze_(0).fill_(1))(x),
+        lambda: xp.vmap(through_a_view)(x),
+    ):
+        with pytest.raises(RuntimeError, match="clone"):
+            call()
+    assert not x.any()
+    xp.vmap(lambda a, b: (a.fill_(1), b.fill_(2)))(x[:, 0], x[:, 1])
+    assert x.tolist() == [[1, 2]] * 3
+
+
+def test_chunks_of_a_generator_that_is_seeded_inside():
+    assert xp.vmap(lambda _: xp.random.Generator(0).random(), chunk_size=2)(xp.ones(5)).unique().numel() == 5
+
+
+def test_draws_with_mapped_parameters():
+    def draws(x):
+        found = torch.normal(x, x * 0), torch.bernoulli(x), rng.uniform(x, x + 1e-9), torch.poisson(x * 0) + x
+        return *found, torch.multinomial(xp.stack([1 - x, x]), 2, True)[1].double()
+
+    rng, x = xp.random.Generator(0), xp.asarray([0.0, 1.0, 1.0])
+    agree(xp.vmap(draws)(x), [x] * 5, 1e-8)
+
+
+def test_methods_that_read_values_to_check_them():
+    def function(x):
+        return (
+            xp.grad(torch.median)(x),
+            x.masked_scatter(x > 0, xp.arange(5.0)),
+            torch.bincount((x > 0).long(), minlength=2),
+        )
+
+    agree(xp.vmap(function)(x := normal(4, 5)), loop(function)(x))
+
+
+def test_an_element_does_not_run_on_state_that_only_others_may(mapped):
+    def total(start):
+        return xp.while_loop(lambda c: c[0] < 4, lambda c: (c[0] + 1, c[1] + xp.arange(4.0)[c[0]]), (start, 0.0))[1]
+
+    def counted_down(n):
+        return xp.cond(n >= 0, lambda n: xp.while_loop(lambda k: k != 0, lambda k: k - 1, n), abs, n)
+
+    assert mapped(total)(xp.asarray([0, 2, 3])).tolist() == [6, 5, 3]
+    assert mapped(xp.vmap(counted_down))(xp.asarray([[2, -1], [-2, -3]])).tolist() == [[0, 1], [2, 3]]
+    factors = mapped(lambda a: xp.cond(a[0, 0] > 0, xp.linalg.cholesky, xp.negative, a))(
+        xp.asarray([[[4.0]], [[-1.0]]])
+    )
+    assert factors.flatten().tolist() == [2, 1]
+
+
+def test_a_loop_on_dask_with_a_counter_on_the_cpu():
+    doubled = xp.vmap(lambda x: xp.while_loop(lambda c: c[0] < 9, lambda c: (c[0] * 2, c[1] + 1), (x, 0)))
+    assert [y.tolist() for y in doubled(xp.asarray([1.0, 5.0], device="dask"))] == [[16, 10], [4, 1]]
+
+
+def test_an_empty_batch_of_matrices_or_indices():
+    assert xp.vmap(lambda a: xp.linalg.inv(xp.linalg.cholesky(a)))(xp.zeros((0, 2, 2))).shape == (0, 2, 2)
+    assert xp.vmap(lambda i: xp.ones(1)[i])(xp.arange(0)).shape == (0,)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from ndtensor._core.autograd import backward as _backward
 from ndtensor._core.autograd.graph import Leaf, Node, edge_of, graph_users
 from ndtensor._core.convert import leaf_of, track
-from ndtensor._core.dispatch.modes import active, current
+from ndtensor._core.dispatch.modes import active, announce_tensor, current
 from ndtensor._core.memory.storage import alias, storage_of
 from ndtensor._core.tensor import Tensor, share_memory
 
@@ -93,6 +93,7 @@ def set_data(x: Tensor, source: Tensor) -> None:
             f"{x.shape} that requires grad; only a leaf may change, and only to a floating-point dtype"
         )
     share_memory(x, source, storage_of(source), edge)
+    announce_tensor(x)
     if metadata_changes and hasattr(x, "_leaf"):
         old, x._leaf = x._leaf, Leaf(x)
         x._leaf.hooks = old.hooks

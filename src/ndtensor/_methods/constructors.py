@@ -8,6 +8,7 @@ from typing import Any, overload
 from ndtensor._core import dtypes
 from ndtensor._core.convert import _SEQUENCES, asarray
 from ndtensor._core.devices import DeviceLike
+from ndtensor._core.dispatch.modes import announce_tensor
 from ndtensor._core.dtypes import DType, DTypeLike
 from ndtensor._core.size import Size
 from ndtensor._core.tensor import Tensor, share_memory
@@ -55,6 +56,7 @@ def initialize(x: Tensor, /, *given: Any, device: DeviceLike | None = None) -> N
     keeps_dtype = len(given) == 1 and isinstance(given[0], Tensor)
     tensor = construct("Tensor", given, given[0].dtype if keeps_dtype else get_default_dtype(), device)
     share_memory(x, tensor, tensor._storage, tensor._history)
+    announce_tensor(x)
 
 
 def new(x: Tensor, /, *given: Any, device: DeviceLike | None = None) -> Tensor:

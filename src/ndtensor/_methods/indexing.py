@@ -10,7 +10,7 @@ import numpy as np
 from ndtensor._core import checks
 from ndtensor._core.convert import Operand, as_tensor, from_host
 from ndtensor._core.dispatch.host import anywhere
-from ndtensor._core.dispatch.modes import pooled
+from ndtensor._core.dispatch.modes import is_batched, pooled
 from ndtensor._core.memory.subscripts import as_index
 from ndtensor._core.operands import INTEGERS
 from ndtensor._core.tensor import Tensor
@@ -127,9 +127,13 @@ def masked_scatter_(x: Tensor, /, mask: Tensor, source: Tensor) -> Tensor:
     """Put the first elements of ``source``, in order, where the mask is true."""
     target = with_axis(x)
     selected = as_mask("masked_scatter_", mask).expand(target.shape)
-    if (count := int(selected.sum())) > source.numel():
+    if (count := int(pooled(selected.sum(), "max"))) > source.numel():
         raise ValueError(f"masked_scatter_: the mask picks {count} elements, but the source has {source.numel()}")
-    put_at("masked_scatter_", target, (selected,), source.flatten()[:count])
+    if not is_batched(selected):
+        put_at("masked_scatter_", target, (selected,), source.flatten()[:count])
+    elif count:
+        ranks = (selected.flatten().cumsum(0) - 1).clip(min=0).reshape(target.shape)
+        target.copy_(source.flatten()[ranks].where(selected, target))
     return x
 
 

@@ -74,12 +74,12 @@ def _compiled(name: str, *arguments: Any) -> list[Tensor] | None:
     return attempt(name, *arguments)
 
 
-def _for_some(function: Callable[..., list[Tensor]], leaves: Sequence[Tensor]) -> list[Tensor]:
-    """Run a function for a whole batch, although the results of only some elements will be kept."""
-    from ndtensor._transforms.batch.level import without_effects
+def _for_some(function: Callable[..., list[Tensor]], leaves: Sequence[Tensor], is_meant: Tensor) -> list[Tensor]:
+    """Run a function for a whole batch. An element that it is not meant for gets the arguments of one that it is."""
+    from ndtensor._transforms.batch.level import as_where, without_effects
 
     with np.errstate(all="ignore"):
-        return without_effects(lambda: function(_copies(leaves)))
+        return without_effects(lambda: function([as_where(is_meant, x) for x in leaves]))
 
 
 def _check_callable(name: str, **functions: object) -> None:
@@ -221,8 +221,8 @@ def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], init
         leaves = _copies(carry.start)
         while pooled(goes_on := test(leaves), "any"):
             if is_batched(goes_on):  # the elements that have finished keep their values
-                new = _for_some(step, leaves)
-                leaves = [x.where(goes_on, old.to(x.device, x.dtype)) for x, old in zip(new, leaves)]
+                new = _for_some(step, leaves, goes_on)
+                leaves = [x.where(goes_on.to(x.device), old.to(x.device, x.dtype)) for x, old in zip(new, leaves)]
             else:
                 leaves = _copies(step(leaves))
         return leaves
@@ -251,12 +251,12 @@ def cond(predicate: Any, if_true: Callable[..., Any], if_false: Callable[..., An
     is_traced = isinstance(predicate, Tensor)
     results = _compiled("cond", [if_true, if_false], functions, truth, tensors, structures) if is_traced else None
     if results is None and is_batched(truth) and pooled(truth, "any") and not pooled(truth, "all"):
-        first, second = (_for_some(each, tensors) for each in functions)
+        first, second = (_for_some(each, tensors, mask) for each, mask in zip(functions, (truth, ~truth)))
         outlines = [
             repr(containers.tree_map(lambda x: _described(as_tensor(x, "cond")), each)) for each in structures[-2:]
         ]
         if outlines[0] != outlines[1]:
             raise TypeError(f"cond: under vmap the branches must give alike results, got {' and '.join(outlines)}")
-        results = [x.where(truth, other) for x, other in zip(first, second)]
+        results = [x.where(truth.to(x.device), other) for x, other in zip(first, second)]
     results = results or _copies(functions[not pooled(truth, "any")](_copies(tensors)))
     return containers.unflatten(structures[-1], results)

@@ -11,7 +11,8 @@ from ndtensor._core import checks
 from ndtensor._core.convert import as_tensor
 from ndtensor._core.dispatch.joins import CONCAT
 from ndtensor._core.dispatch.modes import current
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.memory.layout import share_elements
+from ndtensor._core.tensor import Tensor, array_id
 from ndtensor._transforms import containers
 
 
@@ -45,6 +46,14 @@ def _size(batches: Sequence[Tensor]) -> int:
     return sizes.pop()
 
 
+def _made_up(x: Tensor) -> Tensor:
+    """For an empty batch, one element that tells the shapes of the results. Few functions refuse it."""
+    if x.ndim > 2 and x._kind.floating:
+        rows, columns = (x.new_ones(length).cumsum(0) for length in x.shape[-2:])
+        return x.sum(0, True) + (rows[:, None] == columns)
+    return x.sum(0, True) + 1 if x._kind.floating else x.new_zeros((1, *x.shape[1:]))
+
+
 class Vmapped:
     """What ``vmap`` returns."""
 
@@ -63,39 +72,49 @@ class Vmapped:
         step = self._chunk_size or size or 1
         parts = [slice(start, min(start + step, size)) for start in range(0, size, step)]
         chunks = [batches] if len(parts) == 1 else [{at: x[part] for at, x in batches.items()} for part in parts]
-        chunks = chunks or [{at: x.new_ones((1, *x.shape[1:])) + x.sum(0).to(x.dtype) for at, x in batches.items()}]
+        chunks = chunks or [{at: _made_up(x) for at, x in batches.items()}]
         self._looped = collections.Counter()
-        found = [self._run((args, options), leaves, chunk) for chunk in chunks]
+        found = [self._run((args, options), leaves, chunk, step * at) for at, chunk in enumerate(chunks)]
         returned, out_axes, results = found[0]
         for at, axis in enumerate(out_axes):
             if axis is not None:
                 y = results[at] if len(found) == 1 else CONCAT.join([each[2][at] for each in found], 0, parts)
-                y = y if size else y[:0]  # one made-up element has told the shapes
+                y = y if size else y[:0]
                 results[at] = y.movedim(0, checks.axis_of("vmap", axis, y.ndim)) if axis else y
         return containers.unflatten(returned, results)
 
-    def _run(self, tree: Any, leaves: list[Any], batches: dict[int, Tensor]) -> tuple[Any, list[int | None], list[Any]]:
+    def _run(
+        self, tree: Any, leaves: list[Any], batches: dict[int, Tensor], first: int
+    ) -> tuple[Any, list[int | None], list[Any]]:
         """The structure of the results, their axes, and their leaves with the batch first."""
         from ndtensor._transforms.batch.call import MappedCall, Output  # `import ndtensor` does without them
         from ndtensor._transforms.batch.level import Level
 
-        call = MappedCall(level := Level(_size(list(batches.values())), draws=True))
-        found: list[Any] = []
+        call = MappedCall(level := Level(_size(list(batches.values())), first))
 
-        def each_element() -> list[Output]:
+        def each_element() -> tuple[list[Output], Any]:
             examples = {at: call.enter(x) for at, x in batches.items()}
+            before = {at: array_id(x) for at, x in examples.items()}
+            cells = {at: level.cell_of(x) for at, x in examples.items()}
             args, options = containers.unflatten(tree, [examples.get(at, x) for at, x in enumerate(leaves)])
             returned = self.__wrapped__(*args, **options)
             results, axes = containers.leaves(returned), _axes("out_axes", self._out_axes, returned)
             if any(axis is None and isinstance(y, Tensor) and level.holds(y) for y, axis in zip(results, axes)):
                 raise ValueError("vmap: out_axes is None for a result that differs between the elements of the batch")
-            written = [at for at, x in examples.items() if (cell := level.cell_of(x)) and cell.is_written]
-            found.extend([containers.tree_map(lambda _: 0, returned), axes, results, written])
+            written = [at for at, cell in cells.items() if cell and cell.is_written]
+            for at in written:
+                others = [x for other, x in enumerate(leaves) if other != at and isinstance(x, Tensor)]
+                if array_id(examples[at]) != before[at] or any(share_elements(batches[at], x) for x in others):
+                    raise RuntimeError(
+                        "vmap: cannot copy back a write to an argument that overlaps another, or whose shape has been "
+                        "changed in place; write to a clone() and return it"
+                    )
             mapped = [as_tensor(y, "vmap: a result") for y, axis in zip(results, axes) if axis is not None]
-            return [(y, None) for y in (*mapped, *[examples[at] for at in written])]
+            outputs: list[Output] = [(y, None) for y in (*mapped, *[examples[at] for at in written])]
+            return outputs, (containers.tree_map(lambda _: 0, returned), axes, results, written)
 
-        values = iter(call.run(each_element))
-        returned, axes, results, written = found
+        found, (returned, axes, results, written) = call.run(each_element)
+        values = iter(found)
         results = [y if axis is None else next(values) for y, axis in zip(results, axes)]
         for at in written:
             batches[at].copy_(next(values))

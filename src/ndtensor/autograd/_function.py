@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,8 +12,8 @@ from ndtensor._core import checks
 from ndtensor._core.autograd.copies import Context
 from ndtensor._core.autograd.engine import Flow, Pass
 from ndtensor._core.autograd.grad_mode import call_in, enabled
-from ndtensor._core.autograd.graph import Joint, Node, announce, edge_of
-from ndtensor._core.dispatch.modes import Mode, Read, Unbatchable, active, is_batched
+from ndtensor._core.autograd.graph import Joint, Masked, Node, announce, edge_of
+from ndtensor._core.dispatch.modes import Mode, Read, batching, is_batched, is_batching
 from ndtensor._core.dispatch.op import Call, Op, with_history
 from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.memory.in_use import in_use
@@ -37,6 +36,7 @@ class FunctionCtx(Context):
         self._dirty: tuple[Tensor, ...] = ()
         self._for_forward: tuple[Tensor | None, ...] | None = None
         self._materialize = True
+        self._elements: Any = None  # under vmap, the attributes of each element's context, if they differ
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep tensors as they are when forward returns, safe from later writes.
@@ -118,21 +118,23 @@ class _Applied(Joint):
         """What ``backward`` or ``jvp`` returns, and whether it has used values from outside the graph."""
         assert self.saved is not None
         exports = _Exports()
-        try:
-            returned = exports.run(method, ctx, *given) if enabled.get() else method(ctx, *given)
-        except Unbatchable:
-            from ndtensor.autograd._function_batching import for_each  # `import ndtensor` does without it
+        call = functools.partial(exports.run, method) if enabled.get() else method
+        if is_batching():
+            from ndtensor.autograd._function_batching import mapped_method  # `import ndtensor` does without it
 
-            return for_each(self.name(), method, ctx, *given), enabled.get()
+            returned, has_looped = mapped_method(self.name(), call, ctx, given)
+            exports.has_exported |= has_looped
+        else:
+            returned = call(ctx, *given)
         return returned, enabled.get() and (exports.has_exported or self.saved["opaque"])
 
-    def forward_all(self, tangents: Sequence[Tensor | None]) -> Sequence[Tensor | None] | None:
+    def forward_all(self, tangents: Sequence[Masked | None], wanted: Sequence[int]) -> list[Masked | None] | None:
         if (method := getattr(self.function, "jvp", None)) is None:
             return None
         assert self.saved is not None
         ctx, likes = self._context("forward"), self.saved["results"]
         given = [
-            t.clone()
+            t[0].clone()
             if t is not None
             else zero.expand(shape).clone()
             if zero is not None and ctx._materialize
@@ -150,7 +152,7 @@ class _Applied(Joint):
                         f"{self.name()}.jvp: tangent {at} must be a tensor of shape {shape}, got {part!r}"
                     )
                 parts[at] = (self._refused_again(part, given) if opaque else part).to(zero.device, zero.dtype)
-        return parts
+        return [None if parts[at] is None else (parts[at], None) for at in wanted]
 
     def backward_all(self, flows: list[Flow | None], run: Pass) -> None:
         if self.saved is None:
@@ -210,7 +212,8 @@ class Function:
 
     Two more are optional. ``jvp(ctx, *tangents)`` gives the tangents of the results; without it ``backward`` is
     transposed. ``vmap(info, in_dims, *args)`` gives ``(output, out_dims)`` for a whole batch; without it ``forward`` is
-    mapped like any function, or called for each element if it reads values.
+    mapped like any function, or called for each element if it reads values. To record a graph, ``vmap`` needs
+    ``setup_context``.
     """
 
     def __init__(self) -> None:
@@ -232,38 +235,37 @@ class Function:
 
         One in a container or a keyword raises, as does any other that the result of ``forward`` depends on.
         """
-        if not (active and any(isinstance(x, Tensor) and is_batched(x) for x in _held([args, options]))):
-            return _apply(cls, args, options)
-        if not hasattr(cls, "vmap"):
-            with contextlib.suppress(Unbatchable):
-                return _apply(cls, args, options)
-        from ndtensor.autograd._function_batching import applied  # `import ndtensor` does without it
+        edges = [edge_of(x) if isinstance(x, Tensor) and enabled.get() else None for x in args]
+        inner = list(_held([*(x for x in args if not isinstance(x, Tensor)), options]))
+        if enabled.get() and any(isinstance(x, Tensor) and edge_of(x) for x in inner):
+            raise TypeError(
+                f"{cls.__name__}.apply: a tensor that requires grad inside a container or a keyword would get no "
+                "gradient; pass it as a positional argument of its own"
+            )
+        ctx, setup = FunctionCtx(tuple(edge is not None for edge in edges)), getattr(cls, "setup_context", None)
 
-        return applied(cls, args, options)
+        def forward(ctx: FunctionCtx, args: Sequence[Any], options: dict[str, Any]) -> Any:
+            call = functools.partial(call_in, False, cls.forward, *([] if setup else [ctx]), *args, **options)
+            returned = RefuseCaptured(cls, edges).run(call) if enabled.get() else call()
+            if setup:
+                call_in(False, setup, ctx, args, returned)
+            return returned
 
+        if batching and any(isinstance(x, Tensor) and is_batched(x) for x in (*args, *inner)):
+            from ndtensor.autograd._function_batching import mapped_forward  # `import ndtensor` does without it
 
-def _apply(cls: type[Function], args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    edges = [edge_of(x) if isinstance(x, Tensor) and enabled.get() else None for x in args]
-    inner = list(_held([*(x for x in args if not isinstance(x, Tensor)), options]))
-    if enabled.get() and any(isinstance(x, Tensor) and edge_of(x) for x in inner):
-        raise TypeError(
-            f"{cls.__name__}.apply: a tensor that requires grad inside a container or a keyword would get no "
-            "gradient; pass it as a positional argument of its own"
-        )
-    ctx, setup = FunctionCtx(tuple(edge is not None for edge in edges)), getattr(cls, "setup_context", None)
-    forward = functools.partial(call_in, False, cls.forward, *([] if setup else [ctx]), *args, **options)
-    returned = RefuseCaptured(cls, edges).run(forward) if enabled.get() else forward()
-    if setup:
-        call_in(False, setup, ctx, args, returned)
-    results = list(returned) if isinstance(returned, tuple) else [returned]
-    if any(edges):
-        results = _record(cls, ctx, args, edges, results, _keeps_intermediates(ctx, [*args, *inner], results))
-    else:
-        tracked = [isinstance(y, Tensor) and edge_of(y) and _position(y, ctx._dirty) is None for y in results]
-        results = [alias(y) if is_tracked else y for y, is_tracked in zip(results, tracked)]
-    if not isinstance(returned, tuple):
-        return results[0]
-    return type(returned)(*results) if hasattr(returned, "_fields") else tuple(results)
+            returned = mapped_forward(cls, forward, ctx, args, options)
+        else:
+            returned = forward(ctx, args, options)
+        results = list(returned) if isinstance(returned, tuple) else [returned]
+        if any(edges):
+            results = _record(cls, ctx, args, edges, results, _keeps_intermediates(ctx, [*args, *inner], results))
+        else:
+            tracked = [isinstance(y, Tensor) and edge_of(y) and _position(y, ctx._dirty) is None for y in results]
+            results = [alias(y) if is_tracked else y for y, is_tracked in zip(results, tracked)]
+        if not isinstance(returned, tuple):
+            return results[0]
+        return type(returned)(*results) if hasattr(returned, "_fields") else tuple(results)
 
 
 def _held(value: object) -> Iterator[object]:

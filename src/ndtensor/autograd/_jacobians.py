@@ -126,7 +126,7 @@ def _forward(trace: Trace, sweep: Sweep, keep_graph: bool, chunk_size: int) -> l
     return blocks
 
 
-def jacobian_blocks(trace: Trace, mode: str, chunk_size: int | None, is_hessian: bool = False) -> list[list[Tensor]]:
+def jacobian_blocks(trace: Trace, mode: str, chunk_size: int | None, forward_on_ties: bool) -> list[list[Tensor]]:
     """For each result and each argument."""
     if any(y.is_complex() for y in trace.outputs):
         raise TypeError(f"{trace.name}: the function must return real tensors; stack the real and imaginary parts")
@@ -135,20 +135,29 @@ def jacobian_blocks(trace: Trace, mode: str, chunk_size: int | None, is_hessian:
     rows = sum(map(element_count, trace.outputs))
     nodes = [*trace.targets, *[each for outputs in sweep.outputs.values() for each in outputs]]
     has_hooks = any(node.hooks and node.hooks.functions for node in nodes)  # they expect one gradient at a time
+    # A user's `backward` may be nonlinear, or keep its argument, unless the class has been written for transforms.
+    functions = [getattr(node, "function", None) for node in sweep.nodes if node.runs_user_code]
+    lacks_jvp = not all(hasattr(each, "jvp") for each in functions)
+    is_wary = not all(hasattr(each, "jvp") or hasattr(each, "vmap") for each in functions)
 
     def chunk_for(count: int) -> int:
-        if has_hooks or (chunk_size is None and count < _FEWEST_BATCHED and not is_recording()):
+        if has_hooks or (chunk_size is None and (is_wary or (count < _FEWEST_BATCHED and not is_recording()))):
             return 1
         return chunk_size or max(_MOST_ELEMENTS // _peak(sweep, trace.targets), 1)
 
-    is_reverse_only = has_hooks or any(
-        node.runs_user_code and not hasattr(getattr(node, "function", None), "jvp") for node in sweep.nodes
-    )
+    prefers_forward = columns < rows + forward_on_ties and not (has_hooks or lacks_jvp)
+    attempts: list[Callable[[], list[list[Tensor]]]] = [
+        lambda: _forward(trace, sweep, keep_graph, chunk_for(columns)),
+        lambda: _reverse(trace, keep_graph, chunk_for(rows)),
+    ]
+    first, second = attempts if mode == "forward" or (mode == "auto" and prefers_forward) else attempts[::-1]
     with set_grad_enabled(keep_graph):
-        if mode == "forward" or (mode == "auto" and (is_hessian or columns < rows) and not is_reverse_only):
-            try:
-                return _forward(trace, sweep, keep_graph, chunk_for(columns))
-            except NotImplementedError as error:
-                if mode == "forward" and not isinstance(error, ArbitraryChoice):
-                    raise
-        return _reverse(trace, keep_graph, chunk_for(rows))
+        try:
+            return first()
+        except NotImplementedError as error:
+            is_forward = first is attempts[0]
+            if not (
+                is_forward if isinstance(error, ArbitraryChoice) else mode == "auto" and (is_forward or not lacks_jvp)
+            ):
+                raise
+        return second()

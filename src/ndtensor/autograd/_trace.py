@@ -24,7 +24,7 @@ Argnums: TypeAlias = int | Sequence[int]
 _inside_transform: ContextVar[bool] = ContextVar("ndtensor.inside_transform", default=False)
 
 
-def _traced_argument(name: str, value: Any) -> Tensor:
+def traced_argument(name: str, value: Any) -> Tensor:
     """Its node is separate from other uses of the tensor, so derivatives are partial."""
     source = asarray(float(value) if type(value) is int else value)
     if not source._kind.floating:
@@ -64,7 +64,7 @@ class Trace:
         self._numbers, self._chosen = numbers, tuple(args[number] for number in numbers)
         self.primals = self._chosen if np.ndim(argnums) else self._chosen[0]
         leaves, self.start = containers.leaves(self._chosen), next_order()
-        self.inputs = [_traced_argument(name, value) for value in leaves]
+        self.inputs = [traced_argument(name, value) for value in leaves]
         self.targets = [_node(x) for x in self.inputs]
         self.returns_numpy = not (any(issubclass(type(value), Tensor | Number) for value in leaves) or is_batching())
         self.is_scalar = [not hasattr(value, "__len__") for value in leaves]

@@ -19,6 +19,9 @@ from ndtensor.autograd._trace import Argnums, Trace, check_callable
 if TYPE_CHECKING:  # `import ndtensor` does without forward mode, Jacobians and the check
     from ndtensor._transforms.forward.rules import Tangent
 
+_GRAPH_USES = ("autograd", "register_hook")
+"""A function that names one of these keeps its graph under ``jvp``. Another is run again if it turns out to need it."""
+
 
 def _check_flags(name: str, **flags: object) -> None:
     for role, flag in flags.items():
@@ -84,10 +87,12 @@ def grad(
     return _transformed("grad", function, argnums, _grad, has_aux=has_aux, check=check)
 
 
-def _jacobian(mode: str, chunk_size: int | None, trace: Trace, has_aux: bool, check: bool) -> Any:
+def _jacobian(
+    mode: str, chunk_size: int | None, forward_on_ties: bool, trace: Trace, has_aux: bool, check: bool
+) -> Any:
     from ndtensor.autograd._jacobians import jacobian_blocks
 
-    blocks = jacobian_blocks(trace.run(has_aux, check), mode, chunk_size, trace.name == "hessian")
+    blocks = jacobian_blocks(trace.run(has_aux, check), mode, chunk_size, forward_on_ties)
     if check:
         _check(trace, blocks)
     rows = [trace.like_inputs(row, trace.keeps_graph()) for row in blocks]
@@ -114,7 +119,7 @@ def jacobian(
     """
     if mode not in ("auto", "forward", "reverse"):
         raise ValueError(f"jacobian: mode must be 'auto', 'forward' or 'reverse', got {mode!r}")
-    result = functools.partial(_jacobian, mode, _chunk_size("jacobian", chunk_size))
+    result = functools.partial(_jacobian, mode, _chunk_size("jacobian", chunk_size), False)
     return _transformed("jacobian", function, argnums, result, has_aux=has_aux, check=check)
 
 
@@ -131,7 +136,7 @@ def hessian(
     It is forward mode over reverse. The arguments are as in ``jacobian``.
     """
     gradient = _transformed("hessian", function, argnums, _grad, has_aux=has_aux, check=check)
-    result = functools.partial(_jacobian, "auto", _chunk_size("hessian", chunk_size))
+    result = functools.partial(_jacobian, "auto", _chunk_size("hessian", chunk_size), True)
     found = _transformed("hessian", gradient, argnums, result, has_aux=has_aux, check=check)
     found.__name__ = found.__qualname__ = gradient.__name__
     return found
@@ -182,27 +187,30 @@ def jvp(
     It is forward mode, whose memory does not grow with the length of the computation.
     """
     from ndtensor._transforms.forward.rules import transpose
-    from ndtensor._transforms.forward.sweep import Follower, NeedsGraph
+    from ndtensor._transforms.forward.sweep import Follower, NeedsGraph, Sweep
+    from ndtensor._transforms.state.walk import Walk
 
     _check_flags("jvp", has_aux=has_aux)
     trace, seeds = _with_tangents("jvp", function, primals, tangents, argnums)
-    follower = Follower(trace.start, trace.may_keep_graph, seeds)
     found: Sequence[Tangent | None] | None = None
-    try:
-        follower.run(functools.partial(trace.run, has_aux))
-        found = follower.tangents_of(trace.edges)
-    except NeedsGraph as need:
-        if need.args[0] is not follower:
-            raise
-    except ArbitraryChoice:
-        pass
+    if Walk(function, ()).read.names.isdisjoint(_GRAPH_USES):
+        follower = Follower(trace.start, trace.may_keep_graph, seeds)
+        try:
+            follower.run(functools.partial(trace.run, has_aux))
+            found = follower.tangents_of(trace.edges)
+        except (ArbitraryChoice, NeedsGraph) as need:
+            if isinstance(need, NeedsGraph) and need.args[0] is not follower:
+                raise
+            trace, seeds = _with_tangents("jvp", function, primals, tangents, argnums)
     if found is None:
-        trace, seeds = _with_tangents("jvp", function, primals, tangents, argnums)
         trace.run(has_aux)
     keep_graph = trace.keeps_graph([t.value for t in seeds.values()])
     if found is None:
-        with set_grad_enabled(keep_graph):
-            found = transpose(trace.edges, seeds)
+        try:
+            found = Sweep(seeds, trace.edges).run(seeds, keep_graph)
+        except ArbitraryChoice:
+            with set_grad_enabled(keep_graph):
+                found = transpose(trace.edges, seeds)
     values = trace.like_outputs(trace.outputs, trace.keeps_graph())
     return trace.with_aux(values, trace.like_outputs(_as_results(trace.outputs, found, keep_graph), keep_graph))
 

@@ -16,6 +16,9 @@ from ndtensor.backend._locks import new_lock
 if TYPE_CHECKING:
     from ndtensor._core.autograd.engine import Flow, Pass
 
+Masked = tuple[Tensor, Tensor | None]
+"""A tangent or a cotangent, and its mask."""
+
 next_order = itertools.count(0, -1).__next__
 """Later nodes get lower numbers, so taking the lowest first visits a node after all that use it."""
 
@@ -125,8 +128,8 @@ class Joint(Node):
     def backward_all(self, flows: list[Flow | None], run: Pass) -> None:
         raise NotImplementedError
 
-    def forward_all(self, tangents: Sequence[Tensor | None]) -> Sequence[Tensor | None] | None:
-        """The tangent of each result, or ``None`` to have ``backward_all`` transposed."""
+    def forward_all(self, tangents: Sequence[Masked | None], wanted: Sequence[int]) -> Sequence[Masked | None] | None:
+        """The tangents of the results that are ``wanted``, or ``None`` to have ``backward_all`` transposed."""
         return None
 
 

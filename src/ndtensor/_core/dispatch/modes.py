@@ -7,8 +7,9 @@ forward and the backward pass alike, and what it returns has no history until th
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
+from threading import get_ident
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
 from ndtensor._core.tensor import Tensor
@@ -26,6 +27,9 @@ R = TypeVar("R")
 
 active: list[object] = []
 """The running modes and fusion scopes of all threads. While it is empty, a fast path may call its kernel directly."""
+
+batching: list[Mode] = []
+"""Those of them that are a ``vmap``'s."""
 
 stack: ContextVar[tuple[Mode, ...]] = ContextVar("ndtensor.modes", default=())
 """This context's modes, innermost last."""
@@ -60,6 +64,8 @@ class KernelCall(NamedTuple):
 
     def run(self) -> Any:
         """Pass the call to the innermost mode, or to the backend if none is left."""
+        if batching:
+            check_thread(self.tensors())
         if modes := current():
             return below(modes, modes[-1].apply, self)
         if (fusion := scope.get()) is not None and (out := fusion.defer(self)) is not None:
@@ -111,6 +117,9 @@ class Mode:
 
     batches = False
     """Whether some tensors stand for each element of a batch."""
+
+    thread = 0
+    """If so, the one that has begun the batch."""
 
     def holds(self, x: Tensor) -> bool:
         """Whether ``x`` is one of those."""
@@ -183,6 +192,8 @@ class Mode:
 def announce_read(x: Tensor, reason: Read) -> None:
     """Tell each mode, innermost first, that the host is about to read ``x``."""
     modes = current()
+    if batching:
+        check_thread([x])
     try:
         for depth in reversed(range(len(modes))):
             stack.set(modes[:depth])
@@ -191,18 +202,27 @@ def announce_read(x: Tensor, reason: Read) -> None:
         stack.set(modes)
 
 
-def announce_tensor(out: Tensor) -> None:
-    for mode in current():
-        mode.on_tensor(out)
+def announce_tensor(out: Tensor) -> Tensor:
+    if batching:
+        for mode in current():
+            mode.on_tensor(out)
+    return out
+
+
+def check_thread(tensors: Iterable[Tensor]) -> None:
+    """Another thread has none of this one's modes, and would take an example for the first element."""
+    strangers = [mode for mode in batching if mode.thread != get_ident() and mode not in stack.get()]
+    if strangers and any(mode.holds(x) for x in tensors for mode in strangers):
+        raise Unbatchable("vmap: another thread cannot use a mapped tensor; call vmap in that thread instead")
 
 
 def is_batched(x: Tensor) -> bool:
     """Whether ``x`` differs between the elements of some ``vmap``'s batch."""
-    return bool(active) and any(mode.holds(x) for mode in current())
+    return bool(batching) and any(mode.holds(x) for mode in current())
 
 
 def is_batching() -> bool:
-    return bool(active) and any(mode.batches for mode in current())
+    return bool(batching) and any(mode.batches for mode in current())
 
 
 def pooled(x: Tensor, reduction: str) -> Tensor:

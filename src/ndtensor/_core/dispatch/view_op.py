@@ -7,7 +7,7 @@ from typing import Any
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.autograd.graph import edge_of
 from ndtensor._core.dispatch.apply import apply
-from ndtensor._core.dispatch.modes import active, announce_tensor
+from ndtensor._core.dispatch.modes import active
 from ndtensor._core.dispatch.op import Op, Retrace, Rule
 from ndtensor._core.memory.regions import set_node, view_of
 from ndtensor._core.tensor import Tensor
@@ -34,8 +34,6 @@ class ViewOp(Op):
         if data is None:
             return None
         out = view_of(x, data, kind)
-        if active:
-            announce_tensor(out)
         if x._history is not None and enabled.get() and (edge := edge_of(x)):
             set_node(out, self.node((x,), (edge,), 1, {self.parameter: argument}, out))
         return out

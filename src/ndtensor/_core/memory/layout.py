@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ndtensor._core.dispatch.apply import apply_to_array
 from ndtensor._core.dtypes import DType
 from ndtensor._core.memory.geometry import Geometry, c_strides
-from ndtensor._core.memory.storage import storage_of
+from ndtensor._core.memory.storage import geometry_of, storage_of
 from ndtensor._core.tensor import Tensor, wrap
 
 
@@ -33,6 +35,13 @@ def is_c_contiguous(x: Tensor) -> bool:
     shape, steps = x._data.shape, x._kind.backend.strides(x._data)
     packed = c_strides(shape, x._kind.dtype.itemsize)
     return steps == packed or 0 in shape or all(n == 1 or have == want for n, have, want in zip(shape, steps, packed))
+
+
+def share_elements(x1: Tensor, x2: Tensor) -> bool:
+    """Whether two tensors of one storage have an element in common."""
+    if x1 is x2 or x1._storage is None or x1._storage is not x2._storage:
+        return x1 is x2
+    return bool(np.isin(geometry_of(x1).offsets(), geometry_of(x2).offsets()).any())
 
 
 def make_read_only(x: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from ndtensor._core.autograd.graph import Alias, Leaf, Node, edge_of, is_recorde
 from ndtensor._core.convert import from_host
 from ndtensor._core.devices import Kind
 from ndtensor._core.dispatch.apply import KERNEL_ERRORS, apply, apply_to_array, create, plain_view
-from ndtensor._core.dispatch.modes import active, announce_tensor
+from ndtensor._core.dispatch.modes import active, announce_tensor, batching
 from ndtensor._core.dispatch.op import BufferView, Call, Op, broadcast_mask, explained, unchanged
 from ndtensor._core.dtypes import bool_, int64, real_of
 from ndtensor._core.memory.copy_on_write import before_write, save
@@ -194,8 +194,8 @@ def _write_vjp(node: Call, flow: Flow, run: Pass) -> None:
         run.pass_on(before, flow)
 
 
-_READ = Op("index", vjp=_read_vjp, retrace=_retrace_read)
-_WRITE = Op("write", vjp=_write_vjp)
+READ = Op("index", vjp=_read_vjp, retrace=_retrace_read)
+WRITE = Op("write", vjp=_write_vjp)
 
 
 def _strided_node(out: Tensor, source: Tensor, edge: Node) -> Node:
@@ -219,7 +219,7 @@ def _strided_node(out: Tensor, source: Tensor, edge: Node) -> Node:
         region = Region((from_host(slots, place),), True, view, base)
     else:
         region = Region(ALL, False, view, base)
-    return _READ.node((source,), (edge,), 0, {"region": region}, out)
+    return READ.node((source,), (edge,), 0, {"region": region}, out)
 
 
 def _keep_retaining(old: Node | None, node: Node | None) -> None:
@@ -263,7 +263,7 @@ def view_of(x: Tensor, data: Array, kind: Kind) -> Tensor:
         link.node = None
     else:
         out._history = None
-    return out
+    return announce_tensor(out) if batching else out
 
 
 def set_node(view: Tensor, node: Node | None) -> Tensor:
@@ -293,12 +293,10 @@ def read(x: Tensor, key: Key, fancy: bool) -> Tensor:
         else:
             data = kind.kernels[kernel](x._data, _raw(key) if fancy else key)
     except KERNEL_ERRORS as error:
-        raise _READ.explain(error, (x,)) from None
-    out = wrap(data, kind) if fancy else view_of(x, data, kind)
-    if active:
-        announce_tensor(out)
+        raise READ.explain(error, (x,)) from None
+    out = announce_tensor(wrap(data, kind)) if fancy else view_of(x, data, kind)
     if x._history is not None and enabled.get() and (edge := edge_of(x)):
-        node = _READ.node((x,), (edge,), 0, {"region": Region(_kept(key) if fancy else key, fancy)}, out)
+        node = READ.node((x,), (edge,), 0, {"region": Region(_kept(key) if fancy else key, fancy)}, out)
         if fancy:
             out._history = node
         else:
@@ -408,7 +406,7 @@ def _write_recorded(x: Tensor, base: Tensor, region: Region, value: Any, accumul
         before_write(x)
         undo = _restorer(x, key, fancy, value) if accumulate else None
         saved = {"region": region, "accumulate": accumulate}
-        node = _WRITE.node((base, value), (edge_of(base), source), 0, saved, base)
+        node = WRITE.node((base, value), (edge_of(base), source), 0, saved, base)
         commit(functools.partial(store, x, key, fancy, value, accumulate), base, node, undo)
     if base is not x and hasattr(x, "_leaf"):
         edge_of(x)  # a view that retains its gradient cannot wait for its next use

@@ -6,6 +6,7 @@ import threading
 from typing import TYPE_CHECKING
 from weakref import ref
 
+from ndtensor._core.dispatch.modes import announce_tensor, batching
 from ndtensor._core.memory.aliases import Readers
 from ndtensor._core.memory.geometry import Geometry
 from ndtensor._core.tensor import Tensor, wrap
@@ -60,7 +61,8 @@ def lock_of(storage: Storage) -> threading.RLock:
 
 def alias(x: Tensor) -> Tensor:
     """A second tensor on the same elements, with no history."""
-    return wrap(x._data, x._kind, storage_of(x))
+    out = wrap(x._data, x._kind, storage_of(x))
+    return announce_tensor(out) if batching else out
 
 
 def geometry_of(x: Tensor) -> Geometry:

@@ -12,6 +12,7 @@ from ndtensor._core import checks, dtypes
 from ndtensor._core.checks import Shape
 from ndtensor._core.convert import Operand, as_operand, as_tensor, asarray
 from ndtensor._core.devices import DeviceLike
+from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.dispatch.modes import announce_hidden_state
 from ndtensor._core.dispatch.streams import Stream
 from ndtensor._core.dtypes import DTypeLike
@@ -284,7 +285,7 @@ class Generator:
         probability = sampler.values[0]
         probability = cast(probability.detach(), dtypes.float64) if isinstance(probability, Tensor) else probability
         is_rare = probability < 2**-56  # a draw may then exceed int64, where the kernels saturate
-        if not (is_rare.any() if isinstance(is_rare, Tensor) else is_rare):
+        if not (anywhere(is_rare) if isinstance(is_rare, Tensor) else is_rare):
             return sampler.draw_discrete("geometric", probability)
         with np.errstate(divide="ignore"):
             rate = -(-asarray(probability, dtype=dtypes.float64, device=sampler.place.device)).log1p()

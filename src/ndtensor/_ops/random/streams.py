@@ -12,6 +12,7 @@ from ndtensor._core.checks import Shape
 from ndtensor._core.convert import as_operand
 from ndtensor._core.devices import DeviceLike, Place
 from ndtensor._core.dispatch.apply import KERNEL_ERRORS, apply
+from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.dispatch.streams import Stream
 from ndtensor._core.dtypes import DType, DTypeLike
 from ndtensor._core.memory.transfers import transfer
@@ -40,7 +41,7 @@ POSITIVE_PROBABILITY = Constraint("above 0 and at most 1", lambda x: (x > 0) & (
 
 
 def require(name: str, condition: Any, problem: str) -> None:
-    if not (condition.all() if isinstance(condition, Tensor) else condition):
+    if anywhere(condition.logical_not()) if isinstance(condition, Tensor) else not condition:
         raise ValueError(f"{name}: {problem}")
 
 

@@ -9,6 +9,7 @@ from ndtensor._core import dtypes
 from ndtensor._core.convert import Operand, as_tensor
 from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened
 from ndtensor._ops.creation import arange
 from ndtensor._ops.indexing import searching
 from ndtensor._ops.indexing.along_axis import positions_along, slice_axis
@@ -72,10 +73,11 @@ def lower_median(name: str, x: Tensor, omit_nan: bool) -> Tensor:
         return x.sum() + float("nan")
     flat = x.flatten()
     value = take_along_axis(flat, argmedian(name, flat.detach(), 0, omit_nan), axis=0).squeeze(0)
-    if not value.requires_grad or value.isinf():
+    if not value.requires_grad:
         return value
-    ties = x[x.isnan() if value.isnan() else x == value]  # ties share the gradient
-    return value.detach() + (ties - ties.detach()).mean()
+    ties = (x == value) | (x.isnan() & value.isnan())  # they share the gradient
+    tied = x.where(ties & ~value.isinf(), 0.0)
+    return value.where(value.isinf(), value.detach() + widened(tied - tied.detach()).sum().div(ties.sum()).to(x.dtype))
 
 
 def argmode(x: Tensor, axis: int) -> Tensor:

@@ -8,18 +8,19 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ndtensor._core.autograd.copies import Boundary, boundary, copied, map_saved, saved_tensors
 from ndtensor._core.autograd.engine import Flow, Pass, ancestry
 from ndtensor._core.autograd.grad_mode import enabled
-from ndtensor._core.autograd.graph import Joint, Node, announce, edge_of, observers
+from ndtensor._core.autograd.graph import Joint, Masked, Node, announce, edge_of, observers
 from ndtensor._core.dispatch.op import broadcast_mask
 from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.memory.storage import alias
 from ndtensor._core.tensor import Tensor
 from ndtensor._transforms.batch.level import Level, outside
 
+R = TypeVar("R")
 Output = tuple[Tensor, str | None]
 """A result of the function, with the reduction over the batch if only that is wanted."""
 
@@ -62,25 +63,27 @@ class MappedCall:
             self._edges[node] = edge
         return out
 
-    def run(self, function: Callable[[], Sequence[Output]]) -> list[Tensor]:
-        def inside() -> Sequence[Output]:
+    def run(self, function: Callable[[], tuple[Sequence[Output], R]]) -> tuple[list[Tensor], R]:
+        """The function gives its outputs, and anything else that the caller wants to know."""
+
+        def inside() -> tuple[Sequence[Output], R, list[Node | None]]:
             observers.set(())  # they hear of the whole call instead
-            outputs = self.level.run(function)
-            return [(y, reduction, self.level.run(edge_of, y)) for y, reduction in outputs]  # type: ignore[misc]
+            outputs, rest = function()
+            return outputs, rest, [edge_of(y) for y, _ in outputs]
 
         try:
-            outputs: Any = contextvars.copy_context().run(inside)
+            outputs, rest, roots = contextvars.copy_context().run(self.level.run, inside)
             results = self._values(outputs)
-            if enabled.get() and any(root for _, _, root in outputs):
-                self._record(results, [root for _, _, root in outputs], [bool(each) for _, each, _ in outputs])
-            return results
+            if enabled.get() and any(roots):
+                self._record(results, roots, [bool(reduction) for _, reduction in outputs])
+            return results, rest
         finally:
             self.level.close()
 
-    def _values(self, outputs: Sequence[tuple[Tensor, str | None, Any]]) -> list[Tensor]:
+    def _values(self, outputs: Sequence[Output]) -> list[Tensor]:
         """Each has memory that no other result has."""
         level, results, taken = self.level, [], set()
-        for y, reduction, _ in outputs:
+        for y, reduction in outputs:
             value, cell = level.pooled(y, reduction) if reduction else level.spread(y), level.cell_of(y)
             is_own = reduction == "sum" or (cell is not None and value is cell.value and cell not in taken)
             results.append(alias(value) if is_own else level.views.call("copy", value))
@@ -117,6 +120,10 @@ class MappedCall:
         for at, (y, root) in enumerate(zip(results, roots)):
             y._history = call.output(at, y) if root else None
         announce(call, results[0])
+
+
+def _entered(call: MappedCall, value: Tensor, mask: Tensor | None) -> Masked:
+    return call.enter(value, False), None if mask is None else call.enter(broadcast_mask(mask, value.shape), False)
 
 
 class _Totalling(Pass):
@@ -165,21 +172,42 @@ class _MappedNode(Joint):
             copies[node] = copied(node, edges, map_saved(restored, node.saved, _Saved))
         return copies
 
+    def forward_all(self, tangents: Sequence[Masked | None], wanted: Sequence[int]) -> list[Masked | None] | None:
+        from ndtensor._transforms.forward.rules import Tangent  # which import this package in turn
+        from ndtensor._transforms.forward.sweep import Sweep
+
+        assert self.saved is not None
+        graph, tensors, call = self.graph, self.saved["tensors"], MappedCall(Level(self.size))
+
+        def forward() -> tuple[list[Output], list[int]]:
+            copies, seeds, outputs = self._rebuilt(call, tensors, enabled.get()), {}, list[Output]()
+            for source, is_mapped, t in zip(graph.sources, graph.are_mapped, tangents):
+                if t is not None:
+                    seeds[copies[source]] = Tangent(*(_entered(call, *t) if is_mapped else t))
+            roots = [root and copies[root] for root in map(graph.roots.__getitem__, wanted)]
+            found = Sweep(seeds, roots).run(seeds, enabled.get())
+            for at, t in [(at, t) for at, t in zip(wanted, found) if t]:
+                outputs.append((t.value, "sum" if graph.are_totals[at] else None))
+                if t.reached is not None:
+                    outputs.append((broadcast_mask(t.reached, t.value.shape), "any" if graph.are_totals[at] else None))
+            return outputs, [0 if t is None else 1 if t.reached is None else 2 for t in found]
+
+        values, counts = call.run(forward)
+        rest = iter(values)
+        return [(next(rest), next(rest) if count == 2 else None) if count else None for count in counts]
+
     def backward_all(self, flows: list[Flow | None], run: Pass) -> None:
         if self.saved is None:
             raise self.freed()
         graph, tensors, call = self.graph, self.saved["tensors"], MappedCall(Level(self.size, defers=True))
-        receivers: list[tuple[Node, bool]] = []  # with whether a mask follows the cotangent
 
-        def backward() -> list[Output]:
+        def backward() -> tuple[list[Output], list[tuple[Node, bool]]]:
+            receivers = []  # with whether a mask follows the cotangent
             copies, seeds, outputs = self._rebuilt(call, tensors, run.create), [], list[Output]()
             for root, is_total, flow in zip(graph.roots, graph.are_totals, flows):
                 if root and flow:
-                    g, reached = flow.value, flow.reached
-                    if not is_total:
-                        reached = None if reached is None else call.enter(broadcast_mask(reached, g.shape), False)
-                        g = call.enter(g, is_own=False)
-                    seeds.append((copies[root], g, reached))
+                    pair = flow.value, flow.reached
+                    seeds.append((copies[root], *(pair if is_total else _entered(call, *pair))))
             wanted = {
                 copies[source]: edge for source, edge in zip(graph.sources, self.edges) if edge and run.wanted(edge)
             }
@@ -192,9 +220,10 @@ class _MappedNode(Joint):
                 outputs.append((g, "sum" if source in shared else None))
                 if has_mask and reached is not None:
                     outputs.append((broadcast_mask(reached, g.shape), "any" if source in shared else None))
-            return outputs
+            return outputs, receivers
 
-        results = iter(call.run(backward))
+        found, receivers = call.run(backward)
+        results = iter(found)
         for edge, has_mask in receivers:
             run.send(edge, next(results), next(results) if has_mask else None, False)
         if not run.retain:

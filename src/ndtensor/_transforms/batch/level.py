@@ -10,14 +10,26 @@ import functools
 import itertools
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn, TypeVar
+from threading import get_ident
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 from ndtensor._core import devices
 from ndtensor._core.autograd import graph
 from ndtensor._core.autograd.engine import Pass, ancestry
 from ndtensor._core.devices import Kind
 from ndtensor._core.dispatch.apply import apply, create, execute, plain_view
-from ndtensor._core.dispatch.modes import KernelCall, Mode, Read, Unbatchable, below, current, scope, stack
+from ndtensor._core.dispatch.modes import (
+    KernelCall,
+    Mode,
+    Read,
+    Unbatchable,
+    batching,
+    below,
+    current,
+    is_batched,
+    scope,
+    stack,
+)
 from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.dtypes import int64
 from ndtensor._core.memory.copy_on_write import before_write, save
@@ -32,6 +44,7 @@ from ndtensor.backend import Array
 from ndtensor.backend._ir.nodes import Program, substituted
 from ndtensor.backend._kernels import KERNELS, KernelClass
 
+P = ParamSpec("P")
 R = TypeVar("R")
 _next_age = itertools.count().__next__
 _programs = weakref.WeakKeyDictionary[Program, dict[Any, Any]]()
@@ -110,14 +123,26 @@ def _is_dense(x: Tensor) -> bool:
 class Level(Mode):
     batches = True
 
-    def __init__(self, size: int, draws: bool = False, defers: bool = False) -> None:
-        """With ``draws``, each element gets its own random numbers. ``defers`` is for a caller that wants totals."""
-        self.size, self.draws, self.defers, self.views = size, draws, defers, TensorBatch(size)
+    def __init__(self, size: int, first: int | None = None, defers: bool = False) -> None:
+        """Given the number of its ``first`` element, each draws on its own. ``defers`` is for a caller of totals."""
+        self.size, self.first, self.defers, self.views = size, first, defers, TensorBatch(size)
+        self.thread, self.refusals = get_ident(), 0
         self.depth = sum([mode.batches for mode in current()])
         self.looped: list[str] = []  # kernels that have run once for each element
         self.oldest, self.oldest_writable = graph.next_order(), -1
         self._places: dict[int, list[Any]] = {}  # for each array: a reference to it, its cell, its batched view
         self._examples: dict[int, weakref.ref[Tensor]] = {}
+
+    def run(self, function: Callable[P, R], /, *args: P.args, **options: P.kwargs) -> R:
+        try:
+            batching.append(self)
+            return super().run(function, *args, **options)
+        finally:
+            batching.remove(self)
+
+    def _refuse(self, message: str) -> NoReturn:
+        self.refusals += 1
+        raise Unbatchable(message)
 
     # Examples and their values
 
@@ -188,6 +213,13 @@ class Level(Mode):
             return x
         found: Tensor = self.views.call(reduction, self.spread(x), axis=(0,), keepdims=False)
         return found
+
+    def first_where(self, x: Tensor, condition: Tensor) -> Tensor:
+        """The value of the first element for which a mapped scalar is true."""
+        if not self.holds(x):
+            return x
+        at = self.views.call("argmax", self.value_of(condition), axis=0, keepdims=True)
+        return self.views.element(apply("gather", x._kind, (self.value_of(x), (transfer(at, x._kind.place),))), 0)
 
     def close(self) -> None:
         """An example that is used from now on would silently stand for the first element alone."""
@@ -282,16 +314,16 @@ class Level(Mode):
     def _before_write(self, x: Tensor, is_mapped: bool) -> None:
         cell = self.cell_of(x)
         if (-1 if cell is None else cell.age) < self.oldest_writable:
-            raise Unbatchable(
+            self._refuse(
                 "vmap: a function of cond or while_loop writes to a tensor from outside it, but not every element of "
                 "the batch runs it; return the new value instead"
             )
         if not is_mapped:
             return
-        if cell is None:
-            raise Unbatchable(
+        if cell is None or cell.age < 0:
+            self._refuse(
                 f"vmap: cannot write a different value for each element of the batch into one tensor of shape "
-                f"{x.shape} from outside; pass it as a mapped argument, or write to a clone()"
+                f"{x.shape} that is from outside or shares NumPy's memory; map it too, or write to a clone()"
             )
         if not self.holds(x):
             flat = flat_alias(x, anchor_of(x).dtype)
@@ -324,31 +356,29 @@ class Level(Mode):
     def on_tensor(self, out: Tensor) -> None:
         self._examples[id(out)] = weakref.ref(out, functools.partial(self._examples.pop, id(out)))
 
-    on_detach = on_tensor
-
     def on_loops(self, kernels: Sequence[str]) -> None:
         self.looped += kernels
 
     def on_read(self, x: Tensor, reason: Read) -> None:
         if reason is not Read.SHAPE and self.holds(x):
-            raise Unbatchable(_READ)
+            self._refuse(_READ)
         if reason is Read.EXPORT and (cell := self.cell_of(x)):  # other code would not see a write of a batch
             cell.age = -1
-            self._places.pop(id(x._data))
 
     def prefers_formula(self, name: str) -> bool:
         return name in rules.WITHOUT_RULES
 
     def own_keys(self, keys: Tensor) -> Tensor:
-        if not self.draws:
+        if self.first is None:
             return keys
         word = create("eye", devices.cpu().of(int64), 1, keys.shape[1], k=self.depth % 4)
-        offsets = self.views.call("multiply", self.views.ranked(Mapped(self.views.numbers(keys)), 2), word)
+        numbers = self.views.call("add", self.views.numbers(keys), self.first)
+        offsets = self.views.call("multiply", self.views.ranked(Mapped(numbers), 2), word)
         return self.example_of(self.views.call("add", keys, offsets))
 
     def on_backward(self, run: Pass, roots: Sequence[graph.Node]) -> None:
         if run.targets is None and any(node.order > self.oldest for node in _with_edges(ancestry(roots, self.oldest))):
-            raise Unbatchable(
+            self._refuse(
                 "vmap: backward() would store a gradient for each element of the batch in one .grad; "
                 "return the result of grad or autograd.grad instead"
             )
@@ -395,3 +425,26 @@ def without_effects(function: Callable[[], R]) -> R:
     finally:
         for level, age in before.items():
             level.oldest_writable = age
+
+
+def as_where(condition: Tensor, x: Tensor) -> Tensor:
+    """``x`` for the elements where a scalar is true. The others get the value of one of those, with no history."""
+    model, holds = x.detach(), condition
+    for level in reversed([mode for mode in current() if isinstance(mode, Level)]):
+        if level.holds(holds):
+            model, holds = outside(level, level.first_where, model, holds), outside(level, level.pooled, holds, "any")
+    return x.where(condition.to(x.device), model) if is_batched(x) else x.clone()
+
+
+def tried(function: Callable[[], R]) -> tuple[R] | None:
+    """The result, unless the function has done something that cannot be mapped, even if it has caught the error."""
+    before = {mode: mode.refusals for mode in current() if isinstance(mode, Level)}
+    try:
+        result = function()
+    except Unbatchable:
+        return None
+    finally:
+        has_refused = any(level.refusals != count for level, count in before.items())
+        for level, count in before.items():
+            level.refusals = count
+    return None if has_refused else (result,)

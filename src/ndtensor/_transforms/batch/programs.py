@@ -27,6 +27,10 @@ def _either(first: Flags, second: Flags) -> list[bool]:
     return [a or b for a, b in zip(first, second)]
 
 
+def _is_risky(program: Program) -> bool:
+    return bool(program.effects) or any(node.op == "while" for node in program.walk())
+
+
 class _Batcher(Batch):
     """Builds the batched form of one program."""
 
@@ -178,6 +182,34 @@ class _Batcher(Batch):
     def _chosen(self, predicate: Mapped, first: Any, second: Any) -> Mapped:
         return Mapped(self.call("where", *[self.ranked(x, len(first.shape)) for x in (predicate, first, second)]))
 
+    def _gathered(self, x: Node, at: Node) -> Node:
+        return self.builder.kernel("gather", x.dtype, (x, (at,)), {}, [x.type._replace(shape=(1, *x.shape[1:]))])[0]
+
+    def _for_some(self, program: Program, operands: Sequence[Any], is_meant: Mapped) -> list[Any]:
+        """If it may fail or not end, an element that it is not meant for gets the operands of the first that it is."""
+        if _is_risky(program):
+            first = self.call("argmax", is_meant.value, axis=0, keepdims=True)
+            operands = [
+                Mapped(self.call("where", self.ranked(is_meant, len(x.shape)), x.value, self._gathered(x.value, first)))
+                if type(x) is Mapped and x.value.size
+                else x
+                for x in operands
+            ]
+        return self.inline(program, operands)
+
+    def _if_any(self, node: Node, program: Program, operands: Sequence[Any], is_meant: Mapped) -> list[Any]:
+        """``_for_some``, which is skipped if it is meant for none."""
+        if not _is_risky(program):
+            return self.inline(program, operands)
+        inputs, flags, every = [node.args[0], *program.inputs], [True, *_flags(operands)], [True] * len(program.outputs)
+        taken, skipped = (_Batcher(self.size, self.looped, inputs, flags) for _ in range(2))
+        options = {
+            "if_true": taken.finish(taken._for_some(program, taken.arguments[1:], taken.arguments[0]), every),
+            "if_false": skipped.finish([skipped.builder.full(x.type, 0) for x in program.outputs], every),
+        }
+        args = self.builder.reduce("any", is_meant.value, (0,)), self._as([is_meant, *operands], flags)
+        return list(map(Mapped, self._results(node, args, options, [x.type for x in options["if_true"].outputs])))
+
     def _while(self, node: Node, carries: Any, constants: Any, condition: Program, body: Program) -> list[Any]:
         carried, inner, outputs = self._settled(body, _flags(carries), fixed := _flags(constants))
         test, (goes_on,) = self._inner(condition, [*carried, *fixed])
@@ -185,8 +217,9 @@ class _Batcher(Batch):
             carried = [True] * len(carries)
             test, (goes_on,) = self._inner(condition, [*carried, *fixed])
             goes_on = test.builder.reduce("any", goes_on.value, (0,))
-            inner, outputs = self._inner(body, [*carried, *fixed])
+            inner = _Batcher(self.size, self.looped, body.inputs, [*carried, *fixed])
             (own,) = inner.inline(condition, inner.arguments)
+            outputs = inner._for_some(body, inner.arguments, own)
             outputs = list(map(functools.partial(inner._chosen, own), outputs, inner.arguments))
         options = {"condition": test.finish([goes_on], [False]), "body": inner.finish(outputs, carried)}
         args = self._as(carries, carried), self._as(constants, fixed)
@@ -195,7 +228,10 @@ class _Batcher(Batch):
 
     def _cond(self, node: Node, predicate: Any, operands: Any, **branches: Program) -> list[Any]:
         if type(predicate) is Mapped:
-            first, second = (self.inline(branches[name], operands) for name in ("if_true", "if_false"))
+            first = self._if_any(node, branches["if_true"], operands, predicate)
+            second = self._if_any(
+                node, branches["if_false"], operands, Mapped(self.call("logical_not", predicate.value))
+            )
             return list(map(functools.partial(self._chosen, predicate), first, second))
         found = {name: self._inner(each, _flags(operands)) for name, each in branches.items()}
         flags = _either(*[_flags(outputs) for _, outputs in found.values()])

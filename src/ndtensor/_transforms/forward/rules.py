@@ -25,7 +25,7 @@ from ndtensor._core.dispatch.modes import is_recording
 from ndtensor._core.dispatch.op import OPERANDS, SAME_REACH, Call, Rule, broadcast_mask, with_history, zero_unreached
 from ndtensor._core.dtypes import bool_
 from ndtensor._core.memory.copy_on_write import save
-from ndtensor._core.memory.regions import Region, read, write
+from ndtensor._core.memory.regions import READ, WRITE, Region, read, write
 from ndtensor._core.memory.storage import storage_of
 from ndtensor._core.tensor import Tensor, element_count
 
@@ -125,7 +125,8 @@ def _join(node: Call, op: Join, saved: dict[str, Any], tangents: Tangents, batch
 
 
 def _selected(node: Call, saved: dict[str, Any], t: Tangent) -> Tangent | None:
-    if (region := saved.get("region")) is not None:
+    if node.op is READ:
+        region = saved["region"]
         if region.splits_elements():
             return None
 
@@ -211,7 +212,7 @@ def _of_call(node: Call, saved: dict[str, Any], tangents: Tangents) -> Tangent |
     op = node.op
     if isinstance(op, Join):
         return _join(node, op, saved, tangents)
-    if "accumulate" in saved:
+    if op is WRITE:
         return _written(node, saved["region"], saved["accumulate"], *tangents)
     if len(tangents) == 1 and tangents[0] and (found := _selected(node, saved, tangents[0])):
         return found
@@ -224,7 +225,7 @@ def _of_call(node: Call, saved: dict[str, Any], tangents: Tangents) -> Tangent |
 
 
 def is_write(node: Node) -> bool:
-    return isinstance(node, Call) and node.saved is not None and "accumulate" in node.saved
+    return isinstance(node, Call) and node.op is WRITE
 
 
 def pushed(node: Node, outputs: Sequence[Node], tangents: Tangents) -> list[Tangent | None]:
@@ -239,8 +240,9 @@ def pushed(node: Node, outputs: Sequence[Node], tangents: Tangents) -> list[Tang
             found = [tangents[0] and Tangent(*tangents[0][:2])]
         elif isinstance(node, Call):
             found = [t] if (t := _of_call(node, node.saved, tangents)) else None
-        elif isinstance(node, Joint) and (own := node.forward_all([t and t.value for t in tangents])) is not None:
-            found = [None if (x := own[index_of(each)]) is None else Tangent(x) for each in outputs]
+        elif isinstance(node, Joint):
+            own = node.forward_all([t and t[:2] for t in tangents], list(map(index_of, outputs)))
+            found = own and [pair and Tangent(*pair) for pair in own]
     if found is None:
         found = _transposed(node, outputs, tangents)
     return [t and kept(t) for t in found]
@@ -257,8 +259,8 @@ def pushed_together(node: Node, tangents: Tangents, size: int) -> Tangent | None
         return kept(_elementwise(node, saved, tangents, (size,)))
     if isinstance(node.op, Join):
         return _join(node, node.op, saved, tangents, (size,))
-    if len(tangents) == 1 and (t := tangents[0]) and (region := saved.get("region")):
-        if not region.fancy and region.view is None:
+    if node.op is READ and (t := tangents[0]):
+        if not (region := saved["region"]).fancy and region.view is None:
             key = (_EVERY, *region.key)
             return kept(Tangent(read(t.value, key, False), None if t.reached is None else read(_mask(t), key, False)))
     return None

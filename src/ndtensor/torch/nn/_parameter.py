@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from typing import Any, Self, SupportsIndex
 
+from ndtensor._core.dispatch.modes import announce_tensor
 from ndtensor._core.dtypes import float32
 from ndtensor._core.memory.storage import storage_of
 from ndtensor._core.tensor import Tensor, share_memory
@@ -22,6 +23,7 @@ def _sharing(cls: Any, data: Tensor | None) -> Any:
         raise TypeError(f"{cls.__name__}: needs a tensor, got a {type(data).__name__}; convert it with torch.tensor")
     out = object.__new__(cls)
     share_memory(out, data, storage_of(data))
+    announce_tensor(out)
     return out
 
 
