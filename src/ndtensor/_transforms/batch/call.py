@@ -181,9 +181,9 @@ class _MappedNode(Joint):
 
         def forward() -> tuple[list[Output], list[int]]:
             copies, seeds, outputs = self._rebuilt(call, tensors, enabled.get()), {}, list[Output]()
-            for source, is_mapped, t in zip(graph.sources, graph.are_mapped, tangents):
-                if t is not None:
-                    seeds[copies[source]] = Tangent(*(_entered(call, *t) if is_mapped else t))
+            for source, is_mapped, pair in zip(graph.sources, graph.are_mapped, tangents):
+                if pair is not None:
+                    seeds[copies[source]] = Tangent(*(_entered(call, *pair) if is_mapped else pair))
             roots = [root and copies[root] for root in map(graph.roots.__getitem__, wanted)]
             found = Sweep(seeds, roots).run(seeds, enabled.get())
             for at, t in [(at, t) for at, t in zip(wanted, found) if t]:

@@ -39,7 +39,7 @@ class _Batcher(Batch):
     def __init__(self, size: int, looped: list[str], inputs: Sequence[Node], flags: Flags) -> None:
         self.size, self.looped, self.builder = size, looped, Builder()
         self.inputs = [new_input(self._widened(x.type) if flag else x.type) for x, flag in zip(inputs, flags)]
-        self.arguments = [Mapped(x) if flag else x for x, flag in zip(self.inputs, flags)]
+        self.arguments: list[Any] = [Mapped(x) if flag else x for x, flag in zip(self.inputs, flags)]
 
     def _widened(self, type: Type) -> Type:
         return type._replace(shape=(self.size, *type.shape))

@@ -242,7 +242,7 @@ def pushed(node: Node, outputs: Sequence[Node], tangents: Tangents) -> list[Tang
             found = [t] if (t := _of_call(node, node.saved, tangents)) else None
         elif isinstance(node, Joint):
             own = node.forward_all([t and t[:2] for t in tangents], list(map(index_of, outputs)))
-            found = own and [pair and Tangent(*pair) for pair in own]
+            found = None if own is None else [Tangent(*pair) if pair else None for pair in own]
     if found is None:
         found = _transposed(node, outputs, tangents)
     return [t and kept(t) for t in found]
