@@ -20,6 +20,7 @@ from ndtensor_numpy import (
     _fft,
     _fused,
     _indexing,
+    _lapack,
     _linalg,
     _manipulation,
     _moments,
@@ -124,6 +125,7 @@ class NumPyBackend(Backend):
     gather = staticmethod(_indexing.gather)
     in_parts = staticmethod(_tiles.in_parts)
     index: Any = staticmethod(operator.getitem)
+    lu_factor = _lapack.if_installed(_lapack.lu_factor)
     matmul = staticmethod(_linalg.matmul)
     max_pool = staticmethod(_pooling.max_pool)
     max_pool_indices = staticmethod(_pooling.max_pool_indices)
@@ -135,11 +137,13 @@ class NumPyBackend(Backend):
     read_only = staticmethod(_views.read_only)
     repeat = staticmethod(_manipulation.repeat)
     roll = staticmethod(_manipulation.roll)
+    row_order = staticmethod(_lapack.row_order)
     row_sums = staticmethod(_rows.row_sums)
     scaled_norm = staticmethod(_moments.scaled_norm)
     scaled_variance = staticmethod(_moments.scaled_variance)
     scatter_add = staticmethod(_indexing.scatter_add)
     softmax_vjp = staticmethod(_softmax.softmax_vjp)
+    solve_triangular = _lapack.if_installed(_lapack.solve_triangular)
     stack = staticmethod(_manipulation.stack)
     strided = staticmethod(_views.strided)
     strides: Any = staticmethod(operator.attrgetter("strides"))

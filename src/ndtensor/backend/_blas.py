@@ -23,13 +23,15 @@ def _loaded() -> list[Any]:
     return list(threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
+def _with_scope(library: Any) -> tuple[Any, bool]:
+    api = library.internal_api
+    return library, api == "mkl" or (api == "openblas" and library.threading_layer == "openmp")
+
+
 @functools.cache
 def _libraries() -> list[tuple[Any, bool]]:
     """Each with whether it keeps a count for each thread."""
-    return [
-        (each, each.internal_api == "mkl" or (each.internal_api == "openblas" and each.threading_layer == "openmp"))
-        for each in _loaded()
-    ]
+    return list(map(_with_scope, _loaded()))
 
 
 def _set(library: Any, count: int) -> None:
@@ -104,6 +106,11 @@ class _OneBlasThread:
             self._taken = {key: found for key, found in self._taken.items() if key[1] not in (None, get_ident())}
             for library in _loaded():
                 _set(library, count)
+
+    def _find_libraries_again(self) -> None:
+        with self._lock:
+            known = {each.filepath for each, _ in _libraries()}
+            _libraries().extend([_with_scope(each) for each in _loaded() if each.filepath not in known])
 
     def _forget_other_threads(self) -> None:
         self._users = {user: thread for user, thread in self._users.items() if thread == get_ident()}

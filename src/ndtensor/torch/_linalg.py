@@ -123,7 +123,7 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, un
 
 @_matrix_function
 def lu_factor(A: Tensor, *, pivot: bool = True) -> _PackedLU:
-    """The factors of ``lu`` in one matrix, and the row swaps. It is far slower than ``solve``, which uses LAPACK."""
+    """The factors of ``lu`` in one matrix, and the row swaps."""
     packed, swaps = lu_ops.lu_factor("lu_factor", A, pivot)
     if anywhere(packed.diagonal(0, -2, -1) == 0):
         raise LinAlgError("lu_factor: the matrix is singular, so lu_solve would divide by zero; use lu for its factors")
@@ -139,7 +139,7 @@ def lu(A: Tensor, *, pivot: bool = True) -> Any:
 @with_out
 def lu_solve(LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False) -> Tensor:
     """``solve`` for matrices ``B``, given ``lu_factor(A)``. With ``adjoint``, for the adjoint of ``A``."""
-    return triangular.lu_solve(LU, pivots, B, left=left, adjoint=adjoint)
+    return lu_ops.lu_solve(LU, pivots, B, left=left, adjoint=adjoint)
 
 
 @_matrix_function

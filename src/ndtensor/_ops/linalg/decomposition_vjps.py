@@ -18,7 +18,8 @@ from ndtensor._ops.data_types import finfo
 from ndtensor._ops.elementwise.arithmetic import maximum
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.linalg.matrices import adjoint, as_diagonal, on_diagonal, per_matrix
-from ndtensor._ops.linalg.solvers import solve, solve_or_nan
+from ndtensor._ops.linalg.solvers import solve_or_nan
+from ndtensor._ops.linalg.triangular import solve_triangular
 from ndtensor._ops.reductions.standard import largest, widened
 from ndtensor._ops.shape.manipulation import concat
 from ndtensor._ops.shape.views import diagonal
@@ -91,7 +92,7 @@ def cholesky(g: Tensor, y: Tensor) -> Tensor:
     upper = adjoint(y)
     inner = tril(upper @ g)
     inner = where(on_diagonal(y), inner / 2, inner)
-    half = solve(upper, adjoint(solve(upper, inner)))
+    half = solve_triangular(upper, adjoint(solve_triangular(upper, inner, upper=True)), upper=True)
     return (half + adjoint(half)) / 2
 
 
@@ -151,7 +152,9 @@ def qr(g: Parts, y: Parts) -> Tensor:
     mixed = square @ adjoint(g_square) - adjoint(g_q) @ q
     below = tril(mixed, k=-1)
     total = g_q + q @ (below + adjoint(below) + as_diagonal(diagonal(mixed).real))
-    return concat([adjoint(solve_or_nan(square, adjoint(total))), q @ g_wide], axis=-1)
+    singular = per_matrix((diagonal(square) == 0).any(axis=-1))
+    solved = solve_triangular(where(singular, on_diagonal(square), square), adjoint(total), upper=True)
+    return concat([adjoint(where(singular, math.nan, solved)), q @ g_wide], axis=-1)
 
 
 def pinv(g: Tensor, x: Tensor, y: Tensor) -> Tensor:

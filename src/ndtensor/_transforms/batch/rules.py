@@ -245,9 +245,9 @@ def _contraction(b: Batch, x1: Any, x2: Any, *reached: Any) -> Any:
 
 
 def _linalg(b: Batch, *args: Any, **options: Any) -> Any:
-    if b.name == "linalg.solve" and type(args[0]) is not Mapped:  # one factorization serves all
+    if b.name in ("linalg.solve", "solve_triangular") and type(args[0]) is not Mapped:  # one factorization serves all
         axis = len(args[1].shape) - 1
-        found = b.run(args[0], b.folded(args[1], axis))
+        found = b.run(args[0], b.folded(args[1], axis), **options)
         return b.unfolded(found, len(found.shape) - 1)
     ndim = _rank(args)
     operands = [b.ranked(x if len(args) > 1 else Mapped(b.lead(x)), ndim) for x in args]

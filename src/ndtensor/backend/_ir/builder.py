@@ -26,7 +26,9 @@ from ndtensor.backend._kernels import KERNELS, KernelClass, class_of
 
 _LARGEST_FOLDED = 4096
 _FALLIBLE = (KernelClass.DYNAMIC_SHAPE, KernelClass.GATHER, KernelClass.RANDOM, KernelClass.SCATTER)
-_FALLIBLE_NAMES = frozenset({"linalg.cholesky", "linalg.inv", "linalg.solve", "repeat", "row_sums", "unpool"})
+_FALLIBLE_NAMES = frozenset(
+    {"linalg.cholesky", "linalg.inv", "linalg.solve", "repeat", "row_sums", "solve_triangular", "unpool"}
+)
 _NEUTRAL = {"multiply": 1, "logical_and": True, "logical_or": False, "bitwise_and": True, "bitwise_or": False}
 
 

@@ -9,6 +9,7 @@ from ndtensor.backend._kernels.rules import (
     accumulated,
     broadcast_shapes,
     complex_,
+    int64,
     real,
     same_dtype,
     same_shape,
@@ -97,6 +98,18 @@ ROWS = [
         "cofactors", "x", _LINALG, same_shape, same_dtype, Fallback.COMPOSED,
         "The gradient of `linalg.det`, at any rank. `x` has 32 bits or more and is not empty. "
         "A matrix with an element that is not finite gives NaN.",
+    ),
+    KernelSpec(
+        "solve_triangular", "x1, x2, *, upper, unit", _LINALG, lambda x1, x2, **_: _product(x1, x2), same_dtype,
+        Fallback.COMPOSED, "`linalg.solve` that reads one triangle of `x1`. With `unit` its diagonal counts as ones.",
+    ),
+    KernelSpec(
+        "lu_factor", "x", _LINALG, lambda x: [tuple(x.shape), _values(x)], Each(same_dtype, int64), Fallback.COMPOSED,
+        "Both factors in one matrix, and the row that each row was swapped with, counted from 0. `x` may be singular.",
+    ),
+    KernelSpec(
+        "row_order", "pivots, *, rows", _LINALG, lambda pivots, rows: (*pivots.shape[:-1], rows), int64,
+        Fallback.COMPOSED, "The order of so many rows after the swaps of `lu_factor`.",
     ),
     KernelSpec("fft.fftn", _TRANSFORM, _FFT, _transformed, complex_),
     KernelSpec("fft.ifftn", _TRANSFORM, _FFT, _transformed, complex_),

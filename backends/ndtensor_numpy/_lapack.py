@@ -1,0 +1,79 @@
+"""The routines for triangular factors, which NumPy lacks and SciPy has."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ndtensor.backend import Array, one_blas_thread
+from ndtensor_numpy import _buffers, _tiles
+
+_WORTH_THREADS = 1 << 30
+"""In multiplications. BLAS's threads spin after a call, which costs later ops more than a small call gains."""
+
+
+def if_installed(kernel: Callable[..., Any]) -> Any:
+    """A backend's attribute that exists only if SciPy does."""
+
+    def get(_: object) -> Callable[..., Any]:
+        if not _has_scipy():
+            raise AttributeError(f"{kernel.__name__} needs SciPy")
+        return kernel
+
+    return property(get)
+
+
+@functools.cache
+def _has_scipy() -> bool:
+    return importlib.util.find_spec("scipy") is not None
+
+
+@functools.cache
+def _routine(name: str, dtype: np.dtype[Any]) -> Callable[..., Any]:
+    from scipy.linalg import get_blas_funcs, get_lapack_funcs
+
+    one_blas_thread._find_libraries_again()  # SciPy brings its own
+    routine: Callable[..., Any] = (get_blas_funcs if name == "trsm" else get_lapack_funcs)(name, dtype=dtype)
+    return routine
+
+
+def _call(name: str, dtype: np.dtype[Any], work: int, *args: Any, **options: Any) -> Any:
+    routine = _routine(name, dtype)
+    return routine(*args, **options) if work >= _WORTH_THREADS else one_blas_thread.run(routine, *args, **options)
+
+
+def solve_triangular(a: Array, b: Array, upper: bool, unit: bool) -> Array:
+    """To Fortran a C-ordered matrix is its transpose, so this solves ``y.T @ a.T = b.T`` in place."""
+    if not unit and not a.diagonal(0, -2, -1).all():
+        raise np.linalg.LinAlgError("Singular matrix")
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, out = np.broadcast_to(a, batch + a.shape[-2:]), _buffers.empty(batch + b.shape[-2:], b.dtype)
+    _tiles.copy_into(out, np.broadcast_to(b, out.shape))
+    for at in np.ndindex(batch) if out.size else ():
+        matrix, is_fortran = a[at], a[at].flags.f_contiguous
+        options = {"lower": upper != is_fortran, "trans_a": is_fortran, "diag": unit, "overwrite_b": True}
+        work = out[at].size * len(matrix)
+        _call("trsm", a.dtype, work, 1, matrix if is_fortran else matrix.T, out[at].T, side=1, **options)
+    return out
+
+
+def lu_factor(x: Array) -> tuple[Array, Array]:
+    packed, pivots = _buffers.empty(x.shape, x.dtype), np.empty((*x.shape[:-2], min(x.shape[-2:])), np.int64)
+    for at in np.ndindex(x.shape[:-2]) if x.size else ():
+        factors, pivots[at], _ = _call("getrf", x.dtype, x[at].size * pivots.shape[-1], x[at])
+        _tiles.copy_into(packed[at], factors)
+    return packed, pivots
+
+
+def row_order(pivots: Array, rows: int) -> Array:
+    out = np.empty((*pivots.shape[:-1], rows), np.int64)
+    for at in np.ndindex(pivots.shape[:-1]):
+        order = list(range(rows))
+        for row, other in enumerate(pivots[at].tolist()):
+            order[row], order[other] = order[other], order[row]
+        out[at] = order
+    return out
