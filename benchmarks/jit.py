@@ -7,6 +7,7 @@ import sys
 import time
 import timeit
 
+import jobs
 import numpy as np
 import programs
 import timing
@@ -28,10 +29,7 @@ def mlp(torch):
 
 def transformer(torch):
     """Transformer step: 2 layers, width 128, 16 x 64 tokens, Adam"""
-    nn = torch.nn
-    layers = [nn.TransformerEncoderLayer(128, 4, 512, 0.0, "gelu", batch_first=True) for _ in range(2)]
-    model = nn.Sequential(nn.Embedding(256, 128), *layers, nn.Linear(128, 256), nn.Flatten(0, 1))
-    return model, programs.labels(torch, 256, 16, 64), programs.labels(torch, 256, 16 * 64)
+    return jobs.encoder(torch)
 
 
 FLOORS = {mlp: 1.5, transformer: 1.0}

@@ -18,6 +18,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
+import jobs
 import programs
 import timing
 from programs import on_arrays
@@ -27,7 +28,7 @@ import ndtensor
 LIBRARIES = ("ndtensor", "torch", "numpy", "jax", "autograd", "mygrad")
 CALLS = Path(__file__).parents[1] / "conformance" / "library_calls.py"
 MILLION, SQUARE = 1 << 20, (4096, 4096)
-OVERALL_FLOOR = 1.2
+OVERALL_FLOOR = 1.5
 
 
 class Row(NamedTuple):
@@ -57,16 +58,34 @@ REDUCTIONS = {
     "sum along axis 0": on_arrays(SQUARE, lambda m, a, b: a.sum(0)),
     "sum along axis 1": on_arrays(SQUARE, lambda m, a, b: a.sum(1)),
 }
+ARITHMETIC = {
+    "multiply": on_arrays((MILLION,), lambda m, a, b: a * b),
+    "broadcast add": on_arrays((1024, 1024), lambda m, a, b: a + b[0]),
+}
+SMOOTH_LAYERS = {
+    "GELU": jobs.layer(lambda nn: nn.GELU(), (1024, 768)),
+    "layer norm": jobs.layer(lambda nn: nn.LayerNorm(768), (1024, 768)),
+    "softmax": jobs.layer(lambda nn: nn.Softmax(-1), (1024, 768)),
+}
 ROWS = [
     Row("16 elements", 1.3, TINY),
     Row("300 small ops, forward and backward", 1.3, {"": programs.chain}),
     Row("1M elementwise", 0.6, elementwise(MILLION)),
+    Row("1M arithmetic", 0.8, ARITHMETIC),
     Row("16M elementwise", 2.5, elementwise(16 * MILLION)),
-    Row("16M reductions", 0.7, REDUCTIONS),
+    Row("16M reductions", 0.9, REDUCTIONS),
     Row("4096 x 4096 transposed copy", 1.5, {"": on_arrays(SQUARE, programs.transposed_copy)}),
     Row("2048 x 2048 matmul", 0.9, {"": on_arrays((2048, 2048), lambda m, a, b: a @ b)}),
     Row("Layers with backward", 0.7, {"embedding": programs.embedding, "cross-entropy": programs.cross_entropy}),
-    Row("MLP, one Adam step", 0.8, {"": programs.mlp}),
+    Row("0.8M elements with backward", 1.0, SMOOTH_LAYERS),
+    Row("Sorting 1,000 rows, with indices", 0.9, {"": jobs.sorting}),
+    Row("400 x 400 stencil in place, with backward", 0.8, {"": jobs.stencil}),
+    Row("RK4 on two elements, with backward", 1.1, {"": jobs.rk4}),
+    Row("Gaussian process, n = 600, float64", 0.9, {"": jobs.gaussian_process}),
+    Row("LSTM step, width 160, 40 time steps", 0.6, {"": jobs.lstm}),
+    Row("CNN step with batch norm", 0.8, {"": jobs.cnn}),
+    Row("MLP, one Adam step", 1.0, {"": programs.mlp}),
+    Row("Transformer", 1.0, {"step": jobs.transformer, "inference": jobs.transformer_inference}),
     Row("3 x 3 convolution", 0.6, {"": programs.convolution}),
     Row("Three convolutions, forward and backward", 0.5, {"": programs.small_network}),
     Row("ResNet-18", 0.5, {f"batch {n}": functools.partial(programs.resnet18, batch=n) for n in (1, 16)}),

@@ -224,6 +224,9 @@ class NumPyBackend(Backend):
 
         return Native(program)
 
+    def _compiles(self) -> bool:
+        return not _native.why_not()
+
     def _describe_compiler(self) -> dict[str, str]:
         if reason := _native.why_not():
             return {"generator": f"none ({reason}); programs run on NumPy's kernels"}

@@ -336,6 +336,10 @@ class FusionMembers(KernelMembers):
         """Generated code for a program on one of these devices, or ``None`` to have it interpreted."""
         return None
 
+    def _compiles(self) -> bool:
+        """Whether ``_compile`` gives generated code, whose ``run`` also takes a set for floating-point events."""
+        return False
+
     def _describe_compiler(self) -> dict[str, str]:
         return {"generator": "none"}
 

@@ -72,7 +72,7 @@ def _any(mask: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
     return wrap(mask._kind.kernels["any"](mask._data, axis=axes, keepdims=keepdims), mask._kind)
 
 
-def _fit(edge: Node, value: Tensor, reached: Tensor | None) -> tuple[Tensor, Tensor | None]:
+def fit(edge: Node, value: Tensor, reached: Tensor | None) -> tuple[Tensor, Tensor | None]:
     """Undo broadcasting, promotion and transfer."""
     shape, kind = edge.shape, edge.kind
     if (wide := value.shape) != shape:
@@ -129,7 +129,7 @@ class Pass:
                 self.parked.append((edge, value, reached))
                 return
             given = value
-            value, reached = _fit(edge, value, reached)
+            value, reached = fit(edge, value, reached)
             owned = owned or value is not given
         order = edge.order
         flow = self.flows.get(order)

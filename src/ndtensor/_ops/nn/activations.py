@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from ndtensor._core.convert import Operand
-from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.elementwise import elementwise, selects
 from ndtensor._core.dispatch.in_place import in_place
 from ndtensor._core.dispatch.op import Rule, unchanged
@@ -13,6 +12,7 @@ from ndtensor._core.operands import REAL_NUMERIC
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.elementwise.transcendental import expit, expm1
 from ndtensor._ops.indexing.searching import where
+from ndtensor._transforms.layers import Layer
 
 
 @elementwise(REAL_NUMERIC, selects(unchanged, lambda y: y != 0), None, kernel="maximum")
@@ -48,10 +48,10 @@ def _leaky_relu(x: Tensor, slope: float) -> Tensor:
     return x.maximum(0.0) + x.minimum(0.0) * slope if slope else x.maximum(0.0)
 
 
-leaky_relu = Composite("leaky_relu", _leaky_relu, Rule(lambda g, x, slope: where(x > 0, g, g * slope), reach=unchanged))
+leaky_relu = Layer("leaky_relu", _leaky_relu, Rule(lambda g, x, slope: where(x > 0, g, g * slope), reach=unchanged))
 
 
-hardtanh = Composite(
+hardtanh = Layer(
     "hardtanh",
     lambda x, low, high: x.clip(low, high),
     selects(unchanged, lambda y, low, high: (y != low) & (y != high)),

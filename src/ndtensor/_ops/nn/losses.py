@@ -16,6 +16,7 @@ from ndtensor._ops.elementwise.transcendental import exp, expit, expm1, log, log
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.nn.softmax import softmax
 from ndtensor._ops.reductions import standard
+from ndtensor._transforms.layers import Layer
 
 _LOG_FLOOR = -100.0
 _MIN_VARIANCE = 1e-12
@@ -63,7 +64,7 @@ def _categorical_rule(g: Tensor, x1: Tensor, x2: Tensor, averaged: bool, gradien
     return gradient * (g / totals)
 
 
-_CATEGORICAL = Composite(
+_CATEGORICAL = Layer(
     "cross_entropy",
     _categorical,
     Rule(_categorical_rule, reach=lambda mask, averaged: mask if averaged else mask[:, None]),

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ndtensor._core.autograd.grad_mode import enabled
-from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.host import known_within
 from ndtensor._core.dispatch.op import Rule, moves, unchanged
 from ndtensor._core.tensor import Tensor
@@ -17,6 +16,7 @@ from ndtensor._ops.reductions import standard
 from ndtensor._ops.reductions.rescaling import as_unit, eps_in, known_moderate, lane_unit
 from ndtensor._ops.reductions.standard import total, whole_lanes
 from ndtensor._transforms.fuse import fuse
+from ndtensor._transforms.layers import Layer
 
 _Axes = tuple[int, ...]
 LARGEST_OFFSET = 256.0
@@ -96,7 +96,7 @@ def _weight_vjp(g: Tensor, x1: Tensor, axis: _Axes, eps: float | Tensor, mean: T
     return g * (centered * gain)
 
 
-_STANDARDIZE = Composite(
+_STANDARDIZE = Layer(
     "standardize",
     _forward,
     Rule(_input_vjp, reach=whole_lanes),

@@ -15,6 +15,7 @@ from ndtensor._ops.elementwise.arithmetic import maximum, minimum
 from ndtensor._ops.elementwise.transcendental import exp, expit, log1p, tanh
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.special.normal import erfc
+from ndtensor._transforms.layers import Layer
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 _CUBIC, _GELU_GAIN = 0.044715, math.sqrt(8 / math.pi)  # GELU's tanh approximation, written with the sigmoid
@@ -23,7 +24,7 @@ _SATURATION = 1e3
 
 
 def _activation(name: str, forward: Callable[..., Tensor], vjp: Callable[..., Tensor]) -> Composite:
-    return Composite(name, forward, Rule(vjp, reach=unchanged))
+    return Layer(name, forward, Rule(vjp, reach=unchanged))
 
 
 def _gated(x: Tensor, gate: Tensor) -> Tensor:
@@ -38,9 +39,7 @@ def _with_saved_gate(
     name: str, gate_of: Callable[[Tensor], Tensor], vjp: Callable[..., Tensor]
 ) -> Callable[[Tensor], Tensor]:
     """``x * gate_of(x)``, with the gate as a residual."""
-    return Composite(
-        name, lambda x: (_gated(x, gate := gate_of(x)), gate), Rule(vjp, reach=unchanged), residuals=["gate"]
-    )
+    return Layer(name, lambda x: (_gated(x, gate := gate_of(x)), gate), Rule(vjp, reach=unchanged), residuals=["gate"])
 
 
 def _silu_vjp(g: Tensor, x: Tensor, gate: Tensor, y: Tensor) -> Tensor:

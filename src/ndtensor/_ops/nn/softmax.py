@@ -23,6 +23,7 @@ from ndtensor._ops.reductions import standard
 from ndtensor._ops.reductions.standard import reduced_axes, total, whole_lanes
 from ndtensor._ops.shape.views import squeeze
 from ndtensor._transforms.fuse import fuse
+from ndtensor._transforms.layers import Layer
 
 _AWAY_FROM_ONE = 1 + 1 / 16
 """The logarithm of a rounded total that is at least this large loses at most four bits."""
@@ -96,11 +97,11 @@ def _softmax_vjp(g: Tensor, y: Tensor, axis: tuple[int, ...], is_log: bool) -> T
     return (_refined_vjp if enabled.get() else _SOFTMAX_VJP)(g, y, axis=axis, is_log=is_log)
 
 
-_SOFTMAX = Composite("softmax", _softmax, Rule(lambda g, y, axis: _softmax_vjp(g, y, axis, False), reach=whole_lanes))
-_LOG_SOFTMAX = Composite(
+_SOFTMAX = Layer("softmax", _softmax, Rule(lambda g, y, axis: _softmax_vjp(g, y, axis, False), reach=whole_lanes))
+_LOG_SOFTMAX = Layer(
     "log_softmax", _log_softmax, Rule(lambda g, y, axis: _softmax_vjp(g, y, axis, True), reach=whole_lanes)
 )
-_LOGSUMEXP = Composite("logsumexp", _logsumexp, Rule(_logsumexp_rule, reach=unchanged), residuals=("peaks", "totals"))
+_LOGSUMEXP = Layer("logsumexp", _logsumexp, Rule(_logsumexp_rule, reach=unchanged), residuals=("peaks", "totals"))
 
 
 def _normalized(op: Composite, x: Tensor, axis: int) -> Tensor:
