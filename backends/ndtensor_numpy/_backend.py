@@ -32,6 +32,7 @@ from ndtensor_numpy import (
     _reductions,
     _rows,
     _softmax,
+    _sorting,
     _special,
     _tiles,
     _views,
@@ -88,6 +89,8 @@ class NumPyBackend(Backend):
         if name in _reductions.UFUNCS:
             return _reductions.kernel(name, dtype)
         found = super().kernel(name, dtype)
+        if kind is KernelClass.SORT:
+            found = _sorting.by_rows(name, found, dtype)
         return found if hasattr(self, name) else _as_arrays(found)
 
     def owns(self, obj: object) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from ndtensor.backend import Array, Kernel, Key
-from ndtensor_numpy import _rows, _shortcuts, _threads, _tiles
+from ndtensor_numpy import _arithmetic, _rows, _shortcuts, _threads, _tiles
 from ndtensor_numpy._half import is_half, widen
 
 _WHOLE = slice(None)
@@ -96,6 +96,10 @@ def update_directly(function: Kernel, array: Array, operands: tuple[Array, ...])
     if not is_bound and (not isinstance(function, np.ufunc) or function is np.power or _may_raise()):
         return False
     operands = tuple([np.asarray(x if x is array else _apart(x, array), array.dtype) for x in operands])
+    if array.size >= _arithmetic.SMALLEST and function in _arithmetic.NAMES and array.dtype.char in "fd":
+        is_quiet = {*np.geterr().values()} == {"ignore"}
+        if is_quiet and operands[0] is not array and _arithmetic.update(function, array, *operands):
+            return True
     if array.size < 2 * _tiles.LARGE:
         function(array, *operands, out=array)
         return True
@@ -113,6 +117,14 @@ def update_directly(function: Kernel, array: Array, operands: tuple[Array, ...])
     return True
 
 
+def _is_along_rows(array: Array, key: Key) -> bool:
+    """Whether the key takes elements of each row of a matrix from that row, all in range."""
+    if array.ndim != 2 or len(key) != 2 or np.shape(key[0]) != (len(array), 1) or key[1].shape[:-1] != (len(array),):
+        return False
+    is_each_row = key[0].dtype.kind == "i" and np.array_equal(key[0][:, 0], np.arange(len(array)))
+    return bool(is_each_row and key[1].min() >= 0 and key[1].max() < array.shape[1])
+
+
 def gather(array: Array, key: Key) -> Array:
     last, axis = key[-1], len(key) - 1
     if (
@@ -127,6 +139,8 @@ def gather(array: Array, key: Key) -> Array:
             return _rows.take(array, last)
         if all(type(part) is slice and part == _WHOLE for part in key[:-1]):
             return array.take(last, axis)
+        if last.size >= _tiles.LARGE and _is_along_rows(array, key):
+            return _rows.take_along(array, last)
     out = np.asarray(array[key])  # NumPy lays the indexed axes out first
     return out if out.flags.c_contiguous else _tiles.copy(out, out.dtype)
 

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend import Array, one_blas_thread
-from ndtensor_numpy import _buffers, _tiles
+from ndtensor_numpy import _buffers, _linalg, _tiles
 
+_LARGEST_BLOCK, _FEWEST_COLUMNS = 96, 64
 _WORTH_THREADS = 1 << 30
 """In multiplications. BLAS's threads spin after a call, which costs later ops more than a small call gains."""
 
@@ -46,18 +47,28 @@ def _call(name: str, dtype: np.dtype[Any], work: int, *args: Any, **options: Any
     return routine(*args, **options) if work >= _WORTH_THREADS else one_blas_thread.run(routine, *args, **options)
 
 
+def _substitute(a: Array, b: Array, upper: bool, unit: bool) -> None:
+    """Solve in place. Halving the system leaves most of the work to products, which are quicker and use the pool."""
+    if len(a) > _LARGEST_BLOCK and b.shape[1] >= _FEWEST_COLUMNS:
+        first, second = [slice(len(a) // 2), slice(len(a) // 2, None)][:: -1 if upper else 1]
+        _substitute(a[first, first], b[first], upper, unit)
+        b[second] -= _linalg.matmul(a[second, first], b[first])
+        _substitute(a[second, second], b[second], upper, unit)
+        return
+    is_fortran = a.strides[0] < a.strides[1]  # to Fortran a C-ordered matrix is its transpose: y.T @ a.T = b.T
+    options = {"lower": upper != is_fortran, "trans_a": is_fortran, "diag": unit, "overwrite_b": True}
+    _call("trsm", a.dtype, b.size * len(a), 1, a if is_fortran else a.T, b.T, side=1, **options)
+
+
+@np.errstate(all="ignore")
 def solve_triangular(a: Array, b: Array, upper: bool, unit: bool) -> Array:
-    """To Fortran a C-ordered matrix is its transpose, so this solves ``y.T @ a.T = b.T`` in place."""
     if not unit and not a.diagonal(0, -2, -1).all():
         raise np.linalg.LinAlgError("Singular matrix")
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a, out = np.broadcast_to(a, batch + a.shape[-2:]), _buffers.empty(batch + b.shape[-2:], b.dtype)
     _tiles.copy_into(out, np.broadcast_to(b, out.shape))
     for at in np.ndindex(batch) if out.size else ():
-        matrix, is_fortran = a[at], a[at].flags.f_contiguous
-        options = {"lower": upper != is_fortran, "trans_a": is_fortran, "diag": unit, "overwrite_b": True}
-        work = out[at].size * len(matrix)
-        _call("trsm", a.dtype, work, 1, matrix if is_fortran else matrix.T, out[at].T, side=1, **options)
+        _substitute(a[at], out[at], upper, unit)
     return out
 
 

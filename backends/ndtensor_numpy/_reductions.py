@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy import asarray, ndarray
 
-from ndtensor.backend import Array, Kernel, Key
+from ndtensor.backend import Array, Kernel, Key, one_blas_thread
 from ndtensor_numpy import _buffers, _prod, _threads
 from ndtensor_numpy._tiles import LARGE, SHARED_BYTES, cut, memory_order, tiles
 
@@ -35,11 +35,13 @@ _SHORT_ROW, _MANY_ROWS = 24, 128
 
 
 def _add_rows(x: Array, out: Array) -> None:
-    """``einsum`` adds with vector instructions, which the pairwise sum lacks, but it reports no overflow."""
+    """``einsum`` and BLAS add with vector instructions, which the pairwise sum lacks. It alone reports overflow."""
     whole = x.shape[-1] // _LANE * _LANE
     np.einsum("...i->...", x[..., whole:], out=out)
     if whole:
-        out += np.add.reduce(np.einsum("...i->...", x[..., :whole].reshape(*out.shape, -1, _LANE)), -1)
+        lanes = x.reshape(-1, _LANE) if whole == x.shape[-1] else x[..., :whole].reshape(*out.shape, -1, _LANE)
+        with np.errstate(all="ignore"):
+            out += np.add.reduce((lanes @ np.ones(_LANE, x.dtype)).reshape(*out.shape, -1), -1)
     if not np.isfinite(out).all():
         np.add.reduce(x, -1, None, out)
 
@@ -64,7 +66,7 @@ def _along(ufunc: np.ufunc, x: Array, axis: int, dtype: np.dtype[Any]) -> Array:
     out = _buffers.empty(kept, dtype)
     keys = tiles(kept, x.shape[axis]) if x.nbytes >= SHARED_BYTES or not _is_quick(ufunc, x.dtype) else [(...,)]
     if ufunc is np.add and dtype.char in "fd" and _are_rows(x, (axis,)):
-        _threads.run(lambda key: _add_rows(x[key], out[key]), keys)
+        one_blas_thread.run(_threads.run, lambda key: _add_rows(x[key], out[key]), keys)
     else:
         first = x.transpose(axis, *range(axis), *range(axis + 1, x.ndim))
         _threads.run(lambda key: ufunc.reduce(first[:, *key], 0, dtype, out[key]), keys)

@@ -28,6 +28,14 @@ def _take(array: Array, indices: Array) -> Array:
     return out.reshape(indices.shape + array.shape[1:])
 
 
+def take_along(matrix: Array, indices: Array) -> Array:
+    """For each row of a contiguous matrix, its elements at that row of ``indices``, which are in range."""
+    out, starts = _buffers.empty(indices.shape, matrix.dtype), np.arange(0, matrix.size, matrix.shape[1])[:, None]
+    parts = _tiles.cut(indices.shape[:1], indices.shape[1], _FEWEST_ELEMENTS * 4)
+    _threads.run(lambda part: matrix.take(indices[part] + starts[part], None, out[part], "wrap"), parts)
+    return out
+
+
 def are_rows(shape: tuple[int, ...], key: Key, value: Array) -> bool:
     """Whether ``key`` is one integer array for the first axis of this shape, in range, and whole rows would pay."""
     if len(key) != 1 or value.size < _FEWEST_ELEMENTS or value.shape != key[0].shape + shape[1:]:

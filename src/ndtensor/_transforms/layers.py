@@ -8,7 +8,7 @@ from typing import Any
 
 from ndtensor._core.autograd.copies import copied
 from ndtensor._core.autograd.engine import Flow, Pass, fit
-from ndtensor._core.autograd.graph import Node
+from ndtensor._core.autograd.graph import Node, observers
 from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.deferred import Deferred
 from ndtensor._core.dispatch.modes import active, current
@@ -19,25 +19,25 @@ SMALLEST = 1 << 14
 """In elements. A smaller layer would seldom repay the time to compile it."""
 
 
-def _is_worthwhile(x: Tensor, smallest: int) -> bool:
+def is_worthwhile(x: Tensor, size: int) -> bool:
+    """Whether to compile work on tensors like ``x`` that takes as long as a few passes over ``size`` elements."""
+    if size < SMALLEST or (active and current()):
+        return False
     kind = x._kind
-    return (
-        bool(kind.direct_size)
-        and element_count(x) >= smallest
-        and not (active and current())
-        and kind.backend._compiles()
-    )
+    return bool(kind.direct_size) and kind.floating and not kind.is_complex and kind.backend._compiles()
 
 
-def _in_loops(name: Any, function: Callable[..., Any], values: dict[str, Any]) -> Any:
-    """``function(values)``, or ``None``."""
+def in_loops(name: Any, function: Callable[..., Any], values: dict[str, Any], is_recorded: bool = False) -> Any:
+    """``function(**values)`` for a pure function, or ``None``. Its results have a history if it ``is_recorded``."""
     from ndtensor._transforms.record.layers import run  # `import ndtensor` does without the recorder
 
     tensors = {name: x for name, x in values.items() if isinstance(x, Tensor)}
     if any(type(x) is Deferred or not x._kind.place.is_cpu for x in tensors.values()):
         return None  # it joins the group of a fused caller
+    if is_recorded and observers.get():
+        return None
     key = name, *[name if name in tensors else (name, repr(x)) for name, x in values.items()]
-    return run(key, lambda *examples: function(values | dict(zip(tensors, examples))), list(tensors.values()))
+    return run(key, lambda *given: function(**values | dict(zip(tensors, given))), [*tensors.values()], is_recorded)
 
 
 class _Collector(Pass):
@@ -56,49 +56,67 @@ class LayerCall(Call):
     __slots__ = ()
 
     def backward(self, flow: Flow, run: Pass) -> None:
-        op: Any = self.op
         edges, saved, sent = list(map(run.wanted, self.edges)), self.saved, None
-        if run.is_plain and saved is not None and self.kind.direct_size:
-            largest = max([flow.value, *[x for x in saved.values() if isinstance(x, Tensor)]], key=element_count)
-            if _is_worthwhile(largest, op.smallest) and all(edge.kind is self.kind for edge in edges if edge):
-                key = op, *[edge and (edge.shape, not edge.edges) for edge in edges]
-                values = {**saved, "": flow.value, " ": flow.reached}
-                sent = _in_loops(key, functools.partial(self._sent, edges), values)
+        if run.is_plain and saved is not None and is_worthwhile(flow.value, SMALLEST):
+            if all(edge.kind is self.kind for edge in edges if edge):
+                key = self.op, *[edge and (edge.shape, not edge.edges) for edge in edges]
+                values = {**saved, "_g": flow.value, "_reached": flow.reached}
+                sent = in_loops(key, functools.partial(self._sent, edges), values)
         if sent is None:
             super().backward(flow, run)
             return
-        if op.holds and not run.retain:
+        if self.op.holds and not run.retain:
             self.saved = None
         for edge, (value, reached) in zip(filter(None, edges), sent):
             run.send(edge, value, reached, True)
 
-    def _sent(self, edges: Sequence[Node | None], values: dict[str, Any]) -> list[tuple[Tensor, Tensor | None]]:
+    def _sent(
+        self, edges: Sequence[Node | None], /, _g: Tensor, _reached: Tensor | None, **saved: Any
+    ) -> list[tuple[Tensor, Tensor | None]]:
         flow, collector = Flow(), _Collector(None, True, False)
-        flow.value, flow.reached, collector.sent = values.pop(""), values.pop(" "), []
-        twin: Any = copied(self, edges, values)
+        flow.value, flow.reached, collector.sent = _g, _reached, []
+        twin: Any = copied(self, edges, saved)
         Call.backward(twin, flow, collector)
         return collector.sent
 
 
-class Layer(Composite):
-    """A composite whose formula and rules are pure, and read no values but to choose a quicker way."""
+def _first_size(operands: Sequence[Any]) -> int:
+    return element_count(operands[0])
 
-    __slots__ = ("formula", "smallest")
+
+class Layer(Composite):
+    """A composite whose formula and rules are pure, and read no values but to choose a quicker way.
+
+    ``size`` weighs the work of a call on some operands, for ``is_worthwhile``.
+    """
+
+    __slots__ = ("formula", "size")
 
     def __init__(
-        self, name: str, forward: Callable[..., Any], *rules: Any, smallest: int = SMALLEST, **options: Any
+        self,
+        name: str,
+        forward: Callable[..., Any],
+        *rules: Any,
+        size: Callable[[Sequence[Any]], int] = _first_size,
+        **options: Any,
     ) -> None:
         super().__init__(name, self._forward, *rules, **options)
-        self.formula, self.node_type, self.smallest = forward, LayerCall, smallest
+        self.formula, self.size = forward, size
 
     def _forward(self, *operands: Any, **options: Any) -> Any:
-        if _is_worthwhile(operands[0], self.smallest):
+        if is_worthwhile(operands[0], self.size(operands)):
             names = list(map(str, range(len(operands))))
 
-            def formula(values: dict[str, Any]) -> Any:
+            def formula(**values: Any) -> Any:
                 given = list(map(values.pop, names))
                 return self.formula(*given, **values)
 
-            if (found := _in_loops(self, formula, dict(zip(names, operands)) | options)) is not None:
+            if (found := in_loops(self, formula, dict(zip(names, operands)) | options)) is not None:
                 return found
         return self.formula(*operands, **options)
+
+    def node(self, operands: Sequence[Any], *rest: Any) -> Node:  # type: ignore[override]
+        node = super().node(operands, *rest)
+        if self.size(operands) >= SMALLEST:
+            node.__class__ = LayerCall
+        return node

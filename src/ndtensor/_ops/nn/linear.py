@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.dispatch.apply import plain_view
-from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.op import Rule, moves, unchanged
 from ndtensor._core.dtypes import is_half
 from ndtensor._core.operands import cast
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, element_count
 from ndtensor._core.widening import widened
 from ndtensor._ops.linalg.products import columns, matmul, times_transpose
 from ndtensor._ops.shape.views import permute, reshape
+from ndtensor._transforms.layers import Layer
 
 _TRANSPOSED_AXES = (1, 0)
+_FEWEST_ROWS, _MOST_WORK = 16, 1 << 28
 
 
 def _transpose(x: Tensor) -> Tensor:
@@ -42,13 +44,21 @@ def _weight_vjp(g: Tensor, x1: Tensor, reached: Tensor | None) -> Tensor:
     return times_transpose(_transpose(g), _transpose(x1), _transpose(reached))
 
 
-_AFFINE = Composite(
+def _size(operands: Sequence[Tensor]) -> int:
+    """BLAS is as quick for a few rows, and quicker for a very large product."""
+    rows = operands[0].shape[0]
+    work = rows * element_count(operands[1])
+    return work >> 7 if rows >= _FEWEST_ROWS and work <= _MOST_WORK else 0
+
+
+_AFFINE = Layer(
     "linear",
     _affine,
     Rule(_input_vjp, reach=lambda mask: mask.any(axis=-1, keepdims=True), cancels=True),
     Rule(_weight_vjp, reach=lambda mask: columns(mask).mT, cancels=True),
     moves(unchanged),
     holomorphic=True,
+    size=_size,
 )
 
 

@@ -18,7 +18,7 @@ from ndtensor.torch.nn import init
 from ndtensor.torch.nn._layers.layer import Layer, new_parameter
 from ndtensor.torch.nn._layers.linear import NonDynamicallyQuantizableLinear
 from ndtensor.torch.nn.functional._arguments import tensor, with_wide_weights
-from ndtensor.torch.nn.functional._attention import additive, attention_weights
+from ndtensor.torch.nn.functional._attention import additive, attend, attention_weights
 
 _NAME = "MultiheadAttention"
 _PROJECTIONS = ("q_proj_weight", "k_proj_weight", "v_proj_weight")
@@ -142,17 +142,20 @@ class MultiheadAttention(Layer):
                 for x, *more in zip((k, v), *ends)
             )
         q, k, v = (x.reshape(*x.shape[:2], self.num_heads, self.head_dim).transpose(1, 2) for x in (q, k, v))
-        if is_causal and attn_mask is None:
-            attn_mask = triu(q.new_ones((q.shape[2], keys), dtype=dtypes.bool_), k=1)
+        is_causal = is_causal and attn_mask is None
+        if is_causal and (ends or need_weights):
+            attn_mask, is_causal = triu(q.new_ones((q.shape[2], keys), dtype=dtypes.bool_), k=1), False
         bias = self._bias(
             q, keys, attn_mask, key_padding_mask[None] if single and key_padding_mask is not None else key_padding_mask
         )
         if ends and bias is not None:
             bias = F.pad(bias, (0, len(ends)))
-        weights = attention_weights(q, k, bias, self.dropout if self.training else 0.0, None)
-        mixed = (weights @ v).permute((0, 2, 1, 3) if self.batch_first or single else (2, 0, 1, 3)).flatten(2)
+        dropout = self.dropout if self.training else 0.0
+        weights = attention_weights(q, k, bias, dropout, None) if need_weights else None
+        mixed = attend(q, k, v, bias, is_causal, dropout, None) if weights is None else weights @ v
+        mixed = mixed.permute((0, 2, 1, 3) if self.batch_first or single else (2, 0, 1, 3)).flatten(2)
         out = F.linear(mixed, self.out_proj.weight, self.out_proj.bias)
-        if not need_weights:
+        if weights is None:
             return out[0] if single else out, None
         weights = cast(weights.mean(axis=1) if average_attn_weights else weights, out.dtype)
         return (out[0], weights[0]) if single else (out, weights)

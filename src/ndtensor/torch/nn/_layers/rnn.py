@@ -12,10 +12,12 @@ from ndtensor._core import checks
 from ndtensor._core.devices import DeviceLike
 from ndtensor._core.dtypes import DTypeLike
 from ndtensor._core.operands import cast
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, element_count
 from ndtensor._ops.elementwise.transcendental import tanh
 from ndtensor._ops.nn.activations import relu, sigmoid
 from ndtensor._ops.shape.manipulation import concat, stack
+from ndtensor._transforms.control_flow import scan
+from ndtensor._transforms.layers import in_loops, is_worthwhile
 from ndtensor.torch.nn import functional as F
 from ndtensor.torch.nn import init
 from ndtensor.torch.nn._layers.layer import Layer, new_parameter
@@ -27,6 +29,7 @@ __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "R
 
 State = Sequence[Tensor]
 _ROLES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
+_FEWEST_SCANNED = 8
 
 
 def _gates(x: Tensor, count: int) -> list[Tensor]:
@@ -53,6 +56,25 @@ _MODES: dict[str, tuple[int, Callable[[Tensor, Tensor, State], State]]] = {
     "RNN_TANH": (1, lambda fed, fed_back, state: (tanh(fed + fed_back),)),
     "RNN_RELU": (1, lambda fed, fed_back, state: (relu(fed + fed_back),)),
 }
+
+
+def _advanced(
+    mode: str, state: State, fed: Tensor, weight: Tensor, bias: Tensor | None, projection: Tensor | None
+) -> State:
+    out, *rest = _MODES[mode][1](fed, F.linear(state[0], weight, bias), state)
+    return [out if projection is None else F.linear(out, projection), *rest]
+
+
+def _scanned(
+    mode: str, reverse: bool, fed: Tensor, hidden: Tensor, cell: Tensor | None = None, **weights: Any
+) -> tuple[State, Tensor]:
+    """The last state and all the outputs, for sequences of one length."""
+
+    def step(state: State, row: Tensor) -> tuple[State, Tensor]:
+        state = _advanced(mode, state, row, **weights)
+        return state, state[0]
+
+    return scan(step, [hidden] if cell is None else [hidden, cell], fed, reverse=reverse)
 
 
 def _plain_mode(nonlinearity: str) -> str:
@@ -150,14 +172,18 @@ class RNNBase(_Recurrent):
         held: list[Any] = [getattr(self, role + key, None) for role in _ROLES]
         input_weight, weight, input_bias, bias, projection = all_widened(held)
         fed = F.linear(rows, input_weight, input_bias)
-        step, backward = _MODES[self.mode][1], key.endswith("_reverse")
+        backward = key.endswith("_reverse")
+        if len(counts) >= _FEWEST_SCANNED and counts[0] == counts[-1] and is_worthwhile(fed, element_count(fed)):
+            values = {"fed": fed.reshape(len(counts), counts[0], -1), "weight": weight, "bias": bias}
+            values |= {"projection": projection, **dict(zip(("hidden", "cell"), state))}
+            if found := in_loops(_scanned, _scanned, values | {"mode": self.mode, "reverse": backward}, True):
+                return found[1].flatten(0, 1), found[0]
         steps, outputs = list(zip(itertools.accumulate(counts), counts)), []
         for stop, count in reversed(steps) if backward else steps:
             whole = count == counts[0]
             active = state if whole else [part[:count] for part in state]
-            out, *rest = step(fed[stop - count : stop], F.linear(active[0], weight, bias), active)
-            outputs.append(out if projection is None else F.linear(out, projection))
-            active = [outputs[-1], *rest]
+            active = _advanced(self.mode, active, fed[stop - count : stop], weight, bias, projection)
+            outputs.append(active[0])
             state = active if whole else [concat([new, old[count:]]) for new, old in zip(active, state)]
         return concat(outputs[::-1] if backward else outputs), state
 

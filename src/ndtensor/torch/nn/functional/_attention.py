@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 from ndtensor._core import dtypes
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
-from ndtensor._ops.creation import tril
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.nn import attention
 from ndtensor._ops.shape.manipulation import repeat
 from ndtensor.torch._front import promoted
 from ndtensor.torch.nn.functional._arguments import real, tensor
-from ndtensor.torch.nn.functional._dropout import dropout
+from ndtensor.torch.nn.functional._dropout import dropout, probability
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -31,6 +31,13 @@ def additive(name: str, mask: Tensor, like: Tensor, true_attends: bool) -> Tenso
 
 def attention_weights(query: Tensor, key: Tensor, bias: Tensor | None, dropout_p: float, scale: float | None) -> Tensor:
     return dropout(attention.attention_weights(query, key, bias, scale), dropout_p)
+
+
+def attend(
+    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, is_causal: bool, dropout_p: float, scale: float | None
+) -> Tensor:
+    drop = functools.partial(dropout, p=dropout_p) if probability("dropout", dropout_p) else None
+    return attention.attention(q, k, v, bias, bool(is_causal), scale, drop)
 
 
 def _repeat_heads(shared: Tensor, query: Tensor) -> Tensor:
@@ -61,7 +68,4 @@ def scaled_dot_product_attention(
     if enable_gqa:
         k, v = _repeat_heads(k, q), _repeat_heads(v, q)
     bias = None if attn_mask is None else additive(_NAME, attn_mask, q, true_attends=True)
-    if is_causal:
-        causal = additive(_NAME, tril(q.new_ones((q.shape[-2], k.shape[-2]), dtype=dtypes.bool_)), q, True)
-        bias = causal if bias is None else bias + causal
-    return cast((attention_weights(q, k, bias, dropout_p, scale) @ v).contiguous(), operands[0].dtype)
+    return cast(attend(q, k, v, bias, is_causal, dropout_p, scale).contiguous(), operands[0].dtype)
