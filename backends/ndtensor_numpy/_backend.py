@@ -128,6 +128,7 @@ class NumPyBackend(Backend):
     gather = staticmethod(_indexing.gather)
     in_parts = staticmethod(_tiles.in_parts)
     index: Any = staticmethod(operator.getitem)
+    linalg_cholesky = staticmethod(_lapack.cholesky)
     lu_factor = _lapack.if_installed(_lapack.lu_factor)
     matmul = staticmethod(_linalg.matmul)
     max_pool = staticmethod(_pooling.max_pool)

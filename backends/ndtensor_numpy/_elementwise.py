@@ -89,9 +89,6 @@ def kernel(name: str, function: Kernel, count: int, dtype: np.dtype[Any], operan
     weight = _SLOW_WEIGHT if name in _SLOW else 1
     large = 2 * LARGE // weight if operand.itemsize > 1 else 8 * LARGE
 
-    has_loops = exact and function in _arithmetic.NAMES
-    least = _arithmetic.SMALLEST if has_loops else large
-
     def remembered(value: Any) -> Any:
         """A ufunc takes a 0-d array in half the time that it needs for a Python scalar."""
         if not (exact and 1e-30 < abs(value) < 1e30):  # 0.0 and -0.0 are one key, and overflow must warn each time
@@ -116,13 +113,11 @@ def kernel(name: str, function: Kernel, count: int, dtype: np.dtype[Any], operan
             x1 = x1 if type(x1) is ndarray else remembered(x1)
         else:
             size = x1.size * x2.size  # a bound on the broadcast size
-            if size >= least and x1.shape == x2.shape:
+            if size >= large and x1.shape == x2.shape:
                 size = x1.size
-        if size >= least:
-            if has_loops and (found := _arithmetic.apply(function, dtype, x1, x2)) is not None:
-                return found
-            if size >= large:
-                return _tiles.apply(function, dtype, x1, x2, weight=weight)
+        if size >= large:
+            found = _arithmetic.apply(name, dtype, x1, x2) if exact and name in _arithmetic.NAMES else None
+            return _tiles.apply(function, dtype, x1, x2, weight=weight) if found is None else found
         result = function(x1, x2)
         return result if type(result) is ndarray else asarray(result)
 

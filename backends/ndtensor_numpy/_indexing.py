@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from ndtensor.backend import Array, Kernel, Key
-from ndtensor_numpy import _arithmetic, _rows, _shortcuts, _threads, _tiles
+from ndtensor_numpy import _rows, _shortcuts, _threads, _tiles
 from ndtensor_numpy._half import is_half, widen
 
 _WHOLE = slice(None)
@@ -96,10 +96,6 @@ def update_directly(function: Kernel, array: Array, operands: tuple[Array, ...])
     if not is_bound and (not isinstance(function, np.ufunc) or function is np.power or _may_raise()):
         return False
     operands = tuple([np.asarray(x if x is array else _apart(x, array), array.dtype) for x in operands])
-    if array.size >= _arithmetic.SMALLEST and function in _arithmetic.NAMES and array.dtype.char in "fd":
-        is_quiet = {*np.geterr().values()} == {"ignore"}
-        if is_quiet and operands[0] is not array and _arithmetic.update(function, array, *operands):
-            return True
     if array.size < 2 * _tiles.LARGE:
         function(array, *operands, out=array)
         return True

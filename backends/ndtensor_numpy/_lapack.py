@@ -1,4 +1,4 @@
-"""The routines for triangular factors, which NumPy lacks and SciPy has."""
+"""Triangular factors and solves. Of these NumPy has only Cholesky's, so the others are SciPy's."""
 
 from __future__ import annotations
 
@@ -42,9 +42,13 @@ def _routine(name: str, dtype: np.dtype[Any]) -> Callable[..., Any]:
     return routine
 
 
-def _call(name: str, dtype: np.dtype[Any], work: int, *args: Any, **options: Any) -> Any:
-    routine = _routine(name, dtype)
+def _call(work: int, routine: Callable[..., Any], *args: Any, **options: Any) -> Any:
     return routine(*args, **options) if work >= _WORTH_THREADS else one_blas_thread.run(routine, *args, **options)
+
+
+def cholesky(x: Array) -> Array:
+    order = x.shape[-1]
+    return _call(order**3 // 3, np.linalg.cholesky, x) if order > _LARGEST_BLOCK else np.linalg.cholesky(x)
 
 
 def _substitute(a: Array, b: Array, upper: bool, unit: bool) -> None:
@@ -57,7 +61,7 @@ def _substitute(a: Array, b: Array, upper: bool, unit: bool) -> None:
         return
     is_fortran = a.strides[0] < a.strides[1]  # to Fortran a C-ordered matrix is its transpose: y.T @ a.T = b.T
     options = {"lower": upper != is_fortran, "trans_a": is_fortran, "diag": unit, "overwrite_b": True}
-    _call("trsm", a.dtype, b.size * len(a), 1, a if is_fortran else a.T, b.T, side=1, **options)
+    _call(b.size * len(a), _routine("trsm", a.dtype), 1, a if is_fortran else a.T, b.T, side=1, **options)
 
 
 @np.errstate(all="ignore")
@@ -75,7 +79,7 @@ def solve_triangular(a: Array, b: Array, upper: bool, unit: bool) -> Array:
 def lu_factor(x: Array) -> tuple[Array, Array]:
     packed, pivots = _buffers.empty(x.shape, x.dtype), np.empty((*x.shape[:-2], min(x.shape[-2:])), np.int64)
     for at in np.ndindex(x.shape[:-2]) if x.size else ():
-        factors, pivots[at], _ = _call("getrf", x.dtype, x[at].size * pivots.shape[-1], x[at])
+        factors, pivots[at], _ = _call(x[at].size * pivots.shape[-1], _routine("getrf", x.dtype), x[at])
         _tiles.copy_into(packed[at], factors)
     return packed, pivots
 

@@ -147,12 +147,12 @@ class Assembler:
 
         for is_left, x in ((True, product.left), (False, product.right)):
             self.constants.append(x.starts)
-            if not is_left or x.along != 1:
+            if product.is_packed(x):
                 panels[is_left] = self.workspace.allocate(size := product.packed_bytes(x)), size
                 product.pack(code := Kernel(self.target, self.checks), x, panels[is_left][0])
                 add(code, product.batches * x.panels)
-        left = panels[True][0] if True in panels else None
-        product.multiply(code := Kernel(self.target, self.checks), left, panels[False][0], result)
+        left, right = (panels[is_left][0] if is_left in panels else None for is_left in (True, False))
+        product.multiply(code := Kernel(self.target, self.checks), left, right, result)
         add(code, product.task_count)
         for address, size in panels.values():
             self.workspace.release(address, size)

@@ -60,6 +60,10 @@ class Product:
         self.tasks = -(-self.right.panels // self.block), -(-self.left.panels // _ROWS_IN_A_TASK)
         self.cycles = node.size * self.inner * self.dtype.itemsize // target.vector_bytes
 
+    def is_packed(self, x: Matrices) -> bool:
+        """Whether a copy would pay. That of the second operand does not if few tiles read it."""
+        return x.along != 1 if x is self.left else x.across != 1 or self.left.panels > _ROWS_IN_A_TASK
+
     def packed_bytes(self, x: Matrices) -> int:
         return self.batches * x.panels * x.width * self.inner * self.dtype.itemsize
 
@@ -100,8 +104,8 @@ class Product:
 
         code.loop(code.start, code.stop, 1, copy_panel)
 
-    def multiply(self, code: Kernel, left: Address | None, right: Address, result: Address) -> None:
-        """The kernel for a range of tasks. The first operand is read where it is, unless it has been packed."""
+    def multiply(self, code: Kernel, left: Address | None, right: Address | None, result: Address) -> None:
+        """The kernel for a range of tasks. An operand is read where it is, unless it has been packed."""
         a, b, dtype, size = self.left, self.right, self.dtype, self.dtype.itemsize
         inner, rows, columns, row_panels, column_panels, block, blocks, groups = map(
             code.argument, (self.inner, a.length, b.length, a.panels, b.panels, self.block, *self.tasks)
@@ -114,12 +118,14 @@ class Product:
             else:
                 first = code.offset(code.pointer(left), (batch * row_panels + row) * inner * a.width, size)
                 lines, step = [code.offset(first, at, size) for at in range(a.width)], a.width
-            panel = code.offset(code.pointer(right), (batch * column_panels + column) * inner * b.width, size)
+            pitch: Value | int = b.width
+            if right is None:
+                panel, pitch = self._start(code, b, batch, column), code.argument(b.along)
+            else:
+                panel = code.offset(code.pointer(right), (batch * column_panels + column) * inner * b.width, size)
 
             def add_terms(at: Value, *totals: Value) -> list[Value]:
-                vectors = [
-                    code.load(code.offset(panel, at * b.width + lane, size), dtype, self.lanes) for lane in lanes
-                ]
+                vectors = [code.load(code.offset(panel, at * pitch + lane, size), dtype, self.lanes) for lane in lanes]
                 old, new = iter(totals), []
                 for line in lines:
                     factor = code.load(code.offset(line, at * step, size), dtype).spread(self.lanes)

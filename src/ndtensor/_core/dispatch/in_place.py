@@ -68,6 +68,15 @@ def _replace(name: str, x: Tensor, result: Tensor) -> None:
     commit(functools.partial(store, x, ALL, False, result), x, node)
 
 
+def _can_accumulate(x: Tensor, base: Tensor, other: Any) -> bool:
+    """Whether ``x += other`` for a view may be recorded as one write that adds, whose backward needs no mask."""
+    if active or base is x or type(other) is not Tensor or other._kind is not x._kind or other.shape != x.shape:
+        return False
+    edge = edge_of(x)  # the gradient will pass by its node, and by any between that and the base
+    is_direct = edge is not None and edge.hooks is None and edge.edges[0] is edge_of(base)
+    return is_direct and bool(x._kind.direct_size)
+
+
 def in_place(function: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Concatenate[Tensor, P], Tensor]:
     """The method that stores ``function(x, ...)`` in ``x``, or raises and leaves ``x`` as it was."""
     name, op = f"{function.__name__}_", declaration(function)
@@ -76,8 +85,10 @@ def in_place(function: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Con
         if type(x) is Deferred and not isinstance(x._history, Leaf):
             _replace(name, x, function(x, *operands, **options))
             return x
-        recorded = check_writable(name, x, *operands) is not None
-        if recorded or options or not (op and len(operands) + 1 == op.arity and _update(name, op, x, operands)):
+        base, is_plain = check_writable(name, x, *operands), op and not options and len(operands) + 1 == op.arity
+        if base is not None and is_plain and name == "add_" and _can_accumulate(x, base, operands[0]):
+            write(x, ALL, False, operands[0], name, accumulate=True)
+        elif base is not None or not (op and is_plain and _update(name, op, x, operands)):
             _replace(name, x, function(x, *operands, **options))
         return x
 

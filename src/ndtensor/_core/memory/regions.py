@@ -383,6 +383,21 @@ def write(x: Tensor, key: Key, fancy: bool, value: Any, name: str = "setitem", a
         raise explained(name, error, (x, value)) from None
 
 
+def is_written_back(x: Tensor, key: Key, value: Tensor) -> bool:
+    """Whether ``x[key] = value`` is the end of ``x[key] += y``, and so changes neither values nor gradients."""
+    link = value._history
+    if type(link) is not View or active or not enabled.get() or hasattr(value, "_leaf"):
+        return False
+    if base_of(value) is not (base := base_of(x)) or link.seen is base._history:
+        return False  # a view that has seen no write has a node of its own, or is a constant
+    check_writable("setitem", x, value)
+    try:
+        data = x._kind.kernels["index"](x._data, key)
+    except KERNEL_ERRORS:
+        return False
+    return geometry_of(view_of(x, data, x._kind)) == geometry_of(value)
+
+
 def _restorer(x: Tensor, key: Key, fancy: bool, value: Any) -> Callable[[], None]:
     """The function that puts back the present elements at a key, and leaves the others to other threads."""
     kind = x._kind

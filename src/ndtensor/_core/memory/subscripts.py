@@ -13,7 +13,7 @@ from ndtensor._core.autograd.graph import edge_of
 from ndtensor._core.convert import Operand, as_tensor, as_values, cast_real
 from ndtensor._core.devices import Place
 from ndtensor._core.dispatch.modes import active, current, is_batched
-from ndtensor._core.memory.regions import read, view_of, write
+from ndtensor._core.memory.regions import is_written_back, read, view_of, write
 from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.operands import common_place
 from ndtensor._core.tensor import Tensor
@@ -129,6 +129,8 @@ def setitem(x: Tensor, key: Any, value: Operand, /) -> None:
     """``x[key] = value``. Of several values for one element the last is kept."""
     parsed, tensors = parse_key(key)
     source = assignable("setitem", x, value)
+    if not tensors and isinstance(source, Tensor) and is_written_back(x, parsed, source):
+        return
     while isinstance(source, Tensor) and source.ndim and source.shape[0] == 1:
         source = source.reshape(source.shape[1:])
     if active and len(parsed) == 1 and tensors and _fills_batched_mask(x, tensors[0], source):
