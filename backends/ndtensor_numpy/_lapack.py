@@ -64,16 +64,34 @@ def _substitute(a: Array, b: Array, upper: bool, unit: bool) -> None:
     _call(b.size * len(a), _routine("trsm", a.dtype), 1, a if is_fortran else a.T, b.T, side=1, **options)
 
 
-@np.errstate(all="ignore")
+def _substitute_by_rows(a: Array, b: Array, out: Array, upper: bool, unit: bool) -> None:
+    """BLAS multiplies by the reciprocals of the diagonal, which may overflow, and it reports no event."""
+    for row in range(len(a))[:: -1 if upper else 1]:
+        known = slice(row + 1, None) if upper else slice(row)
+        out[row] = (b[row] - a[row, known] @ out[known]) / (1 if unit else a[row, row])
+
+
 def solve_triangular(a: Array, b: Array, upper: bool, unit: bool) -> Array:
     if not unit and not a.diagonal(0, -2, -1).all():
         raise np.linalg.LinAlgError("Singular matrix")
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a, out = np.broadcast_to(a, batch + a.shape[-2:]), _buffers.empty(batch + b.shape[-2:], b.dtype)
-    _tiles.copy_into(out, np.broadcast_to(b, out.shape))
+    _tiles.copy_into(out, b := np.broadcast_to(b, out.shape))
     for at in np.ndindex(batch) if out.size else ():
-        _substitute(a[at], out[at], upper, unit)
+        with np.errstate(all="ignore"):
+            _substitute(a[at], out[at], upper, unit)
+        if not np.isfinite(out[at]).all():
+            _substitute_by_rows(a[at], b[at], out[at], upper, unit)
     return out
+
+
+def _eliminate(x: Array, pivots: Array) -> None:
+    """In place. OpenBLAS does not divide by a subnormal pivot."""
+    for at in range(len(pivots)):
+        pivots[at] = best = at + np.abs(x[at:, at]).argmax()
+        x[[at, best]] = x[[best, at]]
+        x[at + 1 :, at] /= x[at, at] or 1
+        x[at + 1 :, at + 1 :] -= x[at + 1 :, at, None] * x[at, at + 1 :]
 
 
 def lu_factor(x: Array) -> tuple[Array, Array]:
@@ -81,6 +99,9 @@ def lu_factor(x: Array) -> tuple[Array, Array]:
     for at in np.ndindex(x.shape[:-2]) if x.size else ():
         factors, pivots[at], _ = _call(x[at].size * pivots.shape[-1], _routine("getrf", x.dtype), x[at])
         _tiles.copy_into(packed[at], factors)
+        if ((sizes := np.abs(factors.diagonal())) < np.finfo(x.dtype).tiny).any(where=sizes > 0):
+            packed[at] = x[at]
+            _eliminate(packed[at], pivots[at])
     return packed, pivots
 
 

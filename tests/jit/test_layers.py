@@ -96,6 +96,14 @@ def test_second_derivatives(name, both_ways):
     both_ways(second, 1e-12)
 
 
+@pytest.mark.parametrize("name", LAYERS)
+def test_the_result_has_the_strides_of_the_plain_path(name, monkeypatch):
+    x, *rest = operands()
+    found = LAYERS[name](x := x.T.contiguous().T, *rest).stride()
+    monkeypatch.setenv("NDTENSOR_NATIVE", "0")
+    assert found == LAYERS[name](x, *rest).stride()
+
+
 def test_against_scipy():
     x = normal(ROWS, WIDTH) * 8
     np.testing.assert_allclose(F.softmax(x, -1).numpy(), special.softmax(x.numpy(), -1), 1e-13)

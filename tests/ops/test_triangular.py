@@ -93,9 +93,25 @@ def test_a_gaussian_process_under_the_transforms():
 
 @pytest.mark.parametrize(
     "matrix",
-    [[[1, 1e12], [0, -1]], [[-49, 24], [-64, 31]], [[0, 1e-20], [0, 0]], [[-700, 1], [0, -2]], [[0, 99], [-99, 0]]],
+    [
+        [[1, 1e12], [0, -1]],
+        [[-49, 24], [-64, 31]],
+        [[0, 1e-20], [0, 0]],
+        [[-700, 1], [0, -2]],
+        [[0, 99], [-99, 0]],
+        np.diag([-1.0, -2, -3, -4]) + np.diag([1e8] * 3, -1),
+    ],
 )
 def test_matrix_exp_against_mpmath(matrix):
     with mpmath.workdps(80):
-        want = np.array(mpmath.expm(mpmath.matrix(matrix)).tolist(), float)
-    np.testing.assert_allclose(linalg.matrix_exp(xp.asarray(matrix, dtype=xp.float64)), want, 1e-12)
+        want = np.array(mpmath.expm(mpmath.matrix(np.asarray(matrix, float).tolist())).tolist(), float)
+    np.testing.assert_allclose(linalg.matrix_exp(xp.asarray(matrix, dtype=xp.float64)), want, 1e-12 if len(want) == 2 else 1e-10)
+
+
+def test_subnormal_pivots():
+    matrix = np.eye(40, dtype=np.float32) + np.float32(0.1)
+    tiny = xp.asarray(matrix * np.float32(1e-39))
+    np.testing.assert_allclose(
+        np.tril(linalg.lu_factor(tiny)[0], -1), np.tril(scipy.linalg.lu_factor(matrix)[0], -1), 1e-3
+    )
+    np.testing.assert_allclose(linalg.solve_triangular(tiny, xp.triu(tiny), upper=True), np.eye(40), atol=1e-6)

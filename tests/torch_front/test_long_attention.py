@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+import ndtensor as xp
 import ndtensor.torch as torch
 from ndtensor._ops.nn import attention
 from ndtensor.torch.nn import functional as F
@@ -61,3 +62,11 @@ def test_the_layer_gives_one_result_with_and_without_its_weights(blocks, options
     padding = torch.arange(QUERIES) >= torch.tensor([[100], [QUERIES]])
     first, second = (layer(x, x, x, padding, wanted, is_causal=True)[0] for wanted in (False, True))
     torch.testing.assert_close(first, second)
+
+
+def test_backward_through_a_tangent(blocks):
+    """The tangent of a result that is linear in the values, along the values, is that result."""
+    q, k, v = [torch.tensor(x, requires_grad=True) for x in operands()]
+    out, tangent = xp.jvp(F.scaled_dot_product_attention, (q, k, v), (q.detach() * 0, k.detach() * 0, v.detach()))
+    expected = torch.autograd.grad(F.scaled_dot_product_attention(q, k, v).sum(), q)
+    torch.testing.assert_close((tangent, *torch.autograd.grad(tangent.sum(), q)), (out, *expected))

@@ -115,7 +115,7 @@ class Layer(Composite):
                 return found
         return self.formula(*operands, **options)
 
-    def node(self, operands: Sequence[Any], *rest: Any) -> Node:  # type: ignore[override]
+    def node(self, operands: Sequence[Any], *rest: Any) -> Node:
         node = super().node(operands, *rest)
         if self.size(operands) >= SMALLEST:
             node.__class__ = LayerCall

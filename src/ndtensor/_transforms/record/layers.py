@@ -17,6 +17,7 @@ from ndtensor._transforms.record.recorder import Recorder, Unrecordable
 from ndtensor._transforms.record.traced import Traced
 from ndtensor.backend._ir.executable import compiled
 from ndtensor.backend._ir.nodes import Failed
+from ndtensor.backend._ir.views import whole
 
 _MOST_KEPT = 512
 _COST = 1 << 24
@@ -35,6 +36,11 @@ class _Result:
     """Stands for a tensor in the structure of the results."""
 
 
+def _memory_order(x: Tensor) -> list[int]:
+    steps, axes = x._kind.backend.strides(x._data), list(range(x.ndim))
+    return axes if x.is_contiguous() or 0 in steps else sorted(axes, key=lambda axis: -abs(steps[axis]))
+
+
 class _Loops:
     """A pure function, for tensors of given layouts. Its results have a history if any tensor ``has_history``."""
 
@@ -48,7 +54,13 @@ class _Loops:
             returned = call_in(any(edges), recorder.record, function, *examples)
         results = saved_tensors(returned)
         self._traced = Traced(recorder, results, edges) if any(edges) else None
-        program = recorder.program(inputs, list(map(recorder.value, results)))
+        orders = list(map(_memory_order, results))  # each result is laid out as the plain path would have it
+        outputs = [
+            recorder.builder.view(recorder.value(y), whole(y.shape).permuted(order))
+            for y, order in zip(results, orders)
+        ]
+        self._axes = [None if order == sorted(order) else tuple(np.argsort(order).tolist()) for order in orders]
+        program = recorder.program(inputs, outputs)
         if len(recorder.sources) > len(inputs):
             recorder.refuse("uses a tensor that is no argument")
         if self._traced:
@@ -62,11 +74,15 @@ class _Loops:
         events: set[str] = set()
         inputs = list(map(as_input, tensors, self._spans))
         try:
-            results = list(map(wrap, self._executable.run([x._data for x in inputs], events), self._kinds))
+            arrays = self._executable.run([x._data for x in inputs], events)
         except Failed:
             return None
         if events and any(how != "ignore" for event, how in np.geterr().items() if event in events):
             return None
+        results = [
+            wrap(kind.backend.permute_dims(data, axes) if axes else data, kind)
+            for data, axes, kind in zip(arrays, self._axes, self._kinds)
+        ]
         if self._traced:
             self._traced.attach(results, inputs, list(map(edge_of, tensors)))
         rest = iter(results)
@@ -74,7 +90,7 @@ class _Loops:
 
 
 class _Library:
-    """The loops made so far. A layout's first call settles whether it gets any, so later calls give the same bits.
+    """The loops made so far. A layout's first call settles whether it gets any, so later ones round as that did.
 
     Compiling is paid from a credit that use refills, so that a program whose shapes keep changing does little of it.
     """
@@ -97,8 +113,10 @@ class _Library:
                 self._credit -= cost
                 try:
                     loops = _Loops(function, tensors, has_history)
-                except (Unrecordable, IndexError):  # eager code reports a bad index
+                except IndexError:  # eager code reports it
                     return None
+                except Unrecordable:
+                    pass
             self._kept[key] = loops
             if len(self._kept) > _MOST_KEPT:
                 self._kept.popitem(last=False)

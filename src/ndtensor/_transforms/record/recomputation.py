@@ -108,10 +108,11 @@ class Tape(Recorder):
     def _empty_saved_values(self) -> None:
         waiting, emptied_nodes = [], []
         for node in self.nodes:
-            for name, kept in (saved := node.saved or {}).items():
+            for name, kept in (node.saved or {}).items():
                 if isinstance(kept, Tensor) and kept._data is not None and self._follows(kept):
                     if root_of(value := self.value(kept)).op != "input":
-                        saved[name] = emptied = wrap(None, kept._kind)
+                        emptied = wrap(None, kept._kind)
+                        node.saved = {**(node.saved or {}), name: emptied}  # a copy of the node may share the old dict
                         emptied._history = kept._history
                         waiting.append((value, weakref.ref(emptied)))
                         emptied_nodes.append(node)
