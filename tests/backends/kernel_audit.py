@@ -190,6 +190,9 @@ def the_rest(device, thorough):
         xp.searchsorted(x[0, 0], x), xp.argmin(x, axis=1, keepdims=True), xp.isin(x, x[0]), x.logaddexp2(x)
         x.as_strided((2, 2), (0, 1)), x.view(xp.uint8), x.add_(1.0).cpu().to(device)
         xp.linalg.vector_norm(x, axis=1, ord=0.5), xp.linalg.vector_norm(x * 1e200, axis=1), xp.std(x * 1e200, axis=1)
+        matrices = ndtensor.torch.linalg
+        square = xp.eye(32) + xp.zeros((2, 1, 1))
+        matrices.lu_solve(*matrices.lu_factor(square), square[0, :, :3]), matrices.lu(square)
         xp.linalg.pinv(x, rtol=xp.asarray([0.1, 0.2]))
 
         get_backend(x.device.type).fusing_size = 1

@@ -105,7 +105,9 @@ def test_a_gaussian_process_under_the_transforms():
 def test_matrix_exp_against_mpmath(matrix):
     with mpmath.workdps(80):
         want = np.array(mpmath.expm(mpmath.matrix(np.asarray(matrix, float).tolist())).tolist(), float)
-    np.testing.assert_allclose(linalg.matrix_exp(xp.asarray(matrix, dtype=xp.float64)), want, 1e-12 if len(want) == 2 else 1e-10)
+    np.testing.assert_allclose(
+        linalg.matrix_exp(xp.asarray(matrix, dtype=xp.float64)), want, 1e-12 if len(want) == 2 else 1e-10
+    )
 
 
 def test_subnormal_pivots():

@@ -73,7 +73,7 @@ def _can_accumulate(x: Tensor, base: Tensor, other: Any) -> bool:
     if active or base is x or type(other) is not Tensor or other._kind is not x._kind or other.shape != x.shape:
         return False
     edge = edge_of(x)  # the gradient will pass by its node, and by any between that and the base
-    is_direct = edge is not None and edge.hooks is None and edge.edges[0] is edge_of(base)
+    is_direct = edge is not None and edge.hooks is None and edge_of(base) in edge.edges
     return is_direct and bool(x._kind.direct_size)
 
 

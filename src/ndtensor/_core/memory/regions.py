@@ -184,7 +184,8 @@ def _write_vjp(node: Call, flow: Flow, run: Pass) -> None:
         if not accumulate and any(isinstance(index, Tensor) and index.dtype != bool_ for index in key):
             stayed = _surviving_writes(view, key, part.shape)
             part, reached = part.where(stayed, 0.0), stayed if reached is None else stayed & reached
-        run.send(written, part if fancy else part.clone(), reached, True)
+        is_copy = fancy and not active  # a recorder takes the elements at a 0-d index for a view
+        run.send(written, part if is_copy else part.clone(), reached, True)
     if before:
         if not accumulate:
             write(view, key, fancy, 0.0)
