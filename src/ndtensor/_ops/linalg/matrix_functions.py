@@ -40,6 +40,7 @@ def matrix_exp(x: Tensor, /) -> Tensor:
     powers = [creation.eye(x.shape[-1], dtype=wide.dtype, device=x.device), small, square := small @ small]
     powers, fourth = [*powers, square @ small], square @ square
     # Paterson and Stockmeyer's scheme. Padé's would need a solve, whose pivoting spoils the zeros of a triangle.
+    out: Tensor
     *lower, out = (
         functools.reduce(operator.add, map(operator.mul, powers[::-1], _TERMS[at : at + _BLOCK][::-1]))
         for at in range(0, len(_TERMS), _BLOCK)

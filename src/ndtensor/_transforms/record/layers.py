@@ -80,7 +80,7 @@ class _Loops:
         if events and any(how != "ignore" for event, how in np.geterr().items() if event in events):
             return None
         results = [
-            wrap(kind.backend.permute_dims(data, axes) if axes else data, kind)
+            wrap(kind.kernels["permute_dims"](data, axes) if axes else data, kind)
             for data, axes, kind in zip(arrays, self._axes, self._kinds)
         ]
         if self._traced:
