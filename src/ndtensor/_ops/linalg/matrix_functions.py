@@ -40,12 +40,12 @@ def matrix_exp(x: Tensor, /) -> Tensor:
     powers = [creation.eye(x.shape[-1], dtype=wide.dtype, device=x.device), small, square := small @ small]
     powers, fourth = [*powers, square @ small], square @ square
     # Paterson and Stockmeyer's scheme. Padé's would need a solve, whose pivoting spoils the zeros of a triangle.
-    out: Tensor
-    *lower, out = (
+    blocks: list[Tensor] = [
         functools.reduce(operator.add, map(operator.mul, powers[::-1], _TERMS[at : at + _BLOCK][::-1]))
         for at in range(0, len(_TERMS), _BLOCK)
-    )
-    for block in reversed(lower):
+    ]
+    out = blocks.pop()
+    for block in reversed(blocks):
         out = fourth @ out + block
     for done in range(int(pooled(halvings.max(), "max")) if halvings.numel() else 0):
         more = halvings > done
