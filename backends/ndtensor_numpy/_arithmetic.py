@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy import ndarray
 
-from ndtensor.backend import Array, Output
+from ndtensor.backend import Array, Output, get_backend
 from ndtensor_numpy import _native
 from ndtensor_numpy._tiles import LARGE
 
@@ -35,14 +35,13 @@ def _is_in_c_order(x: Array) -> bool:
 
 
 def _compiled(name: str, dtype: np.dtype[Any], *operands: Any) -> CompiledFormula | None:
-    from ndtensor_numpy._backend import NumPyBackend
     from ndtensor_numpy._native.formulas import CompiledFormula  # it imports llvmlite
 
     if not all(x.dtype == dtype and _is_in_c_order(x) for x in operands if type(x) is ndarray):
         return None
     layouts = [(dtype, x.shape, x.strides) if type(x) is ndarray else None for x in operands]
     order, steps = range(max(map(np.ndim, operands))), [(name, dtype, (0, 1), dtype, None)]
-    return CompiledFormula(NumPyBackend(), steps, [Output(2, dtype)], layouts, order, [order])
+    return CompiledFormula(get_backend("cpu"), steps, [Output(2, dtype)], layouts, order, [order])
 
 
 def _is_due(key: Any, size: int) -> bool:

@@ -88,6 +88,13 @@ def flag(name: str, what: str, value: Any) -> None:
         raise TypeError(f"{name}: {what} must be True or False, got {value!r}; give other arguments by keyword")
 
 
+def booleans(name: str, **given: Any) -> None:
+    """Unlike ``flag``, it refuses 0 and 1."""
+    for what, value in given.items():
+        if not isinstance(value, bool | np.bool_):
+            raise TypeError(f"{name}: {what} must be True or False, got {value!r}")
+
+
 def choice(name: str, what: str, value: Any, allowed: Sequence[Any]) -> None:
     if value not in allowed:
         raise ValueError(f"{name}: {what} must be one of {', '.join(map(repr, allowed))}, got {value!r}")

@@ -188,9 +188,7 @@ def scan(
     the gradient keeps about the square root of the steps, and computes the others again.
     """
     _check_callable("scan", f=f)
-    for name, flag in (("reverse", reverse), ("checkpoint", checkpoint)):
-        if not isinstance(flag, bool | np.bool_):
-            raise TypeError(f"scan: {name} must be True or False, got {flag!r}")
+    checks.booleans("scan", reverse=reverse, checkpoint=checkpoint)
     loop, leaves = _Scan(f, init, xs, bool(reverse)), [as_tensor(x, "scan") for x in containers.leaves(xs)]
     if not (steps := _length(leaves, length)):
         results = loop.empty(leaves)

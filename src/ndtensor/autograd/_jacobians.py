@@ -13,6 +13,7 @@ from ndtensor._core.autograd.copies import saved_tensors
 from ndtensor._core.autograd.grad_mode import set_grad_enabled
 from ndtensor._core.autograd.graph import ArbitraryChoice, Joint, Node
 from ndtensor._core.convert import asarray
+from ndtensor._core.dispatch.apply import create
 from ndtensor._core.dispatch.modes import Unbatchable, is_recording
 from ndtensor._core.tensor import Tensor, element_count
 from ndtensor._ops.shape.manipulation import concat, stack
@@ -75,10 +76,6 @@ def _images(
     return [[whole[start:stop] for start, stop in itertools.pairwise(starts)] for whole in wholes]
 
 
-def zeros_like(node: Node) -> Tensor:
-    return asarray(0, dtype=node.kind.dtype, device=node.kind.place.device).expand(node.shape).clone()
-
-
 def _reverse(trace: Trace, keep_graph: bool, chunk_size: int) -> list[list[Tensor]]:
     used = {at: edge for at, edge in enumerate(trace.edges) if edge}
     edges = list(used.values())
@@ -89,9 +86,7 @@ def _reverse(trace: Trace, keep_graph: bool, chunk_size: int) -> list[list[Tenso
     found = dict(zip(used, zip(*_images(rows, vmap(rows), edges, [1] * len(edges), chunk_size))))
     return [
         [
-            found[at][number].reshape(y.shape + x.shape)
-            if at in found
-            else zeros_like(x).expand(y.shape + x.shape).clone()
+            found[at][number].reshape(y.shape + x.shape) if at in found else create("zeros", x.kind, y.shape + x.shape)
             for number, x in enumerate(trace.targets)
         ]
         for at, y in enumerate(trace.outputs)

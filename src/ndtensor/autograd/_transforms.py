@@ -6,8 +6,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
 from ndtensor._core import checks
 from ndtensor._core.autograd.backward import seed_for
 from ndtensor._core.autograd.grad_mode import enabled, set_grad_enabled
@@ -23,18 +21,12 @@ _GRAPH_USES = ("autograd", "register_hook")
 """A function that names one of these keeps its graph under ``jvp``. Another is run again if it turns out to need it."""
 
 
-def _check_flags(name: str, **flags: object) -> None:
-    for role, flag in flags.items():
-        if not isinstance(flag, bool | np.bool_):
-            raise TypeError(f"{name}: {role} must be True or False, got {flag!r}")
-
-
 def _transformed(
     name: str, function: Callable[..., Any], argnums: Argnums, result: Callable[..., Any], **flags: bool
 ) -> Callable[..., Any]:
     """The function that gives ``result(trace, **flags)``."""
     check_callable(name, function)
-    _check_flags(name, **flags)
+    checks.booleans(name, **flags)
 
     def transformed(*args: Any, **options: Any) -> Any:
         return result(Trace(name, function, argnums, args, options), **flags)
@@ -147,7 +139,7 @@ def vjp(function: Callable[..., Any], *primals: Any, argnums: Argnums | None = N
 
     The gradients are a tuple with one for each of ``argnums``, by default all; an integer gives just one.
     """
-    _check_flags("vjp", has_aux=has_aux)
+    checks.booleans("vjp", has_aux=has_aux)
     trace = Trace("vjp", function, range(len(primals)) if argnums is None else argnums, primals, {}).run(has_aux)
 
     def pullback(cotangent: Any) -> Any:
@@ -190,7 +182,7 @@ def jvp(
     from ndtensor._transforms.forward.sweep import Follower, NeedsGraph, Sweep
     from ndtensor._transforms.state.walk import Walk
 
-    _check_flags("jvp", has_aux=has_aux)
+    checks.booleans("jvp", has_aux=has_aux)
     trace, seeds = _with_tangents("jvp", function, primals, tangents, argnums)
     found: Sequence[Tangent | None] | None = None
     if Walk(function, ()).read.names.isdisjoint(_GRAPH_USES):
@@ -221,7 +213,7 @@ def hvp(
     """The Hessian of a real scalar function at ``primals`` times ``tangents``. The arguments are as for ``jvp``."""
     from ndtensor._transforms.forward.sweep import Sweep
 
-    _check_flags("hvp", has_aux=has_aux)
+    checks.booleans("hvp", has_aux=has_aux)
     trace, seeds = _with_tangents("hvp", function, primals, tangents, argnums)
     keep_graph = trace.run(has_aux).keeps_graph([t.value for t in seeds.values()])
     gradient = trace.gradient(True)

@@ -33,8 +33,8 @@ from ndtensor._core.dispatch.modes import (
 from ndtensor._core.dispatch.numbers import Number
 from ndtensor._core.dtypes import int64
 from ndtensor._core.memory.copy_on_write import before_write, save
-from ndtensor._core.memory.geometry import Geometry, c_strides
-from ndtensor._core.memory.layout import address, anchor_of, byte_strides, flat_alias, strided_alias
+from ndtensor._core.memory.geometry import Geometry
+from ndtensor._core.memory.layout import address, anchor_of, flat_alias, is_c_contiguous, strided_alias
 from ndtensor._core.memory.storage import storage_of
 from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.tensor import Tensor, wrap, wrap_result
@@ -389,8 +389,7 @@ def _with_edges(nodes: Sequence[graph.Node]) -> list[graph.Node]:
 
 
 def _contiguous(x: Tensor) -> Tensor:
-    packed = Geometry(x.dtype, x.shape, byte_strides(x), 0).steps_like(c_strides(x.shape, x.dtype.itemsize))
-    return x if packed else apply("copy", x._kind, (x,))
+    return x if is_c_contiguous(x) else apply("copy", x._kind, (x,))
 
 
 def _strong(x: Mapped, kind: Kind) -> Mapped:
