@@ -27,11 +27,11 @@ def add_in_place(x, key, value):
 
 OURS = Library(
     xp, xp.scan, xp.while_loop, xp.grad, xp.value_and_grad, xp.special.logsumexp, add_in_place,
-    lambda matrix, factor, y: y[:, None].cholesky_solve(factor)[:, 0], xp.jacobian, xp.hessian, xp.vmap,
+    lambda factor, y: y[:, None].cholesky_solve(factor)[:, 0], xp.jacobian, xp.hessian, xp.vmap,
 )  # fmt: skip
 JAX = Library(
     jax.numpy, jax.lax.scan, jax.lax.while_loop, jax.grad, jax.value_and_grad, jax.scipy.special.logsumexp,
-    lambda x, key, value: x.at[key].add(value), lambda matrix, factor, y: jax.scipy.linalg.cho_solve((factor, True), y),
+    lambda x, key, value: x.at[key].add(value), lambda factor, y: jax.scipy.linalg.cho_solve((factor, True), y),
     jax.jacfwd, jax.hessian, jax.vmap,
 )  # fmt: skip
 

@@ -4,6 +4,7 @@ import functools
 import math
 
 import numpy as np
+import scientific
 from programs import gradients_of, in_pytorch, labels, seeded, uniform
 
 
@@ -41,16 +42,12 @@ def stencil(torch):
 def rk4(torch):
     p = torch.tensor([1.5, 1.0, 1.0, 3.0], requires_grad=True)
 
-    def slope(y):
-        return torch.stack([p[0] * y[0] - p[1] * y[0] * y[1], p[2] * y[0] * y[1] - p[3] * y[1]])
+    slope = scientific.lotka_volterra(torch, p)
 
     def loss():
-        y, dt = torch.ones(2), 0.02
+        y = torch.ones(2)
         for _ in range(20):
-            k1 = slope(y)
-            k2 = slope(y + dt / 2 * k1)
-            k3 = slope(y + dt / 2 * k2)
-            y = y + dt / 6 * (k1 + 2 * k2 + 2 * k3 + slope(y + dt * k3))
+            y = scientific.rk4(slope, y, 0.02)
         return y.sum()
 
     return gradients_of(loss, [p])

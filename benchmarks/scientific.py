@@ -18,7 +18,7 @@ class Library(NamedTuple):
     value_and_grad: Callable
     logsumexp: Callable
     add_at: Callable  # (array, key, value), in the library's cheapest way
-    cholesky_solve: Callable  # (matrix, its Cholesky factor, vector)
+    cholesky_solve: Callable  # (Cholesky factor, vector)
     jacobian: Callable  # in forward mode
     hessian: Callable
     vmap: Callable
@@ -31,13 +31,16 @@ def rk4(slope, y, dt):
     return y + dt / 6 * (k1 + 2 * k2 + 2 * k3 + slope(y + dt * k3))
 
 
+def lotka_volterra(m, p):
+    return lambda y: m.stack([p[0] * y[0] - p[1] * y[0] * y[1], p[2] * y[0] * y[1] - p[3] * y[1]])
+
+
 def predator_prey(lib, rng):
     """ODE gradient: 2 states, 1,000 RK4 steps"""
     m = lib.m
 
     def loss(p, data):
-        def slope(y):
-            return m.stack([p[0] * y[0] - p[1] * y[0] * y[1], p[2] * y[0] * y[1] - p[3] * y[1]])
+        slope = lotka_volterra(m, p)
 
         def step(y, _):
             y = rk4(slope, y, 0.01)
@@ -215,7 +218,7 @@ def gaussian_process(lib, rng):
         squares = m.sum((x[:, None, :] - x[None, :, :]) ** 2, axis=-1)
         kernel = m.exp(logs[0] - squares * m.exp(-2 * logs[1]) / 2) + m.exp(logs[2]) * m.eye(len(y))
         factor = m.linalg.cholesky(kernel)
-        fit = y @ lib.cholesky_solve(kernel, factor, y)
+        fit = y @ lib.cholesky_solve(factor, y)
         return (fit + len(y) * math.log(2 * math.pi)) / 2 + m.sum(m.log(m.linalg.diagonal(factor)))
 
     return lib.value_and_grad(loss), (np.array([0.0, 0.0, -2.0]), rng.normal(size=(500, 2)), rng.normal(size=500))
@@ -255,8 +258,7 @@ def ode_jacobian(lib, rng):
     m = lib.m
 
     def solution(p, start):
-        def slope(y):
-            return m.stack([p[0] * y[0] - p[1] * y[0] * y[1], p[2] * y[0] * y[1] - p[3] * y[1]])
+        slope = lotka_volterra(m, p)
 
         def step(y, _):
             y = rk4(slope, y, 0.02)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 
 import numpy as np
 
@@ -38,6 +39,16 @@ def differences(function, point, step=1e-6):
     units = np.eye(point.size).reshape(-1, *point.shape) * step
     columns = [(np.asarray(function(point + unit)) - function(point - unit)) / (2 * step) for unit in units]
     return np.stack(columns, axis=-1).reshape(columns[0].shape + point.shape)
+
+
+def peak_of(function):
+    xp.empty_cache()
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def run_python(code, cwd=None, **environment):

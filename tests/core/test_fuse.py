@@ -5,7 +5,6 @@ import contextvars
 import copy
 import pickle
 import threading
-import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -24,7 +23,7 @@ from ndtensor.backend import Backend, get_backend
 from ndtensor_cupy import _fused as _gpu_fused
 from ndtensor_numpy import _fused
 from tests.op_table import CASES
-from tests.support import close, host, leaf
+from tests.support import close, host, leaf, peak_of
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(2, 5, 6))
@@ -174,16 +173,6 @@ def test_large_reductions_have_the_same_bits_for_any_thread_count(axis, order, t
     for first, second, want in zip(*runs, (np.square(data, dtype=float).sum(axis), (data + 1).min(1), data * 3)):
         np.testing.assert_array_equal(first, second)
         np.testing.assert_allclose(first, want, rtol=2e-6)
-
-
-def peak_of(function):
-    xp.empty_cache()
-    tracemalloc.start()
-    try:
-        function()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def test_only_the_inputs_are_saved():

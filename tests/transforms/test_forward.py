@@ -1,7 +1,5 @@
 """Forward mode, Jacobians, ``has_aux`` and ``check``."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 import sklearn
@@ -11,19 +9,9 @@ from sklearn.model_selection import cross_val_score
 
 import ndtensor as xp
 from tests.jit.support import agree, normal, replays
-from tests.support import close
+from tests.support import close, peak_of
 
 MODES = ["auto", "forward", "reverse"]
-
-
-def peak_of(call):
-    xp.empty_cache()
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def test_memory_does_not_follow_the_length():
