@@ -15,7 +15,7 @@ import subprocess
 import sys
 import warnings
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import NamedTuple
 
 import jobs
@@ -93,17 +93,19 @@ ROWS = [
 LIBRARY_ROW = Row("SciPy and scikit-learn gradients", 1.0, {})
 
 
-def line(name, times, floor):
-    ratio = times["torch"] / times["ndtensor"]
+def line(name, rounds, floor):
+    times = {library: median(each) for library, each in rounds.items()}
+    ratios = [theirs / ours for ours, theirs in zip(rounds["ndtensor"], rounds["torch"])]
+    ratio, spread = median(ratios), f"{min(ratios):.2f} to {max(ratios):.2f}"
     cells = "".join(f"{timing.shown(times.get(library)):>10}" for library in LIBRARIES)
-    print(f"{name:42}{cells}{ratio:8.2f}{floor:7}{'  MISSED' * (ratio < floor)}", flush=True)
+    print(f"{name:42}{cells}{ratio:8.2f}{spread:>16}{floor:7}{'  MISSED' * (ratio < floor)}", flush=True)
     return ratio
 
 
 def measure(name, build, libraries, options):
     calls = {library: call for library in libraries if (call := build(library))}
     timing.check_agreement(name, [call() for call in calls.values()])
-    return timing.in_turn(calls, options.rounds)
+    return timing.each_round(calls, options.rounds)
 
 
 def library_calls(options):
@@ -117,9 +119,10 @@ def library_calls(options):
             except Exception:
                 left_out.append(name)
             else:
-                found.append(timing.in_turn(calls, options.rounds, seconds=0.01))
+                found.append(timing.each_round(calls, options.rounds, seconds=0.01))
     print(f"{len(left_out)} calls are left out, as a library raises or the two disagree: {', '.join(left_out)}")
-    return {library: geometric_mean([each[library] for each in found]) for library in LIBRARIES[:2]}, len(found)
+    means = {name: [*map(geometric_mean, zip(*[each[name] for each in found]))] for name in LIBRARIES[:2]}
+    return means, len(found)
 
 
 def training_peak(name, library):
@@ -172,7 +175,7 @@ def main():
     options = parser.parse_args()
     libraries = LIBRARIES[:2] if options.pytorch_only else LIBRARIES
     timing.start(options, *[name for name in libraries if name not in ("ndtensor", "numpy")])
-    print(f"{'':42}{''.join(f'{name:>10}' for name in LIBRARIES)}{'ratio':>8}{'floor':>7}")
+    print(f"{'':42}{''.join(f'{name:>10}' for name in LIBRARIES)}{'ratio':>8}{'range':>16}{'floor':>7}")
     ratios, holds = {}, True
     for row in ROWS:
         named = {f"{row.name}: {name}" if name else row.name: build for name, build in row.programs.items()}

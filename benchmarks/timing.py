@@ -35,6 +35,10 @@ def start(options, *peers):
 
 def in_turn(calls, rounds, seconds=0.1):
     """The median seconds of each of a dict of functions, which take turns in each round."""
+    return {name: statistics.median(each) for name, each in each_round(calls, rounds, seconds).items()}
+
+
+def each_round(calls, rounds, seconds=0.1):
     timers, times = {}, {name: [] for name in calls}
     for name, call in calls.items():
         call()
@@ -46,7 +50,7 @@ def in_turn(calls, rounds, seconds=0.1):
         for name, (timer, count) in timers.items():
             time.sleep(seconds * 1.5)  # lets the last library's threads stop spinning
             times[name].append(timer.timeit(count) / count)
-    return {name: statistics.median(each) for name, each in times.items()}
+    return times
 
 
 def as_numpy(x):

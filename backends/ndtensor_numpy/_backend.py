@@ -31,7 +31,6 @@ from ndtensor_numpy import (
     _random,
     _reductions,
     _rows,
-    _softmax,
     _sorting,
     _special,
     _tiles,
@@ -118,12 +117,10 @@ class NumPyBackend(Backend):
     convolve_reached = staticmethod(_vjps.convolve_reached)
     copy = staticmethod(_manipulation.copy)
     create = staticmethod(_creation.create)
-    cross_entropy_terms = staticmethod(_softmax.cross_entropy_terms)
     cumulative_prod = staticmethod(_prod.cumulative_prod)
     cumulative_prod_vjp = staticmethod(_vjps.cumulative_prod_vjp)
     cumulative_sum = staticmethod(_reductions.cumulative_sum)
     draw = staticmethod(_random.draw)
-    exponentials = staticmethod(_softmax.exponentials)
     extent = staticmethod(_views.extent)
     gather = staticmethod(_indexing.gather)
     in_parts = staticmethod(_tiles.in_parts)
@@ -146,7 +143,6 @@ class NumPyBackend(Backend):
     scaled_norm = staticmethod(_moments.scaled_norm)
     scaled_variance = staticmethod(_moments.scaled_variance)
     scatter_add = staticmethod(_indexing.scatter_add)
-    softmax_vjp = staticmethod(_softmax.softmax_vjp)
     solve_triangular = _lapack.if_installed(_lapack.solve_triangular)
     stack = staticmethod(_manipulation.stack)
     strided = staticmethod(_views.strided)
@@ -220,6 +216,9 @@ class NumPyBackend(Backend):
             return found[0]
         kernel = self.kernel(name, dtype)
         return lambda *operands, out: _elementwise.copy_to(kernel(*operands), out)
+
+    def _smallest_fused_update(self) -> float:
+        return self.fusing_size if _native.why_not() else min(_fused.SMALLEST_COMPILED, self.fusing_size)
 
     def _compile(self, program: Program) -> Executable | None:
         if _native.why_not():

@@ -52,6 +52,10 @@ def write(array: Array, key: Key, value: Array) -> None:
 
 def scatter_add(array: Array, key: Key, value: Array) -> None:
     """A ufunc reports a floating-point event only after it has written, so where that may raise it writes to a copy."""
+    if type(value) is ndarray and value.ndim == 0 and array.ndim == 1 and type(at := key[0]) is int:
+        if value.dtype is array.dtype and array.dtype.char in "fd":  # scalars add in a fraction of a ufunc's time
+            array[at] += value[()]
+            return
     value = np.asarray(value, np.float32 if is_half(array.dtype) else array.dtype)
     if ndarray not in map(type, key):
         part = array[key]

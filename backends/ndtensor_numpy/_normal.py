@@ -20,7 +20,8 @@ _erfc = functools.cache(functools.partial(_special.kernel, "special.erfc"))
 def _table() -> Array:
     """The value and the slope at evenly spaced points, side by side as one complex number."""
     points = np.arange(_LOWEST * _PER_UNIT, _HIGHEST * _PER_UNIT + 1) / _PER_UNIT
-    return (_from_erfc(points) + 1j * np.exp(points**2 / -2) / math.sqrt(2 * math.pi)).astype(np.complex64)
+    values = np.array(list(map(math.erfc, (points * -math.sqrt(0.5)).tolist()))) / 2  # quicker than importing SciPy
+    return (values + 1j * np.exp(points**2 / -2) / math.sqrt(2 * math.pi)).astype(np.complex64)
 
 
 def _from_erfc(x: Array) -> Array:

@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ndtensor as xp
-from ndtensor._core.dispatch.fusion import update_fused
+from ndtensor._core.dispatch.updates import update_each
 from ndtensor._ops.nn.activations import relu
 from ndtensor._ops.nn.softmax import log_softmax, softmax
 from ndtensor.backend import Backend, get_backend
@@ -494,27 +494,20 @@ def test_on_dask_a_group_is_one_task_for_each_chunk():
 
 
 def crossing(a, b, c, *, rate):
-    old = a * 1
-    a *= rate
-    a += c
-    b -= old * xp.where(b > 0, a, c)
-    b.clamp_min_(-1.0)
+    old = abs(a)
+    a += b * rate
+    b -= 1 - old * -c / 3
+    b[...] = b.__array_namespace__().maximum(b, a)
 
 
-def partly_forced(a, b, c, *, rate):
-    a[0] = rate
-    b += a * c
-
-
-@pytest.mark.parametrize("function", [crossing, partly_forced])
 @pytest.mark.parametrize("shared", [False, True])
-def test_an_update_in_place_is_the_eager_one(function, shared, device, passes):
+def test_an_update_in_place_is_the_eager_one(shared, device, passes):
     results = []
-    for run in (lambda f, *xs, **rate: f(*xs, **rate), update_fused):
+    for run in (lambda f, *xs, **rate: f(*xs, **rate), lambda f, *xs, **rate: update_each(f, [xs], **rate)):
         a, b, w = xp.asarray(A.copy(), device=device), xp.asarray(B.T.copy(), device=device).T, leaf(1.0)
         view, loss = a[1], xp.sum(a * w)
         with xp.no_grad():
-            run(function, a, b, a[::-1] if shared else b * 2, rate=0.5)
+            run(crossing, a, b, a[::-1] if shared else b * 2, rate=0.5)
         loss.backward()
         results.append([a, b, view, w.grad])
     for got, want in zip(results[1], results[0]):

@@ -1,11 +1,15 @@
 """Layers that eager code runs as generated loops, against the plain path, which other tests hold to their oracles."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy import special
 
 import ndtensor as xp
 import ndtensor.torch as torch
+from ndtensor._ops.nn.linear import stacked_product
 from ndtensor._transforms.record import layers
 from ndtensor.torch import nn
 from ndtensor.torch.nn import functional as F
@@ -19,6 +23,8 @@ LAYERS = {
     "mish": lambda x, w, b: F.mish(x),
     "softplus": lambda x, w, b: F.softplus(x, 2.0, 5.0),
     "leaky_relu": lambda x, w, b: F.leaky_relu(x, 0.2),
+    "relu": lambda x, w, b: F.relu(x.repeat(1, 4)),
+    "stacked product": lambda x, w, b: stacked_product(x.expand(2, -1, -1), w.expand(2, -1, -1))[1],
     "relu6": lambda x, w, b: F.relu6(x),
     "softmax": lambda x, w, b: F.softmax(x, -1),
     "softmax down columns": lambda x, w, b: F.softmax(x, 0),
@@ -184,3 +190,32 @@ def test_a_jacobian_through_compiled_layers(both_ways):
         return F.softmax(layer(x * scales)[0], -1)[-1, 0, :3]
 
     both_ways(lambda: [xp.jacobian(function, mode=mode)(normal(5)) for mode in ("forward", "reverse")], 1e-12)
+
+
+TRAINING = """
+import sys
+if sys.argv[1] == "absent":
+    sys.modules["llvmlite"] = None
+import ndtensor.torch as torch
+from ndtensor.torch import nn
+torch.manual_seed(0)
+model = nn.Sequential(
+    nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(2),
+    nn.TransformerEncoderLayer(144, 2, 256, 0.0, "gelu", batch_first=True), nn.Flatten(0, 1),
+)
+x, optimizer = torch.randn(16, 3, 26, 26), torch.optim.SGD(model.parameters(), 0.1, 0.9)
+for _ in range(3):
+    optimizer.zero_grad()
+    (loss := nn.functional.cross_entropy(model(x), torch.arange(256) % 144)).backward()
+    optimizer.step()
+print(loss.item(), "llvmlite.binding" in sys.modules)
+"""
+
+
+def test_training_without_llvmlite():
+    plain, compiled = (
+        subprocess.check_output([sys.executable, "-c", TRAINING, state], text=True).split()
+        for state in ("absent", "present")
+    )
+    assert (plain[1], compiled[1]) == ("False", "True")
+    assert float(plain[0]) == pytest.approx(float(compiled[0]), rel=1e-4)

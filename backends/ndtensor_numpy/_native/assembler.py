@@ -19,11 +19,12 @@ from ndtensor_numpy._native.kernel import Address, Kernel
 from ndtensor_numpy._native.library import LibraryCall
 from ndtensor_numpy._native.llvm import Source, Target
 from ndtensor_numpy._native.nests import Nest, accumulator_dtype
-from ndtensor_numpy._native.products import Product
+from ndtensor_numpy._native.products import Matrices, Product
 
 ALIGNMENT = 64
 _FOREVER = 1 << 62
 _LIBRARY_CYCLES = 10_000
+_COLD_SHARE = 32
 
 
 def nbytes(x: Node | Type) -> int:
@@ -62,7 +63,10 @@ class Assembler:
         self.constants: list[Any] = []
         self.descriptions: list[str] = []
         self.cycles, self.shares_work = 0, False
+        self.new_buffers: dict[Address, int] = {}  # those that no step has used yet
+        self.packed: dict[Node, Address] = {}  # the second operands of products, if a loop has packed them ahead
         self._band: Band | None = None
+        self._nest_cycles = collections.Counter[Source]()
 
     def new_register(self) -> int:
         self.registers += 1
@@ -71,6 +75,7 @@ class Assembler:
     def instruction(self, opcode: int, *words: int | Source) -> int:
         """Add one, and give the place after it."""
         self.close_band()
+        self.new_buffers = {}
         self.words += [opcode, len(words) + 2, *words]
         return len(self.words)
 
@@ -80,15 +85,23 @@ class Assembler:
 
     def add_nest(self, nest: Nest) -> None:
         self.cycles += nest.cycles
-        if self._band is None or not self._band.add(nest):
+        new, self.new_buffers = self.new_buffers, {}
+        if self._band is None or not self._band.add(nest, new):
             self.close_band()
-            self._band = Band(nest)
+            self._band = Band(nest, new)
+
+    def release(self, address: Address, size: int) -> None:
+        self.workspace.release(address, size)
+        if self._band is not None:
+            self._band.dead.add(address)
 
     def close_band(self) -> None:
         band, self._band = self._band, None
         if band is None:
             return
         tiling, kernels = band.tiling(), []
+        if tiling is not None:
+            band.mark_transients()
         totals: list[tuple[Nest, Node, Address, int]] = []
         for nest in band.nests:
             parts = tiling.parts if tiling else 1
@@ -102,6 +115,7 @@ class Assembler:
             grain = math.gcd(tiling.grain, tiling.rows) * steps if tiling else 0
             nest.emit(code, partials, tiling and tiling.shortest() * steps, grain)
             kernels.append((code.finish(), steps, code.args))
+            self._nest_cycles[kernels[-1][0]] += nest.cycles
             if tiling is None:
                 self.instruction(machine.CALL, kernels[-1][0], nest.extents[0], *code.args)
         if tiling is not None:
@@ -135,29 +149,43 @@ class Assembler:
         group.nodes, group.cost = nodes, len(nodes)
         self.add_nest(Nest(group, {nodes[-1]}, places.__getitem__, self.target.vector_bytes))
 
+    def _add_tasks(self, code: Kernel, count: int, cycles: int) -> None:
+        if cycles < WORTH_SHARING or count == 1:
+            self.instruction(machine.CALL, code.finish(), count, *code.args)
+        else:
+            self._add_band(Tiling(count, 1, min(count, MOST_PARTS), 1), [(code.finish(), 1, code.args)])
+
+    def pack(self, product: Product, x: Matrices, source: Address) -> Address:
+        """Copy an operand into panels, which the caller is to release."""
+        panels = self.workspace.allocate(product.packed_bytes(x), True)
+        product.pack(code := Kernel(self.target, self.checks), x, source, panels)
+        self._add_tasks(code, product.batches * x.panels, product.cycles)
+        return panels
+
     def add_product(self, node: Node, operands: list[Address], result: Address) -> None:
         self.close_band()
-        product, panels = Product(node, operands, self.target), dict[bool, tuple[Address, int]]()
-
-        def add(code: Kernel, count: int) -> None:
-            if product.cycles < WORTH_SHARING or count == 1:
-                self.instruction(machine.CALL, code.finish(), count, *code.args)
-            else:
-                self._add_band(Tiling(count, 1, min(count, MOST_PARTS), 1), [(code.finish(), 1, code.args)])
-
-        for is_left, x in ((True, product.left), (False, product.right)):
-            self.constants.append(x.starts)
-            if product.is_packed(x):
-                panels[is_left] = self.workspace.allocate(size := product.packed_bytes(x)), size
-                product.pack(code := Kernel(self.target, self.checks), x, panels[is_left][0])
-                add(code, product.batches * x.panels)
-        left, right = (panels[is_left][0] if is_left in panels else None for is_left in (True, False))
-        product.multiply(code := Kernel(self.target, self.checks), left, right, result)
-        add(code, product.task_count)
-        for address, size in panels.values():
-            self.workspace.release(address, size)
+        product, ahead = Product(node, self.target), {1: self.packed[node]} if node in self.packed else {}
+        sides = product.left, product.right
+        own = {
+            at: self.pack(product, x, operands[at])
+            for at, x in enumerate(sides)
+            if at not in ahead and product.is_packed(x)
+        }
+        product.multiply(code := Kernel(self.target, self.checks), operands, own | ahead, result)
+        self._add_tasks(code, product.task_count, product.cycles)
+        for at, panels in own.items():
+            self.workspace.release(panels, product.packed_bytes(sides[at]), True)
+        self.constants.append(node.options["layouts"])
         self.cycles += product.cycles
-        self.descriptions.append(f"matrix product: {list(node.operands[0].shape)} by {list(node.operands[1].shape)}")
+        self.descriptions.append(f"matrix product: {product.description}")
+
+    def hurry_cold_kernels(self) -> None:
+        """Have LLVM spend little time on the nests that together take a small share of a program without loops."""
+        cold, left = {}, self.cycles // _COLD_SHARE
+        for source, cycles in reversed(self._nest_cycles.most_common()):
+            if (left := left - cycles) > 0:
+                cold[source] = source.unoptimized()
+        self.words = [cold.get(word, word) if isinstance(word, Source) else word for word in self.words]
 
     def copy(self, to: Address, source: Address, size: int) -> None:
         self.cycles += size // 16
@@ -208,6 +236,7 @@ class _Scope:
                 self.addresses[home] = Address(machine.ZERO, value.ctypes.data)
             else:
                 self.addresses[home] = self.owner.workspace.allocate(nbytes(home))
+                self.owner.new_buffers[self.addresses[home]] = nbytes(home)
                 self.expiring[self.last_use[home]].append(home)
         return self.addresses[home]
 
@@ -234,7 +263,7 @@ class _Scope:
                     f"{f'loop over {list(group.shape)}' if group.kind == 'nest' else 'scalars'}: {listed}"
                 )
             for home in self.expiring.pop(group, ()):
-                owner.workspace.release(self.addresses[home], nbytes(home))
+                owner.release(self.addresses[home], nbytes(home))
 
     def _alone(self, node: Node) -> None:
         owner, used = self.owner, self.results[node] if node.results else {0: node}
@@ -260,6 +289,19 @@ def _cond(owner: Assembler, node: Node, operands: list[Address], results: list[A
     second = owner.instruction(machine.UNLESS, machine.WORKSPACE, -1, 0)  # that byte is always 0
     owner.program(node.options["if_false"], operands[1:], results)
     owner.words[first - 1], owner.words[second - 1] = second, owner.here()
+
+
+def _pack_ahead(owner: Assembler, body: Program, invariants: Mapping[Node, Address]) -> list[tuple[Address, int]]:
+    """Pack the second operands of products once for the whole loop, if they do not change. Gives their buffers."""
+    buffers = []
+    for node in body.nodes:
+        if node.op == "product" and (base := viewed(node.operands[1])[0]) in invariants:
+            product = Product(node, owner.target)
+            if product.right.along is not None:
+                source = invariants[base].moved(viewed(node.operands[1])[1].offset * node.dtype.itemsize)
+                owner.packed[node] = owner.pack(product, product.right, source)
+                buffers.append((owner.packed[node], product.packed_bytes(product.right)))
+    return buffers
 
 
 def _loop(owner: Assembler, node: Node, operands: list[Address], results: list[Address]) -> None:
@@ -292,6 +334,7 @@ def _loop(owner: Assembler, node: Node, operands: list[Address], results: list[A
         *[Address(following, offset) for offset in offsets[:-1]],
         *map(sliced, results[count:], node.results[count:]),
     ]
+    packed = _pack_ahead(owner, options["body"], dict([*zip(options["body"].inputs, inputs)][count + len(xs) :]))
     top, before = owner.here(), owner.cycles
     if not is_scan:
         owner.program(options["condition"], inputs, [flag])
@@ -306,3 +349,5 @@ def _loop(owner: Assembler, node: Node, operands: list[Address], results: list[A
         owner.copy(address, Address(current, offset), size)
     for address, size in (*[(each, offsets[-1]) for each in buffers], (flag, 1)):
         owner.workspace.release(address, size)
+    for address, size in packed:
+        owner.workspace.release(address, size, True)

@@ -7,8 +7,10 @@ and their sharing depend on shapes alone, so the number of threads changes no bi
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
+from ndtensor_numpy._native.kernel import Address
 from ndtensor_numpy._native.nests import Access, Nest
 
 WORTH_SHARING = 20_000
@@ -20,6 +22,7 @@ _MOST_NESTS = 16
 MOST_PARTS = 64
 _MOST_PARTIALS = 16
 _ALIGNED_STEPS = 32
+_SMALLEST_TRANSIENT = 1 << 16
 
 
 class Tiling(NamedTuple):
@@ -40,9 +43,13 @@ def _bytes(access: Access, extents: list[int]) -> tuple[int, int]:
 
 class _Use(NamedTuple):
     nest: Nest
+    key: Any
     access: Access
     span: tuple[int, int]
     is_by_rows: bool
+
+    def lies_in(self, start: Address, size: int) -> bool:
+        return self.access.address.register == start.register and start.offset <= self.span[0] < start.offset + size
 
     def row(self, rows: int) -> tuple[int, int, int]:
         """The distance between rows, and the bytes of the first."""
@@ -73,24 +80,37 @@ def _uses(nest: Nest) -> list[_Use]:
             start = access.address.offset - node.options["view"].offset * node.dtype.itemsize
             span = start, start + node.operands[0].size * node.dtype.itemsize
         is_late = node in nest.reductions and nest.needs_partials(node, 2, True)  # it is stored after the band
-        uses.append(_Use(nest, access, span, not (is_indexed or is_late)))
+        uses.append(_Use(nest, (node, writes), access, span, not (is_indexed or is_late)))
     return uses
 
 
 class Band:
-    def __init__(self, nest: Nest) -> None:
-        self.nests, self.rows, self._uses = [nest], nest.extents[0], _uses(nest)
+    """With each nest come the sizes of the buffers that are ``new``: they hold nothing before it runs."""
 
-    def add(self, nest: Nest) -> bool:
+    def __init__(self, nest: Nest, new: Mapping[Address, int]) -> None:
+        self.nests, self.rows, self._uses = [nest], nest.extents[0], _uses(nest)
+        self._born, self.dead = dict(new), set[Address]()
+
+    def add(self, nest: Nest, new: Mapping[Address, int]) -> bool:
         """True if the nest can join, because each of its tiles needs only the same tile of the others."""
         rows, uses = math.gcd(self.rows, nest.extents[0]), _uses(nest)
         if rows < _FEWEST_ROWS or len(self.nests) >= _MOST_NESTS or nest.is_serial or self.nests[0].is_serial:
             return False
         if not all(old.allows(new, rows) for new in uses for old in self._uses):
             return False
+        self._born |= {at: size for at, size in new.items() if not any(use.lies_in(at, size) for use in self._uses)}
+        self.dead.difference_update(new)
         self.nests.append(nest)
         self.rows, self._uses = rows, self._uses + uses
         return True
+
+    def mark_transients(self) -> None:
+        """Find the buffers that matter neither before the band nor after it. A thread reuses one tile of each."""
+        for start in self.dead.intersection(self._born):
+            uses = [use for use in self._uses if use.lies_in(start, self._born[start])]
+            if self._born[start] >= _SMALLEST_TRANSIENT and all(use.is_by_rows for use in uses):
+                for use in uses:
+                    use.nest.accesses[use.key] = use.access._replace(is_transient=True)
 
     def tiling(self) -> Tiling | None:
         """``None`` if each nest is to run whole."""

@@ -208,6 +208,8 @@ def supports(target: Target, name: str, work: DType, result: DType) -> bool:
         if np.float16 in (work, result) and not target.has_float16:
             return False
         return not _is_half(result) or work == F32 or work.itemsize < 4  # anything else would be rounded twice
+    if name == "product":
+        return is_float(work)
     return name == "where" or name in _BY_KIND.get(work.kind, ())
 
 

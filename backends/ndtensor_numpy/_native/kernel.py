@@ -1,8 +1,9 @@
 """How a generated kernel is called.
 
-It is ``i64 (ptr frame, ptr args, i64 start, i64 stop, i64 part)``, and works on the range ``start:stop`` of its outer
-loop. ``part`` is twice the number of the thread's share, plus 1 in its first tile. The result is 0, or the number of a
-check that has failed. Sizes and addresses come from ``args``, so one kernel serves many of them.
+It is ``i64 (ptr frame, ptr args, i64 start, i64 stop, i64 part, i64 shift)``, and works on the range ``start:stop`` of
+its outer loop. ``part`` is twice the number of the thread's share, plus 1 in its first tile. A value that does not
+outlive its tile is kept ``shift`` steps from its place, in memory that the thread has used before. The result is 0, or
+the number of a check that has failed. Sizes and addresses come from ``args``, so one kernel serves many of them.
 """
 
 from __future__ import annotations
@@ -34,7 +35,9 @@ class Kernel(Function):
         super().__init__(target)
         self.args: list[int] = []
         self._checks = checks
-        self.start, self.stop, self.part = (Value(self, I64, 1, f"%{name}") for name in ("start", "stop", "part"))
+        self.start, self.stop, self.part, self.shift = (
+            Value(self, I64, 1, f"%{name}") for name in ("start", "stop", "part", "shift")
+        )
 
     def argument(self, number: int) -> Value:
         self.args.append(number)
@@ -53,4 +56,4 @@ class Kernel(Function):
 
     def finish(self) -> Source:
         self.lines.append("ret i64 0")
-        return self.source("i64", "ptr %frame, ptr %args, i64 %start, i64 %stop, i64 %part")
+        return self.source("i64", "ptr %frame, ptr %args, i64 %start, i64 %stop, i64 %part, i64 %shift")

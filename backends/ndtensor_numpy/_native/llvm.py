@@ -40,7 +40,7 @@ class Target(NamedTuple):
         return self.has("f16c") or self.triple.startswith(("aarch64", "arm64"))
 
     def machine(self) -> Any:
-        return binding.Target.from_triple(self.triple).create_target_machine(self.cpu, self.features, opt=2, jit=True)
+        return binding.Target.from_triple(self.triple).create_target_machine(self.cpu, self.features, opt=1, jit=True)
 
 
 @functools.cache
@@ -73,6 +73,9 @@ class Source(NamedTuple):
     returns: str
     rest: str  # its parameters and body
     declarations: frozenset[str]
+
+    def unoptimized(self) -> Source:
+        return self._replace(rest=self.rest.replace("nounwind", "nounwind noinline optnone", 1))
 
 
 class Code(NamedTuple):

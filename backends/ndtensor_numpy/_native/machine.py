@@ -32,7 +32,7 @@ WATCH = 1 << 32
 PAUSED, WAITING = -1, -2
 """Statuses: Python is to see Ctrl-C and wake the workers; a library call is due. A positive one is a failed check."""
 
-BUSY, CLAIMS, FINISHED, EPOCH, JOB, JOB_FRAME, RETIRED, NOTICED = 0, 16, 32, 48, 64, 65, 49, 50
+BUSY, CLAIMS, FINISHED, EPOCH, JOB, JOB_FRAME, JOB_NUMBER, RETIRED, NOTICED = 0, 16, 32, 48, 64, 65, 66, 49, 50
 """Words of the board that threads share, on separate cache lines. ``CLAIMS`` holds the range of parts that are left.
 
 ``RETIRED`` counts the workers that have tired of waiting, and ``NOTICED`` is its value when Python last woke any.
@@ -105,8 +105,11 @@ class _Machine(Function):
             I64, 1, f"call i64 {self.as_pointer(function)}(ptr {frame}, ptr {args}, {', '.join(map(str, numbers))})"
         )
 
-    def run_part(self, band: str, frame: str, part: Value) -> None:
-        """Take one part through every kernel of a band, a tile at a time, so that the tile stays in the cache."""
+    def run_part(self, band: str, frame: str, home: tuple[str, str], part: Value) -> None:
+        """Take one part through every kernel of a band, a tile at a time, so that the tile stays in the cache.
+
+        ``home`` holds the start and the length of the longest tile that this thread has had of the band.
+        """
         rows, grain, parts, tiles, count = (self.word(band, at) for at in range(2, 7))
         total = parts * tiles
 
@@ -115,11 +118,17 @@ class _Machine(Function):
 
         def run_tile(at: Value) -> None:
             start, stop = edge(part * tiles + at), edge(part * tiles + at + 1)
+            with self.when(stop - start > self.get(home[1])):
+                self.set(home[0], start)
+                self.set(home[1], stop - start)
+            shift = self.get(home[0]) - start
 
             def run_kernel(number: Value) -> None:
                 function, scale, args = (self.word(band, number * 3 + (7 + each)) for each in range(3))
                 tag = part * 2 + at.equals(0).converted("zext", I64)
-                status = self.kernel(function, frame, self.slot(band, args), start * scale, stop * scale, tag)
+                status = self.kernel(
+                    function, frame, self.slot(band, args), start * scale, stop * scale, tag, shift * scale
+                )
                 with self.when(status.differs(0)):
                     self.atomically("max", self.slot(frame, STATUS), status)
 
@@ -129,6 +138,7 @@ class _Machine(Function):
 
     def take_parts(self, board: str, is_caller: bool) -> None:
         """The caller takes parts from the front and workers from the back, so each tends to meet its own data again."""
+        home, job = (self.variable(0), self.variable(0)), self.variable(-1)
 
         def body(again: str, after: str) -> None:
             claims = self.acquire(self.slot(board, CLAIMS))
@@ -138,9 +148,12 @@ class _Machine(Function):
                 ~self.exchange(self.slot(board, CLAIMS), claims, claims + (1 << 32 if is_caller else -1)), again
             )
             band, frame = (self.as_pointer(self.word(board, at)) for at in (JOB, JOB_FRAME))
+            with self.when((number := self.word(board, JOB_NUMBER)).differs(self.get(job))):
+                self.set(job, number)
+                self.set(home[1], 0)
             if not is_caller:
                 self.watching(frame, "feclearexcept")
-            self.run_part(band, frame, low if is_caller else high - 1)
+            self.run_part(band, frame, home, low if is_caller else high - 1)
             if not is_caller:
                 self.watching(frame, "fetestexcept")
             self.atomically("add", self.slot(board, FINISHED), self.constant(1))
@@ -154,6 +167,7 @@ class _Machine(Function):
                 self.set(is_shared, 1)
                 for at, pointer in ((JOB, band), (JOB_FRAME, frame)):
                     self.set(self.slot(board, at), self.new(I64, 1, f"ptrtoint ptr {pointer} to i64"))
+                self.set(self.slot(board, JOB_NUMBER), self.word(board, JOB_NUMBER) + 1)
                 self.release(self.slot(board, FINISHED), 0)
                 self.release(self.slot(board, CLAIMS), parts)
                 self.take_parts(board, is_caller=True)
@@ -170,7 +184,7 @@ class _Machine(Function):
                 self.forever(wait)
                 self.release(self.slot(board, BUSY), 0)
         with self.when(self.get(is_shared).equals(0)):
-            self.loop(0, parts, 1, functools.partial(self.run_part, band, frame))
+            self.loop(0, parts, 1, functools.partial(self.run_part, band, frame, (self.variable(0), self.variable(0))))
 
 
 def runner(target: Target, data_offset: int) -> Source:
@@ -209,9 +223,8 @@ def runner(target: Target, data_offset: int) -> Source:
 
         code.set(place, following)
         with code.when(opcode.equals(CALL)):
-            status = code.kernel(
-                code.word(row, 2), frame, code.slot(row, 4), code.constant(0), code.word(row, 3), code.constant(1)
-            )
+            zero = code.constant(0)
+            status = code.kernel(code.word(row, 2), frame, code.slot(row, 4), zero, code.word(row, 3), zero + 1, zero)
             code.jump_if(status.equals(0), again)
             code.set(code.slot(frame, STATUS), status)
             code.jump_if(status.differs(0), after)

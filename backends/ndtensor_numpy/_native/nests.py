@@ -22,7 +22,12 @@ from ndtensor_numpy._native.kernel import Address, Kernel, Locator
 _SHORT_BODY = 24
 """A loop with at most this many operations takes two registers at a time."""
 
+_SCATTERED_LANES = 8
+"""A loop that moves elements one by one gains nothing from more, and takes longer to compile."""
+
 _LONGEST_FIXED = 32
+_MOST_NARROW_TERMS = 32
+"""A lane may add this many in float32, which is about as exact as pairwise summation."""
 
 
 class Access(NamedTuple):
@@ -30,6 +35,7 @@ class Access(NamedTuple):
     dtype: DType
     strides: tuple[int, ...]  # in elements, for each loop
     writes: bool
+    is_transient: bool = False  # it does not outlive a tile
 
 
 def accumulator_dtype(node: Node) -> DType:
@@ -69,6 +75,10 @@ class Nest:
         itemsizes = [x.dtype.itemsize for node in self.nodes for x in (node, *node.operands) if x.dtype.kind == "f"]
         self.lanes = vector_bytes // max(min(itemsizes, default=4), 4) * (2 if self.cost <= _SHORT_BODY else 1)
         self.extents = self._arrange(list(group.shape))
+        if self.cost <= _SHORT_BODY and any(
+            each.strides[-1] not in ((0, 1) if each.writes else (-1, 0, 1, 2)) for each in self.accesses.values()
+        ):
+            self.lanes = min(self.lanes, _SCATTERED_LANES)
         self.size = math.prod(self.extents)
         self.cycles = self.size * (self.cost + len(self.accesses)) * max(itemsizes, default=4) // vector_bytes + 8
 
@@ -139,6 +149,11 @@ class _Emitter:
     def emit(self) -> None:
         code, extents = self.code, self.nest.extents
         pointers = {key: code.pointer(each.address) for key, each in self.accesses.items()}
+        for key, each in self.accesses.items():
+            if each.is_transient:
+                pointers[key] = code.offset(
+                    pointers[key], code.shift * code.argument(each.strides[0]), each.dtype.itemsize
+                )
         for node in self.partials:
             if self.nest.spans_rows(node):
                 share = (code.part >> 1) * code.argument(node.size)
@@ -233,15 +248,19 @@ class _Emitter:
                 if node.op == "check":
                     code.require(node, ~x if fresh is None else ~x & fresh)
                 elif node in running:
-                    x = elementwise.cast(x, accumulator_dtype(node))
+                    x = elementwise.cast(x, running[node].dtype)
                     x = x if fresh is None else fresh.select(x, elementwise.identity(node.op, x.dtype))
                     running[node] = elementwise.apply(COMBINERS[node.op], x, running[node])
                 else:
                     self._write(node, x, here[node, True], values, firsts.get(node), fresh)
             return list(running.values())
 
+        is_short = len(nest.extents) > 1 and nest.extents[-1] <= _MOST_NARROW_TERMS * lanes
         starts = [
-            code.constant(elementwise.identity(x.op, x.dtype), accumulator_dtype(x)).spread(lanes) for x in across
+            code.constant(elementwise.identity(x.op, x.dtype), x.dtype if is_short else accumulator_dtype(x)).spread(
+                lanes
+            )
+            for x in across
         ]
         for node, total in zip(across, code.loop(start, stop, lanes, body, *starts)):
             while half := total.lanes // 2:
@@ -250,13 +269,15 @@ class _Emitter:
                 )
             dtype = self.accesses[node, True].dtype
             if firsts[node].name != "true":
-                total = _accumulated(node, total, code.load(pointers[node, True], dtype), firsts[node])
+                total = _accumulated(
+                    node, elementwise.cast(total, dtype), code.load(pointers[node, True], dtype), firsts[node]
+                )
             code.store(pointers[node, True], elementwise.cast(total, dtype))
 
     def _write(
         self, node: Node, x: Value, pointer: str, values: dict[Node, Value], first: Value | None, fresh: Value | None
     ) -> None:
-        _, dtype, (*_, step), _ = self.accesses[node, True]
+        _, dtype, (*_, step), *_ = self.accesses[node, True]
         if node.op == "put":
             pointer = self.code.offset(pointer, self._value(node.operands[1], values, {}), dtype.itemsize)
         adds, masks = (
@@ -267,7 +288,7 @@ class _Emitter:
             old = self._load(pointer, dtype, step)
             if first is not None:
                 x = _accumulated(node, elementwise.cast(x, dtype), old, first)
-            x = old + x if adds else x
+            x = elementwise.apply("add", old, x) if adds else x
             x = fresh.select(x, old) if masks and fresh is not None else x
         self._store(pointer, x, step)
 

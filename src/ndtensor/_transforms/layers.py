@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ndtensor._core.autograd.copies import copied
 from ndtensor._core.autograd.engine import Flow, Pass, fit
 from ndtensor._core.autograd.graph import Node, observers
-from ndtensor._core.dispatch.composite import Composite
+from ndtensor._core.dispatch.composite import Composite, OptionalKernel
 from ndtensor._core.dispatch.deferred import Deferred
 from ndtensor._core.dispatch.modes import active, current
 from ndtensor._core.dispatch.op import Call
 from ndtensor._core.tensor import Tensor, element_count
+from ndtensor._transforms.fuse import fuse
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 SMALLEST = 1 << 14
 """In elements. A smaller layer would seldom repay the time to compile it."""
@@ -38,6 +42,16 @@ def in_loops(name: Any, function: Callable[..., Any], values: dict[str, Any], is
         return None
     key = name, *[name if name in tensors else (name, repr(x)) for name, x in values.items()]
     return run(key, lambda *given: function(**values | dict(zip(tensors, given))), [*tensors.values()], is_recorded)
+
+
+def fused_unless_compiled(function: Callable[Concatenate[Tensor, P], R]) -> Callable[Concatenate[Tensor, P], R]:
+    """``fuse`` for a function whose large ops are layers on its first argument. Their loops need no such scope."""
+    fused = fuse(function)
+
+    def either(x: Tensor, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return (function if is_worthwhile(x, element_count(x)) else fused)(x, *args, **kwargs)
+
+    return functools.wraps(function)(either)
 
 
 class _Collector(Pass):
@@ -87,7 +101,8 @@ def _first_size(operands: Sequence[Any]) -> int:
 class Layer(Composite):
     """A composite whose formula and rules are pure, and read no values but to choose a quicker way.
 
-    ``size`` weighs the work of a call on some operands, for ``is_worthwhile``.
+    ``size`` weighs the work of a call on some operands, for ``is_worthwhile``. If the layer is ``replaceable``, the
+    loops are made from its optional kernel.
     """
 
     __slots__ = ("formula", "size")
@@ -98,10 +113,11 @@ class Layer(Composite):
         forward: Callable[..., Any],
         *rules: Any,
         size: Callable[[Sequence[Any]], int] = _first_size,
+        replaceable: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(name, self._forward, *rules, **options)
-        self.formula, self.size = forward, size
+        self.formula, self.size = OptionalKernel(name, forward) if replaceable else forward, size
 
     def _forward(self, *operands: Any, **options: Any) -> Any:
         if is_worthwhile(operands[0], self.size(operands)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import math
 import operator
 import warnings
 from collections.abc import Callable, Sequence
@@ -331,6 +332,14 @@ class FusionMembers(KernelMembers):
                 x = inputs[into]
             results.append(self.copy(x) if any(x is other for other in results) else x)
         return results
+
+    def _smallest_fused_update(self) -> float:
+        return self.fusing_size or math.inf
+
+    def _fused_each(self, formula: Formula, groups: Sequence[Sequence[Array]], scalars: Sequence[float]) -> None:
+        """``fused`` on each group of arrays and the scalars, for a formula whose outputs all go ``into`` them."""
+        for arrays in groups:
+            self.fused(formula, *arrays, *scalars)
 
     def _compile(self, program: Program) -> Executable | None:
         """Generated code for a program on one of these devices, or ``None`` to have it interpreted."""

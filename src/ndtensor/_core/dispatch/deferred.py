@@ -102,7 +102,7 @@ class Value:
         self.work, self.kind, self.errors = work, kind, errors  # `work` is the kind of the operands
         self.shape = self.domain = shape
         self.options: dict[str, Any] | None = None  # of a reduction
-        self.source: Tensor | None = None  # the values, if they are known: an input's, or a reduction's result
+        self.source: Tensor | None = None  # the values, if they are known
         steps = [x for x in operands if type(x) is Value]
         self.depth: int = max([x.depth for x in steps], default=0) + 1
         self.inputs: frozenset[int] = frozenset(
@@ -186,29 +186,24 @@ def _steps_of(values: Sequence[Value]) -> list[Value]:
     return sorted([value for value in found if value.options is None], key=lambda value: value.number)
 
 
-def _run(steps: Sequence[Value], values: Sequence[Value], into: Sequence[Tensor] = ()) -> Sequence[Array]:
-    inputs: dict[int, Any] = {id(x._data): x._data for x in into}
+def _run(steps: Sequence[Value], values: Sequence[Value]) -> Sequence[Array]:
+    inputs: dict[int, Any] = {}
     operands = [[x._data if isinstance(x, Tensor) else x for x in step.operands] for step in steps]
     for x in itertools.chain.from_iterable(operands):
         if type(x) is not Value:
             inputs[id(x)] = x
     at = {key: number for number, key in enumerate([*inputs, *map(id, steps)])}
     outputs = [
-        Output(at[id(value)], value.kind.dtype, into=None if target is None else at[id(target._data)])
+        Output(at[id(value)], value.kind.dtype)
         if value.options is None
         else Output(at[id(value.operands[0])], value.work.dtype, value.name, **value.options)
-        for value, target in itertools.zip_longest(values, into)
+        for value in values
     ]
     program = [
         Step(step.name, step.work.dtype, tuple([at[id(x)] for x in own]), step.kind.dtype, step.errors)
         for step, own in zip(steps, operands)
     ]
     return values[0].kind.backend.fused(Formula(tuple(program), tuple(outputs)), *inputs.values())
-
-
-def compute_into(values: Sequence[Value], targets: Sequence[Tensor]) -> None:
-    """Write distinct values over distinct tensors of their kind and shape, all in one pass."""
-    _run(_steps_of(values), values, targets)
 
 
 def _compute(x: Tensor, value: Value) -> None:

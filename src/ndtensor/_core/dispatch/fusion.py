@@ -6,7 +6,6 @@ A node saves formulas in place of values, and its rules are deferred in turn: th
 
 from __future__ import annotations
 
-import functools
 import math
 import warnings
 import weakref
@@ -17,21 +16,19 @@ import numpy as np
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.autograd.engine import Flow, Pass
-from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.autograd.graph import Node, observers
 from ndtensor._core.dispatch.deferred import (
     MOST_INPUTS,
     Deferred,
     Group,
     Value,
-    compute_into,
     deferred,
     keep,
     value_of,
 )
-from ndtensor._core.dispatch.modes import KernelCall, active, current, scope
+from ndtensor._core.dispatch.modes import KernelCall, active, scope
 from ndtensor._core.dispatch.op import Call, Op
-from ndtensor._core.memory.copy_on_write import before_write, save
+from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.memory.storage import Storage
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor.backend._kernels import KernelClass
@@ -56,13 +53,12 @@ class Scope:
     """A stretch of code whose large ops are deferred into ``group``.
 
     NumPy may write to memory that it shares, unseen. A ``wary`` scope reads that at once, unless it is trusted.
-    An op is deferred only if ``np.errstate`` names no other ``reactions``.
     """
 
-    __slots__ = ("filters", "group", "is_open", "reactions", "used", "wary")
+    __slots__ = ("filters", "group", "is_open", "used", "wary")
 
-    def __init__(self, group: Group, *, wary: bool = False, reactions: frozenset[str] = _CAN_WAIT) -> None:
-        self.group, self.wary, self.reactions, self.used = group, wary, reactions, False
+    def __init__(self, group: Group, *, wary: bool = False) -> None:
+        self.group, self.wary, self.used = group, wary, False
 
     def run(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call ``function`` in this scope. Ctrl-C could skip an ``__exit__``, and leave it open for good."""
@@ -84,7 +80,7 @@ class Scope:
         if not self.is_open or observers.get() or warnings.filters is not self.filters:
             return None
         errors: dict[str, Any] = dict(np.geterr())
-        return errors if self.reactions.issuperset(errors.values()) else None
+        return errors if _CAN_WAIT.issuperset(errors.values()) else None
 
     def _may_change(self, x: Tensor) -> bool:
         return self.wary and (storage := exposed_storage(x)) is not None and storage not in self.group.trusted
@@ -188,42 +184,3 @@ def fused_backward(node: Call, flow: Flow, run: Pass) -> None:
                 leaving.value, leaving.owned = deferred(value, leaving.value.grad_fn), True
                 run.group.made.append(weakref.ref(leaving.value))
             run.group.wanted += [weakref.ref(x) for x in (leaving.value, leaving.reached) if type(x) is Deferred]
-
-
-def update_fused(function: Callable[..., None], *tensors: Tensor, **numbers: Any) -> None:
-    """Run a function that changes tensors of one shape and kind in place, as one pass over them.
-
-    It works on deferred copies, whose final formulas are then written over the originals. Small tensors lend it
-    their bare arrays, so it may use only operators and the functions of ``__array_namespace__()``.
-    """
-    kind, arrays = tensors[0]._kind, [x._data for x in tensors]
-    shape, backend, storages = arrays[0].shape, kind.backend, [x._storage for x in tensors if x._storage]
-    is_small = arrays[0].size < (backend.fusing_size or math.inf)
-    plain = backend.lazy or enabled.get() or len(set(storages)) < len(storages) or (is_small and not kind.direct_size)
-    plain = plain or bool(active and current())
-    for x, data in zip(tensors, arrays):
-        plain = plain or x._kind is not kind or data.shape != shape or not backend.is_writable(data)
-    if plain:
-        function(*tensors, **numbers)
-        return
-    if is_small:
-        for x in tensors:
-            before_write(x)
-        backend.in_parts(functools.partial(function, **numbers), arrays)
-        return
-    group = Group()
-    starts = [Value(group, "input", (), kind, kind, shape, {}) for _ in tensors]
-    for start, x in zip(starts, tensors):
-        start.source = wrap(x._data, kind)
-    copies = list(map(deferred, starts))
-    Scope(group, reactions=_CAN_WAIT | {"call"}).run(function, *copies, **numbers)  # the callback outlasts the pass
-    changed = [
-        (x, copy, value_of(copy)) for x, copy, start in zip(tensors, copies, starts) if value_of(copy) is not start
-    ]
-    for x, _, _ in changed:
-        before_write(x)
-    if formulas := [(value, x) for x, _, value in changed if value]:
-        compute_into(*zip(*formulas))
-    for x, copy, value in changed:
-        if value is None:
-            backend.write(x._data, (...,), copy._data)

@@ -134,6 +134,13 @@ def _read_vjp(node: Call, flow: Flow, run: Pass) -> None:
     """Add the cotangent into its region of the source's buffer."""
     region, edge = _region_of(node, run), node.edges[0]
     assert edge is not None
+    total = run.flows.get(edge.order)
+    if total is not None and total.owned and run.is_plain and region.view is None and not region.fancy:
+        if total.reached is None or (total.owns_reached and flow.reached is None):  # a further read, as in a loop
+            store(total.value, region.key, False, flow.value, True)
+            if total.reached is not None:
+                store(total.reached, region.key, False, True)
+            return
     if region.view is None:
         edge, arrange, steps = _shortcut(edge, run)
     else:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
+from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import Operand
 from ndtensor._core.dispatch.elementwise import elementwise, selects
 from ndtensor._core.dispatch.in_place import in_place
+from ndtensor._core.dispatch.modes import active
 from ndtensor._core.dispatch.op import Rule, unchanged
 from ndtensor._core.operands import REAL_NUMERIC
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, element_count
 from ndtensor._ops.elementwise.transcendental import expit, expm1
 from ndtensor._ops.indexing.searching import where
-from ndtensor._transforms.layers import Layer
+from ndtensor._transforms.layers import Layer, is_worthwhile
 
 
 @elementwise(REAL_NUMERIC, selects(unchanged, lambda y: y != 0), None, kernel="maximum")
@@ -20,8 +22,13 @@ def _relu(x1: Operand, x2: Operand, /) -> Tensor:
     raise NotImplementedError  # the decorator supplies the body
 
 
+_LARGE_RELU = Layer("relu", lambda x: _relu(x, 0), selects(unchanged, lambda y: y != 0))
+
+
 def relu(x: Tensor, /) -> Tensor:
     """``max(x, 0)``, with gradient zero at zero."""
+    if not active and type(x) is Tensor and is_recorded(x) and is_worthwhile(x, element_count(x) >> 2):
+        return _LARGE_RELU(x)
     return _relu(x, 0)
 
 

@@ -13,6 +13,7 @@ from ndtensor._core.dtypes import bool_
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.creation import tril
 from ndtensor._ops.indexing.searching import where
+from ndtensor._ops.nn.linear import stacked_product
 from ndtensor._ops.nn.softmax import softmax
 from ndtensor._ops.shape.manipulation import concat
 from ndtensor._transforms.checkpoint import checkpoint
@@ -24,7 +25,7 @@ _MOST_SCORES, _FEWEST_QUERIES = 1 << 22, 64
 
 def attention_weights(query: Tensor, key: Tensor, bias: Tensor | None, scale: float | None) -> Tensor:
     """``softmax(query @ key.mT * scale + bias)``. A query whose keys are all masked gets zeros."""
-    scores = (query * (1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale)) @ key.mT
+    scores = stacked_product(query * (1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale), key.mT)
     if bias is None:
         return softmax(scores, -1)
     checks.fits("attention mask", bias.shape, scores.shape)
@@ -50,7 +51,7 @@ def _block(
         causal = where(seen, query.new_zeros(()), -math.inf)
         bias = causal if bias is None else bias + causal
     weights = attention_weights(query, key, bias, scale)
-    return (dropout(weights) if dropout else weights) @ value
+    return stacked_product(dropout(weights) if dropout else weights, value)
 
 
 def attention(
@@ -78,8 +79,9 @@ def attention(
         checks.fits("attention mask", bias.shape, (*batch, queries, keys))
     parts = []
     for start in range(0, queries, rows):
-        own = slice(start, start + rows)
+        own, seen = slice(start, start + rows), slice(start + rows if is_causal else None)
         mask = bias if bias is None or bias.shape[-2:-1] != (queries,) else bias[..., own, :]
-        block = query[..., own, :], key, value, mask, start if is_causal else None, scale, dropout
-        parts.append(checkpoint(_block, *block))
+        mask = mask[..., seen] if mask is not None and mask.ndim else mask
+        block = query[..., own, :], key[..., seen, :], value[..., seen, :], mask
+        parts.append(checkpoint(_block, *block, start if is_causal else None, scale, dropout))
     return concat(parts, axis=-2)

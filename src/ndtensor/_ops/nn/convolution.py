@@ -7,15 +7,17 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 
 from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.op import Op, Rule
 from ndtensor._core.operands import NUMERIC, cast, unify
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import Tensor, element_count
 from ndtensor._core.widening import widened
 from ndtensor._ops.linalg.products import matmul
 from ndtensor._ops.nn.windows import Ints, Pairs, Slides, check_geometry, output_shape, slides_of, window_offsets
 from ndtensor._ops.shape.views import permute, reshape
+from ndtensor._transforms.layers import Layer
 from ndtensor.backend import Slide
 
 
@@ -82,15 +84,20 @@ def _adjoint(g: Tensor, weight: Tensor, sizes: Ints, slides: Slides, groups: int
     return g.new_zeros((g.shape[0], groups * inputs, *sizes)) if out is None else out
 
 
+def _size(operands: Sequence[Tensor]) -> int:
+    x, weight = operands[:2]
+    return element_count(x) * max(element_count(weight) // max(x.shape[1], 1) >> 7, 1)
+
+
 _RULES = (
     Rule(lambda g, x2, x_shape, slides, groups: _adjoint(g, x2, x_shape[2:], slides, groups)),
     Rule(lambda g, x1, slides, groups: _WEIGHT_GRAD(x1, g, slides=slides, groups=groups)),
     Rule(lambda g: g.sum(axis=(0, *range(2, g.ndim)))),
 )
-_CONVOLUTION: Op = Composite(
-    "convolution", _conv_by_matmul, *_RULES[:2], holomorphic=True, replaceable=True, is_linear=True
+_CONVOLUTION: Op = Layer(
+    "convolution", _conv_by_matmul, *_RULES[:2], holomorphic=True, replaceable=True, is_linear=True, size=_size
 )
-_WITH_BIAS = Composite("convolution", _conv_by_matmul, *_RULES, holomorphic=True, replaceable=True)
+_WITH_BIAS = Layer("convolution", _conv_by_matmul, *_RULES, holomorphic=True, replaceable=True, size=_size)
 _WEIGHT_GRAD: Op = Composite(
     "convolution_weight",
     _weight_grad_by_matmul,

@@ -14,15 +14,15 @@ from ndtensor._core.tensor import Tensor, element_count
 from ndtensor._core.widening import widened
 from ndtensor._ops.linalg.products import columns, matmul, times_transpose
 from ndtensor._ops.shape.views import permute, reshape
-from ndtensor._transforms.layers import Layer
+from ndtensor._transforms.layers import Layer, is_worthwhile
 
-_TRANSPOSED_AXES = (1, 0)
 _FEWEST_ROWS, _MOST_WORK = 16, 1 << 28
 
 
 def _transpose(x: Tensor) -> Tensor:
-    """The transpose of a matrix. With grad mode off, it skips the bookkeeping of a view."""
-    return permute(x, _TRANSPOSED_AXES) if enabled.get() else plain_view("permute_dims", x, _TRANSPOSED_AXES)
+    """``x.mT``. With grad mode off, it skips the bookkeeping of a view."""
+    axes = (1, 0) if (ndim := x.ndim) == 2 else (*range(ndim - 2), ndim - 1, ndim - 2)
+    return permute(x, axes) if enabled.get() else plain_view("permute_dims", x, axes)
 
 
 def _affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -46,9 +46,8 @@ def _weight_vjp(g: Tensor, x1: Tensor, reached: Tensor | None) -> Tensor:
 
 def _size(operands: Sequence[Tensor]) -> int:
     """BLAS is as quick for a few rows, and quicker for a very large product."""
-    rows = operands[0].shape[0]
-    work = rows * element_count(operands[1])
-    return work >> 7 if rows >= _FEWEST_ROWS and work <= _MOST_WORK else 0
+    work = element_count(operands[0]) * operands[1].shape[-2]
+    return work >> 7 if operands[0].shape[-2] >= _FEWEST_ROWS and work <= _MOST_WORK else 0
 
 
 _AFFINE = Layer(
@@ -68,3 +67,10 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return _AFFINE(x, weight, bias)
     *batch, width = x.shape
     return reshape(_AFFINE(reshape(x, (math.prod(batch), width)), weight, bias), (*batch, weight.shape[0]))
+
+
+def stacked_product(x1: Tensor, x2: Tensor) -> Tensor:
+    """``x1 @ x2`` inside a layer, where generated code may compute it."""
+    if x1._kind is x2._kind and x1.shape[:-2] == x2.shape[:-2] and is_worthwhile(x1, _size((x1, transposed := x2.mT))):
+        return _AFFINE(x1, transposed, None)
+    return matmul(x1, x2)

@@ -15,8 +15,7 @@ from ndtensor._ops.elementwise.arithmetic import sqrt, square
 from ndtensor._ops.reductions import standard
 from ndtensor._ops.reductions.rescaling import as_unit, eps_in, known_moderate, lane_unit
 from ndtensor._ops.reductions.standard import total, whole_lanes
-from ndtensor._transforms.fuse import fuse
-from ndtensor._transforms.layers import Layer
+from ndtensor._transforms.layers import Layer, fused_unless_compiled
 
 _Axes = tuple[int, ...]
 LARGEST_OFFSET = 256.0
@@ -106,7 +105,7 @@ _STANDARDIZE = Layer(
 )
 
 
-@fuse
+@fused_unless_compiled
 def standardize(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, axis: _Axes, eps: float
 ) -> tuple[Tensor, Moments]:

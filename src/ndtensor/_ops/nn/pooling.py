@@ -19,6 +19,7 @@ from ndtensor._ops.indexing.gather import take_along_axis
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.nn.windows import Ints, Pairs, Slides, output_shape, slides_of, window_offsets
 from ndtensor._ops.shape.views import reshape
+from ndtensor._transforms.layers import Layer
 
 
 def _flatten_spatial(x: Tensor) -> Tensor:
@@ -72,7 +73,7 @@ def _sum_pool_vjp(g: Tensor, x_shape: Ints, slides: Slides) -> Tensor:
     return g
 
 
-_SUM = Composite("sum_pool", _sum_pool, moves(_sum_pool_vjp), replaceable=True)
+_SUM = Layer("sum_pool", _sum_pool, moves(_sum_pool_vjp), replaceable=True)
 _INDICES = Composite("max_pool_indices", _max_pool_indices, replaceable=True)
 _UNPOOL = Composite(
     "unpool",
@@ -88,7 +89,7 @@ def _max_pool_mask(indices: Tensor, reached: Tensor | None, x_shape: Ints) -> Te
     return _UNPOOL(reached, indices, sizes=x_shape[2:])
 
 
-_MAX = Composite(
+_MAX = Layer(
     "max_pool",
     _max_pool,
     Rule(lambda g, indices, x_shape: _UNPOOL(g, indices, sizes=x_shape[2:]), picks=_max_pool_mask, cancels=True),

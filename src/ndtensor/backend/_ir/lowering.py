@@ -4,7 +4,7 @@ Afterwards the operands of an elementwise node are all nodes of its shape, and a
 ``is_library`` stays as it was, and runs on its backend's ordinary kernel. These ops are new:
 
 ==============================  ======================================================================================
-``product(a, b)``               ``matmul`` of two stacks with the same leading axes
+``product(a, b, [row])``        ``matmul`` of two stacks whose elements lie at ``options["layouts"]``, plus a row
 ``small_matmul(a, b)``          The sums along the last axis but one of the products of two broadcast values
 ``piece(x)``, ``assemble(...)``  New memory, whose parts are written at each piece's ``options["view"]``
 ``join(...)``                   The same for a few elements, with ``options["views"]``
@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from ndtensor.backend._ir import views
+from ndtensor.backend._ir import contractions, views, windows
 from ndtensor.backend._ir.builder import Builder, new_input, uniform
 from ndtensor.backend._ir.complexes import in_reals
 from ndtensor.backend._ir.nodes import (
@@ -42,7 +42,7 @@ from ndtensor.backend._ir.views import Shape, View, strided, whole
 from ndtensor.backend._kernels import COMPARISONS, KernelClass, class_of
 
 Supports = Callable[[str, DType, DType], bool]
-"""Whether there is code for an elementwise op, given the dtypes of its operands and its result."""
+"""Whether there is code for an elementwise op or for ``product``, given the dtypes of its operands and its result."""
 
 FEW = 36
 """The most elements that a value may have in registers."""
@@ -60,8 +60,6 @@ _SINGLE, _INDEX = np.dtype(np.float32), np.dtype(np.int64)
 _LONGEST_UNROLLED = 4
 _DEEPEST_PUSH = 16
 _LARGEST_LOOPED_PRODUCT = 1 << 9
-_LARGEST_TILED_PRODUCT = 1 << 28
-_LONGEST_INNER = 2048
 
 
 def is_elementwise(node: Node) -> bool:
@@ -72,7 +70,7 @@ def _is_half(dtype: DType) -> bool:
     return dtype.itemsize == 2 and dtype.kind in "fV"
 
 
-class _Lowerer(Builder):
+class Lowerer(Builder):
     def __init__(self, supports: Supports) -> None:
         super().__init__()
         self.supports, self.shared = supports, set[Node]()  # values with several users
@@ -92,6 +90,7 @@ class _Lowerer(Builder):
             not is_elementwise(base)
             or base.op == "copy"
             or view.repeats
+            or view.size > base.size
             or base.size <= FEW
             or self._depth > _DEEPEST_PUSH
         ):
@@ -198,12 +197,12 @@ class _Lowerer(Builder):
             return rolled
         if name in ("matmul", "matmul_reached", "vecdot") and work.kind in "fiu" and not _is_half(work):
             return self._product(name, args, type)
+        if name in windows.LOWERINGS and not _is_half(work):
+            return windows.LOWERINGS[name](self, type, *args, **options)
         if name in ("gather", "scatter_add", "write") and not any(
             getattr(x, "dtype", None) in (BOOL, np.uint64) for x in args[1]
         ):
-            return (
-                None if name == "scatter_add" and (_is_half(work) or work == BOOL) else self._indexed(name, args, type)
-            )
+            return None if name == "scatter_add" and _is_half(work) else self._indexed(name, args, type)
         return None
 
     def _elementwise(
@@ -224,6 +223,8 @@ class _Lowerer(Builder):
             ]
             wide = substituted(functools.partial(self.cast, dtype=_SINGLE), Node, rounded)
             return self.cast(self.apply(name, *wide), type.dtype)
+        if name == "add" and (found := contractions.with_row_added(self, *args)):
+            return found
         if name == "pow" and (found := self._power(args[0], uniform(args[1]), work)):
             return self.broadcast(found, type.shape)
         if not self.supports(name, work, type.dtype):
@@ -286,24 +287,12 @@ class _Lowerer(Builder):
             x.type, [(every.sliced(axis, *new), self.view(x, every.sliced(axis, *old))) for new, old in pairs]
         )
 
-    def _tiled_product(self, a: Node, b: Node, type: Type) -> Node | None:
-        if (
-            type.dtype.kind != "f"
-            or a.shape[-1] > _LONGEST_INNER
-            or math.prod(type.shape) * a.shape[-1] > _LARGEST_TILED_PRODUCT
-        ):
-            return None
-        if len(b.shape) == 2:
-            a = self.reshape(a, (a.size // a.shape[-1], a.shape[-1]))
-        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        return self.emit("product", type, tuple([self.broadcast(x, batch + x.shape[-2:]) for x in (a, b)]))
-
     def _product_reached(self, args: tuple[Node, ...], type: Type) -> Node:
         """The mask matters only if the second factor has an element that is not finite."""
         bases = [viewed(x)[0] for x in args]
         inputs, branches = [new_input(x.type) for x in bases], dict[str, Program]()
         for name in ("if_true", "if_false"):
-            inner = _Lowerer(self.supports)
+            inner = Lowerer(self.supports)
             inner.site = self.site
             own = tuple([inner.view(x, viewed(outer)[1]) for x, outer in zip(inputs, args)])
             out = (
@@ -325,7 +314,7 @@ class _Lowerer(Builder):
                 and inner > _LONGEST_UNROLLED
                 and rows * inner * columns > _LARGEST_LOOPED_PRODUCT
             ):
-                return self._product_reached(args, type) if reached else self._tiled_product(a, b, type)
+                return self._product_reached(args, type) if reached else contractions.product(self, a, b, type)
             a = self.reshape(a, (*a.shape[:-2], rows, inner, 1))
             b = self.reshape(b, (*b.shape[:-2], 1, inner, columns))
         shape = np.broadcast_shapes(a.shape, b.shape)
@@ -397,7 +386,7 @@ def _complement(view: View, shape: Shape) -> list[View] | None:
 
 def lowered(program: Program, supports: Supports) -> Program:
     """Each output of the result is a distinct value with memory of its own, in any shape of the same size."""
-    program, lowerer = in_reals(program), _Lowerer(supports)
+    program, lowerer = in_reals(program), Lowerer(supports)
     uses = collections.Counter([*[x for node in program.nodes for x in set(node.operands)], *program.outputs])
     values, writes = dict[Node, Any](zip(program.inputs, program.inputs)), []
     for node in program.nodes:
@@ -422,7 +411,7 @@ def lowered(program: Program, supports: Supports) -> Program:
     return lowerer.program(program.inputs, outputs)
 
 
-def _as_bits(lowerer: _Lowerer, x: Node) -> Node:
+def _as_bits(lowerer: Lowerer, x: Node) -> Node:
     return lowerer.bitcast(x, np.finfo(x.dtype).dtype) if x.dtype.kind == "c" else x
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
@@ -14,8 +14,9 @@ import ndtensor as xp
 from ndtensor import Tensor
 from ndtensor._core import checks
 from ndtensor._core.autograd.grad_mode import call_in
-from ndtensor._core.dispatch.fusion import update_fused
+from ndtensor._core.dispatch.modes import active
 from ndtensor._core.dispatch.numbers import as_number
+from ndtensor._core.dispatch.updates import update_each
 from ndtensor._core.dtypes import DType
 from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.memory.copy_on_write import before_write
@@ -75,25 +76,46 @@ def buffers(state: State, parameter: Tensor, *names: str) -> list[Tensor]:
     return [state[name] for name in names]
 
 
-def _apply(parameter: Tensor, gradient: Tensor, plan: Plan) -> None:
-    """Run an update formula. The parts of a complex number count as two parameters; a half type is rounded once."""
-    formula, held, numbers = plan
-    if parameter._kind.is_complex:
-        formula(*[x.real for x in (parameter, gradient, *held)], **numbers)
-        formula(*[x.imag for x in (parameter, gradient, *held)], **numbers)
-    elif parameter.dtype.itemsize == 2:
-        wide = parameter.float()
-        update_fused(formula, wide, gradient.float(), *held, **numbers)
-        parameter.copy_(wide)
+def _apply(steps: list[_Step]) -> None:
+    """Run steps that differ only in their tensors.
+
+    The parts of a complex number count as two parameters; a half type is rounded once.
+    """
+    first, _, (formula, _, numbers), _ = steps[0]
+    groups = [(parameter, gradient, *held) for parameter, gradient, (_, held, _), _ in steps]
+    if first._kind.is_complex:
+        for tensors in groups:
+            formula(*[x.real for x in tensors], **numbers)
+            formula(*[x.imag for x in tensors], **numbers)
+    elif first.dtype.itemsize == 2:
+        for parameter, gradient, *held in groups:
+            update_each(formula, [(wide := parameter.float(), gradient.float(), *held)], **numbers)
+            parameter.copy_(wide)
     else:
-        update_fused(formula, parameter, gradient, *held, **numbers)
+        update_each(formula, groups, **numbers)
+
+
+def _batches(steps: list[_Step]) -> Iterator[list[_Step]]:
+    """Runs of steps with one formula, kind and set of numbers, in which no memory is used twice."""
+    batch, storages, last = list[_Step](), set[object](), None
+    for step in steps:
+        parameter, _, (formula, held, numbers), _ = step
+        key, storage = (formula, parameter._kind, len(held), numbers), parameter._storage or id(parameter)
+        if batch and (active or key != last or storage in storages):  # a recorder would guard the comparison
+            yield batch
+            batch, storages = [], set()
+        batch.append(step)
+        storages.add(storage)
+        last = key
+    if batch:
+        yield batch
 
 
 def _apply_lazily(parameter: Tensor, gradient: Tensor, plan: Plan) -> None:
     """Compute the results, whose graphs would otherwise grow with every step, and write only if all succeed."""
     formula, held, numbers = plan
     copies = [x.clone() for x in (parameter, *held)]
-    _apply(copies[0], gradient, (formula, copies[1:], numbers))
+    _apply([(copies[0], gradient, (formula, copies[1:], numbers), {})])
     for x, result in zip((parameter, *held), [each.persist() for each in copies]):
         x.copy_(result)
 
@@ -223,14 +245,15 @@ class ElementwiseOptimizer(Optimizer):
         """Write the steps, and tell whether NumPy saw an overflow, which must not stop them halfway."""
         overflows: list[object] = []
         with np.errstate(all="ignore", over="call", divide="call", call=lambda *flags: overflows.append(flags)):
-            for parameter, gradient, plan, state in steps:
-                if parameter._kind.backend.lazy:
-                    with np.errstate(over=report, divide=report):  # a graph keeps the mode, but no function to call
-                        _apply_lazily(parameter, gradient, plan)
-                else:
-                    _apply(parameter, gradient, plan)
-                if state:
-                    _adopt(self.state[parameter], state)
+            for batch in _batches(steps):
+                if not batch[0][0]._kind.backend.lazy:
+                    _apply(batch)
+                for parameter, gradient, plan, state in batch:
+                    if parameter._kind.backend.lazy:
+                        with np.errstate(over=report, divide=report):  # a graph keeps the mode, but no function to call
+                            _apply_lazily(parameter, gradient, plan)
+                    if state:
+                        _adopt(self.state[parameter], state)
         return bool(overflows)
 
     def _followed(self, name: str, parameter: Tensor, state: State) -> State:

@@ -20,6 +20,7 @@ from ndtensor._ops.nn import activations, smooth_activations
 from ndtensor._ops.nn import softmax as softmax_ops
 from ndtensor._ops.nn.losses import log_expit
 from ndtensor._transforms.fuse import fuse
+from ndtensor._transforms.layers import Layer, is_worthwhile
 from ndtensor.torch._front import floating
 from ndtensor.torch.nn.functional._arguments import maybe_in_place, per_channel, real, tensor, with_wide_weights
 
@@ -31,10 +32,20 @@ __all__ = [
 ]  # fmt: skip
 
 
-@fuse
+def _apply(formula: Callable[..., Tensor], x: Tensor, inplace: bool, **options: Any) -> Tensor:
+    """Half types are computed in float32 and rounded once."""
+    return maybe_in_place(x, cast(formula(widened(x), **options), x._kind.dtype), inplace)
+
+
+_fused = fuse(_apply)
+
+
 def _apply_fused(name: str, formula: Callable[..., Tensor], x: Tensor, inplace: bool = False, **options: Any) -> Tensor:
-    """Run a formula as one fused pass. Half types are computed in float32 and rounded once."""
-    return maybe_in_place(x, cast(formula(widened(real(name, x)), **options), x._kind.dtype), inplace)
+    """Run a formula as one pass."""
+    x = real(name, x)
+    return (_apply if type(formula) is Layer and is_worthwhile(x, x.numel()) else _fused)(
+        formula, x, inplace, **options
+    )
 
 
 _GELUS: dict[str, Callable[[Tensor], Tensor]] = {"none": smooth_activations.gelu, "tanh": smooth_activations.tanh_gelu}
