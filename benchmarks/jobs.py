@@ -83,38 +83,38 @@ def training(torch, model, forward, classes):
 
 
 @in_pytorch
-def lstm(torch):
-    nn, x = torch.nn, torch.tensor(uniform(40, 32, 160) - 0.5)
+def lstm(torch, scale=1):
+    nn, x = torch.nn, torch.tensor(uniform(40, 32 * scale, 160) - 0.5)
     model = nn.ModuleList([nn.LSTM(160, 160), nn.Linear(160, 64)])
-    return training(torch, model, lambda: model[1](model[0](x)[0]).flatten(0, 1), labels(torch, 64, 40 * 32))
+    return training(torch, model, lambda: model[1](model[0](x)[0]).flatten(0, 1), labels(torch, 64, 40 * 32 * scale))
 
 
 @in_pytorch
-def cnn(torch):
-    nn, x = torch.nn, torch.tensor(uniform(32, 3, 32, 32) - 0.5)
+def cnn(torch, scale=1):
+    nn, x = torch.nn, torch.tensor(uniform(32 * scale, 3, 32, 32) - 0.5)
     model = nn.Sequential(
         nn.Conv2d(3, 32, 3, padding=1), nn.BatchNorm2d(32), nn.ReLU(), nn.MaxPool2d(2),
         nn.Conv2d(32, 64, 3, stride=2, padding=1), nn.BatchNorm2d(64), nn.ReLU(),
         nn.Conv2d(64, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU(),
         nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10),
     )  # fmt: skip
-    return training(torch, model, lambda: model(x), labels(torch, 10, 32))
+    return training(torch, model, lambda: model(x), labels(torch, 10, 32 * scale))
 
 
-def encoder(torch):
+def encoder(torch, scale):
     nn = torch.nn
     layers = [nn.TransformerEncoderLayer(128, 4, 512, 0.0, "gelu", batch_first=True) for _ in range(2)]
     model = nn.Sequential(nn.Embedding(256, 128), *layers, nn.Linear(128, 256), nn.Flatten(0, 1))
-    return model, labels(torch, 256, 16, 64), labels(torch, 256, 16 * 64)
+    return model, labels(torch, 256, 16 * scale, 64), labels(torch, 256, 16 * scale * 64)
 
 
 @in_pytorch
-def transformer(torch):
-    model, x, y = encoder(torch)
+def transformer(torch, scale=1):
+    model, x, y = encoder(torch, scale)
     return training(torch, model, lambda: model(x), y)
 
 
 @in_pytorch
-def transformer_inference(torch):
-    model, x, _ = encoder(torch)
+def transformer_inference(torch, scale=1):
+    model, x, _ = encoder(torch, scale)
     return functools.partial(torch.no_grad()(seeded(torch, model).eval()), x)

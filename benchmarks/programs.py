@@ -81,14 +81,14 @@ def seeded(torch, model):
         for weight in model.parameters():
             if weight.ndim > 1:
                 values = rng.standard_normal(tuple(weight.shape), np.float32) / math.sqrt(weight[0].numel())
-                weight.copy_(torch.from_numpy(values))
+                weight.copy_(torch.tensor(values))
             else:
                 weight.fill_(0.5)
     return model
 
 
 def labels(torch, count, *shape):
-    return torch.from_numpy(np.random.default_rng(2).integers(count, size=shape))
+    return torch.tensor(np.random.default_rng(2).integers(count, size=shape))
 
 
 def gradients_of(loss, leaves):
@@ -109,16 +109,16 @@ def embedding(torch):
 
 
 @in_pytorch
-def cross_entropy(torch):
-    scores, classes = torch.tensor(uniform(1024, 1000), requires_grad=True), labels(torch, 1000, 1024)
+def cross_entropy(torch, scale=1):
+    scores, classes = torch.tensor(uniform(1024 * scale, 1000), requires_grad=True), labels(torch, 1000, 1024 * scale)
     return gradients_of(lambda: torch.nn.functional.cross_entropy(scores, classes), [scores])
 
 
 @in_pytorch
-def mlp(torch):
+def mlp(torch, scale=1):
     nn = torch.nn
     model = seeded(torch, nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 10)))
-    x, y = torch.tensor(uniform(128, 784) - 0.5), labels(torch, 10, 128)
+    x, y = torch.tensor(uniform(128 * scale, 784) - 0.5), labels(torch, 10, 128 * scale)
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-6)  # slow, so that the gradients stay of ordinary size
 
     def step():

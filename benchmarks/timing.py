@@ -55,7 +55,7 @@ def each_round(calls, rounds, seconds=0.1):
 
 def as_numpy(x):
     return (
-        x.detach().numpy()
+        x.detach().cpu().numpy()
         if hasattr(x, "detach")
         else np.asarray(getattr(x, "data", x) if hasattr(x, "creator") else x)
     )

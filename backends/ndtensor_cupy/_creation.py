@@ -45,6 +45,14 @@ def _linspace(start: complex, stop: complex, num: int, *, endpoint: bool, dtype:
     return (cupy.floor(out) if dtype.kind in "iu" else out).astype(dtype, copy=False)
 
 
+def bounds(name: str, *args: Any) -> tuple[int, int] | None:
+    """Of a new array of integers that is not empty."""
+    if name == "arange" and all(type(x) is int for x in args):
+        ends = (whole := range(*args))[0], whole[-1]
+        return min(ends), max(ends)
+    return (int(args[1]),) * 2 if name == "full" else {"zeros": (0, 0), "ones": (1, 1), "eye": (0, 1)}.get(name)
+
+
 BY_NAME: dict[str, Kernel] = {
     "empty": lambda shape, dtype: cupy.empty(shape, dtype),
     "zeros": lambda shape, dtype: cupy.zeros(shape, dtype),

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from typing import Any
 
 from ndtensor_cupy._library import cupy
 
 _NO_DEVICE = 100  # cudaErrorNoDevice
+_NO_CHANGE = contextlib.nullcontext()
 
 used: set[int] = set()
 """The GPUs that have been asked for. Touching any other would take up its memory with a context."""
@@ -50,6 +53,11 @@ def resolve(index: int | None) -> int:
         raise RuntimeError(f"cuda: there is no GPU with index {index}; use {known}, or check CUDA_VISIBLE_DEVICES")
     used.add(index)
     return index
+
+
+def current(index: int | None) -> contextlib.AbstractContextManager[Any]:
+    """A context in which a GPU is current. CuPy runs kernels there, wherever their data is."""
+    return _NO_CHANGE if cupy.cuda.runtime.getDevice() == index else cupy.cuda.Device(index)
 
 
 def make_current(index: int | None) -> None:

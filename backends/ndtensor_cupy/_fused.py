@@ -1,4 +1,4 @@
-"""A formula as one kernel, through ``cupy.fuse``."""
+"""Formulas as generated kernels."""
 
 from __future__ import annotations
 
@@ -8,51 +8,53 @@ from typing import Any
 
 import numpy as np
 
-from ndtensor.backend import Formula, Kernel, Step
-from ndtensor_cupy import _elementwise
-from ndtensor_cupy._library import cupy
-from ndtensor_cupy._views import Native
-
-_Code = tuple[tuple[Kernel, tuple[int, ...]], ...]
-
-
-def _function(step: Step) -> Kernel | None:
-    """CuPy traces only its own ufuncs and ``where``. Half types must round at each step, and so stay apart."""
-    if step.dtype not in (np.bool_, np.float32, np.float64):
-        return None
-    if step.name in ("pow", "where"):
-        found: Kernel = cupy.power if step.name == "pow" else cupy.where
-        return found
-    return _elementwise.ufunc(step.name, step.dtype)
+from ndtensor.backend import Backend, Formula, Window
+from ndtensor.backend._ir.formulas import CompiledFormula, Device
+from ndtensor_cupy._devices import current
+from ndtensor_cupy._native import updates
 
 
 @functools.lru_cache(maxsize=256)
-def _kernel(code: _Code, results: tuple[int, ...]) -> Kernel:
-    def formula(*inputs: Any) -> tuple[Any, ...]:
-        values = list(inputs)
-        for function, operands in code:
-            values.append(function(*[values[at] for at in operands]))
-        return tuple([values[at] for at in results])
-
-    fused: Kernel = cupy.fuse(kernel_name="ndtensor_fused")(formula)
-    return fused
+def _compiled(backend: Backend, index: int, *description: Any) -> CompiledFormula:
+    return CompiledFormula(Device(backend, index, False), *description)
 
 
-def values(formula: Formula, wanted: Sequence[int], inputs: Sequence[Any]) -> Sequence[Native] | None:
-    """The wanted values of a formula, or ``None`` if it holds a step that CuPy cannot fuse."""
-    functions = list(filter(None, map(_function, formula.steps)))
-    if len(functions) < len(formula.steps):
-        return None
-    # A scalar becomes an argument of its step's dtype, so that one kernel serves for any value of it.
-    scalars = {at for at, x in enumerate(inputs) if isinstance(x, int | float)}
-    typed = {(at, step.dtype): None for step in formula.steps for at in step.operands if at in scalars}
-    arrays = [at for at in range(len(inputs)) if at not in scalars]
-    names = [*arrays, *typed, *range(len(inputs), len(inputs) + len(functions))]
-    number = {name: at for at, name in enumerate(names)}
-    code = [
-        (function, tuple([number[(at, step.dtype) if at in scalars else at] for at in step.operands]))
-        for function, step in zip(functions, formula.steps)
-    ]
-    arguments = [inputs[at] for at in arrays] + [dtype.type(inputs[at]) for at, dtype in typed]
-    found: Sequence[Native] = _kernel(tuple(code), tuple([number[at] for at in wanted]))(*arguments)
-    return found
+def run(backend: Backend, formula: Formula, *inputs: Any) -> Sequence[Window]:
+    arrays = [x for x in inputs if type(x) is Window]
+    order = tuple(range(max([x.ndim for x in arrays])))
+    compiled = _compiled(
+        backend,
+        arrays[0].buffer.index,
+        tuple([step.key(inputs) for step in formula.steps]),
+        formula.outputs,
+        tuple([(x.dtype, x.shape, x.strides) if type(x) is Window else None for x in inputs]),
+        order,
+        (order,) * len(formula.outputs),
+    )
+    with np.errstate(all="ignore"):
+        return compiled(inputs, None)
+
+
+def _steps(x: Window) -> list[int]:
+    return [step // x.dtype.itemsize for length, step in zip(x.shape, x.strides) if length > 1]
+
+
+def _are_dense_alike(arrays: Sequence[Window]) -> bool:
+    steps, size = _steps(first := arrays[0]), 1
+    for step, length in sorted(zip(steps, [length for length in first.shape if length > 1])):
+        if step != size:
+            return False
+        size *= length
+    return all(_steps(x) == steps for x in arrays[1:])
+
+
+def run_each(backend: Backend, formula: Formula, groups: Sequence[Sequence[Window]], scalars: Sequence[float]) -> None:
+    together = []
+    for arrays in groups:
+        if _are_dense_alike(arrays):
+            together.append(arrays)
+        else:
+            run(backend, formula, *arrays, *scalars)
+    if together:
+        with current(together[0][0].buffer.index), np.errstate(over="ignore"):
+            updates.run(formula, together, scalars)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend import Key, Selection, Window, WindowBackend, select
+from ndtensor_cupy import _facts
 from ndtensor_cupy._library import cupy
 from ndtensor_cupy._views import SINGLE, Native, adopt, device_of, filled, is_half, may_overlap, native
 
@@ -24,7 +25,7 @@ def gather(backend: WindowBackend, array: Window, key: Key) -> Window:
     chosen = select(backend, array, key)
     with device_of(array):
         found = native(chosen.view)[_key(chosen)] if 0 not in chosen.shape else cupy.empty(chosen.shape, array.dtype)
-    return adopt(found, array.buffer.index)
+    return _facts.remember(adopt(found, array.buffer.index), _facts.bounds(array))
 
 
 def _source(backend: WindowBackend, value: Any, target: Window, shape: tuple[int, ...]) -> Any:
@@ -51,7 +52,7 @@ def _last_values(chosen: Selection, values: Native) -> Native:
 
 
 def write(backend: WindowBackend, array: Window, key: Key, value: Any) -> None:
-    with device_of(array):
+    with device_of(array), _facts.writing(array):
         if Window not in map(type, key):
             view = backend.index(array, key)
             cupy.copyto(native(view), _source(backend, value, view, view.shape))
@@ -78,7 +79,7 @@ def _add_at(target: Native, key: tuple[Any, ...], values: Native) -> None:
 
 
 def scatter_add(backend: WindowBackend, array: Window, key: Key, value: Any) -> None:
-    with device_of(array):
+    with device_of(array), _facts.writing(array):
         if Window not in map(type, key):
             view = backend.index(array, key)
             target = native(view)

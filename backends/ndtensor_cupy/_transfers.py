@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ndtensor.backend import Event, Window
-from ndtensor_cupy import _devices
+from ndtensor_cupy import _devices, _facts
 from ndtensor_cupy._library import cupy, cupyx
-from ndtensor_cupy._views import Native, adopt, dense, device_of, native, share
+from ndtensor_cupy._views import Native, adopt, dense, device_of, exported, native, share
 
 _DLPACK_TYPES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _VERSIONED, _READ_ONLY = b"dltensor_versioned", 1
@@ -38,8 +38,14 @@ def is_pinned(host: np.ndarray[Any, Any]) -> bool:
 
 
 def upload(host: np.ndarray[Any, Any], index: int) -> tuple[Window, Event | None]:
+    array, reading = _upload(host, index)
+    could_index = host.dtype.kind in "iu" and (host.itemsize >= 4 or host.nbytes <= _WORTH_STAGING)
+    return _facts.remember(array, _facts.bounds(host) if could_index else None), reading
+
+
+def _upload(host: np.ndarray[Any, Any], index: int) -> tuple[Window, Event | None]:
     """``set`` may read its argument after it has returned. ``array`` first copies any that is not pinned."""
-    with cupy.cuda.Device(index):
+    with _devices.current(index):
         if not host.size:
             return adopt(cupy.empty(host.shape, host.dtype), index), None
         if host.nbytes <= _WORTH_STAGING and not is_pinned(host):  # flat, since a 0-d zero would lose its sign
@@ -73,7 +79,7 @@ def move(array: Window, index: int) -> Window:
     with cupy.cuda.Device(index):
         value = source.copy() if array.size else cupy.empty(array.shape, array.dtype)
         cupy.cuda.get_current_stream().synchronize()
-    return adopt(value, index)
+    return _facts.remember(adopt(value, index), _facts.bounds(array))
 
 
 class _Import:
@@ -127,11 +133,11 @@ def dlpack(array: Window, copy: bool | None, **options: Any) -> Any:
     if copy is False and not array.writable:
         raise BufferError("__dlpack__: copy=False, but CuPy cannot export memory as read-only; pass copy=None")
     with device_of(array):
-        value = native(array).copy() if copy or not array.writable else native(array)
+        value = native(array).copy() if copy or not array.writable else exported(array)
         return value.__dlpack__(copy=None, **options)
 
 
 def cuda_array_interface(array: Window) -> dict[str, Any]:
     with device_of(array):
-        interface = dict(native(array).__cuda_array_interface__)
+        interface = dict(exported(array).__cuda_array_interface__)
     return interface | {"data": (interface["data"][0], not array.writable)}

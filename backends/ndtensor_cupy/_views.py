@@ -1,6 +1,6 @@
 """Windows on GPU memory, and CuPy's arrays for them.
 
-CuPy has strided views but no read-only ones, so a tensor holds a window, and CuPy's view is made for each kernel.
+CuPy has strided views but no read-only ones, so a tensor holds a window, which keeps CuPy's view once that is made.
 """
 
 from __future__ import annotations
@@ -10,12 +10,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ndtensor.backend import Buffer, Window
+from ndtensor_cupy._devices import current
 from ndtensor_cupy._library import cupy
 
 Native: TypeAlias = Any
 """A ``cupy.ndarray``."""
 
 SINGLE = np.dtype(np.float32)
+_new = object.__new__
 
 
 def is_half(dtype: np.dtype[Any]) -> bool:
@@ -25,46 +27,63 @@ def is_half(dtype: np.dtype[Any]) -> bool:
 class Allocation(Buffer):
     """The memory that one CuPy array spans. ``below`` bytes of it lie below the element at index 0."""
 
-    __slots__ = ("below", "index", "strides")
+    __slots__ = ("below", "facts", "index")
 
-    def __init__(self, value: Native, index: int, below: int) -> None:
-        self.value, self.shape, self.dtype, self.strides = value, value.shape, value.dtype, value.strides
-        self.index, self.below = index, below
+    below: int
+    facts: dict[Any, Any] | None  # see `_facts`
+    index: int
 
     def nbytes(self) -> int:
         if 0 in self.shape:
             return 0
-        return int(self.dtype.itemsize + sum((n - 1) * abs(step) for n, step in zip(self.shape, self.strides)))
+        return int(self.dtype.itemsize + sum((n - 1) * abs(step) for n, step in zip(self.shape, self.value.strides)))
 
     def address(self) -> int:
         return int(self.value.data.ptr - self.below)
 
-    def window(self) -> Window:
-        return Window(self, self.dtype, self.shape, self.strides, self.below, True)
-
 
 def adopt(value: Native, index: int) -> Window:
-    """The window on a new array, whose strides are not negative."""
-    return Allocation(value, index, 0).window()
+    """The window on a new array, whose strides are not negative. Every op calls it, so it calls no ``__init__``."""
+    buffer, window = _new(Allocation), _new(Window)
+    buffer.value = window._own = value
+    buffer.shape = window.shape = value.shape
+    buffer.dtype = window.dtype = value.dtype
+    buffer.index, buffer.below, buffer.facts = index, 0, {}
+    window.buffer, window.strides, window.offset, window.writable = buffer, value.strides, 0, True
+    window.ndim, window.size = value.ndim, value.size
+    return window
 
 
 def share(value: Native) -> Window:
-    """The window on any array."""
+    """The window on another library's array."""
+    window = adopt(value, value.device.id)
     below = sum((1 - n) * step for n, step in zip(value.shape, value.strides) if step < 0) if value.size else 0
-    return Allocation(value, value.device.id, below).window()
+    window.offset = window.buffer.below = below
+    window.buffer.facts = None
+    return window
 
 
 def native(array: Window) -> Native:
-    buffer = array.buffer
-    moved = array.offset - buffer.below if array.size else 0
-    if not moved and array.shape == buffer.shape and array.strides == buffer.strides and array.dtype == buffer.dtype:
-        return buffer.value
-    return cupy.ndarray(array.shape, array.dtype, buffer.value.data + moved, array.strides)
+    if array._own is None:
+        buffer = array.buffer
+        moved = array.offset - buffer.below if array.size else 0
+        array._own = cupy.ndarray(array.shape, array.dtype, buffer.value.data + moved, array.strides)
+    return array._own
+
+
+def address(array: Window) -> int:
+    found: int = array.buffer.value.data.ptr - array.buffer.below + array.offset
+    return found
+
+
+def exported(array: Window) -> Native:
+    """``native`` for code that may write to it."""
+    array.buffer.facts = None
+    return native(array)
 
 
 def device_of(array: Window) -> Any:
-    """A context in which the GPU of ``array`` is current. CuPy runs kernels there, wherever their data is."""
-    return cupy.cuda.Device(array.buffer.index)
+    return current(array.buffer.index)
 
 
 def may_overlap(one: Window, other: Window) -> bool:

@@ -17,7 +17,7 @@ from ndtensor_numpy import _native
 from ndtensor_numpy._tiles import LARGE
 
 if TYPE_CHECKING:
-    from ndtensor_numpy._native.formulas import CompiledFormula
+    from ndtensor.backend._ir.formulas import CompiledFormula
 
 NAMES = frozenset({"add", "subtract", "multiply", "divide"})
 _LARGEST = 1 << 22
@@ -35,13 +35,13 @@ def _is_in_c_order(x: Array) -> bool:
 
 
 def _compiled(name: str, dtype: np.dtype[Any], *operands: Any) -> CompiledFormula | None:
-    from ndtensor_numpy._native.formulas import CompiledFormula  # it imports llvmlite
+    from ndtensor.backend._ir.formulas import CompiledFormula, Device  # `import ndtensor` does without the IR
 
     if not all(x.dtype == dtype and _is_in_c_order(x) for x in operands if type(x) is ndarray):
         return None
     layouts = [(dtype, x.shape, x.strides) if type(x) is ndarray else None for x in operands]
     order, steps = range(max(map(np.ndim, operands))), [(name, dtype, (0, 1), dtype, None)]
-    return CompiledFormula(get_backend("cpu"), steps, [Output(2, dtype)], layouts, order, [order])
+    return CompiledFormula(Device(get_backend("cpu"), None, True), steps, [Output(2, dtype)], layouts, order, [order])
 
 
 def _is_due(key: Any, size: int) -> bool:

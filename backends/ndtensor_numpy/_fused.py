@@ -14,7 +14,7 @@ from ndtensor.backend import Array, Backend, Formula, Key, Output, Step
 from ndtensor_numpy import _buffers, _native, _reductions, _tiles
 
 if TYPE_CHECKING:
-    from ndtensor_numpy._native.formulas import CompiledFormula
+    from ndtensor.backend._ir.formulas import CompiledFormula
 
 SMALLEST_COMPILED = 1 << 15
 """A chunk of a lazy tensor may be smaller, and would not repay the planning."""
@@ -97,17 +97,10 @@ def _in_tiles(backend: Backend, formula: Formula, inputs: Sequence[Any], shape: 
 
 @functools.lru_cache(maxsize=256)
 def _compiled(backend: Backend, *description: Any) -> CompiledFormula | None:
-    from ndtensor_numpy._native.formulas import CompiledFormula  # it imports llvmlite
+    from ndtensor.backend._ir.formulas import CompiledFormula, Device  # `import ndtensor` does without the IR
 
-    found = CompiledFormula(backend, *description)
+    found = CompiledFormula(Device(backend, None, True), *description)
     return None if found.executable.library_calls else found
-
-
-def _description(step: Step, inputs: Sequence[Any]) -> tuple[Any, ...]:
-    """A step for the key of a program. A scalar is an input, unless it is an exponent that makes for simpler code."""
-    last: Any = inputs[step.operands[-1]] if step.operands[-1] < len(inputs) else None
-    is_simple = step.name == "pow" and type(last) in (int, float) and abs(last) <= 6 and not last % 0.5
-    return *step[:4], last if is_simple else None
 
 
 def run(backend: Backend, formula: Formula, *inputs: Any) -> list[Array]:
@@ -122,7 +115,7 @@ def run(backend: Backend, formula: Formula, *inputs: Any) -> list[Array]:
     orders = _eager_orders(formula.steps, inputs, shape)
     compiled = _compiled(
         backend,
-        tuple([_description(step, inputs) for step in formula.steps]),
+        tuple([step.key(inputs) for step in formula.steps]),
         formula.outputs,
         tuple([(x.dtype, x.shape, x.strides) if type(x) is ndarray else None for x in inputs]),
         tuple(_common_order(arrays, shape)),

@@ -94,9 +94,16 @@ LAYOUTS = {
 }
 
 
-@settings(max_examples=120)
-@given(program=PROGRAMS, layouts=st.tuples(*[st.sampled_from(list(LAYOUTS))] * 2), second_order=st.booleans())
-def test_random_programs(program, layouts, second_order, device, passes):
+def test_random_programs(device, passes):
+    @settings(max_examples=10 if device.startswith("cuda") else 120)  # there, each kernel goes through two compilers
+    @given(program=PROGRAMS, layouts=st.tuples(*[st.sampled_from(list(LAYOUTS))] * 2), second_order=st.booleans())
+    def run(program, layouts, second_order):
+        compare_program(program, layouts, second_order, device)
+
+    run()
+
+
+def compare_program(program, layouts, second_order, device):
     def function(a, b):
         values = [a, b, a, b]
         for op, first, second in program:
@@ -516,13 +523,13 @@ def test_an_update_in_place_is_the_eager_one(shared, device, passes):
 
 
 def test_on_a_gpu_a_group_is_one_kernel_for_any_scalars(gpu, passes):
-    _gpu_fused._kernel.cache_clear()
+    _gpu_fused._compiled.cache_clear()
     function = xp.fuse(lambda x, scale: xp.where(x > 0, xp.exp(x * scale), 0.5))
     for scale in (2.0, 3.0):
         close(
             function(xp.asarray(A, dtype=xp.float32, device=gpu), scale), np.where(A > 0, np.exp(A * scale), 0.5), 1e-5
         )
-    assert _gpu_fused._kernel.cache_info()[:2] == (1, 1)
+    assert _gpu_fused._compiled.cache_info()[:2] == (1, 1)
 
 
 def test_the_rule_of_a_large_eager_op_is_one_pass(passes):

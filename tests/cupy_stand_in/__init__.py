@@ -2,7 +2,7 @@
 
 NumPy does the arithmetic. Every name and every call is first bound against the installed CuPy, and the ways in
 which CuPy differs from NumPy are imitated, so a backend that leans on NumPy's behaviour fails here.
-It cannot show what the real kernels compute.
+It cannot show what CuPy's own kernels compute. Generated ones run from their source: see ``raw_kernels``.
 """
 
 import contextlib

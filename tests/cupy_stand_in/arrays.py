@@ -50,10 +50,16 @@ def _fresh(result):
 
 
 def launch(function, *args, **options):
-    """Run a kernel. A GPU reports no floating-point events, and its results are in C order."""
+    machine.launches.append(function)
+    return run(function, *args, **options)
+
+
+def run(function, *args, **options):
+    """A GPU reports no floating-point events, and its results are in C order."""
     machine.catch_up()
     with np.errstate(all="ignore"):
         result = function(*map(inside, args), **{key: inside(x) for key, x in options.items()})
+    machine.largest = max(machine.largest, getattr(result, "size", 0))
     return None if result is None else on_device(_fresh(result))
 
 
@@ -163,19 +169,22 @@ class ndarray:
         return capsule
 
     def astype(self, dtype, order="K", copy=True):
-        result = launch(_cast, self, dtype, order, copy)
-        return self if result._host is self._host else result
+        if not copy and inside(self).astype(dtype, order=order, copy=False) is self._host:
+            return self
+        return launch(_cast, self, dtype, order, True)
 
     def copy(self):
         """On the current device, wherever the source is."""
         if self._device != machine.thread.current and not self._host.flags.forc:
             raise NotImplementedError("CuPy cannot copy non-contiguous array between devices.")
         machine.catch_up()
+        machine.launches.append(np.copy)
         return on_device(self._host.copy())
 
     def get(self):
         machine.catch_up()
         machine.downloads.append(self.size)
+        machine.waits.append("get")
         return self._host.copy()
 
     def set(self, arr):

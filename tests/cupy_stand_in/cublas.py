@@ -35,6 +35,7 @@ def gemmStridedBatchedEx(handle, transa, transb, m, n, k, alpha, *rest):
     assert [ctypes.c_float.from_address(x).value for x in (alpha, beta)] == [1, 0] and compute_type == 68
     machine.catch_up()
     machine.half_products += 1
+    machine.launches.append(gemmStridedBatchedEx)
     a, b = (x.astype(np.float32) for x in (_matrices(*a, count, m, k, transa), _matrices(*b, count, k, n, transb)))
     out = _matrices(*c, count, m, n)
     with np.errstate(all="ignore"):

@@ -1,6 +1,6 @@
 """The installed CuPy with no driver under it. Import this before CuPy, in a process of its own.
 
-CuPy's own code checks the arguments, picks the loops, traces ``fuse`` and lays out the results. Memory is the host's,
+CuPy's own code checks the arguments, picks the loops and lays out the results. Memory is the host's,
 and no kernel is compiled or launched, so every value reads as zero. CuPy's compiled modules call CUDA through the
 tables of C functions that ``runtime`` and ``driver`` export, and it is those entries that are replaced.
 """
@@ -11,6 +11,9 @@ from cupy_backends.cuda.api import driver, runtime
 
 sources = []
 """The CUDA C++ of each kernel that CuPy has asked for."""
+
+first_words = []
+"""Of the first parameter of each launch."""
 
 _kept = []
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_kept))  # CuPy calls back while the interpreter shuts down
@@ -34,6 +37,11 @@ def _allocate(size):
     return -(-ctypes.addressof(_kept[-1]) // 512) * 512
 
 
+def _launch(*arguments):
+    first = ctypes.c_void_p.from_address(arguments[-2]).value
+    first_words.append(ctypes.c_uint64.from_address(first).value)
+
+
 def _copy_zeros(target, source, size):
     ctypes.memset(target, 0, size)
 
@@ -46,7 +54,8 @@ _replace(runtime, "runtimeGetVersion driverGetVersion", lambda *_: 12090)
 _replace(runtime, "deviceGetAttribute", lambda *_: 8)
 _replace(runtime, "memcpy memcpyAsync", _copy_zeros, [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t])
 _replace(runtime, "malloc hostAlloc", _allocate, [ctypes.c_size_t])
-_replace(driver, "launchKernel moduleUnload funcSetAttribute", lambda *_: None)
+_replace(driver, "launchKernel", _launch, [ctypes.c_void_p, *[ctypes.c_uint] * 7, *[ctypes.c_void_p] * 3])
+_replace(driver, "moduleUnload funcSetAttribute", lambda *_: None)
 _replace(driver, "moduleLoadData moduleGetFunction ctxGetCurrent", lambda *_: 1)
 _replace(driver, "funcGetAttribute", lambda *_: 1024)
 

@@ -81,6 +81,10 @@ class ufunc:
     def types(self):
         return real.find(self._path).types
 
+    @property
+    def nin(self):
+        return real.find(self._path).nin
+
     def _compute(self, *operands, out=None):
         strong = [x for x in operands if type(x) not in _WEAK]
         operands = [np.asarray(x, np.result_type(*strong, x)) if type(x) in _WEAK else x for x in operands]

@@ -1,5 +1,6 @@
 """The state of the pretend machine: the current device, pinned memory and copies under way."""
 
+import collections
 import threading
 import weakref
 
@@ -20,10 +21,12 @@ class Machine:
     def reset(self):
         self.count, self.thread = 2, _Thread()
         self.uploads, self.downloads = [], []  # the number of elements in each
+        self.launches, self.waits = collections.deque(maxlen=1 << 12), collections.deque(maxlen=1 << 12)
         self.pending = []  # copies from the host, which happen as late as they can
         self.emptied = []
         self.linalg = "ignore"
         self.math_mode = self.half_products = 0
+        self.largest = 0  # the elements in any array that a routine has made
         self.exported = {}  # the array in each DLPack capsule
 
     def catch_up(self):
@@ -55,6 +58,7 @@ class Device:
         machine.thread.current = self.id
 
     def synchronize(self):
+        machine.waits.append("synchronize")
         machine.catch_up()
 
 
@@ -65,6 +69,7 @@ class Event:
         return not machine.pending
 
     def synchronize(self):
+        machine.waits.append("synchronize")
         machine.catch_up()
 
 
@@ -74,4 +79,5 @@ class Stream:
         return Event()
 
     def synchronize(self):
+        machine.waits.append("synchronize")
         machine.catch_up()

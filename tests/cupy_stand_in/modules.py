@@ -11,8 +11,9 @@ import numpy as np
 import scipy.special
 
 from tests.cupy_stand_in import cublas, kernels, real
-from tests.cupy_stand_in.arrays import launch, ndarray, on_device, owner
+from tests.cupy_stand_in.arrays import launch, ndarray, on_device, owner, run
 from tests.cupy_stand_in.machine import Device, Stream, machine
+from tests.cupy_stand_in.raw_kernels import RawKernel
 
 
 def _live_arrays():
@@ -74,16 +75,9 @@ def _errstate(linalg):
         machine.linalg = before
 
 
-def _fuse(function):
-    def kernel(*arguments):
-        assert all(isinstance(x, ndarray | np.generic) for x in arguments), "a Python scalar would be 64 bits wide"
-        return function(*arguments)
-
-    return kernel
-
-
 _CLASSES = {"cupy.ndarray": ndarray, "cupy.ufunc": kernels.ufunc}
 _ON_THE_HOST = {
+    "cupy.RawKernel": RawKernel,
     "cupy.array": _array,
     "cupy.asarray": _asarray,
     "cupy.broadcast_to": lambda array, shape: on_device(np.broadcast_to(array._host, shape), array._device),
@@ -95,7 +89,6 @@ _ON_THE_HOST = {
     "cupy.cuda.runtime.getDeviceCount": lambda: machine.count,
     "cupy.cuda.runtime.pointerGetAttributes": lambda ptr: SimpleNamespace(device=_holder(ptr)._device),
     "cupy.from_dlpack": _from_dlpack,
-    "cupy.fuse": lambda kernel_name: _fuse,
     "cupy.get_default_memory_pool": _Pool,
     "cupy.get_default_pinned_memory_pool": _PinnedPool,
     "cupy.may_share_memory": lambda a, b: np.may_share_memory(a._host, b._host),
@@ -111,6 +104,18 @@ def _on_numpy(path):
         function = getattr(scipy.special, path.rpartition(".")[2])
         return getattr(function, "__wrapped__", function)
     return kernels.ROUTINES.get(name) or operator.attrgetter(name)(np)
+
+
+def _routine(path):
+    """Some have to read a size or a status, and ``empty`` launches nothing."""
+    function = _on_numpy(path)
+
+    def call(*args, **options):
+        if path in ("cupy.nonzero", "cupy.unique") or (path.startswith("cupy.linalg") and machine.linalg == "raise"):
+            machine.waits.append(path)
+        return (run if path == "cupy.empty" else launch)(function, *args, **options)
+
+    return call
 
 
 class _Module:
@@ -129,7 +134,7 @@ class _Module:
         elif isinstance(original, real.find("cupy.ufunc")):
             found = kernels.ufunc(path, _on_numpy(path))
         else:
-            found = real.checked(path, _ON_THE_HOST.get(path) or functools.partial(launch, _on_numpy(path)))
+            found = real.checked(path, _ON_THE_HOST.get(path) or _routine(path))
         setattr(self, name, found)
         return found
 

@@ -29,8 +29,8 @@ def guard_pages(native, monkeypatch):
     """Puts every input, output and temporary of native code against a page that cannot be touched, on either side."""
     if os.name != "posix":
         pytest.skip("needs mprotect")
+    from ndtensor.backend._ir.nests import Address
     from ndtensor_numpy._native import assembler, executable, machine
-    from ndtensor_numpy._native.kernel import Address
 
     protect, sides, kept = ctypes.CDLL(None).mprotect, itertools.cycle((0, 1, 1)), []
 

@@ -119,9 +119,15 @@ def same(got, want, name):
             np.testing.assert_array_equal(np.signbit(a[b == 0]), np.signbit(b[b == 0]), name)
 
 
+@pytest.mark.jit_tables
+@pytest.mark.parametrize("dtype", DTYPES.split()[:-2])
+def test_special_values_on_a_gpu(dtype, two_gpus):
+    test_special_values_are_the_eager_kernels(dtype, True, "cuda:0")
+
+
 @pytest.mark.parametrize("dtype", DTYPES.split())
 @pytest.mark.parametrize("in_vectors", [True, False])
-def test_special_values_are_the_eager_kernels(dtype, in_vectors):
+def test_special_values_are_the_eager_kernels(dtype, in_vectors, place="cpu"):
     x = specials(dtype)
     first, second = (each.reshape(-1).clone() for each in xp.meshgrid(x, x))
     calls = {name: getattr(xp, name) for name in BINARY.split()}
@@ -131,6 +137,8 @@ def test_special_values_are_the_eager_kernels(dtype, in_vectors):
     calls |= {
         name: lambda x, _, name=name: x.to(name) for name in DTYPES.split() if name[0] in "bfc" or x.dtype.kind in "biu"
     }
+    if place != "cpu" and dtype in ("bfloat16", "float32"):
+        del calls["floor_divide"]  # it is CuPy's, which flushes subnormals
     with np.errstate(all="ignore"):
         for name, call in list(calls.items()):
             try:
@@ -143,10 +151,9 @@ def test_special_values_are_the_eager_kernels(dtype, in_vectors):
             return {name: call(first, second) for name, call in calls.items()}
 
         jitted, size = xp.jit(function), len(first) if in_vectors else 1
-        jitted(first[:size].clone(), second[:size].clone())
-        found = [
-            jitted(first[at : at + size].clone(), second[at : at + size].clone()) for at in range(0, len(first), size)
-        ]
+        pairs = [[x[at : at + size].to(place, copy=True) for x in (first, second)] for at in range(0, len(first), size)]
+        jitted(*pairs[0])
+        found = [jitted(*pair) for pair in pairs]
         for name, want in function(first, second).items():
             same(xp.concat([each[name] for each in found]), want, name)
     assert f"replayed {len(found)} times" in jitted.explain()

@@ -98,8 +98,8 @@ def test_narrow_dtypes(case, dtype, native):
             agree(jitted(*given), function(*given), (1000 if dtype == "float32" else 16) * xp.finfo(dtype).eps)
 
 
-@pytest.mark.parametrize("case", op_table.CASES[::3], ids=str)
-def test_the_interpreter_on_another_backend(case, gpu):
+@pytest.mark.parametrize("case", op_table.CASES, ids=str)
+def test_on_a_gpu(case, gpu):
     def function(*given):
         results = case.results(xp, given)
         return [y.detach() for y in results], xp.autograd.grad(sum(xp.sum(xp.abs(y) ** 2) for y in results), given)

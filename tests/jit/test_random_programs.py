@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import ndtensor as xp
+from ndtensor._transforms.containers import tree_map
 from tests.jit.programs import Program
 from tests.jit.support import agree, replays, values
 
@@ -26,6 +27,19 @@ def compare(seed):
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_values_gradients_and_writes(seed, engine):
     compare(seed)
+
+
+@pytest.mark.parametrize("seed", range(COUNT // 4))
+def test_on_a_gpu(seed, gpu):
+    program = Program(seed)
+    jitted = xp.jit(program)
+    for call in range(3):
+        theirs = program.arguments(call)
+        ours = [x.detach().to(gpu).requires_grad_(x.requires_grad) for x in theirs[:-1]]
+        with xp.device(gpu):
+            found = tree_map(xp.Tensor.cpu, (jitted(*ours, theirs[-1]), ours[0]))
+        agree(found, (program(*theirs), theirs[0]), 1e-9 if program.dtype is np.float64 else 2e-3)
+    assert replays(jitted), jitted.explain()
 
 
 @pytest.mark.parametrize("seed", range(COUNT, COUNT + COUNT // 2))

@@ -71,6 +71,29 @@ def test_a_value_that_is_not_finite_reaches_only_its_own_windows(native):
         assert y(x).isinf().sum() == y(x).isinf().sum() == convolve(x).isinf().sum() == 8 * 3
 
 
+@pytest.mark.parametrize("shape", [(1, 1, 100_005), (25_013, 1, 6)])
+def test_the_gradient_of_a_weight_does_not_drift_over_a_prime_length(shape, native):
+    weight = torch.ones(4, 1, 3, requires_grad=True)
+    F.conv1d(torch.full(shape, 0.1), weight).mean().backward()
+    np.testing.assert_allclose(weight.grad.numpy(), 0.025, 5e-5)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (lambda x: F.conv2d(x, torch.ones(20, 1, 3, 100)), (8, 1, 60, 100)),
+        (lambda x: F.avg_pool2d(x, 31, 1, 15), (2, 1, 100, 100)),
+        (lambda x: F.max_pool3d(x, 7, 1, 3), (1, 1, 30, 30, 30)),
+        (lambda x: F.avg_pool1d(x, 4001, 3), (2, 2, 8000)),
+    ],
+)
+def test_large_windows_need_few_kernels_and_little_memory(function, shape, native, monkeypatch):
+    monkeypatch.setattr(recorded, "_library", library := recorded._Library())
+    function(x := torch.ones(shape, requires_grad=True)).sum().backward()
+    programs = [loops._executable for loops in library._kept.values()]
+    assert programs and all(len(each.kernels) < 30 and each._workspace_size < 64 * x.nbytes for each in programs)
+
+
 @pytest.mark.parametrize("rows", [509, 1024])
 def test_values_that_live_only_within_a_tile(rows, native, threads):
     def function(x):

@@ -8,17 +8,19 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ndtensor.backend._ir.buffers import Buffers
 from ndtensor.backend._ir.builder import Builder, new_input
-from ndtensor.backend._ir.fusion import WRITES, Group, in_registers, scheduled, squeezed
+from ndtensor.backend._ir.fusion import WRITES, Group, in_registers, scheduled
 from ndtensor.backend._ir.lowering import COMBINERS
-from ndtensor.backend._ir.nodes import Node, Program, Type, ancestry, root_of, viewed
+from ndtensor.backend._ir.nests import Address, group_of
+from ndtensor.backend._ir.nodes import Node, Program, Type, ancestry, viewed
 from ndtensor_numpy._native import machine
 from ndtensor_numpy._native.bands import MOST_PARTS, WORTH_SHARING, Band, Tiling
 from ndtensor_numpy._native.blocks import Block
-from ndtensor_numpy._native.kernel import Address, Kernel
+from ndtensor_numpy._native.kernel import Kernel
 from ndtensor_numpy._native.library import LibraryCall
 from ndtensor_numpy._native.llvm import Source, Target
-from ndtensor_numpy._native.nests import Nest, accumulator_dtype
+from ndtensor_numpy._native.nests import VectorNest, accumulator_dtype
 from ndtensor_numpy._native.products import Matrices, Product
 
 ALIGNMENT = 64
@@ -83,7 +85,7 @@ class Assembler:
         self.close_band()
         return len(self.words)
 
-    def add_nest(self, nest: Nest) -> None:
+    def add_nest(self, nest: VectorNest) -> None:
         self.cycles += nest.cycles
         new, self.new_buffers = self.new_buffers, {}
         if self._band is None or not self._band.add(nest, new):
@@ -102,7 +104,7 @@ class Assembler:
         tiling, kernels = band.tiling(), []
         if tiling is not None:
             band.mark_transients()
-        totals: list[tuple[Nest, Node, Address, int]] = []
+        totals: list[tuple[VectorNest, Node, Address, int]] = []
         for nest in band.nests:
             parts = tiling.parts if tiling else 1
             for node in nest.reductions:
@@ -145,9 +147,8 @@ class Assembler:
 
     def add_loop(self, nodes: list[Node], places: Mapping[Node, Address]) -> None:
         """Add a nest that is no part of the program. It stores its last node."""
-        group = Group("nest", squeezed(nodes[-1].shape), 0)
-        group.nodes, group.cost = nodes, len(nodes)
-        self.add_nest(Nest(group, {nodes[-1]}, places.__getitem__, self.target.vector_bytes))
+        group = group_of(nodes, nodes[-1].shape)
+        self.add_nest(VectorNest(group, {nodes[-1]}, places.__getitem__, self.target.vector_bytes))
 
     def _add_tasks(self, code: Kernel, count: int, cycles: int) -> None:
         if cycles < WORTH_SHARING or count == 1:
@@ -202,27 +203,11 @@ class _Scope:
         self, owner: Assembler, program: Program, inputs: Sequence[Address], outputs: Sequence[Address]
     ) -> None:
         self.owner, self.schedule = owner, scheduled(program)
-        self.results = collections.defaultdict[Node, dict[int, Node]](dict)
-        self.homes: dict[Node, Node] = {}  # the value whose memory another one is written into
-        for node in program.nodes:
-            if node.op == "result":
-                self.results[node.operands[0]][node.options["index"]] = node
-            elif node.op == "assemble":
-                self.homes |= dict.fromkeys(node.operands, node)
-            elif node in self.schedule.in_place:
-                self.homes[node] = root_of(node.operands[0])
-        for node in reversed(program.nodes):
-            self.homes.setdefault(node, node)
-        for node in program.nodes:  # an in-place chain ends at its first value
-            self.homes[node] = self.homes[self.homes[node]]
+        buffers = Buffers(program, self.schedule)
+        self.results, self.homes, self.last_use = buffers.results, buffers.homes, buffers.last_use
         self.addresses = {
             self.homes.get(x, x): at for x, at in zip([*program.inputs, *program.outputs], [*inputs, *outputs])
         }
-        self.last_use: dict[Node, Group] = {}
-        for group in self.schedule.groups:
-            for node in group.nodes:
-                for x in (node, *node.operands, *self.results.get(node, {}).values()):
-                    self.last_use[self.homes[root_of(x)]] = group
         self.expiring = collections.defaultdict[Group, list[Node]](list)
 
     def locate(self, x: Node) -> Address:
@@ -248,7 +233,7 @@ class _Scope:
                     copy, base = Node("copy", node.type, (node.operands[0],)), viewed(node.operands[0])[0]
                     owner.add_loop([copy], {copy: self.locate(node), base: self.locate(base)})
             if group.kind == "nest":
-                owner.add_nest(Nest(group, stored, self.locate, owner.target.vector_bytes))
+                owner.add_nest(VectorNest(group, stored, self.locate, owner.target.vector_bytes))
             elif group.kind == "block":
                 code = Kernel(owner.target, owner.checks)
                 Block(code, self.locate).emit(group, stored)
@@ -257,11 +242,7 @@ class _Scope:
             elif (node := group.nodes[0]).op != "assemble":
                 self._alone(node)
             if group.kind != "alone":
-                ops = collections.Counter([node.op for node in group.nodes if node.op != "result"])
-                listed = ", ".join([op + f" x {count}" * (count > 1) for op, count in ops.items()])
-                owner.descriptions.append(
-                    f"{f'loop over {list(group.shape)}' if group.kind == 'nest' else 'scalars'}: {listed}"
-                )
+                owner.descriptions.append(group.describe())
             for home in self.expiring.pop(group, ()):
                 owner.release(self.addresses[home], nbytes(home))
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ndtensor_numpy._native.kernel import Address
-from ndtensor_numpy._native.nests import Access, Nest
+from ndtensor.backend._ir.nests import Address, Use
+from ndtensor_numpy._native.nests import VectorNest
 
 WORTH_SHARING = 20_000
 """In cycles."""
@@ -35,63 +35,18 @@ class Tiling(NamedTuple):
         return self.rows // self.grain // (self.parts * self.tiles) * self.grain
 
 
-def _bytes(access: Access, extents: list[int]) -> tuple[int, int]:
-    reaches = [(length - 1) * step * access.dtype.itemsize for length, step in zip(extents, access.strides)]
-    low = access.address.offset + sum([reach for reach in reaches if reach < 0])
-    return low, low + sum(map(abs, reaches)) + access.dtype.itemsize
-
-
-class _Use(NamedTuple):
-    nest: Nest
-    key: Any
-    access: Access
-    span: tuple[int, int]
-    is_by_rows: bool
-
-    def lies_in(self, start: Address, size: int) -> bool:
-        return self.access.address.register == start.register and start.offset <= self.span[0] < start.offset + size
-
-    def row(self, rows: int) -> tuple[int, int, int]:
-        """The distance between rows, and the bytes of the first."""
-        steps, *rest = self.nest.extents
-        return steps // rows * self.access.strides[0] * self.access.dtype.itemsize, *_bytes(
-            self.access, [steps // rows, *rest]
-        )
-
-    def allows(self, other: _Use, rows: int) -> bool:
-        if (
-            not (self.access.writes or other.access.writes)
-            or self.access.address.register != other.access.address.register
-        ):
-            return True
-        if max(self.span[0], other.span[0]) >= min(self.span[1], other.span[1]):
-            return True
-        (step, low, high), (other_step, other_low, other_high) = self.row(rows), other.row(rows)
-        return (
-            self.is_by_rows and other.is_by_rows and step == other_step >= max(high, other_high) - min(low, other_low)
-        )
-
-
-def _uses(nest: Nest) -> list[_Use]:
-    uses = []
-    for (node, writes), access in nest.accesses.items():
-        span = _bytes(access, nest.extents)
-        if is_indexed := node.op == "take" and not writes and node in nest.members:
-            start = access.address.offset - node.options["view"].offset * node.dtype.itemsize
-            span = start, start + node.operands[0].size * node.dtype.itemsize
-        is_late = node in nest.reductions and nest.needs_partials(node, 2, True)  # it is stored after the band
-        uses.append(_Use(nest, (node, writes), access, span, not (is_indexed or is_late)))
-    return uses
+def _uses(nest: VectorNest) -> list[Use]:
+    return nest.uses([node for node in nest.reductions if nest.needs_partials(node, 2, True)])
 
 
 class Band:
     """With each nest come the sizes of the buffers that are ``new``: they hold nothing before it runs."""
 
-    def __init__(self, nest: Nest, new: Mapping[Address, int]) -> None:
+    def __init__(self, nest: VectorNest, new: Mapping[Address, int]) -> None:
         self.nests, self.rows, self._uses = [nest], nest.extents[0], _uses(nest)
         self._born, self.dead = dict(new), set[Address]()
 
-    def add(self, nest: Nest, new: Mapping[Address, int]) -> bool:
+    def add(self, nest: VectorNest, new: Mapping[Address, int]) -> bool:
         """True if the nest can join, because each of its tiles needs only the same tile of the others."""
         rows, uses = math.gcd(self.rows, nest.extents[0]), _uses(nest)
         if rows < _FEWEST_ROWS or len(self.nests) >= _MOST_NESTS or nest.is_serial or self.nests[0].is_serial:
@@ -105,7 +60,10 @@ class Band:
         return True
 
     def mark_transients(self) -> None:
-        """Find the buffers that matter neither before the band nor after it. A thread reuses one tile of each."""
+        """Find the buffers that matter neither before the band nor after it. A thread reuses one tile of each.
+
+        Such a buffer was ``new`` at its first use in the band, and is ``dead``: released, and not given out again.
+        """
         for start in self.dead.intersection(self._born):
             uses = [use for use in self._uses if use.lies_in(start, self._born[start])]
             if self._born[start] >= _SMALLEST_TRANSIENT and all(use.is_by_rows for use in uses):

@@ -11,11 +11,12 @@ import numpy as np
 from ndtensor.backend._ir.builder import known
 from ndtensor.backend._ir.fusion import Group, in_registers
 from ndtensor.backend._ir.lowering import COMBINERS, REDUCTIONS, SMALL_LINALG
+from ndtensor.backend._ir.nests import Locator
 from ndtensor.backend._ir.nodes import Node, viewed
 from ndtensor.backend._ir.views import Shape, View, whole
 from ndtensor_numpy._native import elementwise, small_linalg
 from ndtensor_numpy._native.emitter import F64, Value
-from ndtensor_numpy._native.kernel import Kernel, Locator
+from ndtensor_numpy._native.kernel import Kernel
 
 Registers: TypeAlias = np.ndarray[Any, Any]
 

@@ -6,11 +6,10 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
-from ndtensor.backend._ir.nodes import BOOL, DType, Node
+from ndtensor.backend._ir.nodes import BOOL, CONTROL_FLOW, DType, Node
 from ndtensor_numpy._native import transcendental
 from ndtensor_numpy._native.emitter import F32, F64, I32, I64, U16, U32, U64, Value, is_float, type_name
 from ndtensor_numpy._native.llvm import Target
@@ -210,7 +209,9 @@ def supports(target: Target, name: str, work: DType, result: DType) -> bool:
         return not _is_half(result) or work == F32 or work.itemsize < 4  # anything else would be rounded twice
     if name == "product":
         return is_float(work)
-    return name == "where" or name in _BY_KIND.get(work.kind, ())
+    if name == "scatter_add":
+        return not _is_half(work)
+    return name in ("join", "where", "write", *CONTROL_FLOW) or name in _BY_KIND.get(work.kind, ())
 
 
 def apply(name: str, *operands: Value) -> Value:
@@ -219,10 +220,3 @@ def apply(name: str, *operands: Value) -> Value:
 
 def evaluate(node: Node, operands: Sequence[Value]) -> Value:
     return cast(operands[0], node.dtype) if node.op == "astype" else apply(node.op, *operands)
-
-
-def identity(reduction: str, dtype: DType) -> Any:
-    if reduction not in ("max", "min"):
-        return reduction in ("all", "prod")
-    limits = (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return limits[reduction == "min"]

@@ -11,11 +11,11 @@ import numpy as np
 
 from ndtensor.backend import Array, get_num_threads
 from ndtensor.backend._ir.lowering import lowered
+from ndtensor.backend._ir.nests import Address
 from ndtensor.backend._ir.nodes import Failed, Node, Program
 from ndtensor_numpy import _buffers
 from ndtensor_numpy._native import elementwise, llvm, machine
 from ndtensor_numpy._native.assembler import ALIGNMENT, Assembler, nbytes
-from ndtensor_numpy._native.kernel import Address
 from ndtensor_numpy._native.llvm import Source, Target
 from ndtensor_numpy._native.runtime import runtime
 

@@ -8,26 +8,11 @@ the number of a check that has failed. Sizes and addresses come from ``args``, s
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 from ndtensor.backend._ir.builder import uniform
+from ndtensor.backend._ir.nests import Address
 from ndtensor.backend._ir.nodes import Node
 from ndtensor_numpy._native.emitter import I64, Function, Value
 from ndtensor_numpy._native.llvm import Source, Target
-
-
-class Address(NamedTuple):
-    """The contents of a register of the frame, plus some bytes. Register 0 holds 0."""
-
-    register: int
-    offset: int
-
-    def moved(self, by: int) -> Address:
-        return Address(self.register, self.offset + by)
-
-
-Locator = Callable[[Node], Address]
 
 
 class Kernel(Function):

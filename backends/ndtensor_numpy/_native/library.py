@@ -10,9 +10,9 @@ import numpy as np
 
 from ndtensor.backend import Array
 from ndtensor.backend._ir.interpreter import library_call
+from ndtensor.backend._ir.nests import Address
 from ndtensor.backend._ir.nodes import Failed, Node, Type, viewed
 from ndtensor.backend._ir.views import View, whole
-from ndtensor_numpy._native.kernel import Address
 
 
 def _array_at(address: Address, view: View, dtype: np.dtype[Any]) -> Callable[[Any], Array]:

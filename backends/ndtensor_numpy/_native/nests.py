@@ -6,18 +6,16 @@ array. Where computing an element twice would matter, the lanes that are not ``f
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from ndtensor.backend._ir.builder import uniform
 from ndtensor.backend._ir.fusion import WRITES, Group, direct
-from ndtensor.backend._ir.lowering import COMBINERS, REDUCTIONS
-from ndtensor.backend._ir.nodes import BOOL, DType, Node, viewed
-from ndtensor.backend._ir.views import View, whole
+from ndtensor.backend._ir.lowering import COMBINERS, identity
+from ndtensor.backend._ir.nests import NO_VALUE, Address, Locator, Nest
+from ndtensor.backend._ir.nodes import BOOL, DType, Node
 from ndtensor_numpy._native import elementwise
 from ndtensor_numpy._native.emitter import F32, F64, I32, Value
-from ndtensor_numpy._native.kernel import Address, Kernel, Locator
+from ndtensor_numpy._native.kernel import Kernel
 
 _SHORT_BODY = 24
 """A loop with at most this many operations takes two registers at a time."""
@@ -30,83 +28,41 @@ _MOST_NARROW_TERMS = 32
 """A lane may add this many in float32, which is about as exact as pairwise summation."""
 
 
-class Access(NamedTuple):
-    address: Address
-    dtype: DType
-    strides: tuple[int, ...]  # in elements, for each loop
-    writes: bool
-    is_transient: bool = False  # it does not outlive a tile
-
-
 def accumulator_dtype(node: Node) -> DType:
     return F64 if node.op == "sum" and node.dtype == F32 else node.dtype
 
 
 def _accumulated(node: Node, x: Value, old: Value, is_first: Value) -> Value:
     """At the first visit, ``old`` is whatever the memory held. It must raise no floating-point flag."""
-    return elementwise.apply(COMBINERS[node.op], x, is_first.select(elementwise.identity(node.op, x.dtype), old))
+    return elementwise.apply(COMBINERS[node.op], x, is_first.select(identity(node.op, x.dtype), old))
 
 
-class Nest:
-    """The loops of a group, and the memory that it touches. An access has the key ``(node, writes)``."""
-
+class VectorNest(Nest):
     def __init__(self, group: Group, stored: set[Node], locate: Locator, vector_bytes: int) -> None:
-        self.nodes, self.cost, self.members = group.nodes, group.cost, set(group.nodes)
-        self.reductions = [node for node in self.nodes if node.op in REDUCTIONS]
+        super().__init__(group, stored, locate)
         self.is_serial = self.nodes[-1].op == "put"
-        self.accesses: dict[tuple[Node, bool], Access] = {}
-
-        def add(key: tuple[Node, bool], base: Node, view: View) -> None:
-            address = locate(base).moved(view.offset * base.dtype.itemsize)
-            self.accesses[key] = Access(address, base.dtype, view.squeezed().strides, key[1])
-
-        for node in self.nodes:
-            for x in self._operands(node):
-                if direct(x) not in self.members and uniform(x) is None:
-                    add((x, False), *viewed(x))
-            if node.op == "take":
-                add((node, False), node.operands[0], node.options["view"])
-            if node.op in WRITES or node.op == "piece":
-                add((node, True), node, node.options["view"])
-            elif node.op in REDUCTIONS:
-                add((node, True), node, whole(node.shape).broadcast(node.operands[0].shape))
-            elif node in stored:
-                add((node, True), node, whole(node.shape))
         itemsizes = [x.dtype.itemsize for node in self.nodes for x in (node, *node.operands) if x.dtype.kind == "f"]
         self.lanes = vector_bytes // max(min(itemsizes, default=4), 4) * (2 if self.cost <= _SHORT_BODY else 1)
-        self.extents = self._arrange(list(group.shape))
+        if not self.is_serial:
+            self._arrange()
         if self.cost <= _SHORT_BODY and any(
             each.strides[-1] not in ((0, 1) if each.writes else (-1, 0, 1, 2)) for each in self.accesses.values()
         ):
             self.lanes = min(self.lanes, _SCATTERED_LANES)
-        self.size = math.prod(self.extents)
         self.cycles = self.size * (self.cost + len(self.accesses)) * max(itemsizes, default=4) // vector_bytes + 8
 
-    @staticmethod
-    def _operands(node: Node) -> Sequence[Node]:
-        return node.operands[node.op in WRITES or node.op == "take" :]
-
-    def _arrange(self, extents: list[int]) -> list[int]:
-        """Merge the loops that every access steps through as one, and put the best one for vectors last."""
-        loops: list[tuple[int, list[int]]] = []
-        for axis, length in enumerate(extents):
-            strides = [each.strides[axis] for each in self.accesses.values()]
-            if loops and loops[-1][1] == [length * step for step in strides]:
-                length *= loops.pop()[0]
-            loops.append((length, strides))
+    def _arrange(self) -> None:
+        """Put the best loop for vectors last."""
 
         def price(loop: tuple[int, list[int]]) -> float:
             scattered = sum([1 + each.writes for each, step in zip(self.accesses.values(), loop[1]) if abs(step) > 1])
             return scattered + (self.cost + len(loop[1])) / min(loop[0], self.lanes) + 8 / loop[0]
 
-        loops = loops or [(1, [0] * len(self.accesses))]
-        if not self.is_serial:
-            loops.append(loops.pop(min(reversed(range(len(loops))), key=lambda at: price(loops[at]))))
-            if len(loops) > 2 and loops[0][0] < 8:  # the first loop is the one that threads share
-                loops.insert(0, loops.pop(max(range(len(loops) - 1), key=lambda at: loops[at][0])))
-        for at, (key, each) in enumerate(self.accesses.items()):
-            self.accesses[key] = each._replace(strides=tuple([strides[at] for _, strides in loops]))
-        return [length for length, _ in loops]
+        loops = self.loops()
+        loops.append(loops.pop(min(reversed(range(len(loops))), key=lambda at: price(loops[at]))))
+        if len(loops) > 2 and loops[0][0] < 8:  # the first loop is the one that threads share
+            loops.insert(0, loops.pop(max(range(len(loops) - 1), key=lambda at: loops[at][0])))
+        self.set_loops(loops)
 
     def spans_rows(self, node: Node) -> bool:
         """Whether a reduction combines along the first loop."""
@@ -124,7 +80,7 @@ class Nest:
 
 class _Emitter:
     def __init__(
-        self, nest: Nest, code: Kernel, partials: Mapping[Node, Address], shortest: int | None, grain: int
+        self, nest: VectorNest, code: Kernel, partials: Mapping[Node, Address], shortest: int | None, grain: int
     ) -> None:
         self.nest, self.code, self.partials, self.is_tiled = nest, code, partials, shortest is not None
         self.accesses = dict(nest.accesses)
@@ -134,7 +90,7 @@ class _Emitter:
             )
         self.varies = {key[0] for key, each in self.accesses.items() if each.strides[-1] and not each.writes}
         for node in nest.nodes:
-            if any(x in self.varies or direct(x) in self.varies for x in nest._operands(node)):
+            if any(x in self.varies or direct(x) in self.varies for x in nest.operands(node)):
                 self.varies.add(node)
         length, multiple = (shortest, grain) if shortest and len(nest.extents) == 1 else (nest.extents[-1],) * 2
         self.lanes, last = min(nest.lanes, 1 << (length.bit_length() - 1)), nest.nodes[-1]
@@ -218,7 +174,7 @@ class _Emitter:
         code, nest, lanes, fixed = self.code, self.nest, self.lanes, dict[Node, Value]()
         self._compute([node for node in nest.nodes if node not in self.varies], fixed, pointers)
         needed = {
-            x: None for node in nest.nodes if node in self.varies for x in nest._operands(node) if not self._varies(x)
+            x: None for node in nest.nodes if node in self.varies for x in nest.operands(node) if not self._varies(x)
         }
         spread = {x: self._value(x, fixed, pointers).spread(lanes) for x in needed}
         across = [node for node in nest.reductions if not self.accesses[node, True].strides[-1]]
@@ -242,14 +198,14 @@ class _Emitter:
             results, running = [], dict(zip(across, totals))
             for node in nest.nodes:
                 if (node, True) in self.accesses or node.op == "check":
-                    is_own = node.op not in ("check", "piece", *WRITES, *REDUCTIONS)
+                    is_own = node.op not in NO_VALUE
                     results.append((node, self._value(node if is_own else node.operands[-1], values, here)))
             for node, x in results:  # after every load, since a store may be to the same elements
                 if node.op == "check":
                     code.require(node, ~x if fresh is None else ~x & fresh)
                 elif node in running:
                     x = elementwise.cast(x, running[node].dtype)
-                    x = x if fresh is None else fresh.select(x, elementwise.identity(node.op, x.dtype))
+                    x = x if fresh is None else fresh.select(x, identity(node.op, x.dtype))
                     running[node] = elementwise.apply(COMBINERS[node.op], x, running[node])
                 else:
                     self._write(node, x, here[node, True], values, firsts.get(node), fresh)
@@ -257,9 +213,7 @@ class _Emitter:
 
         is_short = len(nest.extents) > 1 and nest.extents[-1] <= _MOST_NARROW_TERMS * lanes
         starts = [
-            code.constant(elementwise.identity(x.op, x.dtype), x.dtype if is_short else accumulator_dtype(x)).spread(
-                lanes
-            )
+            code.constant(identity(x.op, x.dtype), x.dtype if is_short else accumulator_dtype(x)).spread(lanes)
             for x in across
         ]
         for node, total in zip(across, code.loop(start, stop, lanes, body, *starts)):
@@ -312,7 +266,7 @@ class _Emitter:
     ) -> None:
         code = self.code
         for node in nodes:
-            operands = [self._value(x, values, pointers) for x in self.nest._operands(node)]
+            operands = [self._value(x, values, pointers) for x in self.nest.operands(node)]
             if node.op == "take":
                 (offsets,), pointer, size = operands, pointers[node, False], node.dtype.itemsize
                 step = self.accesses[node, False].strides[-1]
@@ -322,7 +276,7 @@ class _Emitter:
                 else:
                     pointer = code.offset(pointer, offsets, size)
                     values[node] = self._load(pointer, node.dtype, step) if step else code.load(pointer, node.dtype)
-            elif node.op not in ("check", "piece", *WRITES, *REDUCTIONS):
+            elif node.op not in NO_VALUE:
                 values[node] = elementwise.evaluate(
                     node, [spread.get(x, value) for x, value in zip(node.operands, operands)]
                 )

@@ -12,9 +12,10 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from ndtensor.backend._ir.contractions import Layout, Offsets
+from ndtensor.backend._ir.nests import Address
 from ndtensor.backend._ir.nodes import Node
 from ndtensor_numpy._native.emitter import Value
-from ndtensor_numpy._native.kernel import Address, Kernel
+from ndtensor_numpy._native.kernel import Kernel
 from ndtensor_numpy._native.llvm import Target
 
 _CACHED_BYTES = 1 << 17

@@ -1,4 +1,4 @@
-"""Layers whose formulas become generated loops on the CPU, even in eager code."""
+"""Layers whose formulas become generated loops, even in eager code."""
 
 from __future__ import annotations
 
@@ -22,13 +22,17 @@ R = TypeVar("R")
 SMALLEST = 1 << 14
 """In elements. A smaller layer would seldom repay the time to compile it."""
 
+_SMALLEST_ON_A_GPU = 1 << 9
+
 
 def is_worthwhile(x: Tensor, size: int) -> bool:
     """Whether to compile work on tensors like ``x`` that takes as long as a few passes over ``size`` elements."""
-    if size < SMALLEST or (active and current()):
-        return False
     kind = x._kind
-    return bool(kind.direct_size) and kind.floating and not kind.is_complex and kind.backend._compiles()
+    if size < SMALLEST and (size < _SMALLEST_ON_A_GPU or not kind.backend._launch_cost):
+        return False
+    if not kind.floating or kind.is_complex or kind.dtype.itemsize < 4 or (active and current()):
+        return False
+    return kind.backend._compiles()
 
 
 def in_loops(name: Any, function: Callable[..., Any], values: dict[str, Any], is_recorded: bool = False) -> Any:
@@ -36,8 +40,10 @@ def in_loops(name: Any, function: Callable[..., Any], values: dict[str, Any], is
     from ndtensor._transforms.record.layers import run  # `import ndtensor` does without the recorder
 
     tensors = {name: x for name, x in values.items() if isinstance(x, Tensor)}
-    if any(type(x) is Deferred or not x._kind.place.is_cpu for x in tensors.values()):
+    if any(type(x) is Deferred for x in tensors.values()):
         return None  # it joins the group of a fused caller
+    if len({x._kind.place for x in tensors.values()}) > 1:
+        return None
     if is_recorded and observers.get():
         return None
     key = name, *[name if name in tensors else (name, repr(x)) for name, x in values.items()]
@@ -133,6 +139,6 @@ class Layer(Composite):
 
     def node(self, operands: Sequence[Any], *rest: Any) -> Node:
         node = super().node(operands, *rest)
-        if self.size(operands) >= SMALLEST:
+        if (size := self.size(operands)) >= SMALLEST or (size >= _SMALLEST_ON_A_GPU and node.kind.backend._launch_cost):
             node.__class__ = LayerCall
         return node

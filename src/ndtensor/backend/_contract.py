@@ -220,6 +220,10 @@ class DeviceMembers:
         known = "it has no indices" if available == (None,) else f"its indices are {available}"
         raise RuntimeError(f"device: this type of device has no index {index}; {known}")
 
+    def _known_bounds(self, array: Array) -> tuple[int, int] | None:
+        """Bounds on the elements of an integer array, if they are known without waiting."""
+        return None
+
     def make_current(self, index: int | None) -> None:
         """Make this the device that ``resolve_index(None)`` gives."""
         raise NotImplementedError(f"{type(self).__name__} has no current device")
@@ -348,6 +352,9 @@ class FusionMembers(KernelMembers):
     def _compiles(self) -> bool:
         """Whether ``_compile`` gives generated code, whose ``run`` also takes a set for floating-point events."""
         return False
+
+    _launch_cost = 0
+    """In elements. Where starting a kernel costs as much as this, smaller layers are worth compiling."""
 
     def _describe_compiler(self) -> dict[str, str]:
         return {"generator": "none"}

@@ -31,9 +31,8 @@ def _is_mask(part: Any) -> bool:
 
 
 def _in_range(backend: WindowBackend, index: Window, axis: int, length: int) -> Window:
-    axes = tuple(range(index.ndim))
-    ends = [backend.run(name, index, axis=axes, keepdims=False) for name in ("min", "max")]
-    least, most = (host.item() for host in backend.to_host_all(ends))
+    known = backend._known_bounds(index)
+    least, most = known if known and -length <= known[0] and known[1] < length else backend._extremes(index)
     if least < -length or most >= length:
         first = next(each for each in backend.to_host(index).ravel().tolist() if not -length <= each < length)
         raise IndexError(f"index {first} is out of bounds for axis {axis} with size {length}")
@@ -51,7 +50,7 @@ def _check_mask(mask: Window, shape: tuple[int, ...], axis: int) -> None:
 
 
 def select(backend: WindowBackend, array: Window, key: Key) -> Selection:
-    """Check a key as NumPy would. Only the smallest and largest value of each index reach the host."""
+    """Check a key as NumPy would. At most the smallest and largest value of each index reach the host."""
     widths = [0 if part is None or part is ... else part.ndim if _is_mask(part) else 1 for part in key]
     if sum(widths) > array.ndim:
         raise IndexError(f"too many indices: {sum(widths)} for {array.ndim} dimensions")
@@ -63,7 +62,7 @@ def select(backend: WindowBackend, array: Window, key: Key) -> Selection:
         width = array.ndim - sum(widths) if part is ... else width
         if _is_mask(part):
             _check_mask(part, array.shape, axis)
-            indices.update(enumerate(backend.run("nonzero", part if width else part.moved((1,), (1,))), made))
+            indices.update(enumerate(backend._nonzero(part if width else part.moved((1,), (1,))), made))
             basic += [slice(None)] * width or [None]
         elif isinstance(part, Window):
             indices[made], unchecked[made] = part, axis

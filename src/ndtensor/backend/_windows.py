@@ -50,7 +50,7 @@ class Buffer:
 class Window:
     """The array of a ``WindowBackend``: some elements of a buffer. Strides and offset are in bytes."""
 
-    __slots__ = ("buffer", "dtype", "ndim", "offset", "shape", "size", "strides", "writable")
+    __slots__ = ("_own", "buffer", "dtype", "ndim", "offset", "shape", "size", "strides", "writable")
 
     def __init__(
         self, buffer: Any, dtype: np.dtype[Any], shape: _Ints, strides: _Ints, offset: int, writable: bool
@@ -58,6 +58,7 @@ class Window:
         self.buffer, self.dtype, self.writable = buffer, dtype, writable
         self.shape, self.strides, self.offset = shape, strides, offset
         self.ndim, self.size = len(shape), math.prod(shape)
+        self._own: Any = None  # the library's own view, if the backend has made one
 
     def moved(self, shape: _Ints, strides: _Ints, by: int = 0) -> Window:
         """Another window on the same buffer, whose first element is ``by`` bytes further on."""
@@ -89,6 +90,16 @@ class WindowBackend(Backend):
     def run(self, name: str, array: Window, /, *operands: Any, **options: Any) -> Any:
         """Call a kernel whose first operand is ``array``."""
         return self._kernel(name, array.dtype)(array, *operands, **options)
+
+    def _extremes(self, index: Window) -> tuple[int, int]:
+        """The least and the greatest element, read from the device."""
+        ends = [self.run(name, index, axis=tuple(range(index.ndim)), keepdims=False) for name in ("min", "max")]
+        least, most = (host.item() for host in self.to_host_all(ends))
+        return least, most
+
+    def _nonzero(self, mask: Window) -> tuple[Window, ...]:
+        """The kernel, for a caller that only reads the result."""
+        return tuple(self.run("nonzero", mask))
 
     def fitted(self, value: Window, shape: _Ints) -> Window:
         """``value`` broadcast to the shape that it is assigned to. Spare leading axes of length 1 are dropped."""

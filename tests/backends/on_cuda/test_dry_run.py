@@ -45,7 +45,8 @@ PROGRAM = """
     dry_run.sources.clear()
     for scale in (3, 0.5):
         print(*[(y.shape, y.unwrap().dtype.name) for y in formula(scale)])
-    print(["ndtensor_fused" in source for source in dry_run.sources])
+    print(["ndtensor_kernel" in source for source in dry_run.sources])
+    print(dry_run.first_words[-1] == x.data_ptr())  # the struct is passed by value
 """
 
 
@@ -55,4 +56,5 @@ def test_results_have_the_dtypes_and_strides_of_the_cpu_and_a_formula_is_one_ker
         results,
         results,
         "[True]",
+        "True",
     ]

@@ -108,20 +108,25 @@ def test_training_makes_no_trip_through_the_host(two_gpus):
         xp.linalg.slogdet(y @ y.T + xp.eye(8)).logabsdet.backward()
         with xp.no_grad():
             w -= 0.1 * w.grad
-    assert max(two_gpus.downloads) == 1  # only verdicts, such as whether the indices are in range
+    assert not two_gpus.downloads
     assert max(two_gpus.uploads, default=0) <= 36  # only positions, such as those of one image's pixels
 
 
-def test_only_the_documented_ops_go_through_the_host(two_gpus):
+def test_only_the_documented_ops_go_through_the_host(two_gpus, monkeypatch):
+    from tests.cupy_stand_in.arrays import ndarray
+
+    def get(x, plain=ndarray.get):
+        if x.size > (1 if x.dtype.kind in "fc" else 2):  # it is no verdict, and not the bounds of an index
+            found.add(case.op.removeprefix("special.") + "(complex)" * is_complex)
+        return plain(x)
+
     found = set()
+    monkeypatch.setattr(ndarray, "get", get)
     for case in op_table.CASES:
         for is_complex in (False, True)[: 1 + case.complex]:
             arrays = case.inputs(2, is_complex, np.random.default_rng(0))
             leaves = [xp.asarray(array, device="cuda:1", requires_grad=True) for array in arrays]
-            two_gpus.downloads.clear()
             xp.autograd.grad(sum(xp.sum(xp.abs(y)) for y in case.results(xp, leaves)), leaves)
-            if max(two_gpus.downloads, default=0) > 1:
-                found.add(case.op.removeprefix("special.") + "(complex)" * is_complex)
     partly = ["erf", "erfc", "erfcx", "exp1", "expi", "log_ndtr", "ndtr", "spence"]
     assert found == {"hyp1f1", "iv", "jv", "kv", "spence", "yv", *(f"{name}(complex)" for name in partly)}
 

@@ -81,9 +81,13 @@ def known_everywhere(test: Predicate, x: Tensor, *others: Tensor) -> bool:
 
 
 def known_within(x: Tensor, low: float = -_LARGEST, high: float = _LARGEST) -> bool:
-    """``known_everywhere`` that a real ``x`` lies in a range, by default the finite numbers."""
+    """``known_everywhere`` that a real ``x`` lies in a range, by default the finite numbers.
+
+    Another device may know the bounds of integers without synchronizing.
+    """
     if not x._kind.place.is_cpu:
-        return False
+        known = None if x._kind.floating or (active and current()) else x._kind.backend._known_bounds(x._data)
+        return known is not None and low <= known[0] and known[1] <= high
     if active and current():
         wide = alias(x).to(np.float64) if x._kind.floating else x  # a bound may not fit a narrower dtype
         return known_everywhere(lambda x: (x >= low) & (x <= high), wide)

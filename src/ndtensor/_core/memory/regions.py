@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -168,7 +169,7 @@ def _read_vjp(node: Call, flow: Flow, run: Pass) -> None:
 
 def _surviving_writes(target: Tensor, key: Key, shape: tuple[int, ...]) -> Tensor:
     """Which of the values written at ``key`` were not overwritten through a repeat of their index."""
-    numbers = from_host(np.arange(np.prod(shape, dtype=int64)).reshape(shape), target._kind.place)
+    numbers = create("arange", target._kind.place.of(int64), math.prod(shape)).reshape(shape)
     slots = target.new_empty(target.shape, dtype=int64)
     write(slots, key, True, numbers)
     return read(slots, key, True) == numbers

@@ -27,7 +27,9 @@ _LARGE_RELU = Layer("relu", lambda x: _relu(x, 0), selects(unchanged, lambda y: 
 
 def relu(x: Tensor, /) -> Tensor:
     """``max(x, 0)``, with gradient zero at zero."""
-    if not active and type(x) is Tensor and is_recorded(x) and is_worthwhile(x, element_count(x) >> 2):
+    if (
+        not active and type(x) is Tensor and is_recorded(x) and is_worthwhile(x, element_count(x) // 4)
+    ):  # it saves little
         return _LARGE_RELU(x)
     return _relu(x, 0)
 

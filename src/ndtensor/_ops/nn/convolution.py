@@ -85,6 +85,7 @@ def _adjoint(g: Tensor, weight: Tensor, sizes: Ints, slides: Slides, groups: int
 
 
 def _size(operands: Sequence[Tensor]) -> int:
+    """A pass over an element takes as long as about 128 multiplications in a product."""
     x, weight = operands[:2]
     return element_count(x) * max(element_count(weight) // max(x.shape[1], 1) >> 7, 1)
 

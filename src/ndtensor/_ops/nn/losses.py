@@ -9,7 +9,7 @@ from ndtensor._core.dispatch.apply import create
 from ndtensor._core.dispatch.composite import Composite, OptionalKernel
 from ndtensor._core.dispatch.op import Rule, unchanged
 from ndtensor._core.dtypes import int64
-from ndtensor._core.memory.regions import read, write
+from ndtensor._core.memory.regions import read
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.elementwise.arithmetic import minimum
 from ndtensor._ops.elementwise.transcendental import exp, expit, expm1, log, log1p
@@ -31,12 +31,11 @@ def pick(scores: Tensor, classes: Tensor) -> Tensor:
     return read(scores, _key(classes), True)
 
 
-def _balance(exponentials: Tensor, classes: Tensor) -> Tensor:
-    """Put minus the sum of a row's other elements at its class, and give those sums. Nothing cancels."""
-    write(exponentials, key := _key(classes), True, 0)
-    others = standard.sum(exponentials, axis=1)
-    write(exponentials, key, True, -others)
-    return others
+def _balanced(exponentials: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row with minus the sum of its other elements at its class, and those sums. Nothing cancels."""
+    is_class = create("arange", classes._kind, exponentials.shape[1]) == classes[:, None]
+    others = standard.sum(where(is_class, 0.0, exponentials), axis=1)
+    return where(is_class, -others[:, None], exponentials), others
 
 
 def _terms(scores: Tensor, classes: Tensor) -> tuple[Tensor, ...]:
@@ -44,8 +43,8 @@ def _terms(scores: Tensor, classes: Tensor) -> tuple[Tensor, ...]:
     peaks = standard.max(scores, axis=1, keepdims=True)
     with np.errstate(over="ignore"):  # a difference that overflows still has the exponential 0
         exponentials = exp(scores - peaks)
-    gaps, others = pick(scores, classes) - peaks[:, 0], _balance(exponentials, classes)
-    return log1p(others + expm1(gaps)) - gaps, exponentials, (others + exp(gaps))[:, None]
+    gaps, (gradient, others) = pick(scores, classes) - peaks[:, 0], _balanced(exponentials, classes)
+    return log1p(others + expm1(gaps)) - gaps, gradient, (others + exp(gaps))[:, None]
 
 
 _TERMS = OptionalKernel("cross_entropy_terms", _terms)
@@ -59,8 +58,7 @@ def _categorical(scores: Tensor, classes: Tensor, averaged: bool) -> tuple[Tenso
 def _categorical_rule(g: Tensor, x1: Tensor, x2: Tensor, averaged: bool, gradient: Tensor, totals: Tensor) -> Tensor:
     g = g / max(x1.shape[0], 1) if averaged else g[:, None]
     if enabled.get():
-        _balance(gradient := softmax(x1, 1), x2)
-        return gradient * g
+        return _balanced(softmax(x1, 1), x2)[0] * g
     return gradient * (g / totals)
 
 

@@ -105,6 +105,36 @@ _STANDARDIZE = Layer(
 )
 
 
+def _framed_forward(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, axis: _Axes, eps: float
+) -> tuple[Tensor, ...]:
+    low, high = (extreme(x, axis=axis, keepdims=True) for extreme in (standard.min, standard.max))
+    origin = low.clip(min=0.0) + high.clip(max=0.0)  # the point of the range nearest to 0, so no difference overflows
+    unit = as_unit((high - origin).maximum(origin - low), math.sqrt(abs(eps)))
+    return *_forward((x - origin) / unit, weight, bias, axis, eps_in(unit, eps)), origin, unit
+
+
+_IN_A_FRAME = Layer(
+    "standardize",
+    _framed_forward,
+    Rule(
+        lambda g, x1, x2, axis, eps, mean, gain, origin, unit: (
+            _input_vjp(g, (x1 - origin) / unit, x2, axis, eps_in(unit, eps), mean, gain) / unit
+        ),
+        reach=whole_lanes,
+    ),
+    Rule(
+        lambda g, x1, axis, eps, mean, gain, origin, unit: _weight_vjp(
+            g, (x1 - origin) / unit, axis, eps_in(unit, eps), mean, gain
+        ),
+        reach=unchanged,
+    ),
+    moves(unchanged),
+    residuals=("mean", "variance", "gain", "origin", "unit"),
+)
+"""The same for ``(x - origin) / unit``, in which nothing can overflow, underflow or cancel."""
+
+
 @fused_unless_compiled
 def standardize(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, axis: _Axes, eps: float
@@ -117,12 +147,7 @@ def standardize(
                 known_moderate(square(gain)) and known_within(mean * gain, -LARGEST_OFFSET, LARGEST_OFFSET)
             ):
                 return out, Moments(mean, variance)  # nothing overflowed, underflowed or cancelled
-    low, high = (extreme(x.detach(), axis=axis, keepdims=True) for extreme in (standard.min, standard.max))
-    origin = low.clip(min=0.0) + high.clip(max=0.0)  # the point of the range nearest to 0, so no difference overflows
-    unit = as_unit((high - origin).maximum(origin - low), math.sqrt(abs(eps)))
-    out, mean, variance, _ = _STANDARDIZE.with_residuals(
-        (x - origin) / unit, weight, bias, axis=axis, eps=eps_in(unit, eps)
-    )
+    out, mean, variance, _, origin, unit = _IN_A_FRAME.with_residuals(x, weight, bias, axis=axis, eps=eps)
     return out, Moments(mean, variance, (origin, unit))
 
 

@@ -18,8 +18,10 @@ from ndtensor._ops.elementwise.arithmetic import maximum
 from ndtensor._ops.indexing.gather import take_along_axis
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.nn.windows import Ints, Pairs, Slides, output_shape, slides_of, window_offsets
+from ndtensor._ops.shape.manipulation import concat
 from ndtensor._ops.shape.views import reshape
 from ndtensor._transforms.layers import Layer
+from ndtensor.backend import Slide
 
 
 def _flatten_spatial(x: Tensor) -> Tensor:
@@ -62,18 +64,31 @@ def _sum_pool(x: Tensor, *, slides: Slides) -> Tensor:
     return out.to(x.dtype)
 
 
+def _spread(g: Tensor, axis: int, slide: Slide, size: int) -> Tensor:
+    """The adjoint along one axis. Cut into blocks of one stride, each block lies in some consecutive windows."""
+    blocks, (whole, rest), parts = -(-(slide.before + size) // slide.stride), divmod(slide.window, slide.stride), []
+    shape = (*g.shape[:axis], blocks, *g.shape[axis + 1 :])
+    for count, width in ((whole + 1, rest), (whole, slide.stride - rest)):
+        if width:
+            slides = [Slide(1, 1, 1, 0, length) for length in shape[2:]]
+            slides[axis - 2] = Slide(count, 1, 1, count - 1, blocks)
+            sums = (
+                g if count == 1 and shape == g.shape else _SUM(g, slides=tuple(slides)) if count else g.new_zeros(shape)
+            )
+            parts.append(sums.unsqueeze(axis + 1).expand(*shape[: axis + 1], width, *shape[axis + 1 :]))
+    out = reshape(concat(parts, axis=axis + 1), (*shape[:axis], blocks * slide.stride, *shape[axis + 1 :]))
+    return out.narrow(axis, slide.before, size)
+
+
 def _sum_pool_vjp(g: Tensor, x_shape: Ints, slides: Slides) -> Tensor:
-    """Add each cotangent to every element of its window, one axis at a time."""
+    """Add each cotangent to every element of its window."""
+    g = g if g._kind.floating else g.to(dtypes.float32)  # a mask
     for axis in reversed(range(2, g.ndim)):
-        lead = (slice(None),) * axis
-        out = g.new_zeros((*g.shape[:axis], x_shape[axis], *g.shape[axis + 1 :]))
-        for _, out_key, in_key in slides[axis - 2].taps(x_shape[axis]):
-            write(out, (*lead, in_key, ...), False, g[*lead, out_key], accumulate=True)
-        g = out
-    return g
+        g = _spread(g, axis, slides[axis - 2], x_shape[axis])
+    return g.contiguous()
 
 
-_SUM = Layer("sum_pool", _sum_pool, moves(_sum_pool_vjp), replaceable=True)
+_SUM: Layer = Layer("sum_pool", _sum_pool, moves(_sum_pool_vjp), replaceable=True)
 _INDICES = Composite("max_pool_indices", _max_pool_indices, replaceable=True)
 _UNPOOL = Composite(
     "unpool",

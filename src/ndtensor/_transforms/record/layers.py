@@ -46,7 +46,7 @@ class _Loops:
 
     def __init__(self, function: Callable[..., Any], tensors: Sequence[Tensor], has_history: Sequence[bool]) -> None:
         # Each gets an array of its own, since the next call's may not be views of each other.
-        examples = [wrap(x._data[...], x._kind) for x in tensors]
+        examples = [wrap(x._kind.backend.index(x._data, (...,)), x._kind) for x in tensors]
         edges = [edge_of(tracked(x)) if is_tracked else None for x, is_tracked in zip(examples, has_history)]
         recorder = _Recorder()
         inputs = [recorder.add_input([x]).node for x in examples]
@@ -103,7 +103,8 @@ class _Library:
         self, name: Any, function: Callable[..., Any], tensors: Sequence[Tensor], has_history: Sequence[bool]
     ) -> _Loops | None:
         key = name, *has_history, *[(x._kind, x._data.shape, x._data.strides) for x in tensors]
-        size, cost = max(map(element_count, tensors)), _COST_WITH_HISTORY if any(has_history) else _COST
+        size = max(map(element_count, tensors)) + tensors[0]._kind.backend._launch_cost
+        cost = _COST_WITH_HISTORY if any(has_history) else _COST
         try:
             self._kept.move_to_end(key)
             loops = self._kept[key]

@@ -177,9 +177,11 @@ class Builder:
 
     def apply(self, name: str, *args: Any, **options: Any) -> Node:
         """A kernel with one result, bound for the dtype of its last node."""
-        last = nodes_in(args)[-1]
-        found: Any = KERNELS[name].infer(last.dtype, *args, **options)
-        return self.kernel(name, last.dtype, args, options, [Type(found.shape, found.dtype, last.place)])[0]
+        return self.apply_for(nodes_in(args)[-1].dtype, name, *args, **options)
+
+    def apply_for(self, work: DType, name: str, /, *args: Any, **options: Any) -> Node:
+        found: Any = KERNELS[name].infer(work, *args, **options)
+        return self.kernel(name, work, args, options, [Type(found.shape, found.dtype, nodes_in(args)[-1].place)])[0]
 
     def reduce(self, name: str, x: Node, axis: tuple[int, ...]) -> Node:
         return self.apply(name, x, axis=axis, keepdims=False)

@@ -8,7 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from ndtensor.backend._contract import Array
-from ndtensor.backend._ir.interpreter import Interpreter
+from ndtensor.backend._ir.hosts import Parts, split
+from ndtensor.backend._ir.interpreter import Interpreter, restrided
 from ndtensor.backend._ir.loops import optimized
 from ndtensor.backend._ir.nodes import Node, Program
 from ndtensor.backend._kernels import KERNELS
@@ -37,9 +38,33 @@ class Interpreted:
         return self._run(arrays)
 
 
+class _WithHost:
+    """The CPU's part of a program runs first, but writes last, when the device's checks have held."""
+
+    def __init__(self, program: Program, parts: Parts, device: Executable) -> None:
+        self._program, self._parts, self._host, self._device = program, parts, compiled(parts.host), device
+        self.kernels, self.library_calls = device.kernels, device.library_calls
+
+    def run(self, arrays: Sequence[Array], events: set[str] | None = None, /) -> Sequence[Array]:
+        given, handed = dict(zip(self._program.inputs, arrays)), self._parts.handed
+        found = self._host.run([array for x, array in given.items() if x.place.is_cpu])
+        own = iter(self._device.run([*[array for x, array in given.items() if not x.place.is_cpu], *found[:handed]]))
+        rest = iter(found[handed:])
+        outputs = [next(rest if x.place.is_cpu else own) for x in self._program.outputs]
+        for node, value in zip(self._parts.writes, rest):
+            backend = node.place.backend
+            backend.write(restrided(backend, given[node.args[0]], node.options["view"]), (...,), value)
+        return outputs
+
+
 def compiled(program: Program) -> Executable:
-    """Generated code if all of the program is on one device whose backend has a compiler, or else the interpreter."""
+    """Generated code if the program is for one device whose backend has a compiler, or else the interpreter."""
     program = optimized(program)
-    places = {node.place for node in program.walk()}
-    own = places.pop().backend._compile(program) if len(places) == 1 else None
-    return own or Interpreted(program)
+    places = {node.place for node in (*program.walk(), *program.inputs)}
+    others = [place for place in places if not place.is_cpu]
+    if len(places) == 1:
+        return places.pop().backend._compile(program) or Interpreted(program)
+    if len(others) == 1 and (parts := split(program, others[0])):
+        if device := others[0].backend._compile(parts.device):
+            return _WithHost(program, parts, device)
+    return Interpreted(program)

@@ -36,6 +36,11 @@ class Group:
         self.nodes: list[Node] = []
         self.cost, self.streams = 0, set[Node]()
 
+    def describe(self) -> str:
+        ops = collections.Counter([node.op for node in self.nodes if node.op != "result"])
+        listed = ", ".join([op + f" x {count}" * (count > 1) for op, count in ops.items()])
+        return f"{f'loop over {list(self.shape)}' if self.kind == 'nest' else 'scalars'}: {listed}"
+
 
 class Schedule(NamedTuple):
     groups: list[Group]
@@ -66,7 +71,7 @@ def in_registers(node: Node) -> bool:
     return node.op not in ("assign", "piece", "put") and node.size <= FEW
 
 
-def _kinds(program: Program) -> dict[Node, Kind]:
+def _kinds(program: Program, for_grid: bool) -> dict[Node, Kind]:
     kinds: dict[Node, Kind] = {}
     for node in program.nodes:
         op = node.op
@@ -84,7 +89,9 @@ def _kinds(program: Program) -> dict[Node, Kind]:
             follows = follows and any(
                 kinds.get(base := root_of(x)) == "block" and base.size > _TOO_SHORT_FOR_A_LOOP for x in node.operands
             )
-            kinds[node] = "block" if op != "put" and (size <= _TOO_SHORT_FOR_A_LOOP or follows) else "nest"
+            kinds[node] = (
+                "block" if op != "put" and not for_grid and (size <= _TOO_SHORT_FOR_A_LOOP or follows) else "nest"
+            )
         else:
             kinds[node] = "alone"
     return kinds
@@ -119,9 +126,16 @@ def _written(node: Node) -> View | None:
     return None if node.op == "put" or node.operands[0].op == "bitcast" else node.options["view"].squeezed()
 
 
+def _reduces_otherwise(node: Node, group: Group) -> bool:
+    def kept(x: Node) -> list[int]:
+        return [length for length, before in zip(x.shape, x.operands[0].shape) if before != 1]
+
+    return node.op in REDUCTIONS and any(x.op in REDUCTIONS and kept(x) != kept(node) for x in group.nodes)
+
+
 class _Scheduler:
-    def __init__(self, program: Program) -> None:
-        self.kinds = _kinds(program)
+    def __init__(self, program: Program, for_grid: bool) -> None:
+        self.for_grid, self.kinds = for_grid, _kinds(program, for_grid)
         self.families = _families(program, self.kinds)
         self.groups: list[Group] = []
         self.open = collections.defaultdict[Any, list[Group]](list)  # by family, the earliest last
@@ -154,7 +168,8 @@ class _Scheduler:
         for group in [*own[:1], *self.open[family][-1:]] if kind != "alone" and node.op != "put" else ():
             if group.position <= latest and group.kind == kind and group.cost + cost <= _LARGEST[kind]:
                 if kind == "block" or (group.shape == squeezed(domain_of(node)) and len(group.streams) < _MOST_STREAMS):
-                    return group
+                    if not (self.for_grid and _reduces_otherwise(node, group)):
+                        return group
         self.groups.append(group := Group(kind, squeezed(domain_of(node)), position))
         if node.op != "put":  # its loop is serial
             self.open[family].append(group)
@@ -206,8 +221,9 @@ def _may_not_end(node: Node) -> bool:
     return any(x.op == "while" for inner in node.options.values() if type(inner) is Program for x in inner.walk())
 
 
-def scheduled(program: Program) -> Schedule:
-    scheduler = _Scheduler(program)
+def scheduled(program: Program, for_grid: bool = False) -> Schedule:
+    """For a grid of GPU threads there are no blocks, and the reductions of a nest all have the same axes."""
+    scheduler = _Scheduler(program, for_grid)
     for position, node in reversed(list(enumerate(program.nodes))):
         if node.op not in _NO_CODE:
             scheduler.place(node, position)

@@ -9,9 +9,11 @@ import numpy as np
 
 from ndtensor.backend._contract import Array, Backend, Kernel
 from ndtensor.backend._ir import views
-from ndtensor.backend._ir.nodes import Failed, Node, Place, Program, nodes_in, root_of, substituted
+from ndtensor.backend._ir.nodes import CONTROL_FLOW, Failed, Node, Place, Program, nodes_in, root_of, substituted
 from ndtensor.backend._ir.views import View, whole
 from ndtensor.backend._kernels import KERNELS, KernelClass
+
+Runner = Callable[[Program], Callable[[Sequence[Array]], Sequence[Array]]]
 
 
 def layout_of(backend: Backend, x: Array) -> View:
@@ -89,8 +91,8 @@ def _truth(node: Node, x: Array) -> bool:
     return bool(node.place.backend.to_host(x))
 
 
-def _scan(node: Node) -> Kernel:
-    body, length, count = Interpreter(node.options["body"]), node.options["length"], len(node.args[0])
+def _scan(node: Node, runner: Runner) -> Kernel:
+    body, length, count = runner(node.options["body"]), node.options["length"], len(node.args[0])
     steps, stop = range(length)[:: -1 if node.options["reverse"] else 1], count + len(node.args[1])
     backends = [x.place.backend for x in node.args[1]]
 
@@ -110,9 +112,9 @@ def _scan(node: Node) -> Kernel:
     return scan
 
 
-def _while(node: Node) -> Kernel:
+def _while(node: Node, runner: Runner) -> Kernel:
     test, count = node.options["condition"].outputs[0], len(node.args[0])
-    condition, body = Interpreter(node.options["condition"]), Interpreter(node.options["body"])
+    condition, body = runner(node.options["condition"]), runner(node.options["body"])
 
     def loop(*arrays: Array) -> Sequence[Array]:
         carries = [type.place.backend.copy(x) for type, x in zip(node.results, arrays)]
@@ -121,6 +123,14 @@ def _while(node: Node) -> Kernel:
         return carries
 
     return loop
+
+
+def control_flow(node: Node, runner: Runner) -> Kernel:
+    """A loop or a branch in Python. ``runner`` makes a function of each program inside it."""
+    if node.op != "cond":
+        return (_scan if node.op == "scan" else _while)(node, runner)
+    branches = runner(node.options["if_false"]), runner(node.options["if_true"])
+    return lambda predicate, *arrays: branches[_truth(node.operands[0], predicate)](arrays)
 
 
 def _function(node: Node, in_place: bool) -> Kernel:
@@ -144,11 +154,8 @@ def _function(node: Node, in_place: bool) -> Kernel:
                 raise Failed(node)
 
         return check
-    if op == "cond":
-        branches = Interpreter(node.options["if_false"]), Interpreter(node.options["if_true"])
-        return lambda predicate, *arrays: branches[_truth(node.operands[0], predicate)](arrays)
-    if op == "scan" or op == "while":
-        return _scan(node) if op == "scan" else _while(node)
+    if op in CONTROL_FLOW:
+        return control_flow(node, Interpreter)
     if op == "bitcast":
         return lambda x: restrided(backend, _contiguous(backend, x), whole(node.shape), node.dtype)
     if op == "result":

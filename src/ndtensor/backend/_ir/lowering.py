@@ -42,7 +42,11 @@ from ndtensor.backend._ir.views import Shape, View, strided, whole
 from ndtensor.backend._kernels import COMPARISONS, KernelClass, class_of
 
 Supports = Callable[[str, DType, DType], bool]
-"""Whether there is code for an elementwise op or for ``product``, given the dtypes of its operands and its result."""
+"""Whether there is code for an op, given the dtypes of its operands and its result.
+
+It is asked about elementwise ops, control flow, ``product``, ``join`` (and so all ops on values in registers),
+``write`` and ``scatter_add``.
+"""
 
 FEW = 36
 """The most elements that a value may have in registers."""
@@ -57,16 +61,22 @@ COMBINERS = {
     "all": "logical_and", "any": "logical_or", "max": "maximum", "min": "minimum", "prod": "multiply", "sum": "add"
 }  # fmt: skip
 _SINGLE, _INDEX = np.dtype(np.float32), np.dtype(np.int64)
-_LONGEST_UNROLLED = 4
 _DEEPEST_PUSH = 16
 _LARGEST_LOOPED_PRODUCT = 1 << 9
+
+
+def identity(reduction: str, dtype: DType) -> Any:
+    if reduction not in ("max", "min"):
+        return reduction in ("all", "prod")
+    limits = (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return limits[reduction == "min"]
 
 
 def is_elementwise(node: Node) -> bool:
     return not node.is_library and (node.op == "copy" or class_of(node.op) is KernelClass.ELEMENTWISE)
 
 
-def _is_half(dtype: DType) -> bool:
+def is_half(dtype: DType) -> bool:
     return dtype.itemsize == 2 and dtype.kind in "fV"
 
 
@@ -127,7 +137,7 @@ class Lowerer(Builder):
 
     def _assembled(self, type: Type, parts: Sequence[tuple[View, Node]]) -> Node:
         parts = [(view, self.reshape(x, view.shape)) for view, x in parts if view.size]
-        if math.prod(type.shape) <= FEW:
+        if math.prod(type.shape) <= FEW and self.supports("join", type.dtype, type.dtype):
             return self.emit("join", type, tuple([x for _, x in parts]), {"views": tuple([view for view, _ in parts])})
         return self.emit("assemble", type, tuple([Node("piece", x.type, (x,), {"view": view}) for view, x in parts]))
 
@@ -145,8 +155,11 @@ class Lowerer(Builder):
         self, name: str, work: DType, args: tuple[Any, ...], options: Mapping[str, Any], results: Sequence[Type]
     ) -> list[Node]:
         if name in CONTROL_FLOW:
+            args = substituted(self.contiguous, Node, args)
+            if not self.supports(name, work, work):
+                return self._library(name, work, args, options, results)
             options = {key: lowered(x, self.supports) if type(x) is Program else x for key, x in options.items()}
-            return self.call(name, work, substituted(self.contiguous, Node, args), options, results)
+            return self.call(name, work, args, options, results)
         if name == "interleave":
             return [self.reshape(self.apply("stack", list(args), axis=len(args[0].shape)), results[0].shape)]
         if name == "scalar":
@@ -158,7 +171,7 @@ class Lowerer(Builder):
                 return [short]
             if found := self._generated(name, work, args, options, results[0]):
                 return [found]
-        if name in SMALL_LINALG and work.kind == "f" and not _is_half(work):
+        if name in SMALL_LINALG and work.kind == "f" and not is_half(work) and self.supports("join", work, work):
             if 0 < args[0].size <= FEW and all(0 < math.prod(x.shape) <= FEW for x in (*args, *results)):
                 return self.call(name, work, args, options, results)
         return self._library(name, work, args, options, results)
@@ -195,14 +208,13 @@ class Lowerer(Builder):
         if name == "roll":
             rolled: Node = functools.reduce(self._rolled, zip(options["shift"], options["axis"]), args[0])
             return rolled
-        if name in ("matmul", "matmul_reached", "vecdot") and work.kind in "fiu" and not _is_half(work):
+        if name in ("matmul", "matmul_reached", "vecdot") and work.kind in "fiu" and not is_half(work):
             return self._product(name, args, type)
-        if name in windows.LOWERINGS and not _is_half(work):
+        if name in windows.LOWERINGS and not is_half(work):
             return windows.LOWERINGS[name](self, type, *args, **options)
-        if name in ("gather", "scatter_add", "write") and not any(
-            getattr(x, "dtype", None) in (BOOL, np.uint64) for x in args[1]
-        ):
-            return None if name == "scatter_add" and _is_half(work) else self._indexed(name, args, type)
+        if name == "gather" or (name in ("scatter_add", "write") and self.supports(name, work, work)):
+            if not any(getattr(x, "dtype", None) in (BOOL, np.uint64) for x in args[1]):
+                return self._indexed(name, args, type)
         return None
 
     def _elementwise(
@@ -210,9 +222,9 @@ class Lowerer(Builder):
     ) -> Node | None:
         if name == "clip":
             return self.apply("minimum", self.apply("maximum", args[0], options["low"]), options["high"])
-        if name == "astype" and _is_half(work) and type.dtype != _SINGLE:
+        if name == "astype" and is_half(work) and type.dtype != _SINGLE:
             return self.cast(self.cast(args[0], _SINGLE), type.dtype) if self.supports(name, work, _SINGLE) else None
-        if _is_half(work) and name not in ("astype", "where"):
+        if is_half(work) and name not in ("astype", "where"):
             if name == "nextafter" or not (
                 self.supports("astype", work, _SINGLE) and self.supports(name, _SINGLE, _SINGLE)
             ):
@@ -260,14 +272,14 @@ class Lowerer(Builder):
         return None
 
     def _reduction(self, name: str, x: Node, axes: tuple[int, ...], type: Type) -> Node | None:
-        if _is_half(x.dtype) and not self.supports("astype", x.dtype, _SINGLE):
+        if is_half(x.dtype) and not self.supports("astype", x.dtype, _SINGLE):
             return None
         name = {"max": "any", "min": "all"}.get(name, name) if x.dtype == BOOL else name
-        x = self.cast(x, _SINGLE if _is_half(type.dtype) else type.dtype)
+        x = self.cast(x, _SINGLE if is_half(type.dtype) else type.dtype)
         axes = tuple(sorted([axis for axis in axes if x.shape[axis] > 1]))
         if not axes:
             out = x
-        elif len(axes) == 1 and x.shape[axes[0]] <= _LONGEST_UNROLLED and x.size > FEW:
+        elif len(axes) == 1 and x.shape[axes[0]] <= windows.LONGEST_UNROLLED and x.size > FEW:
             slices = [
                 self.view(x, whole(x.shape).sliced(axes[0], at, at + 1).squeezed()) for at in range(x.shape[axes[0]])
             ]
@@ -287,8 +299,10 @@ class Lowerer(Builder):
             x.type, [(every.sliced(axis, *new), self.view(x, every.sliced(axis, *old))) for new, old in pairs]
         )
 
-    def _product_reached(self, args: tuple[Node, ...], type: Type) -> Node:
+    def _product_reached(self, args: tuple[Node, ...], type: Type) -> Node | None:
         """The mask matters only if the second factor has an element that is not finite."""
+        if not self.supports("cond", BOOL, BOOL):
+            return None
         bases = [viewed(x)[0] for x in args]
         inputs, branches = [new_input(x.type) for x in bases], dict[str, Program]()
         for name in ("if_true", "if_false"):
@@ -311,7 +325,7 @@ class Lowerer(Builder):
             rows, inner, columns = (1, *a.shape)[-2], a.shape[-1], b.shape[-1] if len(b.shape) > 1 else 1
             if (
                 min(rows, columns) > 1
-                and inner > _LONGEST_UNROLLED
+                and inner > windows.LONGEST_UNROLLED
                 and rows * inner * columns > _LARGEST_LOOPED_PRODUCT
             ):
                 return self._product_reached(args, type) if reached else contractions.product(self, a, b, type)
@@ -319,7 +333,8 @@ class Lowerer(Builder):
             b = self.reshape(b, (*b.shape[:-2], 1, inner, columns))
         shape = np.broadcast_shapes(a.shape, b.shape)
         if name == "matmul" and max(args[0].size, args[1].size, math.prod(type.shape)) <= FEW:
-            return self.emit("small_matmul", type, (self.broadcast(a, shape), self.broadcast(b, shape)))
+            if self.supports("join", type.dtype, type.dtype):
+                return self.emit("small_matmul", type, (self.broadcast(a, shape), self.broadcast(b, shape)))
         terms = self.apply("multiply", a, b)
         if reached:
             mask = self.broadcast(reached[0], args[0].shape)

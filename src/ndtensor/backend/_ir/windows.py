@@ -19,10 +19,18 @@ if TYPE_CHECKING:
     from ndtensor.backend._ir.lowering import Lowerer
 
 Slides = Sequence[Slide]
+LONGEST_UNROLLED = 4
+"""A reduction of so few terms becomes elementwise ops."""
+
 _SMALLEST_PLANE, _LARGE_WEIGHT = 36, 1 << 16
 """A large weight on small planes is left to the backend's kernel, which puts many samples into one product."""
 
-_SHORTEST_INNER = 256
+_MOST_COLUMNS = 2.5
+"""For each that is kept."""
+
+_SHORTEST_INNER, _LONGEST_INNER = 256, 8192
+"""A tile adds its terms one after another, and a longer float32 sum would drift."""
+
 _FEWEST_OUTPUTS = 4
 """In a group. The gradient of the weight takes its vectors along them."""
 
@@ -65,6 +73,8 @@ def _convolution(
     if not lowerer.supports("product", type.dtype, type.dtype):
         return None
     if math.prod(type.shape[2:]) < _SMALLEST_PLANE and weight.size > _LARGE_WEIGHT:
+        return None
+    if math.prod([-(-s.extent // s.stride) / s.length for s in slides[1:]]) > _MOST_COLUMNS:
         return None
     x, rank = _phases(lowerer, x, slides), len(slides)
     (batch, outputs, *lengths), channels, steps = type.shape, weight.shape[1], whole(x.shape).strides
@@ -111,6 +121,8 @@ def _weight_gradient(lowerer: Lowerer, type: Type, x: Node, g: Node, *, slides: 
         return lowerer.reshape(lowerer.reduce("sum", terms, (0, *range(rank + 4, 2 * rank + 4))), type.shape)
     least, plane = max(_SHORTEST_INNER, depth * outputs // (channels + outputs)), math.prod(lengths)
     samples, rows = _pieces(batch, plane, least), _pieces(lengths[0], plane // lengths[0], least)
+    if batch // samples * plane // rows > _LONGEST_INNER:
+        return None
     windows = _split(lowerer, _split(lowerer, windows, rank + 3, rows), 0, samples)
     g = _split(lowerer, _split(lowerer, g, 3, rows), 0, samples)
     left = layout(windows, [*range(3, rank + 4)], [1, *range(rank + 5, 2 * rank + 5)])
@@ -123,9 +135,24 @@ def _weight_gradient(lowerer: Lowerer, type: Type, x: Node, g: Node, *, slides: 
 
 
 def _over_taps(lowerer: Lowerer, name: str, windows: Node, rank: int) -> Node:
-    for axis in reversed(range(len(windows.shape) - 2 * rank, len(windows.shape) - rank)):
+    """Short axes are unrolled one by one. Longer ones go together, so that nothing larger than the result is stored."""
+    axes = range(len(windows.shape) - 2 * rank, len(windows.shape) - rank)
+    if max([windows.shape[axis] for axis in axes]) > LONGEST_UNROLLED:
+        return lowerer.reduce(name, windows, tuple(axes))
+    for axis in reversed(axes):
         windows = lowerer.reduce(name, windows, (axis,))
     return windows
+
+
+def _pooled(lowerer: Lowerer, name: str, x: Node, slides: Slides, fill: Any) -> Node:
+    """Large windows that overlap go along one axis at a time, which takes far less work."""
+    rank = len(slides)
+    if all(slide.window <= max(slide.stride, LONGEST_UNROLLED) for slide in slides):
+        return _over_taps(lowerer, name, _windows(lowerer, x, slides, fill), rank)
+    for at, slide in enumerate(slides):
+        along = [slide if axis == at else Slide(1, 1, 1, 0, length) for axis, length in enumerate(x.shape[-rank:])]
+        x = _over_taps(lowerer, name, _windows(lowerer, x, along, fill), rank)
+    return x
 
 
 def _lowest(x: Node) -> Any:
@@ -133,11 +160,11 @@ def _lowest(x: Node) -> Any:
 
 
 def _max_pool(lowerer: Lowerer, type: Type, x: Node, *, slides: Slides) -> Node:
-    return _over_taps(lowerer, "max", _windows(lowerer, x, slides, _lowest(x)), len(slides))
+    return _pooled(lowerer, "max", x, slides, _lowest(x))
 
 
 def _sum_pool(lowerer: Lowerer, type: Type, x: Node, *, slides: Slides) -> Node:
-    return lowerer.cast(_over_taps(lowerer, "sum", _windows(lowerer, x, slides, 0), len(slides)), type.dtype)
+    return lowerer.cast(_pooled(lowerer, "sum", x, slides, 0), type.dtype)
 
 
 def _max_pool_indices(lowerer: Lowerer, type: Type, x: Node, y: Node, *, slides: Slides) -> Node:
@@ -148,7 +175,8 @@ def _max_pool_indices(lowerer: Lowerer, type: Type, x: Node, y: Node, *, slides:
     places = _windows(lowerer, lowerer.constant(numbers, type.place), slides, count)
     y = lowerer.reshape(y, (*y.shape[:-rank], *[1] * rank, *y.shape[-rank:]))
     wins = lowerer.apply("logical_or", lowerer.apply("equal", windows, y), lowerer.apply("not_equal", windows, windows))
-    return lowerer.cast(_over_taps(lowerer, "min", lowerer.apply("where", wins, places, count), rank), type.dtype)
+    least = _over_taps(lowerer, "min", lowerer.apply("where", wins, places, count), rank)
+    return lowerer.cast(lowerer.apply("minimum", least, count - 1), type.dtype)  # so that it is known to be in range
 
 
 def _unpool(lowerer: Lowerer, type: Type, values: Node, indices: Node, *, sizes: Shape) -> Node:

@@ -77,35 +77,31 @@ def buffers(state: State, parameter: Tensor, *names: str) -> list[Tensor]:
 
 
 def _apply(steps: list[_Step]) -> None:
-    """Run steps that differ only in their tensors.
-
-    The parts of a complex number count as two parameters; a half type is rounded once.
-    """
+    """Run steps that differ only in their tensors. The parts of a complex number count as two parameters."""
     first, _, (formula, _, numbers), _ = steps[0]
     groups = [(parameter, gradient, *held) for parameter, gradient, (_, held, _), _ in steps]
     if first._kind.is_complex:
         for tensors in groups:
             formula(*[x.real for x in tensors], **numbers)
             formula(*[x.imag for x in tensors], **numbers)
-    elif first.dtype.itemsize == 2:
-        for parameter, gradient, *held in groups:
-            update_each(formula, [(wide := parameter.float(), gradient.float(), *held)], **numbers)
-            parameter.copy_(wide)
     else:
         update_each(formula, groups, **numbers)
 
 
 def _batches(steps: list[_Step]) -> Iterator[list[_Step]]:
-    """Runs of steps with one formula, kind and set of numbers, in which no memory is used twice."""
-    batch, storages, last = list[_Step](), set[object](), None
+    """Runs of steps with one formula, kind and set of numbers, of which none writes what another uses."""
+    batch, written, used, last = list[_Step](), set[object](), set[object](), None
     for step in steps:
-        parameter, _, (formula, held, numbers), _ = step
-        key, storage = (formula, parameter._kind, len(held), numbers), parameter._storage or id(parameter)
-        if batch and (active or key != last or storage in storages):  # a recorder would guard the comparison
+        parameter, gradient, (formula, held, numbers), _ = step
+        key = formula, parameter._kind, len(held), numbers
+        read, *own = [x._storage or id(x) for x in (gradient, parameter, *held)]
+        # Under a mode the numbers are not compared, since a recorder would guard the answer.
+        if batch and (active or key != last or read in written or not used.isdisjoint(own)):
             yield batch
-            batch, storages = [], set()
+            batch, written, used = [], set(), set()
         batch.append(step)
-        storages.add(storage)
+        written.update(own)
+        used.update(own, [read])
         last = key
     if batch:
         yield batch

@@ -1,33 +1,44 @@
-"""The native code for a formula of ``Backend.fused``, on inputs of given layouts."""
+"""A formula of ``Backend.fused`` as a program, for inputs of given layouts."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ndtensor.backend import Array, Backend, Output
+from ndtensor.backend._contract import Array, Backend
+from ndtensor.backend._formulas import Output
 from ndtensor.backend._ir.builder import Builder, new_input
-from ndtensor.backend._ir.nodes import DType, Node, Type
+from ndtensor.backend._ir.hosts import input_from_host
+from ndtensor.backend._ir.lowering import is_half
+from ndtensor.backend._ir.nodes import DType, Node, Place, Type
 from ndtensor.backend._ir.views import View, strided, whole
-from ndtensor_numpy import _views
-from ndtensor_numpy._half import is_half
-from ndtensor_numpy._native.executable import Native
 
 _SINGLE = np.dtype(np.float32)
 
 
-class _Host:
-    index: int | None = None
-    is_cpu = True
+class Device:
+    """A ``Place``, for a backend that builds a program by itself."""
 
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
+    def __init__(self, backend: Backend, index: int | None, is_cpu: bool) -> None:
+        self.backend, self.index, self.is_cpu = backend, index, is_cpu
 
 
-def _inverse(order: Sequence[int]) -> list[int]:
-    return sorted(range(len(order)), key=order.__getitem__)
+class ArrayLayout(NamedTuple):
+    dtype: DType
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes
+
+    def as_input(self, place: Place) -> tuple[Node, View]:
+        """The vector of the memory that the array spans, and the array as a view of it."""
+        view = strided(self.shape, [step // self.dtype.itemsize for step in self.strides])
+        low, high = view.span()
+        return new_input(Type((high - low,), self.dtype, place)), view.moved(-low)
+
+
+def _inverse(order: Sequence[int]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
 class CompiledFormula:
@@ -35,20 +46,21 @@ class CompiledFormula:
 
     def __init__(
         self,
-        backend: Backend,
+        place: Place,
         steps: Sequence[tuple[Any, ...]],
         outputs: Sequence[Output],
         layouts: Sequence[tuple[DType, tuple[int, ...], tuple[int, ...]] | None],
         order: Sequence[int],
         orders: Sequence[Sequence[int]],
     ) -> None:
-        builder, place = Builder(), _Host(backend)
+        builder, self._backend = Builder(), place.backend
+        self._permute = place.backend.kernel("permute_dims", _SINGLE)
         shape = np.broadcast_shapes(*[layout[1] for layout in layouts if layout])
         arrays: dict[int, tuple[Node, View]] = {}
-        for at, (dtype, lengths, strides) in [(at, layout) for at, layout in enumerate(layouts) if layout]:
-            view = strided(lengths, [step // dtype.itemsize for step in strides])
-            low, high = view.span()
-            arrays[at] = new_input(Type((high - low,), dtype, place)), view.moved(-low).broadcast(shape).permuted(order)
+        for at, layout in enumerate(layouts):
+            if layout:
+                memory, view = ArrayLayout(*layout).as_input(place)
+                arrays[at] = memory, view.broadcast(shape).permuted(order)
         values = {at: builder.view(*pair) for at, pair in arrays.items()}
         scalars: dict[tuple[int, DType], Node] = {}
         for at, (name, work, operands, result, exponent) in enumerate(steps, len(layouts)):
@@ -57,7 +69,7 @@ class CompiledFormula:
             args: list[Any] = [
                 builder.cast(values[x], dtype if values[x].dtype == work else values[x].dtype)
                 if x in values
-                else scalars.setdefault((x, dtype), new_input(Type((), dtype, place)))
+                else scalars.setdefault((x, dtype), input_from_host(Type((), dtype, place)))
                 for x in operands
             ]
             args[-1] = args[-1] if exponent is None else exponent
@@ -74,14 +86,16 @@ class CompiledFormula:
                 writes.append((*arrays[each.into], x))
         for write in writes:
             builder.assign(*write)
-        self.executable = Native(builder.program([*[x for x, _ in arrays.values()], *scalars.values()], results))
+        inputs = [*[x for x, _ in arrays.values()], *scalars.values()]
+        self.executable: Any = place.backend._compile(builder.program(inputs, results))
         self._arrays = [(at, view.offset) for at, (_, view) in arrays.items()]
         self._scalars, self._outputs = list(scalars), list(zip(outputs, map(_inverse, orders)))
 
     def __call__(self, inputs: Sequence[Any], events: set[str] | None) -> list[Array]:
+        backend = self._backend
         arrays = [
-            _views.strided(x, x.dtype, (1,), (0,), 0) if offset else x
-            for at, offset in self._arrays
+            backend.strided(x, x.dtype, (1,), (0,), backend.offset(x, x) - below * x.dtype.itemsize) if below else x
+            for at, below in self._arrays
             for x in [inputs[at]]
         ]
         found = iter(
@@ -89,6 +103,8 @@ class CompiledFormula:
         )
         results = []
         for each, back in self._outputs:
-            out = next(found).transpose(back) if each.into is None else inputs[each.into]
-            results.append(out.squeeze(each.axis) if each.reduction and not each.keepdims else out)
+            out = self._permute(next(found), back) if each.into is None else inputs[each.into]
+            if each.reduction and not each.keepdims:
+                out = backend.index(out, (*[0 if axis in each.axis else slice(None) for axis in range(out.ndim)], ...))
+            results.append(out)
         return results
