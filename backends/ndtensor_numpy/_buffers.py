@@ -52,11 +52,11 @@ def _returning(buffer: _Buffer) -> Callable[[object], object]:
     return partial(next, filter(None, map(operator.call, steps)))
 
 
-def _find(size: int) -> _Buffer:
+def _find(size: int, is_brief: bool) -> _Buffer:
     for buffer in filter(None, reversed(list(_idle))):
-        if len(buffer.memory) == size:
+        if (length := len(buffer.memory)) == size or (is_brief and length > size):
             try:
-                for place in (buffer, *_padding(size)):
+                for place in (buffer, *_padding(length)):
                     _idle.remove(place)
             except ValueError:  # another thread has come first
                 continue
@@ -67,13 +67,13 @@ def _find(size: int) -> _Buffer:
     return _Buffer(size)
 
 
-def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """An uninitialised C-contiguous array."""
+def empty(shape: tuple[int, ...], dtype: np.dtype[Any], is_brief: bool = False) -> Array:
+    """An uninitialised C-contiguous array. One that will soon be dropped may take a larger buffer."""
     count = math.prod(shape)
     size = count * dtype.itemsize
     if not SMALLEST <= size <= CAPACITY:
         return np.empty(shape, dtype)
-    buffer = _find(-(-size // _GRAIN) * _GRAIN)
+    buffer = _find(-(-size // _GRAIN) * _GRAIN, is_brief)
     # NumPy makes `owner` the base of every view derived from it, so it dies only with the last of them.
     owner = np.frombuffer(buffer.memory, dtype, count)
     # CPython only lends the reference to its callback, which may drop the buffer. So the callback holds it too.

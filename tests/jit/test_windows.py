@@ -7,6 +7,7 @@ import ndtensor as xp
 import ndtensor.torch as torch
 from ndtensor._transforms import layers
 from ndtensor._transforms.record import layers as recorded
+from ndtensor.backend._ir import windows
 from ndtensor.torch.nn import functional as F
 
 
@@ -49,6 +50,7 @@ def test_random_geometry(make, seed, native, monkeypatch):
         return [each.numpy(force=True) for each in (y, *torch.autograd.grad(y, leaves, cotangent))]
 
     monkeypatch.setattr(layers, "SMALLEST", 1)
+    monkeypatch.setattr(windows, "_LARGEST_RUN", 1000 if seed % 5 == 1 else windows._LARGEST_RUN)
     monkeypatch.setattr(recorded, "_library", library := recorded._Library())
     found = run()
     assert library._kept and not any(loops._executable.library_calls for loops in library._kept.values())

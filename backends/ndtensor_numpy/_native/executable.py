@@ -66,7 +66,8 @@ class Native:
         self.library_calls: Sequence[Node] = [call.node for call in plan.calls.values()]
 
     def _new_frame(self) -> _Frame:
-        registers, workspace = np.zeros(self._registers, np.int64), _buffers.empty((self._workspace_size,), _BYTE)
+        registers = np.zeros(self._registers, np.int64)
+        workspace = _buffers.empty((self._workspace_size,), _BYTE, self._workspace_size > _LARGEST_KEPT)
         start = ALIGNMENT - workspace.ctypes.data % ALIGNMENT
         workspace[start - 1] = 0
         registers[machine.WORKSPACE] = workspace.ctypes.data + start
@@ -79,12 +80,12 @@ class Native:
 
     def run(self, arrays: Sequence[Array], events: set[str] | None = None) -> list[Array]:
         """``events`` gets the names of the floating-point events, perhaps more than eager code would have."""
+        outputs = [*map(operator.call, self._outputs)]
         try:
             frame = self._idle.pop()
         except IndexError:
             frame = self._new_frame()
         run, registers, _ = frame
-        outputs = [*map(operator.call, self._outputs)]
         if self._shares_work:
             registers[machine.THREADS] = threads = get_num_threads()
             self._runtime.wake(threads)

@@ -25,6 +25,7 @@ LONGEST_UNROLLED = 4
 _SMALLEST_PLANE, _LARGE_WEIGHT = 36, 1 << 16
 """A large weight on small planes is left to the backend's kernel, which puts many samples into one product."""
 
+_LARGEST_RUN, _MOST_RUNS = 1 << 21, 16
 _MOST_COLUMNS = 2.5
 """For each that is kept."""
 
@@ -134,6 +135,33 @@ def _weight_gradient(lowerer: Lowerer, type: Type, x: Node, g: Node, *, slides: 
     return lowerer.reshape(lowerer.view(total, whole(total.shape).permuted([0, 2, 1])), type.shape)
 
 
+def _samples(x: Node, other_size: int) -> list[tuple[int, int]]:
+    """Runs of samples. Their temporaries have one size, so they take turns in the same memory."""
+    each = -(-x.shape[0] // min(-(-max(x.size, other_size) // _LARGEST_RUN), _MOST_RUNS))
+    return [(start, min(start + each, x.shape[0])) for start in range(0, x.shape[0], each)]
+
+
+def _convolution_in_runs(lowerer: Lowerer, type: Type, x: Node, *rest: Node, **options: Any) -> Node | None:
+    runs, pieces = _samples(x, math.prod(type.shape)), []
+    for run in runs:
+        view, part = whole(type.shape).sliced(0, *run), lowerer.view(x, whole(x.shape).sliced(0, *run))
+        out = _convolution(lowerer, type._replace(shape=view.shape), part, *rest, **options)
+        if out is None or len(runs) == 1:
+            return out
+        pieces.append(Node("piece", out.type, (out,), {"view": view}))
+    return lowerer.emit("assemble", type, tuple(pieces))
+
+
+def _weight_gradient_in_runs(lowerer: Lowerer, type: Type, x: Node, g: Node, **options: Any) -> Node | None:
+    total = None
+    for run in _samples(x, g.size):
+        parts = [lowerer.view(each, whole(each.shape).sliced(0, *run)) for each in (x, g)]
+        if (found := _weight_gradient(lowerer, type, parts[0], parts[1], **options)) is None:
+            return None
+        total = lowerer.apply("add", total, found) if total else found
+    return total
+
+
 def _over_taps(lowerer: Lowerer, name: str, windows: Node, rank: int) -> Node:
     """Short axes are unrolled one by one. Longer ones go together, so that nothing larger than the result is stored."""
     axes = range(len(windows.shape) - 2 * rank, len(windows.shape) - rank)
@@ -189,8 +217,8 @@ def _unpool(lowerer: Lowerer, type: Type, values: Node, indices: Node, *, sizes:
 
 
 LOWERINGS: dict[str, Callable[..., Node | None]] = {
-    "convolution": _convolution,
-    "convolution_weight": _weight_gradient,
+    "convolution": _convolution_in_runs,
+    "convolution_weight": _weight_gradient_in_runs,
     "max_pool": _max_pool,
     "max_pool_indices": _max_pool_indices,
     "sum_pool": _sum_pool,
