@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 EXAMPLES ?= 100
+DASK_EXAMPLES ?= $(EXAMPLES)
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
@@ -62,8 +63,8 @@ fuzz-files: $(VENV)/.ready
 
 conformance: $(VENV)/.ready
 	$(BIN)/python conformance/official.py --examples $(EXAMPLES) -n auto
-	$(BIN)/python conformance/official.py --examples $(EXAMPLES) -n auto --device dask
-	$(BIN)/python conformance/official.py --examples $(EXAMPLES) -n auto --device dask --uneven
+	$(BIN)/python conformance/official.py --examples $(DASK_EXAMPLES) -n auto --device dask
+	$(BIN)/python conformance/official.py --examples $(DASK_EXAMPLES) -n auto --device dask --uneven
 
 conformance-libraries: $(VENV)/.ready
 	$(BIN)/python conformance/libraries.py

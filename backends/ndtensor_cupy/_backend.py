@@ -177,8 +177,7 @@ class CuPyBackend(WindowBackend):
             self.write(array, (...,), self.run(name, array, *operands))
             return
         others = [native(x) if type(x) is Window else np.asarray(x, array.dtype)[()] for x in operands]
-        _facts.forget(array)
-        with device_of(array):
+        with device_of(array), _facts.writing(array):
             target = native(array)
             function(target, *others, out=target)  # CuPy copies an operand that overlaps the output
 
@@ -198,10 +197,10 @@ class CuPyBackend(WindowBackend):
         _fused.run_each(self, formula, groups, scalars)
 
     def _compile(self, program: Program) -> Executable | None:
-        from ndtensor_cupy._native.executable import Native
+        from ndtensor_cupy._native.executable import Generated
 
         places = [node.place for node in program.nodes if not node.place.is_cpu]
-        return Native(program, places[0].index or 0) if places else None
+        return Generated(program, places[0].index or 0) if places else None
 
     def _compiles(self) -> bool:
         return True
@@ -227,6 +226,9 @@ class CuPyBackend(WindowBackend):
     convolution_weight = _convolution.weight_gradient
 
     # Indexing
+
+    def _on_export(self, array: Window) -> None:
+        exported(array)
 
     def _known_bounds(self, array: Window) -> tuple[int, int] | None:
         return _facts.bounds(array)

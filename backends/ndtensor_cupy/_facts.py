@@ -67,7 +67,8 @@ def learn(name: str, x: Window, read: Callable[[], T]) -> T:
 
 def derived(name: str, out: Window, operands: Sequence[Any]) -> Window:
     """Give the result of a kernel in ``_bounds.NAMES`` the bounds that follow from its operands'."""
-    if out.dtype.kind in "biu" and all(np.result_type(getattr(x, "dtype", x)).kind in "biu" for x in operands):
+    are_integers = all(np.result_type(getattr(x, "dtype", x)).kind in "biu" for x in (out, *operands))
+    if are_integers and all(getattr(x, "size", 1) for x in operands):
         each = [bounds(x) or _bounds.of_dtype(x.dtype) for x in operands]
         remember(out, _bounds.of_result(name, out.dtype, each))
     return out

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from ndtensor.backend import Backend, Formula, Window
 from ndtensor.backend._ir.formulas import CompiledFormula, Device
+from ndtensor_cupy import _facts
 from ndtensor_cupy._devices import current
 from ndtensor_cupy._native import updates
 
@@ -25,7 +27,7 @@ def run(backend: Backend, formula: Formula, *inputs: Any) -> Sequence[Window]:
     compiled = _compiled(
         backend,
         arrays[0].buffer.index,
-        tuple([step.key(inputs) for step in formula.steps]),
+        tuple([step._key(inputs) for step in formula.steps]),
         formula.outputs,
         tuple([(x.dtype, x.shape, x.strides) if type(x) is Window else None for x in inputs]),
         order,
@@ -58,3 +60,5 @@ def run_each(backend: Backend, formula: Formula, groups: Sequence[Sequence[Windo
     if together:
         with current(together[0][0].buffer.index), np.errstate(over="ignore"):
             updates.run(formula, together, scalars)
+        for x in itertools.chain.from_iterable(together):
+            _facts.forget(x)

@@ -9,20 +9,20 @@ from ndtensor.backend import Window, WindowBackend
 from ndtensor.backend._ir.builder import Builder
 from ndtensor.backend._ir.formulas import ArrayLayout, Device
 from ndtensor.backend._ir.views import View
-from ndtensor_cupy._native.executable import Native
+from ndtensor_cupy._native.executable import Generated
 from ndtensor_cupy._views import SINGLE, is_half
 
 
 @functools.lru_cache(maxsize=256)
 def _compiled(
     backend: WindowBackend, index: int, name: str, layouts: tuple[ArrayLayout, ...], options: tuple[Any, ...]
-) -> tuple[Native, list[View]]:
+) -> tuple[Generated, list[View]]:
     builder, place, dtype = Builder(), Device(backend, index, False), layouts[0].dtype
     inputs, views = zip(*[layout.as_input(place) for layout in layouts])
     args = [builder.cast(x, SINGLE) if is_half(x.dtype) else x for x in map(builder.view, inputs, views)]
     out = builder.apply_for(args[0].dtype, name, *args, **dict(options))
     out = out if name == "max_pool_indices" else builder.cast(out, dtype)
-    return Native(builder.program(inputs, [out]), index), list(views)
+    return Generated(builder.program(inputs, [out]), index), list(views)
 
 
 def run(backend: WindowBackend, name: str, *operands: Window, **options: Any) -> Window:

@@ -115,7 +115,7 @@ def run(backend: Backend, formula: Formula, *inputs: Any) -> list[Array]:
     orders = _eager_orders(formula.steps, inputs, shape)
     compiled = _compiled(
         backend,
-        tuple([step.key(inputs) for step in formula.steps]),
+        tuple([step._key(inputs) for step in formula.steps]),
         formula.outputs,
         tuple([(x.dtype, x.shape, x.strides) if type(x) is ndarray else None for x in inputs]),
         tuple(_common_order(arrays, shape)),

@@ -8,7 +8,7 @@ It cannot show what CuPy's own kernels compute. Generated ones run from their so
 import contextlib
 from unittest import mock
 
-from ndtensor_cupy import _devices, _library
+from ndtensor_cupy import _devices, _facts, _library, _views
 from tests.cupy_stand_in.machine import machine
 from tests.cupy_stand_in.modules import module
 
@@ -19,13 +19,22 @@ def forget_devices():
     _devices.used.clear()
 
 
+def _audited_bounds(x, plain=_facts.bounds):
+    """What the backend believes of an array must be true of its memory."""
+    found = plain(x)
+    if found and hasattr(x, "buffer") and x.size and not machine.pending:
+        held = _views.native(x)._host
+        assert found[0] <= held.min() and held.max() <= found[1], f"the bounds {found} are wrong for {held}"
+    return found
+
+
 @contextlib.contextmanager
 def two_gpus():
     """Make ``cuda:0`` and ``cuda:1`` usable. Gives the machine, which counts the traffic."""
     machine.reset()
     forget_devices()
     try:
-        with mock.patch.object(_library, "load", module):
+        with mock.patch.object(_library, "load", module), mock.patch.object(_facts, "bounds", _audited_bounds):
             yield machine
     finally:
         forget_devices()

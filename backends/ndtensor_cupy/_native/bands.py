@@ -81,8 +81,9 @@ class Band:
                 nest.pack = 1  # it would straddle two rows
         largest = max(self.nests, key=lambda nest: (nest.size, bool(nest.reductions)))
         each = min(-(-largest.teams * rows // largest.items), rows)  # the rows that give all of a block work
-        for at, nest in enumerate(self.nests):
-            code.add("__syncthreads();" * bool(at))
+        for nest in self.nests:
+            if nest is not self.nests[0]:
+                code.add("__syncthreads();")
             with code.block():
                 nest.emit(code, "(I)blockIdx.x", nest.items // rows * each, by_value, checks)
         return code, -(-rows // each)

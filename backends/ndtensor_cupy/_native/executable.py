@@ -48,6 +48,10 @@ def _window(x: Any, offset: int, view: View, dtype: np.dtype[Any]) -> Any:
     return Window(x.buffer, dtype, view.shape, strides, x.offset + offset, x.writable)
 
 
+def _forget(register: int, values: Registers) -> None:
+    _facts.forget(values[register])
+
+
 class _Plan:
     def __init__(self, program: Program, index: int) -> None:
         self.schedule, self.index = scheduled(program, for_grid=True), index
@@ -120,7 +124,9 @@ class _Plan:
         if any(node.op == "assign" for node in group.nodes):
             self._verify()
         for node in group.nodes:
-            if node.op in WRITES and node not in self.schedule.in_place:
+            if node in self.schedule.in_place:  # a library call may have learnt something of the old values
+                self.steps.append(functools.partial(_forget, self.locate(node).register))
+            elif node.op in WRITES:
                 copy = Node("copy", node.type, (node.operands[0],))
                 self.buffers.homes[copy] = self.buffers.homes[node]
                 self._add_nest(GridNest(group_of([copy], node.shape), {copy}, self.locate))
@@ -129,7 +135,7 @@ class _Plan:
         self.kernels.append(group.describe())
 
     def _add_nest(self, nest: GridNest) -> None:
-        if self._band is not None and self._band.add(nest):
+        if not nest.size or (self._band is not None and self._band.add(nest)):
             return
         self._close_band()
         self._band = Band(nest)
@@ -185,7 +191,8 @@ class _Plan:
             if not values[_IS_PROVEN] and (failure := int(values[_STATUS].buffer.value.get()[0])):
                 raise Failed(checks[failure - 1])
 
-        self.steps += [verify] * is_due
+        if is_due:
+            self.steps.append(verify)
 
     def _add_call(self, node: Node) -> None:
         is_control = node.op in CONTROL_FLOW
@@ -217,7 +224,7 @@ class _Plan:
         return executable.run
 
 
-class Native:
+class Generated:
     def __init__(self, program: Program, index: int) -> None:
         self._types, self._index = [(whole(x.shape), x.dtype) for x in program.outputs], index
         with np.errstate(all="ignore"), current(index):
@@ -256,7 +263,8 @@ class Native:
             finally:
                 for at in self._written:
                     _facts.forget(arrays[at])
-        self._idle += values[: self._has_checks]
+        if self._has_checks:
+            self._idle.append(values[_STATUS])
         for register, found, is_same in zip(self._outputs, bounds, self._same_dtypes):
             _facts.remember(values[register], found if is_same else None)
         return [_window(values[register], 0, *type) for register, type in zip(self._outputs, self._types)]

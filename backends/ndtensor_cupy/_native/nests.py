@@ -185,8 +185,10 @@ class _Emitter:
             (f"% {nest.teams}", f"/ {nest.teams}") if nest.is_across else (f"/ {nest.team}", f"% {nest.team}")
         )
         item, member = code.let("I", f"first + (I)(threadIdx.x {of_team})"), code.let("I", f"threadIdx.x {in_team}")
-        indices = self._indices(item, ["", *self.counts[: nest.kept]][nest.parts == 1 :])
-        part = indices.pop(0) if nest.parts > 1 else "0"
+        if nest.parts > 1:
+            part, *indices = self._indices(item, [str(nest.parts), *self.counts[: nest.kept]])
+        else:
+            part, indices = "0", self._indices(item, self.counts[: nest.kept])
         dtypes = {node: nest.accumulator(node) for node in nest.reductions}
         totals = {x: code.let(type_name(dtype), literal(identity(x.op, dtype), dtype)) for x, dtype in dtypes.items()}
         code.add(f"__shared__ u64 board[{THREADS}];" * nest.meets_across_warps)

@@ -224,6 +224,9 @@ class DeviceMembers:
         """Bounds on the elements of an integer array, if they are known without waiting."""
         return None
 
+    def _on_export(self, array: Array) -> None:
+        """The user has the address of this memory, and so may write to it unseen."""
+
     def make_current(self, index: int | None) -> None:
         """Make this the device that ``resolve_index(None)`` gives."""
         raise NotImplementedError(f"{type(self).__name__} has no current device")

@@ -17,7 +17,7 @@ class Step(NamedTuple):
     result: np.dtype[Any]
     errors: dict[str, Any]  # the ``np.errstate`` that it runs under
 
-    def key(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    def _key(self, inputs: Sequence[Any]) -> tuple[Any, ...]:
         """What generated code depends on. Of the scalars, that is only an exponent that makes for simpler code."""
         last: Any = inputs[self.operands[-1]] if self.operands[-1] < len(inputs) else None
         is_simple = self.name == "pow" and type(last) in (int, float) and abs(last) <= 6 and not last % 0.5

@@ -64,6 +64,15 @@ def test_transposes(shape, dtype, gpu):
         np.testing.assert_array_equal(got, want, strict=True)
 
 
+def test_results_with_no_elements(gpu):
+    def function(x):
+        return [x * 2, x.sum(axis=1), x.sum(axis=0), x @ x.T, x.T @ x, x[:, [0, 1]], x]
+
+    x = whole_numbers(0, 3)
+    for got, want in zip(on_gpu(function, gpu, x), function(x)):
+        np.testing.assert_array_equal(got, want, strict=True)
+
+
 def test_a_long_float32_sum_keeps_its_digits(gpu):
     x = np.full((300_000, 3), 0.1, np.float32)
     down, everything = on_gpu(lambda x: [xp.sum(x, axis=0), xp.sum(x)], gpu, x)
@@ -95,7 +104,7 @@ def test_an_array_that_spans_more_than_32_bits_gets_wide_indices(step, index_typ
     memory, view = ArrayLayout(np.dtype("u1"), (2, 8), (step, 1)).as_input(Device(get_backend("cuda"), 0, False))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(kernel, "_compiled", sources.append)
-        executable.Native(builder.program([memory], [builder.view(memory, view)]), 0)
+        executable.Generated(builder.program([memory], [builder.view(memory, view)]), 0)
     assert [re.search(r"typedef (\w+) I;", source)[1] for source in sources] == [index_type]
 
 

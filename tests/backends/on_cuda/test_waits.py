@@ -1,5 +1,6 @@
 """How often the host waits for the GPU, and how many kernels it starts, counted on the stand-in."""
 
+import ctypes
 import sys
 
 import numpy as np
@@ -116,6 +117,8 @@ def test_another_index_is_read_once(count):
         "index.index_add_(0, index, index * 9)",
         "xp.asarray(index.unwrap())[0] = 9",
         "xp.from_dlpack(index.unwrap())[0] = 9",
+        "ctypes.c_int64.from_address(index.data_ptr()).value = 9",
+        "p = index.view(xp.float64).requires_grad_(); p.grad = xp.ones(2); torch.optim.SGD([p], 1.0).step()",
         "f = xp.jit(lambda i: i.mul_(2)); f(index.clone()); f(index); f(index)",
     ],
 )
@@ -123,10 +126,31 @@ def test_another_index_is_read_once(count):
 def test_a_write_ends_what_is_known_of_an_index(write, make, count):
     x, index = xp.ones(4), make([0, 1])
     x[index]
-    exec(write, {"index": index, "xp": xp})
+    exec(write, {"index": index, "xp": xp, "ctypes": ctypes, "torch": torch})
     with pytest.raises(IndexError):
         x[index] = 0.0
     assert x.tolist() == [1] * 4
+
+
+def test_a_write_under_jit_ends_what_is_known_of_a_temporary(count):
+    @xp.jit
+    def function(x, first):
+        index, mask, out = xp.argsort(x), x > 2, xp.zeros_like(x)
+        index[0], mask[:2] = first, x[mask].sum() > 0
+        out[index] = x
+        return out, mask
+
+    x = xp.arange(1.0, 5.0)
+    for first in (0, 0, -1):
+        out, mask = function(x, xp.asarray(first))
+    assert (out.tolist(), x[mask].tolist()) == ([0, 2, 3, 4], [1, 2, 3, 4])
+    with pytest.raises(IndexError):
+        function(x, xp.asarray(7))
+
+
+def test_nothing_follows_from_the_bounds_of_no_elements(count):
+    ones, function = xp.ones(3, dtype=xp.int64), xp.jit(lambda flag, x: x + 1 if flag else x - 1)
+    assert [function(xp.any(ones[:size]), xp.zeros(())).item() for size in (3, 2, 0)] == [1, 1, -1]
 
 
 def test_bounds_that_wrap_round_are_not_trusted(count):

@@ -16,6 +16,8 @@ def byte_strides(x: Tensor, /) -> tuple[int, ...]:
 
 
 def address(x: Tensor) -> int:
+    """For a user, who may write there."""
+    x._kind.backend._on_export(x._data)
     return x._kind.backend.address(x._data)
 
 
