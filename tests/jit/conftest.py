@@ -29,6 +29,7 @@ def guard_pages(native, monkeypatch):
     """Puts every input, output and temporary of native code against a page that cannot be touched, on either side."""
     if os.name != "posix":
         pytest.skip("needs mprotect")
+    from ndtensor._transforms.record import layers
     from ndtensor.backend._ir.nests import Address
     from ndtensor_numpy._native import assembler, executable, machine
 
@@ -59,6 +60,7 @@ def guard_pages(native, monkeypatch):
                 x[...] = copy
         return outputs
 
+    monkeypatch.setattr(layers, "_library", layers._Library())  # its loops must not outlive the fenced memory
     monkeypatch.setattr(assembler.Workspace, "allocate", allocate)
     monkeypatch.setattr(assembler.Workspace, "release", lambda *_: None)
     monkeypatch.setattr(executable.Native, "run", call)

@@ -26,7 +26,6 @@ from ndtensor_numpy._native.products import Matrices, Product
 ALIGNMENT = 64
 _FOREVER = 1 << 62
 _LIBRARY_CYCLES = 10_000
-_COLD_SHARE = 32
 
 
 def nbytes(x: Node | Type) -> int:
@@ -68,7 +67,6 @@ class Assembler:
         self.new_buffers: dict[Address, int] = {}  # those that no step has used yet
         self.packed: dict[Node, Address] = {}  # the second operands of products, if a loop has packed them ahead
         self._band: Band | None = None
-        self._nest_cycles = collections.Counter[Source]()
 
     def new_register(self) -> int:
         self.registers += 1
@@ -117,7 +115,6 @@ class Assembler:
             grain = math.gcd(tiling.grain, tiling.rows) * steps if tiling else 0
             nest.emit(code, partials, tiling and tiling.shortest() * steps, grain)
             kernels.append((code.finish(), steps, code.args))
-            self._nest_cycles[kernels[-1][0]] += nest.cycles
             if tiling is None:
                 self.instruction(machine.CALL, kernels[-1][0], nest.extents[0], *code.args)
         if tiling is not None:
@@ -179,14 +176,6 @@ class Assembler:
         self.constants.append(node.options["layouts"])
         self.cycles += product.cycles
         self.descriptions.append(f"matrix product: {product.description}")
-
-    def hurry_cold_kernels(self) -> None:
-        """Have LLVM spend little time on the nests that together take a small share of a program without loops."""
-        cold, left = {}, self.cycles // _COLD_SHARE
-        for source, cycles in reversed(self._nest_cycles.most_common()):
-            if (left := left - cycles) > 0:
-                cold[source] = source.unoptimized()
-        self.words = [cold.get(word, word) if isinstance(word, Source) else word for word in self.words]
 
     def copy(self, to: Address, source: Address, size: int) -> None:
         self.cycles += size // 16

@@ -43,8 +43,6 @@ def assembled(program: Program, target: Target) -> Assembler:
             lowered(program, functools.partial(elementwise.supports, target)), addresses[:count], addresses[count:]
         )
         assembler.instruction(machine.STOP, 0)
-    if not any(node.op in ("scan", "while") for node in program.walk()):
-        assembler.hurry_cold_kernels()
     return assembler
 
 

@@ -40,6 +40,7 @@ class Target(NamedTuple):
         return self.has("f16c") or self.triple.startswith(("aarch64", "arm64"))
 
     def machine(self) -> Any:
+        """Level 0, like ``optnone``, would compile sooner, but LLVM aborts there on some vectors."""
         return binding.Target.from_triple(self.triple).create_target_machine(self.cpu, self.features, opt=1, jit=True)
 
 
@@ -73,9 +74,6 @@ class Source(NamedTuple):
     returns: str
     rest: str  # its parameters and body
     declarations: frozenset[str]
-
-    def unoptimized(self) -> Source:
-        return self._replace(rest=self.rest.replace("nounwind", "nounwind noinline optnone", 1))
 
 
 class Code(NamedTuple):
