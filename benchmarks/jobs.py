@@ -101,7 +101,7 @@ def cnn(torch, scale=1):
     return training(torch, model, lambda: model(x), labels(torch, 10, 32 * scale))
 
 
-def encoder(torch, scale):
+def encoder(torch, scale=1):
     nn = torch.nn
     layers = [nn.TransformerEncoderLayer(128, 4, 512, 0.0, "gelu", batch_first=True) for _ in range(2)]
     model = nn.Sequential(nn.Embedding(256, 128), *layers, nn.Linear(128, 256), nn.Flatten(0, 1))

@@ -8,7 +8,7 @@ from typing import Any, Self, overload
 from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.dtypes import DType
 from ndtensor._core.memory.geometry import c_strides
-from ndtensor._core.memory.layout import address, byte_strides, flat_alias, is_c_contiguous
+from ndtensor._core.memory.layout import byte_strides, exported_address, flat_alias, is_c_contiguous
 from ndtensor._core.memory.storage import geometry_of
 from ndtensor._core.operands import COPY
 from ndtensor._core.tensor import Tensor, element_count
@@ -148,7 +148,7 @@ def storage_offset(x: Tensor, /) -> int:
 
 def data_ptr(x: Tensor, /) -> int:
     """The address of the element at index 0."""
-    return address(x)
+    return exported_address(x)
 
 
 def get_device(x: Tensor, /) -> int:

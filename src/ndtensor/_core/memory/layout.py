@@ -16,9 +16,13 @@ def byte_strides(x: Tensor, /) -> tuple[int, ...]:
 
 
 def address(x: Tensor) -> int:
+    return x._kind.backend.address(x._data)
+
+
+def exported_address(x: Tensor) -> int:
     """For a user, who may write there."""
     x._kind.backend._on_export(x._data)
-    return x._kind.backend.address(x._data)
+    return address(x)
 
 
 def is_writable(x: Tensor) -> bool:
