@@ -72,7 +72,7 @@ def native(array: Window) -> Native:
 
 
 def address(array: Window) -> int:
-    found: int = array.buffer.value.data.ptr - array.buffer.below + array.offset
+    found: int = array.buffer.address() + array.offset
     return found
 
 

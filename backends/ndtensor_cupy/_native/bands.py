@@ -29,12 +29,6 @@ def _words(nest: GridNest) -> int:
     return len(nest.accesses) + strides + len(nest.reductions) + sum([x.op == "check" for x in nest.nodes]) + 10
 
 
-def _are_independent(one: Use, other: Use) -> bool:
-    return one.access.address.register != other.access.address.register or not (
-        one.access.writes or other.access.writes
-    )
-
-
 class Band:
     def __init__(self, nest: GridNest) -> None:
         self.nests, self._uses = [nest], nest.uses()
@@ -61,7 +55,7 @@ class Band:
         ):
             return False
         rows = self._common_rows(nests, uses)
-        are_apart = self._are_apart and all(_are_independent(old, new) for new in uses for old in self._uses)
+        are_apart = self._are_apart and all(old.is_apart_from(new) for new in uses for old in self._uses)
         are_apart = are_apart and all(each.wanted_parts() == 1 for each in nests)
         if rows or are_apart:
             self.nests, self._uses, self._rows, self._are_apart = nests, self._uses + uses, rows, are_apart

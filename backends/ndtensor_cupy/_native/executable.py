@@ -17,10 +17,10 @@ from ndtensor.backend._ir.buffers import Buffers
 from ndtensor.backend._ir.builder import new_input
 from ndtensor.backend._ir.executable import compiled
 from ndtensor.backend._ir.fusion import WRITES, Group, scheduled
-from ndtensor.backend._ir.interpreter import control_flow, layout_of, library_call
+from ndtensor.backend._ir.interpreter import contiguous, control_flow, library_call
 from ndtensor.backend._ir.lowering import lowered
 from ndtensor.backend._ir.nests import Address, group_of
-from ndtensor.backend._ir.nodes import CONTROL_FLOW, Failed, Node, Program, Type, root_of, viewed
+from ndtensor.backend._ir.nodes import CONTROL_FLOW, Failed, Node, Place, Program, Type, root_of, viewed
 from ndtensor.backend._ir.ranges import Ranges
 from ndtensor.backend._ir.views import View, whole
 from ndtensor_cupy import _facts
@@ -46,6 +46,10 @@ def _window(x: Any, offset: int, view: View, dtype: np.dtype[Any]) -> Any:
     if type(x) is not Window:
         return np.ndarray(view.shape, dtype, np.asarray(x, order="C"), offset, strides)
     return Window(x.buffer, dtype, view.shape, strides, x.offset + offset, x.writable)
+
+
+def _upload(place: Place, register: int, values: Registers) -> None:
+    values[register] = place.backend.from_host(values[register], place.index)
 
 
 def _forget(register: int, values: Registers) -> None:
@@ -88,10 +92,7 @@ class _Plan:
         self._by_value = {self.registers[x] for x in from_host if x.size == 1 and x not in in_memory}
         for x in from_host:
             if self.registers[x] not in self._by_value:
-                self.steps.append(functools.partial(self._upload, x.place.backend, self.registers[x]))
-
-    def _upload(self, backend: Any, register: int, values: Registers) -> None:
-        values[register] = backend.from_host(values[register], self.index)
+                self.steps.append(functools.partial(_upload, x.place, self.registers[x]))
 
     def _new_register(self, home: Node, start: Array = None) -> int:
         self.start.append(start)
@@ -211,9 +212,7 @@ class _Plan:
             except (ArithmeticError, IndexError, ValueError) as error:
                 raise Failed(node) from error
             for at, register in results:
-                x = found[at] if node.results else found
-                is_own = layout_of(backend, x).is_contiguous and not (node.op == "scan" and not node.options["length"])
-                values[register] = x if is_own else backend.copy(x)
+                values[register] = contiguous(backend, found[at] if node.results else found)
 
         self.steps.append(call)
 

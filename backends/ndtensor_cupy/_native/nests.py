@@ -11,9 +11,9 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from ndtensor.backend._ir.builder import uniform
+from ndtensor.backend._ir.builder import identity, uniform
 from ndtensor.backend._ir.fusion import Group, direct
-from ndtensor.backend._ir.lowering import COMBINERS, identity
+from ndtensor.backend._ir.lowering import COMBINERS
 from ndtensor.backend._ir.nests import NO_VALUE, Address, Locator, Nest
 from ndtensor.backend._ir.nodes import BOOL, DType, Node
 from ndtensor_cupy._native.elementwise import DOUBLE, SINGLE, cast, expression, literal, stored_name, type_name
@@ -231,7 +231,7 @@ class _Emitter:
                 elements[key] = f"bits<{type}>({code.slot(Address(access.address.register, 0))})"
                 continue
             pointer = code.let(f"{type}*", self._pointer(key, indices))
-            if node.op == ("put" if writes else "take") and node in nest.members:
+            if nest.is_indexed(node, writes):
                 elements[key] = f"{pointer} + k * {self.steps[-1].get(step, 0)}"
             elif size == 1 or step != 1:
                 elements[key] = f"{pointer}[k * {self.steps[-1].get(step, 0)}]"

@@ -9,16 +9,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ndtensor.backend._ir.lowering import is_half
 from ndtensor.backend._ir.nodes import BOOL, CONTROL_FLOW, DType, Node
 from ndtensor_numpy._native import transcendental
 from ndtensor_numpy._native.emitter import F32, F64, I32, I64, U16, U32, U64, Value, is_float, type_name
 from ndtensor_numpy._native.llvm import Target
 
 Formula = Callable[..., Value]
-
-
-def _is_half(dtype: DType) -> bool:
-    return dtype.kind in "fV" and dtype.itemsize == 2
 
 
 def _half_type(x: Value) -> str:
@@ -45,8 +42,8 @@ def cast(x: Value, dtype: DType) -> Value:
     source = x.dtype
     if source == dtype:
         return x
-    if _is_half(source) or _is_half(dtype):
-        return _widened(x) if _is_half(source) else _narrowed(cast(x, F32), dtype)
+    if is_half(source) or is_half(dtype):
+        return _widened(x) if is_half(source) else _narrowed(cast(x, F32), dtype)
     if dtype == BOOL:
         return x.differs(0)
     if is_float(source) and is_float(dtype):
@@ -206,11 +203,11 @@ def supports(target: Target, name: str, work: DType, result: DType) -> bool:
     if name == "astype":
         if np.float16 in (work, result) and not target.has_float16:
             return False
-        return not _is_half(result) or work == F32 or work.itemsize < 4  # anything else would be rounded twice
+        return not is_half(result) or work == F32 or work.itemsize < 4  # anything else would be rounded twice
     if name == "product":
         return is_float(work)
     if name == "scatter_add":
-        return not _is_half(work)
+        return not is_half(work)
     return name in ("join", "where", "write", *CONTROL_FLOW) or name in _BY_KIND.get(work.kind, ())
 
 

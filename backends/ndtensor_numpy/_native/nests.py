@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ndtensor.backend._ir.builder import identity
 from ndtensor.backend._ir.fusion import WRITES, Group, direct
-from ndtensor.backend._ir.lowering import COMBINERS, identity
+from ndtensor.backend._ir.lowering import COMBINERS
 from ndtensor.backend._ir.nests import NO_VALUE, Address, Locator, Nest
 from ndtensor.backend._ir.nodes import BOOL, DType, Node
 from ndtensor_numpy._native import elementwise

@@ -9,6 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from ndtensor._core.autograd.copies import copied
 from ndtensor._core.autograd.engine import Flow, Pass, fit
 from ndtensor._core.autograd.graph import Node, observers
+from ndtensor._core.devices import Kind
 from ndtensor._core.dispatch.composite import Composite, OptionalKernel
 from ndtensor._core.dispatch.deferred import Deferred
 from ndtensor._core.dispatch.modes import active, current
@@ -25,10 +26,14 @@ SMALLEST = 1 << 14
 _SMALLEST_ON_A_GPU = 1 << 9
 
 
+def _is_large(kind: Kind, size: int) -> bool:
+    return size >= SMALLEST or (size >= _SMALLEST_ON_A_GPU and bool(kind.backend._launch_cost))
+
+
 def is_worthwhile(x: Tensor, size: int) -> bool:
     """Whether to compile work on tensors like ``x`` that takes as long as a few passes over ``size`` elements."""
     kind = x._kind
-    if size < SMALLEST and (size < _SMALLEST_ON_A_GPU or not kind.backend._launch_cost):
+    if not _is_large(kind, size):
         return False
     if not kind.floating or kind.is_complex or kind.dtype.itemsize < 4 or (active and current()):
         return False
@@ -139,6 +144,6 @@ class Layer(Composite):
 
     def node(self, operands: Sequence[Any], *rest: Any) -> Node:
         node = super().node(operands, *rest)
-        if (size := self.size(operands)) >= SMALLEST or (size >= _SMALLEST_ON_A_GPU and node.kind.backend._launch_cost):
+        if _is_large(node.kind, self.size(operands)):
             node.__class__ = LayerCall
         return node

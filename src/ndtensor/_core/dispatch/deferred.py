@@ -102,7 +102,7 @@ class Value:
         self.work, self.kind, self.errors = work, kind, errors  # `work` is the kind of the operands
         self.shape = self.domain = shape
         self.options: dict[str, Any] | None = None  # of a reduction
-        self.source: Tensor | None = None  # the values, if they are known
+        self.source: Tensor | None = None  # a reduction's result, once it is known
         steps = [x for x in operands if type(x) is Value]
         self.depth: int = max([x.depth for x in steps], default=0) + 1
         self.inputs: frozenset[int] = frozenset(

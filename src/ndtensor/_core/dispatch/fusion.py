@@ -89,8 +89,6 @@ class Scope:
         if not isinstance(x, Tensor):
             return x
         value = value_of(x)
-        if value and value.source is not None and not value.options:
-            return value.source
         if value and not value.options and value.shape == shape:
             if value.depth < _DEEPEST and len(value.inputs) < MOST_INPUTS:
                 return value

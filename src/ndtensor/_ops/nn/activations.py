@@ -27,9 +27,8 @@ _LARGE_RELU = Layer("relu", lambda x: _relu(x, 0), selects(unchanged, lambda y: 
 
 def relu(x: Tensor, /) -> Tensor:
     """``max(x, 0)``, with gradient zero at zero."""
-    if (
-        not active and type(x) is Tensor and is_recorded(x) and is_worthwhile(x, element_count(x) // 4)
-    ):  # it saves little
+    # Its loops save less than other layers' do, so it counts as a quarter of its size.
+    if not active and type(x) is Tensor and is_recorded(x) and is_worthwhile(x, element_count(x) // 4):
         return _LARGE_RELU(x)
     return _relu(x, 0)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.dispatch.apply import plain_view
@@ -44,10 +43,10 @@ def _weight_vjp(g: Tensor, x1: Tensor, reached: Tensor | None) -> Tensor:
     return times_transpose(_transpose(g), _transpose(x1), _transpose(reached))
 
 
-def _size(operands: Sequence[Tensor]) -> int:
+def _size(x: Tensor, outputs: int) -> int:
     """BLAS is as quick for a few rows, and quicker for a very large product."""
-    work = element_count(operands[0]) * operands[1].shape[-2]
-    return work >> 7 if operands[0].shape[-2] >= _FEWEST_ROWS and work <= _MOST_WORK else 0
+    work = element_count(x) * outputs
+    return work >> 7 if x.shape[-2] >= _FEWEST_ROWS and work <= _MOST_WORK else 0
 
 
 _AFFINE = Layer(
@@ -57,7 +56,7 @@ _AFFINE = Layer(
     Rule(_weight_vjp, reach=lambda mask: columns(mask).mT, cancels=True),
     moves(unchanged),
     holomorphic=True,
-    size=_size,
+    size=lambda operands: _size(operands[0], operands[1].shape[-2]),
 )
 
 
@@ -71,6 +70,6 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def stacked_product(x1: Tensor, x2: Tensor) -> Tensor:
     """``x1 @ x2`` inside a layer, where generated code may compute it."""
-    if x1._kind is x2._kind and x1.shape[:-2] == x2.shape[:-2] and is_worthwhile(x1, _size((x1, transposed := x2.mT))):
-        return _AFFINE(x1, transposed, None)
+    if x1._kind is x2._kind and x1.shape[:-2] == x2.shape[:-2] and is_worthwhile(x1, _size(x1, x2.shape[-1])):
+        return _AFFINE(x1, x2.mT, None)
     return matmul(x1, x2)

@@ -51,6 +51,13 @@ def uniform(x: Any) -> Any:
     return base.options["value"].reshape(())[()] if base.op == "constant" and base.size == 1 else None
 
 
+def identity(reduction: str, dtype: DType) -> Any:
+    if reduction not in ("max", "min"):
+        return reduction in ("all", "prod")
+    limits = (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return limits[reduction == "min"]
+
+
 def known(x: Node) -> np.ndarray[Any, Any] | None:
     """The values of a constant."""
     base, view = viewed(x)

@@ -29,7 +29,7 @@ def restrided(backend: Backend, x: Array, view: View, dtype: Any = None) -> Arra
     return backend.strided(x, dtype, view.shape, strides, backend.offset(x, x) + view.offset * dtype.itemsize)
 
 
-def _contiguous(backend: Backend, x: Array) -> Array:
+def contiguous(backend: Backend, x: Array) -> Array:
     return x if layout_of(backend, x).is_contiguous else backend.copy(x)
 
 
@@ -157,7 +157,7 @@ def _function(node: Node, in_place: bool) -> Kernel:
     if op in CONTROL_FLOW:
         return control_flow(node, Interpreter)
     if op == "bitcast":
-        return lambda x: restrided(backend, _contiguous(backend, x), whole(node.shape), node.dtype)
+        return lambda x: restrided(backend, contiguous(backend, x), whole(node.shape), node.dtype)
     if op == "result":
         return lambda results: results[node.options["index"]]
     if op == "scalar":
@@ -215,7 +215,7 @@ class Interpreter:
             for at in done:
                 values[at] = None
         outputs = [
-            _contiguous(backend, values[at]) if is_own else backend.copy(values[at])
+            contiguous(backend, values[at]) if is_own else backend.copy(values[at])
             for at, backend, is_own in self._outputs
         ]
         stores = [

@@ -65,13 +65,6 @@ _DEEPEST_PUSH = 16
 _LARGEST_LOOPED_PRODUCT = 1 << 9
 
 
-def identity(reduction: str, dtype: DType) -> Any:
-    if reduction not in ("max", "min"):
-        return reduction in ("all", "prod")
-    limits = (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return limits[reduction == "min"]
-
-
 def is_elementwise(node: Node) -> bool:
     return not node.is_library and (node.op == "copy" or class_of(node.op) is KernelClass.ELEMENTWISE)
 

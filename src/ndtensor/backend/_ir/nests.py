@@ -96,12 +96,16 @@ class Nest:
             self.accesses[key] = each._replace(strides=tuple([strides[at] for _, strides in loops]))
         self.extents = [length for length, _ in loops]
 
+    def is_indexed(self, node: Node, writes: bool) -> bool:
+        """Whether each element of an access is moved by an offset of its own."""
+        return node.op == ("put" if writes else "take") and node in self.members
+
     def uses(self, late: Sequence[Node] = ()) -> list[Use]:
         """The ``late`` reductions are stored only after the last row."""
         uses = []
         for (node, writes), access in self.accesses.items():
             span = access.span(self.extents)
-            if is_indexed := node.op == ("put" if writes else "take") and node in self.members:
+            if is_indexed := self.is_indexed(node, writes):
                 start = access.address.offset - node.options["view"].offset * node.dtype.itemsize
                 span = start, start + node.operands[0].size * node.dtype.itemsize
             uses.append(Use(self, (node, writes), access, span, not (is_indexed or node in late)))
@@ -126,13 +130,14 @@ class Use(NamedTuple):
         distance = steps // rows * self.access.strides[0] * self.access.dtype.itemsize
         return distance, *self.access.span([steps // rows, *rest])
 
+    def is_apart_from(self, other: Use) -> bool:
+        """Whether they are of different buffers, or both only read."""
+        ours, theirs = self.access, other.access
+        return ours.address.register != theirs.address.register or not (ours.writes or theirs.writes)
+
     def allows(self, other: Use, rows: int) -> bool:
         """Whether each row of one is independent of all other rows of the other."""
-        if not (self.access.writes or other.access.writes):
-            return True
-        if self.access.address.register != other.access.address.register:
-            return True
-        if max(self.span[0], other.span[0]) >= min(self.span[1], other.span[1]):
+        if self.is_apart_from(other) or max(self.span[0], other.span[0]) >= min(self.span[1], other.span[1]):
             return True
         (step, low, high), (other_step, other_low, other_high) = self.row(rows), other.row(rows)
         return (

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ndtensor.backend._ir.builder import Builder
+from ndtensor.backend._ir.builder import Builder, identity
 from ndtensor.backend._ir.contractions import Layout, contraction, layout, offsets
 from ndtensor.backend._ir.nodes import Node, Type
 from ndtensor.backend._ir.views import Shape, selected, strided, whole
@@ -172,9 +172,9 @@ def _over_taps(lowerer: Lowerer, name: str, windows: Node, rank: int) -> Node:
     return windows
 
 
-def _pooled(lowerer: Lowerer, name: str, x: Node, slides: Slides, fill: Any) -> Node:
+def _pooled(lowerer: Lowerer, name: str, x: Node, slides: Slides) -> Node:
     """Large windows that overlap go along one axis at a time, which takes far less work."""
-    rank = len(slides)
+    rank, fill = len(slides), identity(name, x.dtype)
     if all(slide.window <= max(slide.stride, LONGEST_UNROLLED) for slide in slides):
         return _over_taps(lowerer, name, _windows(lowerer, x, slides, fill), rank)
     for at, slide in enumerate(slides):
@@ -183,21 +183,17 @@ def _pooled(lowerer: Lowerer, name: str, x: Node, slides: Slides, fill: Any) -> 
     return x
 
 
-def _lowest(x: Node) -> Any:
-    return -math.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
-
-
 def _max_pool(lowerer: Lowerer, type: Type, x: Node, *, slides: Slides) -> Node:
-    return _pooled(lowerer, "max", x, slides, _lowest(x))
+    return _pooled(lowerer, "max", x, slides)
 
 
 def _sum_pool(lowerer: Lowerer, type: Type, x: Node, *, slides: Slides) -> Node:
-    return lowerer.cast(_pooled(lowerer, "sum", x, slides, 0), type.dtype)
+    return lowerer.cast(_pooled(lowerer, "sum", x, slides), type.dtype)
 
 
 def _max_pool_indices(lowerer: Lowerer, type: Type, x: Node, y: Node, *, slides: Slides) -> Node:
     """The least index among the elements that equal the maximum. Padding has one that is larger than any."""
-    rank, windows = len(slides), _windows(lowerer, x, slides, _lowest(x))
+    rank, windows = len(slides), _windows(lowerer, x, slides, identity("max", x.dtype))
     count = math.prod(x.shape[-rank:])
     numbers = np.arange(count, dtype=np.int32 if count < 1 << 31 else np.int64).reshape(x.shape[-rank:])
     places = _windows(lowerer, lowerer.constant(numbers, type.place), slides, count)

@@ -174,8 +174,7 @@ class RNNBase(_Recurrent):
         fed = F.linear(rows, input_weight, input_bias)
         backward = key.endswith("_reverse")
         if len(counts) >= _FEWEST_SCANNED and counts[0] == counts[-1] and is_worthwhile(fed, element_count(fed)):
-            by_columns = weight.mT.contiguous().mT  # which the product reads without a copy in each step
-            values = {"fed": fed.reshape(len(counts), counts[0], -1), "weight": by_columns, "bias": bias}
+            values = {"fed": fed.reshape(len(counts), counts[0], -1), "weight": weight, "bias": bias}
             values |= {"projection": projection, **dict(zip(("hidden", "cell"), state))}
             if found := in_loops(_scanned, _scanned, values | {"mode": self.mode, "reverse": backward}, True):
                 return found[1].flatten(0, 1), found[0]
