@@ -35,6 +35,7 @@ from ndtensor_cupy import (
     _reductions,
     _sets,
     _sorting,
+    _sparse,
     _transfers,
 )
 from ndtensor_cupy._library import cupy
@@ -223,6 +224,7 @@ class CuPyBackend(WindowBackend):
     max_pool, max_pool_indices = _pooling_method("max_pool"), _pooling_method("max_pool_indices")
     sum_pool, unpool = _pooling_method("sum_pool"), _pooling_method("unpool")
     convolution = _convolution.convolution
+    sparse_matmul = staticmethod(_on_windows(_in_c_order(_sparse.sparse_matmul)))
     convolution_weight = _convolution.weight_gradient
 
     # Indexing

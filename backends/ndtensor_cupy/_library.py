@@ -34,3 +34,4 @@ class _Module:
 
 
 cupy, cupyx, special = _Module("cupy"), _Module("cupyx"), _Module("cupyx.scipy.special")
+sparse = _Module("cupyx.scipy.sparse")

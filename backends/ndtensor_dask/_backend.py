@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ndtensor.backend import Array, Kernel, Key, Seed, Window, WindowBackend
+from ndtensor.backend import Array, HostCall, Kernel, Key, Seed, Window, WindowBackend
 from ndtensor.backend._kernels import KernelClass, class_of
 from ndtensor_dask import (
     _chunks,
@@ -20,6 +20,7 @@ from ndtensor_dask import (
     _fft,
     _fused,
     _grid,
+    _host_call,
     _linalg,
     _manipulation,
     _moments,
@@ -149,6 +150,9 @@ class DaskBackend(WindowBackend):
 
     def draw(self, name: str, index: int | None, key: Seed, size: int, dtype: DType, *parameters: Any) -> Window:
         return fresh(_random.draw(name, key, size, dtype, *map(_as_grid, parameters)))
+
+    def host_call(self, index: int | None, /, *operands: Window, call: HostCall) -> Any:
+        return _on_windows(_host_call.host_call)(*operands, call=call)
 
     def chunks(self, array: Window) -> _chunks.Solid:
         return _views.chunks(array)

@@ -32,6 +32,7 @@ from ndtensor_numpy import (
     _reductions,
     _rows,
     _sorting,
+    _sparse,
     _special,
     _tiles,
     _views,
@@ -145,6 +146,7 @@ class NumPyBackend(Backend):
     scatter_add = staticmethod(_indexing.scatter_add)
     solve_triangular = _lapack.if_installed(_lapack.solve_triangular)
     stack = staticmethod(_manipulation.stack)
+    sparse_matmul = staticmethod(_sparse.sparse_matmul)
     strided = staticmethod(_views.strided)
     strides: Any = staticmethod(operator.attrgetter("strides"))
     sum_pool = staticmethod(_pooling.sum_pool)

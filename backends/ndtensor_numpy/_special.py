@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from typing import Any
 
@@ -39,7 +40,7 @@ def _find(name: str, dtype: np.dtype[Any]) -> Kernel:
             f"special.{name} needs SciPy; run `pip install scipy`, or add the extra ndtensor[special]"
         ) from None
     function: Kernel = getattr(scipy.special, name)
-    if isinstance(bare := getattr(function, "__wrapped__", None), np.ufunc):  # behind SciPy's own dispatch
+    if isinstance(bare := inspect.unwrap(function), np.ufunc):  # behind the dispatch on tensors
         function = bare
     return _with_whole_trials(function) if name in _COUNTS_TRIALS else function
 

@@ -18,6 +18,7 @@ from ndtensor import (
     random,
     return_types,
     serialization,
+    sparse,
     special,
 )
 from ndtensor._core import dtypes as _dtypes
@@ -412,6 +413,7 @@ __all__ = [
     "sin",
     "sinh",
     "sort",
+    "sparse",
     "sparse_coo",
     "sparse_csr",
     "special",
@@ -473,11 +475,25 @@ strided, sparse_coo, sparse_csr = layout.strided, layout.sparse_coo, layout.spar
 lib = _types.SimpleNamespace(stride_tricks=_types.SimpleNamespace(sliding_window_view=sliding_window_view))
 """Where NumPy keeps ``sliding_window_view``, and so where xarray looks for it."""
 
-_publish(_sys.modules[__name__], autograd, backend, cuda, fft, linalg, random, return_types, serialization, special)
+
+def load_ipython_extension(ipython: object) -> None:
+    """What ``%load_ext ndtensor`` runs: ``ndtensor.scipy.install()``."""
+    _importlib.import_module("ndtensor.scipy").install()
+
+
+def unload_ipython_extension(ipython: object) -> None:
+    """What ``%unload_ext ndtensor`` runs: ``ndtensor.scipy.uninstall()``."""
+    _importlib.import_module("ndtensor.scipy").uninstall()
+
+
+_publish(
+    _sys.modules[__name__], autograd, backend, cuda, fft, linalg, random, return_types, serialization, sparse, special
+)
 _install_legacy_names()
 
 # bfloat16 is left out of __all__ and resolved on first use, because its package is slow to import.
 if _typing.TYPE_CHECKING:
+    from ndtensor import scipy as scipy
     from ndtensor import testing as testing
 
     bfloat16: _dtypes.DType
@@ -486,8 +502,8 @@ else:
     def __getattr__(name):
         if name == "bfloat16":
             return _dtypes.bfloat16()
-        if name == "testing":
-            return _importlib.import_module("ndtensor.testing")
+        if name in ("scipy", "testing"):
+            return _importlib.import_module(f"ndtensor.{name}")
         raise AttributeError(f"module 'ndtensor' has no attribute {name!r}{_advice(name)}")
 
     def __dir__():

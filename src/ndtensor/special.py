@@ -6,7 +6,6 @@ SciPy's own functions come here when they are given tensors. On the CPU the valu
 
 from ndtensor._ops.elementwise.miscellaneous import cbrt, exp2, sinc
 from ndtensor._ops.elementwise.transcendental import expit
-from ndtensor._ops.nn.softmax import logsumexp
 from ndtensor._ops.special.distributions import (
     bdtr,
     bdtrc,
@@ -76,6 +75,19 @@ from ndtensor._ops.special.gamma import (
     zeta,
     zetac,
 )
+from ndtensor._ops.special.hosted import (
+    bernoulli,
+    comb,
+    dawsn,
+    factorial,
+    fresnel,
+    hyp2f1,
+    owens_t,
+    sici,
+    sph_harm_y,
+    wofz,
+)
+from ndtensor._ops.special.logsumexp import logsumexp
 from ndtensor._ops.special.normal import erf, erfc, erfcinv, erfcx, erfinv, log_ndtr, ndtr, ndtri
 from ndtensor._ops.special.physics import (
     ellipe,
@@ -110,6 +122,7 @@ __all__ = [
     "bdtr",
     "bdtrc",
     "bdtri",
+    "bernoulli",
     "beta",
     "betainc",
     "betaincc",
@@ -122,9 +135,11 @@ __all__ = [
     "chdtr",
     "chdtrc",
     "chdtri",
+    "comb",
     "cosdg",
     "cosm1",
     "cotdg",
+    "dawsn",
     "digamma",
     "ellipe",
     "ellipk",
@@ -142,9 +157,11 @@ __all__ = [
     "expit",
     "expn",
     "exprel",
+    "factorial",
     "fdtr",
     "fdtrc",
     "fdtri",
+    "fresnel",
     "gamma",
     "gammainc",
     "gammaincc",
@@ -156,6 +173,7 @@ __all__ = [
     "gdtrc",
     "huber",
     "hyp1f1",
+    "hyp2f1",
     "i0",
     "i0e",
     "i1",
@@ -185,6 +203,7 @@ __all__ = [
     "nbdtri",
     "ndtr",
     "ndtri",
+    "owens_t",
     "pdtr",
     "pdtrc",
     "pdtri",
@@ -195,13 +214,16 @@ __all__ = [
     "radian",
     "rel_entr",
     "rgamma",
+    "sici",
     "sinc",
     "sindg",
     "softmax",
     "spence",
+    "sph_harm_y",
     "stdtr",
     "stdtrit",
     "tandg",
+    "wofz",
     "xlog1py",
     "xlogy",
     "y0",

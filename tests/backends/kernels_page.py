@@ -50,6 +50,8 @@ SECTIONS = {
     KernelClass.SEGMENT_SUM: ("Segment sums", ""),
     KernelClass.CONTRACTION: ("Contractions", ""),
     KernelClass.LINALG: ("Linear algebra", "A failed factorization raises `numpy.linalg.LinAlgError`."),
+    KernelClass.SPARSE: ("Sparse products", ""),
+    KernelClass.HOST: ("Calls of NumPy functions", ""),
     KernelClass.FFT: ("Fourier transforms", "`s` and `axes` are tuples of one length."),
     KernelClass.WINDOW: ("Sliding windows", "`slides` has a `Slide` for each axis after the batch and the channels."),
     KernelClass.SOFTMAX: ("Softmax", ""),
@@ -67,6 +69,7 @@ RESULTS = {
     "same_dtype": "same", "boolean": "bool", "int64": "int64", "real": "real", "complex_": "complex",
     "accumulated": "accumulated", "given_dtype": "given", "_drawn_dtype": "given", "_strided_dtype": "given",
     "_kept": "same", "_nothing": "none", "_fused_dtypes": "as the formula says",
+    "_called_dtypes": "as the call says",
 }  # fmt: skip
 
 

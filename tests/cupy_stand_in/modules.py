@@ -8,6 +8,7 @@ import operator
 from types import SimpleNamespace
 
 import numpy as np
+import scipy.sparse
 import scipy.special
 
 from tests.cupy_stand_in import cublas, kernels, real
@@ -75,6 +76,23 @@ def _errstate(linalg):
         machine.linalg = before
 
 
+class _Compressed:
+    """CuPy would sort and merge the entries in place, unless it is told that they are in order."""
+
+    has_canonical_format = False
+
+    def __init__(self, kind, arg1, shape):
+        self._kind, self._parts, self._shape = kind, arg1, shape
+
+    def __matmul__(self, x):
+        def product(*arrays):
+            matrix = self._kind(arrays[:3], shape=self._shape)
+            assert self.has_canonical_format and matrix.has_canonical_format and matrix.dtype.char in "fdFD"
+            return np.asfortranarray(matrix @ arrays[3])
+
+        return launch(product, *self._parts, x)
+
+
 _CLASSES = {"cupy.ndarray": ndarray, "cupy.ufunc": kernels.ufunc}
 _ON_THE_HOST = {
     "cupy.RawKernel": RawKernel,
@@ -95,6 +113,8 @@ _ON_THE_HOST = {
     "cupy.random.RandomState": kernels.RandomState,
     "cupyx.empty_pinned": _empty_pinned,
     "cupyx.errstate": _errstate,
+    "cupyx.scipy.sparse.csc_matrix": functools.partial(_Compressed, scipy.sparse.csc_array),
+    "cupyx.scipy.sparse.csr_matrix": functools.partial(_Compressed, scipy.sparse.csr_array),
 }
 
 

@@ -11,8 +11,8 @@ import re
 def find(path):
     """The object at a dotted path such as ``cupy.linalg.svd``, or an ``AttributeError``."""
     root, _, rest = path.partition(".")
-    if path.startswith("cupyx.scipy.special"):
-        importlib.import_module("cupyx.scipy.special")
+    if path.startswith(("cupyx.scipy.special", "cupyx.scipy.sparse")):
+        importlib.import_module(".".join(path.split(".")[:3]))
     found = importlib.import_module(root)
     return operator.attrgetter(rest)(found) if rest else found
 

@@ -17,7 +17,7 @@ from ndtensor._core.widening import narrowed, wide_operands
 from ndtensor._ops.elementwise import arithmetic
 from ndtensor._ops.indexing import searching
 from ndtensor._ops.linalg.products import matmul
-from ndtensor._ops.linalg.sparse import is_sparse_matrix
+from ndtensor._ops.sparse.products import is_sparse
 
 _A = TypeVar("_A")
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -138,7 +138,7 @@ def reverse(x: Tensor, /) -> Tensor:
 
 
 def matmul_operator(x: Tensor, other: Any, /) -> Tensor:
-    return matmul(x, other) if is_operand(other) or is_sparse_matrix(other) else NotImplemented
+    return matmul(x, other) if is_operand(other) or is_sparse(other) else NotImplemented
 
 
 def reflected_matmul(x: Tensor, other: Any, /) -> Tensor:

@@ -8,6 +8,7 @@ from ndtensor.backend._blas import one_blas_thread
 from ndtensor.backend._contract import Array, Backend, Event, Kernel, Key
 from ndtensor.backend._draws import SEGMENT, Seed, draw_on_host
 from ndtensor.backend._formulas import Formula, Output, Step
+from ndtensor.backend._host_call import HostCall
 from ndtensor.backend._registry import backend_names, get_backend, get_num_threads, one_thread
 from ndtensor.backend._scalars import with_scalars
 from ndtensor.backend._selection import Selection, select
@@ -22,6 +23,7 @@ __all__ = [
     "Buffer",
     "Event",
     "Formula",
+    "HostCall",
     "Kernel",
     "Key",
     "Output",

@@ -14,6 +14,7 @@ import numpy as np
 from ndtensor.backend import _draws
 from ndtensor.backend._draws import Seed
 from ndtensor.backend._formulas import Formula
+from ndtensor.backend._host_call import HostCall
 
 if TYPE_CHECKING:
     from ndtensor.backend._ir.executable import Executable
@@ -174,6 +175,11 @@ class KernelMembers(TransferMembers):
     def update(self, name: str, array: Array, *operands: Array) -> None:
         """Replace ``array`` by the elementwise kernel ``name`` of it and the operands, all or nothing."""
         self.write(array, (...,), self.kernel(name, array.dtype)(array, *operands))
+
+    def host_call(self, index: int | None, /, *operands: Array, call: HostCall) -> Any:
+        """The result of a NumPy function on a device, or a tuple of several. The default goes through the host."""
+        results = tuple([self.from_host(result, index) for result in call(*map(self.to_host, operands))])
+        return results if len(results) > 1 else results[0]
 
     def expit(self, array: Array) -> Array:
         """The logistic function."""

@@ -1,10 +1,10 @@
 """Saving and loading: PyTorch's checkpoints, safetensors, HDF5, NumPy's files and Zarr."""
 
+from ndtensor._ops.sparse.tensor import SparseTensor
 from ndtensor.serialization._api import load, save
 from ndtensor.serialization._errors import LoadError
 from ndtensor.serialization._locations import register_package
 from ndtensor.serialization._names import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
-from ndtensor.serialization._sparse import SparseTensor
 
 __all__ = [
     "LoadError",

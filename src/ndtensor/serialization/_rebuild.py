@@ -18,11 +18,11 @@ from ndtensor._core.memory.storage import Storage, alias, geometry_of, storage_o
 from ndtensor._core.tensor import Tensor, share_memory
 from ndtensor._methods.memory import TypedStorage, UntypedStorage
 from ndtensor._ops.elementwise.arithmetic import conj, negative
+from ndtensor._ops.sparse.tensor import SparseTensor
 from ndtensor.backend import backend_names
 from ndtensor.serialization import _names
 from ndtensor.serialization._decoding import FLOAT8
 from ndtensor.serialization._errors import LoadError, corrupt, printable, require
-from ndtensor.serialization._sparse import SparseTensor
 from ndtensor.serialization._stand_ins import StandIn
 from ndtensor.serialization._values import set_attributes
 

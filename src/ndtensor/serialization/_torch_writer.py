@@ -23,11 +23,11 @@ from ndtensor._core.memory.storage import alias
 from ndtensor._core.size import Size
 from ndtensor._core.tensor import ElementCount, Tensor
 from ndtensor._methods.memory import TypedStorage, UntypedStorage
+from ndtensor._ops.sparse.tensor import SparseTensor
 from ndtensor.serialization import _names
 from ndtensor.serialization._locations import tag_of
 from ndtensor.serialization._packing import Placed, place_all
 from ndtensor.serialization._pieces import in_c_order
-from ndtensor.serialization._sparse import SparseTensor
 from ndtensor.serialization._zip import ArchiveWriter
 
 

@@ -19,11 +19,11 @@ from ndtensor._core.convert import from_host
 from ndtensor._core.dispatch.host import to_host
 from ndtensor._core.memory.storage import alias
 from ndtensor._core.tensor import ElementCount, Tensor
+from ndtensor._ops.sparse.tensor import SparseTensor
 from ndtensor.serialization import _names
 from ndtensor.serialization._api import Request
 from ndtensor.serialization._decoding import Packing
 from ndtensor.serialization._errors import LoadError, parsing, require, users_own
-from ndtensor.serialization._sparse import SparseTensor
 from ndtensor.serialization._stand_ins import StandIn, entry
 from ndtensor.serialization._stored import Stored
 

@@ -102,7 +102,7 @@ class Pass:
         self, targets: Collection[Node] | None, retain: bool, create: bool, results: Sequence[Tensor] = ()
     ) -> None:
         self.targets, self.retain, self.create = targets, retain, create
-        self.stops = False  # whether it ends at every target, even if another lies behind it
+        self.stops = False  # whether it ends at every target, before its hooks, even if another lies behind it
         self.results = results  # lazy ones are computed along with the gradients, and so are at hand afterwards
         self.parked: list[tuple[Node, Tensor, Tensor | None]] = []  # lazy cotangents of values that are not lazy
         self.advice = nan_advice.get()
@@ -238,9 +238,10 @@ class Pass:
     def _visit_watched(self, node: Node, flow: Flow) -> None:
         hooks = node.hooks
         in_use.pop(self.thread, None)
-        if hooks is not None and not isinstance(node, Joint):
+        is_target = self.targets is not None and node in self.targets
+        if hooks is not None and not isinstance(node, Joint) and not (is_target and self.stops):
             self._apply_hooks(hooks, flow)
-        if self.targets is not None and node in self.targets:
+        if is_target:
             if self.stops or not any(map(self.wanted, node.edges)):
                 self.found[node] = flow
                 return
@@ -257,7 +258,7 @@ class Pass:
         for check in graph_users.get():
             check(self.targets, False)
         if self.targets is not None:
-            self.needed = leading_to(self.targets, [node for node, _, _ in seeds])
+            self.needed = leading_to(self.targets, [node for node, _, _ in seeds], self.targets if self.stops else ())
         if not self.is_plain:
             for mode in current():
                 mode.on_backward(self, [node for node, _, _ in seeds])
@@ -308,22 +309,22 @@ def _add_to_leaves(gradients: Sequence[tuple[Leaf, Tensor]]) -> None:
                 total += gradient
 
 
-def ancestry(roots: Iterable[Node], oldest: int | None = None) -> list[Node]:
-    """The nodes that ``roots`` depend on, oldest first, back to the one whose order is ``oldest``."""
+def ancestry(roots: Iterable[Node], oldest: int | None = None, ends: Collection[Node] = ()) -> list[Node]:
+    """The nodes that ``roots`` depend on, oldest first, back to the one whose order is ``oldest`` and to ``ends``."""
     seen = set(roots)
     stack = list(seen)
     while stack:
-        for edge in stack.pop().edges:
+        for edge in () if (node := stack.pop()) in ends else node.edges:
             if edge is not None and edge not in seen and (oldest is None or edge.order <= oldest):
                 seen.add(edge)
                 stack.append(edge)
     return sorted(seen, key=lambda node: -node.order)
 
 
-def leading_to(targets: Collection[Node], roots: Sequence[Node]) -> set[Node]:
-    """The targets, and the nodes on a path from a root to one of them."""
+def leading_to(targets: Collection[Node], roots: Sequence[Node], ends: Collection[Node] = ()) -> set[Node]:
+    """The targets, and the nodes on a path from a root to one of them that does not go through ``ends``."""
     needed = set(targets)
-    for node in ancestry(roots, max((target.order for target in targets), default=0)):
+    for node in ancestry(roots, max((target.order for target in targets), default=0), ends):
         if not needed.isdisjoint(node.edges):
             needed.add(node)
     return needed

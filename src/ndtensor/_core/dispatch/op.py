@@ -2,7 +2,7 @@
 
 A rule is a VJP: a function of the result's cotangent ``g`` and of whatever else it names. The names say what is saved:
 
-- ``x``, or ``x1``, ``x2``, ``x3``: the operands;
+- ``x``, or ``x1`` to ``x4``: the operands;
 - ``y``: the result (a tuple, like the cotangent, when there are several);
 - ``x_shape``: the shape of the first operand;
 - ``reached``: the gradient mask that came with the cotangent, or ``None``;
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 RuleFunction: TypeAlias = Callable[..., Any]
 _RESULT, _SHAPE = -1, -2
-OPERANDS = {"x": 0, "x1": 0, "x2": 1, "x3": 2, "y": _RESULT, "x_shape": _SHAPE}
+OPERANDS = {"x": 0, "x1": 0, "x2": 1, "x3": 2, "x4": 3, "y": _RESULT, "x_shape": _SHAPE}
 ALL_AXES = [tuple(range(ndim)) for ndim in range(65)]
 
 
@@ -92,7 +92,7 @@ class Rule:
         self.reach = SAME_REACH if reach is unchanged else reach and _bind(reach)
         self.picks = picks and _of_saved(picks)
         self.names = {*parameters(gradient), *parameters(quick), *parameters(reach), *parameters(picks, 0)}
-        self.scales = not self.names.isdisjoint({"x", "x1", "x2", "x3", "y"})  # otherwise a zero stays a zero
+        self.scales = not self.names.isdisjoint({"x", "x1", "x2", "x3", "x4", "y"})  # otherwise a zero stays a zero
 
 
 def moves(gradient: RuleFunction) -> Rule:

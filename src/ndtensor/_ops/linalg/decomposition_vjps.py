@@ -158,6 +158,9 @@ def qr(g: Parts, y: Parts) -> Tensor:
 
 
 def pinv(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """No product is a square of the longer side."""
+    if x.shape[-2] < x.shape[-1]:
+        return pinv(g.mT, x.mT, y.mT).mT
     y_h, g_h = adjoint(y), adjoint(g)
-    left, right = g_h @ (y @ y_h), (y_h @ y) @ g_h
-    return left - x @ (y @ left) + right - (right @ y) @ x - y_h @ (g @ y_h)
+    left, right = g_h @ (y @ y_h), y_h @ (y @ g_h)
+    return left - x @ (y @ left) + right - right @ (y @ x) - y_h @ (g @ y_h)

@@ -14,10 +14,10 @@ from ndtensor._core.dispatch.op import Op, Rule
 from ndtensor._core.dtypes import DTypeLike, as_dtype
 from ndtensor._core.operands import ANY, NUMERIC, Domain, unify
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.linalg.sparse import is_sparse_matrix, sparse_matmul
 from ndtensor._ops.reductions import standard
 from ndtensor._ops.shape.manipulation import stack
 from ndtensor._ops.shape.views import diagonal, moveaxis, permute, reshape, reshaped, squeeze, unstack
+from ndtensor._ops.sparse.products import is_sparse, sparse_matmul
 
 
 def _pair(name: str, x1: Any, x2: Any, domain: Domain = ANY) -> Sequence[Tensor]:
@@ -72,11 +72,11 @@ _VECDOT = Op(
 
 
 def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
-    """The matrix product. Leading axes broadcast, and a 1-D operand is a vector. One may be SciPy's sparse matrix."""
+    """The matrix product. Leading axes broadcast, and a 1-D operand is a vector. One may be a sparse matrix."""
     if type(x1) is not type(x2):
-        if is_sparse_matrix(x2):
+        if is_sparse(x2):
             return sparse_matmul(as_tensor(x1, "matmul"), x2)
-        if is_sparse_matrix(x1):
+        if is_sparse(x1):
             return sparse_matmul(x1, as_tensor(x2, "matmul"))
     a, b = _pair("matmul", x1, x2)
     left, right = a.shape, b.shape

@@ -276,6 +276,11 @@ def _random(b: Batch, key: Any, size: int, dtype: Any, *parameters: Any) -> Any:
     return b.split(b.run(b.element(key.value, 0), b.size * size, dtype, *each))
 
 
+def _host_call(b: Batch, *args: Any, call: Any) -> Any:
+    rank = max(len(x.shape) - core for x, core in zip(args, call.cores))
+    return b.run(*[b.ranked(x, rank + core) for x, core in zip(args, call.cores)], call=call)
+
+
 RULES: dict[KernelClass, Callable[..., Any]] = {
     KernelClass.ELEMENTWISE: _elementwise,
     KernelClass.REDUCTION: _along_axes,
@@ -292,6 +297,7 @@ RULES: dict[KernelClass, Callable[..., Any]] = {
     KernelClass.LINALG: _linalg,
     KernelClass.WINDOW: _window,
     KernelClass.RANDOM: _random,
+    KernelClass.HOST: _host_call,
 }
 WITHOUT_RULES = frozenset({"convolve", "convolve_reached", "count_nonzero", "cross_entropy_terms"})
 """Optional kernels, whose formulas are used instead."""

@@ -25,7 +25,7 @@ from ndtensor.backend._ir.views import Shape, View, whole
 from ndtensor.backend._kernels import KERNELS, KernelClass, class_of
 
 _LARGEST_FOLDED = 4096
-_FALLIBLE = (KernelClass.DYNAMIC_SHAPE, KernelClass.GATHER, KernelClass.RANDOM, KernelClass.SCATTER)
+_FALLIBLE = (KernelClass.DYNAMIC_SHAPE, KernelClass.GATHER, KernelClass.HOST, KernelClass.RANDOM, KernelClass.SCATTER)
 _FALLIBLE_NAMES = frozenset(
     {"linalg.cholesky", "linalg.inv", "linalg.solve", "repeat", "row_sums", "solve_triangular", "unpool"}
 )

@@ -1,7 +1,8 @@
-"""Matrix products, linear algebra on stacks of matrices, and Fourier transforms."""
+"""Matrix products, linear algebra on stacks of matrices, and Fourier transforms, and calls of SciPy's routines."""
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 from ndtensor.backend._kernels.rules import (
@@ -18,7 +19,9 @@ from ndtensor.backend._kernels.rules import (
 from ndtensor.backend._kernels.spec import Fallback, KernelClass, KernelSpec
 
 if TYPE_CHECKING:
-    from ndtensor.backend._kernels.spec import Shape
+    from ndtensor.backend._contract import Backend, Kernel
+    from ndtensor.backend._host_call import HostCall
+    from ndtensor.backend._kernels.spec import DType, Shape
 
 _CONTRACTION, _LINALG, _FFT = KernelClass.CONTRACTION, KernelClass.LINALG, KernelClass.FFT
 _TRANSFORM = "x, *, s, axes, norm"
@@ -70,6 +73,19 @@ def _half_spectrum(x: Any, s: tuple[int, ...], axes: tuple[int, ...], norm: str)
     return _transformed(x, (*s[:-1], s[-1] // 2 + 1), axes, norm)
 
 
+def _called_shapes(*operands: Any, call: HostCall) -> Shape | list[Shape]:
+    shapes: list[Shape] = [call.batch_shape(*operands) + core for core, _ in call.results]
+    return shapes if len(shapes) > 1 else shapes[0]
+
+
+def _called_dtypes(dtype: DType, *operands: Any, call: HostCall) -> DType | list[DType]:
+    return [each for _, each in call.results] if len(call.results) > 1 else call.results[0][1]
+
+
+def _bind_host_call(backend: Backend, name: str, dtype: DType, index: int | None) -> Kernel:
+    return functools.partial(backend.host_call, index)
+
+
 ROWS = [
     KernelSpec("matmul", "x1, x2", _CONTRACTION, _product, same_dtype),
     KernelSpec("vecdot", "x1, x2", _CONTRACTION, _dots, same_dtype, description="Along the last axis."),
@@ -115,4 +131,14 @@ ROWS = [
     KernelSpec("fft.ifftn", _TRANSFORM, _FFT, _transformed, complex_),
     KernelSpec("fft.rfftn", _TRANSFORM, _FFT, _half_spectrum, complex_),
     KernelSpec("fft.irfftn", _TRANSFORM, _FFT, _transformed, real),
+    KernelSpec(
+        "sparse_matmul", "values, indices, starts, x, *, rows, by_columns", KernelClass.SPARSE,
+        lambda values, indices, starts, x, rows, by_columns: (rows, x.shape[1]), same_dtype, Fallback.COMPOSED,
+        "A CSR matrix, or with `by_columns` a CSC one, times the matrix `x`. The dtype is floating-point, of 32 bits "
+        "or more. Except on the CPU, the entries are sorted and distinct.",
+    ),
+    KernelSpec(
+        "host_call", "*operands, call", KernelClass.HOST, _called_shapes, _called_dtypes, Fallback.DEFAULT,
+        "The results of a `HostCall`. The backend gets `host_call(index, ...)`.", _bind_host_call,
+    ),
 ]  # fmt: skip

@@ -35,6 +35,7 @@ class KernelClass(enum.Enum):
     COPY = "Moves elements to new memory, in a pattern that does not depend on their values."
     GATHER = "Reads elements at positions that arrays give."
     SCATTER = "Writes into its first array, and returns `None`."
+    SPARSE = "Multiplies by a sparse matrix."
     SEGMENT_SUM = "Adds up the rows that have the same index, into new memory."
     CONTRACTION = "Sums of products. Leading axes broadcast."
     LINALG = "Works on each matrix of a stack. The matrices are the last two axes."
@@ -44,6 +45,7 @@ class KernelClass(enum.Enum):
     CREATION = "Makes an array from Python values."
     RANDOM = "Draws random numbers."
     TRANSFER = "Copies values between the host and a device, or between devices."
+    HOST = "Calls a function of NumPy arrays, which works on trailing axes. Leading axes broadcast."
     FUSED = "Runs several elementwise kernels and their closing reductions at once."
 
 

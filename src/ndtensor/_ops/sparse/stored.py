@@ -1,8 +1,11 @@
-"""Sparse tensors, as far as files need them."""
+"""What a sparse tensor stores, in PyTorch's terms. ``tensor.py`` adds the arithmetic and SciPy's terms."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import abc
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,21 +13,31 @@ from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.convert import from_host
 from ndtensor._core.dispatch.host import to_host
 from ndtensor._core.dtypes import DType
-from ndtensor._core.memory.regions import write
 from ndtensor._core.tensor import Tensor
-from ndtensor._ops.creation import zeros
+from ndtensor._ops.sparse import algebra
+from ndtensor._ops.sparse.algebra import Entries
+from ndtensor._ops.sparse.pattern import Compressed, Pattern, summed
 
 _INDEX_COUNTS = {"sparse_coo": 1, "sparse_csr": 2}
 
 
-class SparseTensor:
-    """A sparse entry of a checkpoint. It can be looked at, made dense and saved again; it has no arithmetic.
+class _Indices:
+    """PyTorch's method of the COO layout has the name of SciPy's attribute of the compressed ones."""
 
-    ``parts`` are ``(indices, values)`` for the layout ``sparse_coo``, and ``(crow_indices, col_indices, values)`` for
-    ``sparse_csr``, with PyTorch's meanings.
-    """
+    def __init__(self, method: Callable[..., Tensor]) -> None:
+        self.__wrapped__ = method
 
-    __module__ = "ndtensor.serialization"
+    def __get__(self, x: Stored | None, owner: type) -> Any:
+        if x is None or x.format == "coo":
+            return self.__wrapped__.__get__(x, owner)
+        return x._index_tensor(x._entries()[1].along(x.format == "csc").indices)
+
+
+class Stored(abc.ABC):  # noqa: B024 (as SciPy's classes are, so that `install` can turn their instances into these)
+    """One that was made from ``parts`` reads them at each use. A result of an op has a pattern instead."""
+
+    _own: Entries | None = None
+    _by_columns = False
 
     def __init__(
         self, layout: devices.layout, parts: Sequence[Tensor], shape: Sequence[int], *, is_coalesced: bool = False
@@ -37,6 +50,50 @@ class SparseTensor:
         if not self._shapes_agree() or any(part.dtype not in (dtypes.int32, dtypes.int64) for part in parts[:-1]):
             described = ", ".join(f"{part.dtype} {part.shape}" for part in parts)
             raise ValueError(f"SparseTensor: the parts ({described}) do not fit the shape {self._shape}")
+
+    @classmethod
+    def _of(cls, entries: Entries, format: str) -> Self:
+        """The entries must be in the order of the format."""
+        out = object.__new__(cls)
+        out._own, out._shape, out._by_columns, out._coalesced = entries, entries[1].shape, format == "csc", False
+        out._layout = devices.layout.sparse_csr if format == "csr" else devices.layout.sparse_coo
+        return out
+
+    @classmethod
+    def _sorted(cls, entries: Entries, format: str) -> Self:
+        """With the entries in order, and those at one position added up."""
+        if format == "csc":
+            return cls._of(algebra.transposed(algebra.coalesced(algebra.transposed(entries))), format)
+        out = cls._of(algebra.coalesced(entries), format)
+        out._coalesced = format == "coo"
+        return out
+
+    def _index_tensor(self, indices: np.ndarray[Any, Any]) -> Tensor:
+        return from_host(np.array(indices, np.int64), self.values()._kind.place)
+
+    @cached_property
+    def _parts(self) -> tuple[Tensor, ...]:
+        values, pattern = self._entries()
+        if self.is_sparse:
+            return self._index_tensor(np.stack(pattern.coords)), values
+        indices, starts, _, _ = pattern.along(False)
+        return self._index_tensor(starts), self._index_tensor(indices), values
+
+    def _entries(self) -> Entries:
+        if self._own is not None:
+            return self._own
+        if self.ndim != 2 or self.values().ndim != 1:
+            raise ValueError(
+                f"SparseTensor: only a matrix of scalars has arithmetic, but this has shape {self._shape} and values of "
+                f"shape {self.values().shape}; call to_dense() first"
+            )
+        found = [np.array(each, np.int64) for each in self._checked_indices()]
+        coords = (found[0][0], found[0][1]) if self.is_sparse else Compressed(found[1], found[0], False)
+        return self.values(), Pattern(self._shape, coords)
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = {name: getattr(self, name) for name in ("_layout", "_parts", "_shape", "_coalesced")}
+        return {name: x for name, x in vars(self).items() if name != "_own"} | kept
 
     def _shapes_agree(self) -> bool:
         first, values, shape = self._parts[0].shape, self._parts[-1].shape, self._shape
@@ -67,6 +124,11 @@ class SparseTensor:
     def layout(self) -> devices.layout:
         """``sparse_coo`` or ``sparse_csr``."""
         return self._layout
+
+    @property
+    def format(self) -> str:
+        """SciPy's name for the order of the values: ``"coo"``, ``"csr"`` or ``"csc"``. CSC has the COO layout."""
+        return "csc" if self._by_columns else "coo" if self.is_sparse else "csr"
 
     @property
     def is_sparse(self) -> bool:
@@ -105,10 +167,14 @@ class SparseTensor:
 
     def values(self) -> Tensor:
         """The stored values."""
-        return self._parts[-1]
+        return self._parts[-1] if self._own is None else self._own[0]
 
+    @_Indices
     def indices(self) -> Tensor:
-        """COO: the position of each value, with a row for each sparse axis."""
+        """COO: the position of each value, with a row for each sparse axis.
+
+        For the formats CSR and CSC this is no method, but SciPy's attribute: the column or the row of each value.
+        """
         return self._part("indices", "sparse_coo", 0)
 
     def crow_indices(self) -> Tensor:
@@ -125,6 +191,9 @@ class SparseTensor:
 
     def to_dense(self) -> Tensor:
         """An ordinary tensor, through which gradients reach ``values()``. Values at the same index add up."""
+        if self._own is not None:
+            values, pattern = self._own
+            return summed(values, pattern.keys, self._shape[0] * self._shape[1]).reshape(self._shape)
         found, values = self._checked_indices(), self.values()
         if self.is_sparse:
             axes = list(found[0])
@@ -137,11 +206,7 @@ class SparseTensor:
         flat, size = np.zeros(len(axes[0]) if axes else len(values), np.int64), 1
         for index, length in zip(axes, self._shape):
             flat, size = flat * length + index, size * length
-        out = zeros((size, *inner), dtype=values.dtype, device=values.device)
-        if len(flat):
-            key = (from_host(flat, values._kind.place),)
-            write(out, key, True, values.reshape(len(flat), *inner), "to_dense", accumulate=True)
-        return out.reshape(self._shape)
+        return summed(values.reshape(len(flat), *inner), flat, size).reshape(self._shape)
 
     def __repr__(self) -> str:
         return f"SparseTensor(layout={self._layout.name}, shape={self._shape}, dtype={self.dtype})"

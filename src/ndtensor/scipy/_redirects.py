@@ -1,0 +1,154 @@
+"""What ``install`` puts in the place of SciPy's functions and methods."""
+
+from __future__ import annotations
+
+import copy
+import ctypes
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+import scipy.sparse
+
+from ndtensor._ops.sparse.tensor import SparseTensor, from_scipy
+from ndtensor.scipy import _install
+from ndtensor.scipy._namesakes import place_of, tensors_in
+
+_FUNCTIONS = ("f", "fun", "func", "constraints", "events", "gfun", "hfun")
+"""The parameters of solvers whose functions may bring in tensors."""
+
+_SPARSE_OPERATORS = (
+    "__add__", "__matmul__", "__mul__", "__radd__", "__rmatmul__", "__rmul__", "__rsub__", "__sub__", "__truediv__",
+    "dot", "multiply",
+)  # fmt: skip
+_SPARSE_FORMATS = ("bsr", "coo", "csc", "csr", "dia", "dok", "lil")
+
+
+class _Proxy:
+    """It passes for the callable that it wraps, also as a key of a dict."""
+
+    def __init__(self, wrapped: Any) -> None:
+        self.__wrapped__ = wrapped
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "__wrapped__"), name)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.__wrapped__ == (other.__wrapped__ if isinstance(other, _Proxy) else other))
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
+
+class _ReturnsTensor(Exception):
+    """Stops SciPy's solver, so that the namesake can start again."""
+
+
+class _Watched(_Proxy):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        out = self.__wrapped__(*args, **kwargs)
+        if type(out) is not float and type(out) is not np.ndarray and tensors_in([out]):
+            raise _ReturnsTensor
+        return out
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Watched, (self.__wrapped__,)
+
+
+def _watched(x: Any) -> Any:
+    """A function, a constraint that has one, or a list of those."""
+    if type(x) in (list, tuple):
+        return type(x)(map(_watched, x))
+    if type(x) is dict and callable(x.get("fun")):
+        return x | {"fun": _Watched(x["fun"])}
+    if isinstance(x, scipy.optimize.NonlinearConstraint):
+        (x := copy.copy(x)).fun = _Watched(x.fun)
+        return x
+    return _Watched(x) if callable(x) and not isinstance(x, ctypes._CFuncPtr) else x  # type: ignore[attr-defined]
+
+
+class Redirect(_Proxy):
+    def __init__(self, original: Any, own: Callable[..., Any], module: str, name: str) -> None:
+        super().__init__(original)
+        self._own, self.__module__, self.__doc__, self.__qualname__ = own, module, original.__doc__, name
+        is_solver = module.startswith(("scipy.integrate", "scipy.optimize"))
+        self._functions = {
+            at: key for at, key in enumerate(inspect.signature(own).parameters) if key in _FUNCTIONS and is_solver
+        }
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return type(self.__wrapped__)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not _install.is_installed():
+            return self.__wrapped__(*args, **kwargs)
+        if not (tensors_in(args) or (kwargs and tensors_in(kwargs.values()))):
+            if not self._functions:
+                return self.__wrapped__(*args, **kwargs)
+            given = [_watched(x) if at in self._functions else x for at, x in enumerate(args)]
+            named = {key: _watched(x) if key in self._functions.values() else x for key, x in kwargs.items()}
+            try:
+                return self.__wrapped__(*given, **named)
+            except _ReturnsTensor:
+                pass
+        return self._own(*args, **kwargs)
+
+
+def method(cls: type, name: str, formula: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that leaves a call with a tensor to ``formula``. A subclass may mean something else by it."""
+    original = getattr(cls, name)
+
+    @functools.wraps(original)
+    def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if type(self) is cls and (tensors_in(args) or (kwargs and tensors_in(kwargs.values()))):
+            return formula(self, *args, **kwargs)
+        return original(self, *args, **kwargs)
+
+    return call
+
+
+def _of_sparse(cls: type, construct: Callable[..., SparseTensor]) -> Iterator[tuple[type, str, Any]]:
+    def become(self: Any, *args: Any, **kwargs: Any) -> None:
+        self.__dict__, self.__class__ = vars(construct(*args, **kwargs)), SparseTensor
+
+    yield cls, "__init__", method(cls, "__init__", become)
+
+
+def of_sparse_operators() -> Iterator[tuple[type, str, Any]]:
+    def operator(name: str) -> Callable[..., Any]:
+        return lambda self, other: getattr(from_scipy(self, place_of(name, other)), name)(other)
+
+    for cls in [
+        getattr(scipy.sparse, f"{format}_{kind}") for format in _SPARSE_FORMATS for kind in ("array", "matrix")
+    ]:
+        yield from ((cls, name, method(cls, name, operator(name))) for name in _SPARSE_OPERATORS)
+
+
+def of_class(cls: type, own: Any) -> Iterator[tuple[type, str, Any]]:
+    """An instance that is made from a tensor becomes one of ours. One that is not is converted when it meets one."""
+    if not inspect.isclass(own):
+        yield from _of_sparse(cls, own)
+        return
+
+    def become(self: Any, *args: Any, **kwargs: Any) -> None:
+        self.__class__ = own
+        own.__init__(self, *args, **kwargs)
+
+    def query(name: str) -> Callable[..., Any]:
+        def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+            return getattr(own._from_scipy(self, place_of(name, args, kwargs).device), name)(*args, **kwargs)
+
+        return call
+
+    yield cls, "__init__", method(cls, "__init__", become)
+    yield from ((cls, name, method(cls, name, query(name))) for name in own._queries)

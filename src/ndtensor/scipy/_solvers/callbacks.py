@@ -1,0 +1,161 @@
+"""A user's function that a solver calls, and the tensors from outside that it depends on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+import ndtensor as xp
+from ndtensor._core.autograd.engine import Pass
+from ndtensor._core.autograd.grad_mode import call_in, enabled
+from ndtensor._core.autograd.graph import Leaf, Node, departures, edge_of, graph_users, next_order
+from ndtensor._core.convert import from_host
+from ndtensor._core.devices import Place
+from ndtensor._core.dispatch.apply import create
+from ndtensor._core.dispatch.host import to_host
+from ndtensor._core.dispatch.modes import announce_hidden_state
+from ndtensor._core.dispatch.op import with_history
+from ndtensor._core.tensor import Tensor
+from ndtensor._transforms.forward.rules import Tangent, transpose
+from ndtensor.scipy._namesakes import Host, on_the_host, tensors_in
+from ndtensor.scipy._solvers.frozen import frozen
+
+Gradients = list[Tensor | None]
+
+
+def as_array(value: Any) -> Host:
+    """What a function has returned, as an array that a solver may keep."""
+    if not isinstance(value, Tensor) and tensors_in([value]):
+        value = xp.asarray(value)
+    host = np.array(on_the_host(value))
+    return host.astype(np.promote_types(host.dtype, np.float64), copy=False)
+
+
+def as_point(x: Any, place: Place) -> Tensor:
+    """A solver's array, which it will write to again, as a tensor."""
+    return from_host(np.array(x, np.result_type(x, np.float64), order="C"), place)
+
+
+def strictly(function: Callable[..., Any], *arguments: Any) -> Tensor:
+    """Call a function that is to be differentiated. ``float`` of a tensor in the graph raises."""
+    token = departures.set([])
+    try:
+        return call_in(True, lambda: xp.asarray(function(*arguments)))
+    finally:
+        departures.reset(token)
+
+
+def gradients(
+    out: Tensor,
+    g: Tensor,
+    nodes: Sequence[Node | None],
+    create: bool = False,
+    others: Collection[Node | None] = (),
+    reached: Any = None,
+) -> Gradients:
+    """Partial derivatives: the pass ends at each of the nodes, and at the ``others``."""
+    run = Pass({node for node in (*nodes, *others) if node}, True, create)
+    run.stops = True
+    if edge := edge_of(out):
+        run.run([(edge, g, reached)])
+    return [run.found[node].value if node in run.found else None for node in nodes]
+
+
+def tangent_of(out: Tensor, nodes: Sequence[Node | None], tangents: Sequence[Tensor | None]) -> Tensor:
+    """The partial derivative of ``out`` along the tangents of some nodes."""
+    sources = {node: Tangent(t) for node, t in zip(nodes, tangents) if node and t is not None}
+    found = transpose([edge_of(out)], sources)[0] if sources and edge_of(out) else None
+    return xp.zeros_like(out) if found is None else found.value
+
+
+class Callback:
+    """While the solver runs, it collects the nodes that its results lead back to, which are ``captured``."""
+
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        announce_hidden_state(f"calls {name}, whose steps depend on values (call it outside)")
+        for check in graph_users.get():  # forward mode must keep the graph
+            check(None, False)
+        self.name, self._function, self._start = name, function, next_order()
+        self.captured: dict[Node, None] = {}
+        self._samples: list[tuple[Sequence[Any], Host]] = []
+        self._is_sealed = False
+
+    def _changed(self) -> RuntimeError:
+        return RuntimeError(
+            f"backward: the function given to {self.name} is not what it was during the solve, so its gradient cannot be "
+            "found. It must not be random, and the objects that it reads must not change until after backward"
+        )
+
+    def _follow(self, out: Tensor, point: Sequence[Any], begin: int) -> None:
+        """Walk back from a result to the nodes that are older than the solve, or to leaves older than this call."""
+        seen = {None, *[edge_of(x) for x in point if isinstance(x, Tensor)]}
+        stack = [edge_of(out)]
+        while stack:
+            if (node := stack.pop()) is None or node in seen or node in self.captured:
+                continue
+            seen.add(node)
+            if node.order <= (begin if type(node) is Leaf else self._start):
+                stack += node.edges
+            elif self._is_sealed:
+                raise self._changed()
+            else:
+                self.captured[node] = None
+
+    def __call__(self, *point: Any) -> Tensor:
+        """The result with its graph."""
+        begin, out = next_order(), strictly(self._function, *point)
+        self._follow(out, point, begin)
+        return out
+
+    def array(self, *point: Any) -> Host:
+        """The result for the solver. The arguments are constants."""
+        kept = (
+            [x.clone() if isinstance(x, Tensor) else x for x in point]
+            if enabled.get() and not self._is_sealed
+            else None
+        )
+        begin, out = next_order(), self._function(*point)
+        if kept is None:
+            return as_array(out)
+        self._follow(out := xp.asarray(out), (), begin)
+        self._samples[1:] = [(kept, value := as_array(out))]
+        return value.copy()
+
+    def seal(self) -> None:
+        """The solve is over, and a gradient may be asked for later."""
+        if not self._is_sealed:
+            self._function, self._is_sealed = frozen(self._function, {}), True
+
+    def check_unchanged(self) -> None:
+        for point, value in self._samples:
+            again = as_array(self(*[x.clone() if isinstance(x, Tensor) else x for x in point]))
+            if again.shape != value.shape or not np.allclose(again, value, rtol=1e-12, atol=0, equal_nan=True):
+                raise self._changed()
+
+    def stand_ins(self) -> list[Tensor]:
+        """A tensor for each captured node. Only its history and its shape matter."""
+        return [with_history(create("zeros", node.kind, ()).expand(node.shape), node) for node in self.captured]
+
+    def flat_size(self) -> int:
+        return sum(math.prod(node.shape) * (1 + node.kind.is_complex) for node in self.captured)
+
+    def flattened(self, parts: Gradients) -> Host:
+        """Something like each captured tensor, as one real vector."""
+        arrays = [np.zeros(0)]
+        for node, part in zip(self.captured, parts):
+            wide = complex if node.kind.is_complex else float
+            arrays.append(
+                (np.zeros(node.shape, wide) if part is None else to_host(part).astype(wide)).ravel().view(float)
+            )
+        return np.concatenate(arrays)
+
+    def unflattened(self, vector: Host) -> Gradients:
+        parts: Gradients = []
+        for node in self.captured:
+            count = math.prod(node.shape) * (1 + node.kind.is_complex)
+            part, vector = np.array(vector[:count]).view(complex if node.kind.is_complex else float), vector[count:]
+            parts.append(from_host(part.astype(node.kind.dtype).reshape(node.shape), node.kind.place))
+        return parts
