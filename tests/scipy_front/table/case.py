@@ -32,7 +32,7 @@ class Case:
     is_solver: bool = False
 
     def __str__(self):
-        shown = [f"{key}={x}" for key, x in self.options.items() if not isinstance(x, np.ndarray) and not callable(x)]
+        shown = [f"{key}={x}" for key, x in self.options.items() if isinstance(x, str | int | float | None)]
         return "-".join([self.name, *shown])[:90]
 
     def _mapped(self, function):

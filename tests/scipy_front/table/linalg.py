@@ -75,7 +75,8 @@ for x, q in ((A - 4 * EYE, normal(4, 4)), (Z - 4 * EYE, complex_normal(4, 4)), (
     case("linalg.solve_discrete_lyapunov", x / 9, q, each={"method": [None, "bilinear"]})
 case("linalg.solve_discrete_lyapunov", ZERO, P)
 
-case("linalg.eigh", A, each={"lower": BOTH, "driver": [None, "evd"]})
+case("linalg.eigh", A, driver="evd", each={"lower": BOTH})
+case("linalg.eigh", A, f=lambda s, x: s.linalg.eigh(x)[1] ** 2)  # the signs of the default driver change with rounding
 case("linalg.eigh", A, P, each={"type": [1, 2, 3], "lower": BOTH})
 case("linalg.eigh", A, subset_by_index=(1, 2))
 case("linalg.eigh", P, subset_by_value=(2.0, 100.0))

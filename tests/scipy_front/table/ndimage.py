@@ -14,7 +14,7 @@ for name in ("convolve", "correlate"):
     case(f"ndimage.{name}", VOLUME, normal(2, 3), axes=(0, 2))
     case(f"ndimage.{name}", complex_normal(4, 4), complex_normal(3, 2))
     case(f"ndimage.{name}", ZERO, np.zeros((3, 3)), _step=1e-3)
-    case(f"ndimage.{name}", Constant(np.arange(30).reshape(6, 5)), normal(3, 3), output=float)
+    case(f"ndimage.{name}", Constant(np.arange(30).reshape(6, 5)), normal(3, 3), output=np.float64)
     case(f"ndimage.{name}1d", IMAGE, normal(4), each={"axis": [0, -1], "origin": [0, 1, -2]})
     case(f"ndimage.{name}1d", normal(3), normal(11), each={"mode": MODES})
 case("ndimage.gaussian_filter", IMAGE, a(0.8, 1.2), cval=CVAL, each={"mode": MODES})

@@ -80,7 +80,7 @@ case(
     "signal.istft",
     complex_normal(5, 6),
     a(2),
-    each={"noverlap": [None, 5], "scaling": ["spectrum", "psd"], "input_onesided": BOTH},
+    each={"noverlap": [None, 3], "scaling": ["spectrum", "psd"], "input_onesided": BOTH},
     window="hamming",
 )
 case("signal.istft", complex_normal(6, 2, 5), window=normal(7), nperseg=7, boundary=False, time_axis=0, freq_axis=2)

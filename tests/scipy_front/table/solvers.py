@@ -219,7 +219,7 @@ def constrained(s, k, radius, form):
         "eq": {"type": "eq", "fun": lambda t, r: np.sum(t * t) - r, "args": (radius,)},
         "ineq": [{"type": "ineq", "fun": lambda t: radius - np.sum(t * t)}, {"type": "ineq", "fun": lambda t: t + 5}],
         "objects": [scipy.optimize.NonlinearConstraint(lambda t: np.sum(t * t) / radius, 0, 1)],
-        "linear": scipy.optimize.LinearConstraint([[1, 1, 0], [0, 1, -1]], [-np.inf, 0], [0.2, 0]),
+        "linear": [scipy.optimize.LinearConstraint(*each) for each in (([1, 1, 0], -np.inf, 0.2), ([0, 1, -1], 0, 0))],
     }
     return s.optimize.minimize(
         lambda t: np.sum((t - k) ** 2), np.full(3, 0.1), method="SLSQP", constraints=conditions[form], tol=1e-14

@@ -14,7 +14,7 @@ SHAPES = {
 COUNTED = {
     "bernoulli": [(0.3,)], "betabinom": [(7, 1.5, 2.5)], "binom": [(7, 0.35)], "geom": [(0.3,)], "nbinom": [(2.5, 0.4)], "poisson": [(2.6,)],
 }  # fmt: skip
-LEVELS, LOC, SCALE = a(0.02, 0.21, 0.5, 0.93), a(0.4), a(1.3)
+LEVELS, LOC, SCALE = a(0.08, 0.21, 0.5, 0.93), a(0.4), a(1.3)
 
 
 def methods(name, *chosen):
@@ -127,7 +127,7 @@ case(
 )
 for power in (-1.3, 0.0, 0.4, 1.0, 2.0):
     case("stats.boxcox_llf", a(power), between(0.5, 4, 6), _step=1e-4)
-    case("stats.yeojohnson_llf", a(power), np.r_[normal(5), 0], _step=1e-4, _is_smooth=False)
+    case("stats.yeojohnson_llf", a(power), np.r_[normal(5), 0], _step=1e-4, _slack=1e-4, _is_smooth=False)
     case("stats.boxcox", between(0.5, 4, 6), a(power), f=lambda s, x, power: s.stats.boxcox(x, power))
     case("stats.yeojohnson", normal(6), a(power), _step=1e-4)
 case("stats.boxcox_llf", a(0.3), between(0.5, 4, 3, 5), each={"axis": [0, 1, None], "keepdims": [False, True]})

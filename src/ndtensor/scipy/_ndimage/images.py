@@ -30,7 +30,7 @@ class Image:
             refuse(name, "a NumPy array as the output", "give a tensor or a dtype")
         self._dtype = x.dtype if output is None else output.dtype if isinstance(output, Tensor) else np.dtype(output)
         if dtypes.category(self._dtype) < dtypes.REAL:
-            refuse(name, f"a result of {self._dtype}", "cast the input, or give output=float")
+            refuse(name, f"a result of {self._dtype}", "cast the input, or give output=np.float64")
         self.values = widened(x.to(dtypes.promote(x.dtype, self._dtype, name)))
 
     def tensor(self, x: ArrayLike) -> Tensor:

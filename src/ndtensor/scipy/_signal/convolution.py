@@ -123,6 +123,8 @@ def _in_the_plane(name: str, in1: ArrayLike, in2: ArrayLike, mode: str, boundary
     (a, b), correlates = _pair(name, in1, in2, mode), name == "correlate2d"
     if a.ndim != 2:
         raise ValueError(f"{name}: needs two matrices, got shapes {a.shape} and {b.shape}")
+    if correlates and mode == "valid" and a.size < b.size:  # SciPy swaps them, and so conjugates the first
+        a, b = a.conj(), b.conj()
     return _directly(
         name, a, xp.flip(b).conj() if correlates else b, mode, _BOUNDARIES[boundary], fillvalue, correlates
     )

@@ -161,6 +161,9 @@ def quad(
     )
     if len(found) > 3 and not full_output:
         warnings.warn(found[3], scipy.integrate.IntegrationWarning, stacklevel=2)
+    for end in filter(needs_gradient, limits):  # its gradient needs the integrand there, which quad has not called
+        with np.errstate(all="ignore"):
+            callback.array(end.detach().where(end.isfinite(), 0.0))
     problem = _Adaptive(callback, as_point(found[0], place_of("quad", a, b, args)), limits)
     problem.options, problem.failure = options, _complaint(found, epsabs)
     return problem.solution(), *(found[1:] if full_output else found[1:2])
