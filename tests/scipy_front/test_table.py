@@ -69,8 +69,9 @@ class Loss:
 
     def of_results(self, found):
         return sum(
-            (xp.where(kept, found[at], 0.0) * xp.asarray(w, device=found[at].device)).real.sum().cpu()
+            (x.where(xp.asarray(kept, device=x.device), 0.0) * xp.asarray(w, device=x.device)).real.sum().cpu()
             for at, kept, w in self.parts
+            for x in [xp.asarray(found[at])]
         )
 
     def __call__(self, *inputs):
@@ -168,7 +169,7 @@ def test_vmap(case):
             np.testing.assert_allclose(host(got[at]), host(want), 1e-7, 1e-9)
 
 
-@every(FORMULAS)
+@every([case for case in FORMULAS if case.name != "linalg.logm"])  # SciPy's draws from NumPy's generator
 @pytest.mark.jit_tables
 def test_jit(case):
     loss, calls = Loss(case), []

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import ndtensor
-from ndtensor._cli import convert, info, inspect
+from ndtensor._cli import convert, info, inspect, script
 from ndtensor._cli.contents import in_flags
 from ndtensor._cli.reading import tell
 from ndtensor.serialization import LoadError
@@ -24,7 +24,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="ndtensor", description="Look into tensor files, and convert between them.")
+    parser = _Parser(prog="ndtensor", description="Look into tensor files, convert between them, and run scripts.")
     parser.add_argument("--version", action="version", version=f"ndtensor {ndtensor.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -49,6 +49,10 @@ def _parser() -> argparse.ArgumentParser:
         )
     )
 
+    running = command("run", "run a Python script whose calls of SciPy take tensors and have gradients")
+    running.add_argument("script", type=script.existing)
+    running.add_argument("arguments", nargs=argparse.REMAINDER, help="for the script")
+
     command("info", "show the devices, threads and versions").set_defaults(run=lambda given: info.run())
     return parser
 
@@ -56,6 +60,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and give its exit status."""
     given = _parser().parse_args(arguments)
+    if "script" in given:  # its errors and its output are its own
+        return script.run(given.script, given.arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import inspect
 import os
 import sys
@@ -71,6 +71,8 @@ def install() -> None:
     """
     if _undo:
         return
+    if importlib.util.find_spec("scipy") is None:
+        raise ModuleNotFoundError("install: SciPy is not installed; run pip install 'ndtensor[scipy]'", name="scipy")
     try:
         _switch_on()
         pairs = [

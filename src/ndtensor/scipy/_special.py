@@ -9,7 +9,7 @@ import scipy.special
 import ndtensor as xp
 from ndtensor._core import checks
 from ndtensor._core.tensor import Tensor
-from ndtensor.scipy._namesakes import ArrayLike, doubles, floats, namesake, refuse
+from ndtensor.scipy._namesakes import ArrayLike, doubles, floats, namesake, place_of, refuse
 
 _offered = namesake(scipy.special)
 
@@ -60,4 +60,7 @@ def sph_harm_y(n: ArrayLike, m: ArrayLike, theta: ArrayLike, phi: ArrayLike, *, 
     """The spherical harmonic of degree ``n`` and order ``m``."""
     if diff_n:
         refuse("sph_harm_y", "diff_n", "take the derivatives with grad")
-    return xp.special.sph_harm_y(n, m, theta, phi)
+    device = place_of("sph_harm_y", n, m, theta, phi).device
+    return xp.special.sph_harm_y(
+        xp.asarray(n, device=device), xp.asarray(m, device=device), *floats("sph_harm_y", theta, phi)
+    )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import os
 import sys
+from collections.abc import Iterator
 
 _GO_BETWEENS = ("ndtensor", "numpy", "array_api_compat")
 
@@ -35,6 +37,42 @@ def _switch_that_is_off(package: str) -> str | None:
     return ", and ".join(steps) or None
 
 
+def _scipy_callables() -> Iterator[tuple[str, str]]:
+    """The module and the name of what the innermost run of SciPy's frames is executing, from the inside out."""
+    frame, is_inside = inspect.currentframe(), False
+    while frame is not None:
+        module, code = str(frame.f_globals.get("__name__")), frame.f_code
+        if module.startswith("scipy."):
+            is_inside, own = True, frame.f_locals
+            if "<locals>" in code.co_qualname:  # a decorator's wrapper
+                wrapped = [own.get(name) for name in code.co_freevars]
+                yield from ((x.__module__, x.__name__) for x in wrapped if inspect.isfunction(x) and x.__module__)
+            elif "self" in own:
+                owner = type(getattr(own["self"], "__dict__", {}).get("dist", own["self"]))  # a frozen distribution's
+                yield owner.__module__, owner.__name__.removesuffix("_gen").removesuffix("_frozen")
+            else:
+                yield module, code.co_name
+        elif is_inside and module.partition(".")[0] not in _GO_BETWEENS:
+            return
+        frame = frame.f_back
+
+
+def _namesake_advice() -> str | None:
+    """How to reach ``ndtensor.scipy``, if it has the function that was called. This is only for the text."""
+    called = [pair for pair in _scipy_callables() if pair[0].startswith("scipy.") and "._lib." not in pair[0]]
+    if not called:
+        return None
+    (home, name), front = called[-1], importlib.import_module("ndtensor.scipy._install")
+    for module in front.MODULES:
+        is_near = module.partition(".")[0] == home.split(".")[1]
+        if is_near and name in importlib.import_module(f"ndtensor.scipy.{module}").__all__:
+            if not front.is_installed():
+                return f"call ndtensor.scipy.install() before SciPy is imported, or use ndtensor.scipy.{module}.{name}"
+            if inspect.isfunction(getattr(sys.modules[f"scipy.{module}"], name)):
+                return f"import {name} after ndtensor.scipy.install(), since a name imported earlier is SciPy's own"
+    return None
+
+
 def departure(what: str, remedy: str = "detach()") -> str:
     """The text of the error or warning. ``what`` names the step that cannot be differentiated."""
     caller = _caller()
@@ -42,5 +80,7 @@ def departure(what: str, remedy: str = "detach()") -> str:
         f"{what}: {caller} left the Array API here with a tensor that requires grad, so its gradient would be lost; "
         f"call {remedy} first if that is meant, or wrap the outside code in an autograd.Function"
     )
+    if advice := _namesake_advice():
+        return f"{text}. For its gradient, {advice}"
     switch = _switch_that_is_off(caller.partition(".")[0])
     return f"{text}. The library's Array API support is off, so first {switch}" if switch else text

@@ -81,8 +81,9 @@ def _function_vjp(g: Tensor, x: Tensor, name: str) -> Tensor:
 
 
 def _function(a: Tensor, name: str) -> Tensor:
+    wide = a.to(dtypes.promote(a.dtype, dtypes.float64, name))  # SciPy's logm warns of single precision's error
     out: Tensor = on_host(
-        getattr(scipy.linalg, name), (a,), (2,), (a.shape[-2:], dtypes.complex_of(a.dtype)), unbatched=1
+        getattr(scipy.linalg, name), (wide,), (2,), (a.shape[-2:], dtypes.complex_of(a.dtype)), unbatched=1
     )
     return out if a.is_complex() or anywhere(out.imag != 0) else out.real.clone()
 

@@ -12,6 +12,7 @@ from ndtensor._core import checks, dtypes
 from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.host import anywhere, raise_if
 from ndtensor._core.dispatch.host_call import on_host
+from ndtensor._core.dispatch.modes import is_batched
 from ndtensor._core.dispatch.op import Rule
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.linalg import lu, triangular
@@ -244,13 +245,17 @@ def _pseudo_inverse(a: Tensor, values: Tensor, atol: Any, rtol: Any) -> tuple[Te
     return xp.linalg.pinv(a, rtol=cutoff if atol or rtol is not None else None), rank
 
 
+def _as_rank(rank: Tensor) -> Tensor | int:
+    return rank if rank.ndim or is_batched(rank) else int(rank)
+
+
 def _pinv(name: str, a: Tensor, atol: float | None, rtol: float | None, return_rank: bool) -> Any:
     if (atol or 0) < 0 or (rtol or 0) < 0:
         raise ValueError(f"{name}: atol and rtol must not be negative, got {atol} and {rtol}")
     if not (atol or return_rank):
         return xp.linalg.pinv(a, rtol=rtol)
     inverse, rank = _pseudo_inverse(a, xp.linalg.svdvals(a.detach()), atol, rtol)
-    return (inverse, rank if rank.ndim else int(rank)) if return_rank else inverse
+    return (inverse, _as_rank(rank)) if return_rank else inverse
 
 
 @_offered
@@ -310,4 +315,4 @@ def lstsq(
         )
     else:
         residues = values.new_zeros((*a.shape[:-2], 0), dtype=dtypes.real_of(a.dtype))
-    return x, residues, rank if rank.ndim else int(rank), values
+    return x, residues, _as_rank(rank), values

@@ -12,9 +12,11 @@ import scipy.ndimage
 
 import ndtensor as xp
 from ndtensor._core import checks
+from ndtensor._core.dispatch.host import anywhere
+from ndtensor._core.dispatch.modes import pooled
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.elementwise.arithmetic import root
-from ndtensor.scipy._namesakes import ArrayLike, namesake, on_the_host
+from ndtensor.scipy._namesakes import ArrayLike, namesake
 from ndtensor.scipy._ndimage.images import Image, along, correlated, extended, per_axis
 
 _offered = namesake(scipy.ndimage)
@@ -120,15 +122,26 @@ def convolve1d(
 
 def _gaussian(name: str, sigma: Any, order: int, truncate: float, radius: int | None) -> Any:
     """The reversed samples of a derivative of the Gaussian. They are a tensor if ``sigma`` is one."""
-    reach = int(truncate * float(on_the_host(sigma)) + 0.5) if radius is None else radius
-    offsets = np.arange(reach, -checks.count(name, "the radius", reach) - 1, -1.0)
-    if isinstance(sigma, Tensor):
-        sigma, offsets = sigma.double(), xp.asarray(offsets, device=sigma.device)
-    bell = np.exp(-0.5 * (offsets / sigma) ** 2)
+    is_tensor = isinstance(sigma, Tensor)
+    sigma = sigma.double() if is_tensor else float(sigma)
+    own = (truncate * sigma + 0.5) // 1 if radius is None else checks.count(name, "the radius", radius)
+    reach = int(pooled(own.detach().long(), "max") if isinstance(own, Tensor) else own)  # the widest of a batch
+    offsets: Any = np.arange(reach, -checks.count(name, "the radius", reach) - 1, -1.0)
+    if is_tensor:
+        offsets = xp.asarray(offsets, device=sigma.device)
+    bell = np.exp(-0.5 * (offsets / sigma) ** 2) * (abs(offsets) <= own)
     lower, derivative = 0.0, bell / bell.sum()
     for k in range(checks.count(name, "order", order)):  # Hermite's recurrence
         lower, derivative = derivative, -(offsets * derivative + k * lower) / sigma**2
     return derivative
+
+
+def _is_wide(sigma: Any) -> bool:
+    """Whether SciPy filters at all. A batch whose elements disagree is refused."""
+    is_wide = sigma > 1e-15
+    if isinstance(is_wide, Tensor) and anywhere(is_wide) != anywhere(~is_wide):
+        return anywhere(is_wide)
+    return bool(is_wide)
 
 
 def _blurred(
@@ -144,7 +157,7 @@ def _blurred(
     name, x = image.name, image.values
     options = {"sigma": sigma, "order": order, "mode": mode, "radius": radius}
     for axis, *own in zip(axes, *[per_axis(name, what, value, len(axes)) for what, value in options.items()]):
-        if own[0] > 1e-15:
+        if _is_wide(own[0]):
             x = filtered(name, x, image.tensor(_gaussian(name, own[0], own[1], truncate, own[3])), axis, own[2], cval)
     return x
 

@@ -177,10 +177,11 @@ def lfilter_zi(b: ArrayLike, a: ArrayLike) -> Tensor:
 @_offered
 def sosfilt_zi(sos: ArrayLike) -> Tensor:
     """The state of ``sosfilt`` after a long input of ones."""
-    level, states = xp.asarray(1.0, device="cpu"), []
+    level: Tensor | float = 1.0
+    states = []
     for section in _sections("sosfilt_zi", *floats("sosfilt_zi", sos)):
         b, a = _normalized("sosfilt_zi", section[:3], section[3:])
-        states.append(_steady_state(b, a) * level.to(b.dtype))
+        states.append(_steady_state(b, a) * level)
         level = level * b.sum() / a.sum()
     return xp.stack(states)
 

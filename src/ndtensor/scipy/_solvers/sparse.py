@@ -14,6 +14,7 @@ import ndtensor as xp
 from ndtensor._core import checks
 from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.host_call import on_host
+from ndtensor._core.dispatch.modes import current
 from ndtensor._core.dispatch.op import Rule
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.linalg.products import columns
@@ -124,7 +125,8 @@ class Factorization:
         values, pattern = square("splu", entries_of("splu", A))
         (values,), self.shape = floats("splu", values.clone()), pattern.shape
         self._entries, self._factors = (values, pattern), _Factors(pattern, **options)
-        self._factors.of(on_the_host(values))  # which raises if it is singular
+        if not current():  # it raises if the matrix is singular; under a transform, the first solve warns
+            self._factors.of(on_the_host(values))
 
     def solve(self, rhs: ArrayLike, trans: str = "N") -> Tensor:
         """The solution for the matrix, or with ``"T"`` or ``"H"`` for its transpose or adjoint."""

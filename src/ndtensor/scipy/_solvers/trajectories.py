@@ -106,11 +106,9 @@ class States(Problem):
 
         def slope(t: Any, z: Tensor) -> Tensor:
             y = traced_argument(system.name, z[:n])
-            own = [edge_of(y), *nodes, *[edge_of(t)] * isinstance(t, Tensor)]
-            out = callback(t, y)
-            return xp.concat(
-                [out, tangent_of(out, own, [z[n:], *scaled, *([xp.zeros_like(t)] if isinstance(t, Tensor) else [])])]
-            )
+            still = [t] if isinstance(t, Tensor) else []
+            own, out = [edge_of(y), *nodes, *map(edge_of, still)], callback(t, y)
+            return xp.concat([out, tangent_of(out, own, [z[n:], *scaled, *map(xp.zeros_like, still)])])
 
         options = system.tolerances | {"atol": np.tile(system.atol, 2)}
         both = System(
