@@ -136,7 +136,7 @@ def of_sparse_operators() -> Iterator[tuple[type, str, Any]]:
 
 def of_class(cls: type, own: Any) -> Iterator[tuple[type, str, Any]]:
     """An instance that is made from a tensor becomes one of ours. One that is not is converted when it meets one."""
-    if not inspect.isclass(own):
+    if inspect.isfunction(own):
         yield from _of_sparse(cls, own)
         return
 

@@ -4,15 +4,28 @@ import scipy.stats
 from tests.scipy_front.table.case import Constant, a, between, case, normal, positive_definite
 
 SHAPES = {
-    **dict.fromkeys("cauchy expon gumbel_l gumbel_r halfcauchy halfnorm laplace logistic norm rayleigh uniform".split(), [()]),  # noqa: SIM905
-    **dict.fromkeys("chi chi2 gamma invgauss lognorm weibull_max weibull_min".split(), [(0.7,), (1.0,), (2.0,)]),  # noqa: SIM905
-    **dict.fromkeys("fisk invgamma lomax pareto t".split(), [(0.8,), (4.5,)]),  # noqa: SIM905
-    "beta": [(0.6, 2.5), (1.0, 1.0)], "f": [(3.0, 6.5)], "genextreme": [(-0.3,), (0.0,), (0.4,)], "gennorm": [(1.4,), (2.0,)],
-    "genpareto": [(-0.3,), (0.0,), (0.3,)], "loguniform": [(0.5, 3.0)], "skewnorm": [(0.0,), (-2.0,), (6.0,)], "triang": [(0.3,)],
-    "truncnorm": [(-0.5, 1.5), (6.0, 9.0), (-np.inf, 0.0)], "vonmises": [(0.6,), (30.0,)], "wrapcauchy": [(0.4,)],
-}  # fmt: skip
+    name: shapes
+    for names, shapes in {
+        "cauchy expon gumbel_l gumbel_r halfcauchy halfnorm laplace logistic norm rayleigh uniform": [()],
+        "chi chi2 gamma invgauss lognorm weibull_max weibull_min": [(0.7,), (1.0,), (2.0,)],
+        "fisk invgamma lomax pareto t": [(0.8,), (4.5,)],
+        "beta": [(0.6, 2.5), (1.0, 1.0)],
+        "f": [(3.0, 6.5)],
+        "genextreme": [(-0.3,), (0.0,), (0.4,)],
+        "gennorm": [(1.4,), (2.0,)],
+        "genpareto": [(-0.3,), (0.0,), (0.3,)],
+        "loguniform": [(0.5, 3.0)],
+        "skewnorm": [(0.0,), (-2.0,), (6.0,)],
+        "triang": [(0.3,)],
+        "truncnorm": [(-0.5, 1.5), (6.0, 9.0), (-np.inf, 0.0)],
+        "vonmises": [(0.6,), (30.0,)],
+        "wrapcauchy": [(0.4,)],
+    }.items()
+    for name in names.split()
+}
 COUNTED = {
-    "bernoulli": [(0.3,)], "betabinom": [(7, 1.5, 2.5)], "binom": [(7, 0.35)], "geom": [(0.3,)], "nbinom": [(2.5, 0.4)], "poisson": [(2.6,)],
+    "bernoulli": [(0.3,)], "betabinom": [(7, 1.5, 2.5)], "binom": [(7, 0.35)], "geom": [(0.3,)],
+    "nbinom": [(2.5, 0.4)], "poisson": [(2.6,)],
 }  # fmt: skip
 LEVELS, LOC, SCALE = a(0.08, 0.21, 0.5, 0.93), a(0.4), a(1.3)
 

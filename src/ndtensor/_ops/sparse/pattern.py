@@ -94,7 +94,7 @@ class Pattern:
         """The position of each value in the flattened dense matrix."""
         if self.shape[0] * self.shape[1] >= 2**63:
             raise ValueError(f"sparse: the shape {self.shape} has more elements than an int64 can count")
-        return self.coords[0] * self.shape[1] + self.coords[1]
+        return np.asarray(self.coords[0] * self.shape[1] + self.coords[1])
 
     @cached_property
     def _merged(self) -> tuple[Pattern, Indices] | None:

@@ -84,7 +84,7 @@ class Stored(abc.ABC):  # noqa: B024 (as SciPy's classes are, so that `install` 
             return self._own
         if self.ndim != 2 or self.values().ndim != 1:
             raise ValueError(
-                f"SparseTensor: only a matrix of scalars has arithmetic, but this has shape {self._shape} and values of "
+                f"SparseTensor: arithmetic needs a matrix of scalars, but this has shape {self._shape} and values of "
                 f"shape {self.values().shape}; call to_dense() first"
             )
         found = [np.array(each, np.int64) for each in self._checked_indices()]

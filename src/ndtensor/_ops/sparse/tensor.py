@@ -35,7 +35,7 @@ def entries_of(name: str, x: Any, place: devices.Place | None = None) -> Entries
     if is_scipy_sparse(x):
         values, pattern = of_scipy(x)
         return from_host(values, place or devices.place(None)), pattern
-    dense = x if isinstance(x, Tensor) else asarray(x, device=place and place.device)
+    dense = x if isinstance(x, Tensor) else asarray(x, device=place.device if place else None)
     if dense.ndim != 2:
         raise ValueError(f"{name}: needs a matrix, got shape {dense.shape}")
     rows, columns = np.nonzero(np.ones(dense.shape, bool) if is_recorded(dense) else to_host(dense != 0))
@@ -135,7 +135,7 @@ class SparseTensor(Stored):
     def asformat(self, format: str | None, copy: bool = False) -> SparseTensor:
         """As ``"coo"``, ``"csr"`` or ``"csc"``. The last two add up the values at one position."""
         checks.choice("asformat", "format", format, (None, *FORMATS))
-        out = self if format in (None, self.format) else from_entries(self._entries(), format, self._is_matrix)  # type: ignore[arg-type]
+        out = self if format in (None, self.format) else from_entries(self._entries(), format, self._is_matrix)
         return out.copy() if copy else out
 
     def tocoo(self, copy: bool = False) -> SparseTensor:

@@ -78,7 +78,7 @@ class BSpline(Curve, scipy.interpolate.BSpline):
         return cls.construct_fast(t, c, own.k, own.extrapolate, own.axis)
 
     def _as_scipy(self, convert: Any) -> Any:
-        t, c = (np.require(convert(each), requirements="CW") for each in (self.t, self.c))
+        t, c = (np.require(convert(each), requirements=("C", "W")) for each in (self.t, self.c))
         return scipy.interpolate.BSpline.construct_fast(t, c, self.k, self.extrapolate, self.axis)
 
     @property

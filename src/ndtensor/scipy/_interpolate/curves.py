@@ -83,7 +83,7 @@ class Curve:
         """The values at ``x``, or those of the ``nu``-th derivative."""
         given, nu = self._points(x), checks.count(type(self).__name__, "nu", nu)
         if is_plain([given, *self._tensors()]):
-            return through_scipy(self._as_scipy(on_the_host), given._kind.place, (given, nu, extrapolate), {})  # type: ignore[no-any-return]
+            return through_scipy(self._as_scipy(on_the_host), given._kind.place, (given, nu, extrapolate), {})
         points, (low, high) = given.reshape(-1), self._ends()
         extrapolate = self.extrapolate if extrapolate is None else extrapolate
         out = self._values(low + (points - low) % (high - low) if extrapolate == "periodic" else points, nu)

@@ -170,7 +170,8 @@ class RegularGridInterpolator(scipy.interpolate.RegularGridInterpolator):
             refuse("RegularGridInterpolator", "method='pchip'", "use 'cubic'")
         if method not in _DEGREES:
             return None
-        knots, c = [], self.values
+        knots: list[Tensor] = []
+        c = self.values
         for axis, x in enumerate(self.grid):
             checks.count(
                 "RegularGridInterpolator", f"the number of points for {method!r}", len(x), _DEGREES[method] + 1
@@ -204,7 +205,7 @@ class RegularGridInterpolator(scipy.interpolate.RegularGridInterpolator):
         if spline is not None:
             orders = [0] * len(points) if nu is None else np.broadcast_to(nu, len(points)).tolist()
             out = weighted_taps(
-                spline[1], [basis(t, _DEGREES[method], *pair) for t, *pair in zip(spline[0], points, orders)]
+                spline[1], [basis(t, _DEGREES[method], x, nu) for t, x, nu in zip(spline[0], points, orders)]
             )
         elif nu is None:
             find = _linear if method == "linear" else functools.partial(_stepwise, kind="nearest")

@@ -59,7 +59,7 @@ class PPoly(Curve, scipy.interpolate.PPoly):
         return cls.construct_fast(c, x, own.extrapolate, own.axis)
 
     def _as_scipy(self, convert: Any) -> Any:
-        c, x = (np.require(convert(each), requirements="CW") for each in (self.c, self.x))
+        c, x = (np.require(convert(each), requirements=("C", "W")) for each in (self.c, self.x))
         return scipy.interpolate.PPoly.construct_fast(c, x, self.extrapolate, self.axis)
 
     def _tensors(self) -> list[Tensor]:

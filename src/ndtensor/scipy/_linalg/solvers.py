@@ -24,7 +24,7 @@ from ndtensor.scipy._namesakes import SHARED, ArrayLike, namesake, refuse
 
 _offered = namesake(scipy.linalg)
 _SYNONYMS = {"gen": "general", "sym": "symmetric", "her": "hermitian", "pos": "positive definite", None: "general"}
-_STRUCTURES = {
+_STRUCTURES: dict[str, Any] = {
     "general": lambda a, lower: a,
     "banded": lambda a, lower: a,
     "diagonal": lambda a, lower: a.tril().triu(),
@@ -77,7 +77,7 @@ def inv(
     a = square("inv", *operands("inv", check_finite, a))
     if assume_a in (None, "gen", "general"):
         return xp.linalg.inv(a)
-    return _solver("inv", a, assume_a, lower)(xp.eye(a.shape[-1], dtype=a.dtype, device=a.device))  # type: ignore[no-any-return]
+    return _solver("inv", a, assume_a, lower)(xp.eye(a.shape[-1], dtype=a.dtype, device=a.device))
 
 
 def _transposition(name: str, trans: Any) -> int:
@@ -268,7 +268,7 @@ def pinv(
     check_finite: bool = True,
 ) -> Any:
     """The pseudo-inverse, whose gradient is that at constant rank."""
-    return _pinv("pinv", *operands("pinv", check_finite, a), atol, rtol, return_rank)  # type: ignore[call-arg]
+    return _pinv("pinv", operands("pinv", check_finite, a)[0], atol, rtol, return_rank)
 
 
 @_offered

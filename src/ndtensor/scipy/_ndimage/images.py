@@ -49,7 +49,7 @@ class Image:
 
 def per_axis(name: str, what: str, value: Any, count: int) -> list[Any]:
     """One value for all the axes, or one for each."""
-    if isinstance(value, str) or not (isinstance(value, Sequence) or getattr(value, "ndim", 0)):
+    if isinstance(value, str) or not (isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0):
         return [value] * count
     if len(value) != count:
         raise ValueError(f"{name}: {what} must be one value or {count}, one for each axis; got {len(value)}")

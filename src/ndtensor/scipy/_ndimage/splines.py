@@ -34,7 +34,7 @@ def _impulse_response(order: int) -> Host:
     """The recursive prefilter as a window, cut off where it is below the rounding error."""
     response = scipy.ndimage.spline_filter1d(np.eye(1, 201, 100)[0], order)
     reach = 100 - np.flatnonzero(np.abs(response) > 2.0**-56)[0]
-    return response[100 - reach : 101 + reach]  # type: ignore[no-any-return]
+    return response[100 - reach : 101 + reach]
 
 
 def prefiltered(name: str, x: Tensor, order: int, axis: int, mode: str) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -148,7 +149,7 @@ def correlate2d(
 
 @_offered
 def wiener(im: ArrayLike, mysize: Any = None, noise: ArrayLike = None) -> Tensor:
-    """Shrinks each element towards the mean of its window, the more so the nearer the variance there is to ``noise``."""
+    """Shrinks each element towards the mean of its window, the more the nearer the variance there is to ``noise``."""
     (x,) = floats("wiener", im, least=xp.float64)
     if x.is_complex():
         refuse("wiener", "complex input")
@@ -214,5 +215,5 @@ def detrend(
     ends = np.unique([0, *np.ravel(fixed("detrend", "bp", bp)), x.shape[-1]]).astype(int).tolist()
     if ends[0] < 0 or ends[-1] > x.shape[-1]:
         raise ValueError(f"detrend: the breakpoints must lie within the {x.shape[-1]} samples, got {bp}")
-    pieces = [_without_line(x[..., start:stop]) for start, stop in zip(ends, ends[1:])]
+    pieces = [_without_line(x[..., start:stop]) for start, stop in itertools.pairwise(ends)]
     return (pieces[0] if len(pieces) == 1 else xp.concat(pieces, axis=-1)).movedim(-1, axis).contiguous()

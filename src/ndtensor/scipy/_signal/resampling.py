@@ -35,7 +35,7 @@ def _extended(x: Tensor, before: int, after: int, mode: str, cval: Any) -> Tenso
 
 
 def _polyphase(name: str, h: Tensor, x: Tensor, up: int, down: int, outputs: range, mode: str, cval: Any) -> Tensor:
-    """Output ``m`` is the sum over ``i`` of ``x[..., i] * h[outputs[m] - i * up]``, and ``outputs`` steps by ``down``."""
+    """Output ``m`` is the sum over ``i`` of ``x[..., i] * h[outputs[m] - i * up]``; ``outputs`` steps by ``down``."""
     lead = max((len(h) - 1 - outputs.start) // up, 0)
     width = lead + (outputs.start + (up - 1) * down) // up + 1
     if up * width > _MOST_WEIGHTS:

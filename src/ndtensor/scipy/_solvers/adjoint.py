@@ -79,7 +79,8 @@ class _Adjoint:
         if system.is_explicit:
             first = self.step and min(self.step, abs(stop - start))
             solver = system.method(
-                lambda t, z: -np.concatenate(system.vjp(t, trajectory(t), z[:n])), start, np.concatenate([self.state, self.parameters]), stop,
+                lambda t, z: -np.concatenate(system.vjp(t, trajectory(t), z[:n])),
+                start, np.concatenate([self.state, self.parameters]), stop,
                 **system.tolerances | {"atol": self.atol, "first_step": first},
             )  # fmt: skip
             for _ in _steps(system.name, solver):
@@ -109,7 +110,9 @@ def adjoint(system: System, times: Host, values: Host, g: Host) -> tuple[Host, H
     direction = np.sign(t - t0)
     checkpoints = [(t0, y0), *list(zip(times, values))[_OUTPUTS_PER_CHECKPOINT::_OUTPUTS_PER_CHECKPOINT]]
     for checkpoint in reversed(checkpoints):
-        for start, trajectory in _pieces(system, *checkpoint, t) if (t - checkpoint[0]) * direction > 0 else ():
+        for start, trajectory in (
+            _pieces(system, checkpoint[0], checkpoint[1], t) if (t - checkpoint[0]) * direction > 0 else ()
+        ):
             while jumps and (times[jumps[-1]] - start) * direction > 0:
                 run.integrate(trajectory, t, t := times[jumps[-1]])
                 run.state = run.state + g[jumps.pop()]

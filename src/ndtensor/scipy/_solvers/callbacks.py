@@ -85,7 +85,7 @@ class Callback:
 
     def _changed(self) -> RuntimeError:
         return RuntimeError(
-            f"backward: the function given to {self.name} is not what it was during the solve, so its gradient cannot be "
+            f"backward: the function given to {self.name} has changed since the solve, so its gradient cannot be "
             "found. It must not be random, and the objects that it reads must not change until after backward"
         )
 

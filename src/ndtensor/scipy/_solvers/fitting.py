@@ -38,7 +38,7 @@ def _cost(name: str, residuals: Tensor, loss: Any, scale: Any) -> Tensor:
                 f"{name}: there is no gradient with a function as the loss; use one of {[*_LOSSES]}"
             )
         return residuals.new_zeros(())
-    return _LOSSES[loss]((residuals / scale).square()).sum() * scale**2 / 2  # type: ignore[no-any-return]
+    return _LOSSES[loss]((residuals / scale).square()).sum() * scale**2 / 2
 
 
 def _sides(bounds: Any) -> tuple[Any, Any]:
@@ -137,7 +137,8 @@ def curve_fit(
     """The parameters with which ``f(xdata, *parameters)`` fits ``ydata`` best, and their covariance."""
     bridge, box = Bridge("curve_fit", place_of("curve_fit", xdata, ydata, p0, sigma)), _sides(bounds)
     device = bridge.place.device
-    y, deviations = (x if x is None else xp.asarray(x, dtype=xp.float64, device=device) for x in (ydata, sigma))
+    y = xp.asarray(ydata, dtype=xp.float64, device=device)
+    deviations = None if sigma is None else xp.asarray(sigma, dtype=xp.float64, device=device)
     if isinstance(xdata, list | tuple | np.ndarray):
         xdata = xp.asarray(xdata, dtype=xp.float64, device=device) if tensors_in([xdata]) else np.asarray(xdata, float)
     if nan_policy == "omit" and not check_finite:
@@ -146,7 +147,7 @@ def curve_fit(
     def model(parameters: Tensor) -> Tensor:
         return xp.asarray(f(xdata, *parameters)) + xp.zeros_like(y)
 
-    def in_scipy(function: Callable[[Tensor], Any]) -> Any:
+    def in_scipy(function: Callable[..., Any]) -> Any:
         return functools.wraps(f)(lambda _, *parameters: function(np.array(parameters)))
 
     start = np.ones(max(len(inspect.getfullargspec(f).args) - 1, 0)) if p0 is None else np.atleast_1d(as_array(p0))

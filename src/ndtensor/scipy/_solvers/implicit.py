@@ -70,7 +70,7 @@ class _Root(Problem):
         found, info = scipy.sparse.linalg.gcrotmk(operator, g.ravel(), rtol=1e-10, m=40)
         if info:
             raise not_converged(f"the adjoint system of {self.callback.name}", "it is too ill-conditioned")
-        return found  # type: ignore[no-any-return]
+        return found
 
     def pull(self, g: Tensor) -> Gradients:
         if g.size > _MOST_FOR_A_MATRIX:

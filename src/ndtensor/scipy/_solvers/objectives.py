@@ -70,7 +70,7 @@ class Bridge:
 
 
 def with_solution(name: str, found: Any, x: Tensor, exact: dict[str, Any], constant: Collection[str] = ()) -> Any:
-    """Put a solution that is in the graph into a result. Its other numbers raise at backward, unless they are ``exact``."""
+    """Put a solution that is in the graph into a result. Its other numbers raise at backward, unless ``exact``."""
     for key, value in found.items():
         if isinstance(value, Tensor) and key not in constant:
             found[key] = without_derivative(f"the {key} of {name}", value, x)

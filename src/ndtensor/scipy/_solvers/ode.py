@@ -167,7 +167,7 @@ def odeint(
     printmessg: int = 0,
     tfirst: bool = False,
 ) -> Any:
-    """The solution of ``dy/dt = func(y, t)`` by LSODA, with a row for each time. It differentiates as ``solve_ivp`` does."""
+    """The solution of ``dy/dt = func(y, t)`` by LSODA, with a row for each time. The gradient is ``solve_ivp``'s."""
 
     def with_time_first(function: Callable[..., Any]) -> Any:
         own = bound(function, args)

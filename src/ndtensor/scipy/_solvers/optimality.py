@@ -101,7 +101,7 @@ def minimum_of(
         if len(rows):
             return xp.concat([xp.grad(lambda x: value(x) - weights @ slacks(x)[chosen])(x), slacks(x)[chosen]])
         if not is_pressed.any():
-            return xp.grad(value)(x)  # type: ignore[no-any-return]
+            return xp.grad(value)(x)
         room = _slacks(box, x)
         return xp.where(at_low, room[:n], xp.where(at_high, room[n:], xp.grad(value)(x)))
 

@@ -33,7 +33,7 @@ def without_derivative(name: str, value: Tensor, source: Tensor) -> Tensor:
 
 
 class Problem(abc.ABC):
-    """Its ``value`` depends on ``inputs``, and on what the callback has captured. Tangents and gradients are so ordered."""
+    """Its ``value`` depends on ``inputs``, then on what the callback has captured. Derivatives are so ordered."""
 
     def __init__(self, callback: Callback, value: Tensor, inputs: Sequence[Tensor] = ()) -> None:
         self.callback, self.value = callback, value

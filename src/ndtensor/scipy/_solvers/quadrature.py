@@ -106,19 +106,19 @@ class _Adaptive(_Integral):
         return super().pull(g)
 
     def by_parameters(self, g: Tensor) -> Host:
-        return g.item() * unseen(lambda: self._gradient)  # type: ignore[no-any-return]
+        return g.item() * unseen(lambda: self._gradient)
 
     def again(self, integrand: Callable[[Tensor], Tensor]) -> Tensor:
         if self.failure:
             raise not_converged(self.callback.name, self.failure)
-        return quad(integrand, *self.inputs, **self.options)[0]  # type: ignore[no-any-return]
+        return quad(integrand, self.inputs[0], self.inputs[1], **self.options)[0]
 
 
 def _vector_integral(name: str, sample: Callable[[float], Host], limits: list[float], options: dict[str, Any]) -> Host:
     total, _, report = scipy.integrate.quad_vec(sample, *limits, **options | {"norm": "max", "full_output": True})
     if report.status in (1, 3):
         raise not_converged(f"the derivative of {name}", report.message)
-    return total  # type: ignore[no-any-return]
+    return total
 
 
 def _limits(name: str, a: ArrayLike, b: ArrayLike) -> list[Tensor]:
@@ -184,9 +184,9 @@ def dblquad(
 
     def inner(x: Tensor) -> Tensor:
         ends = [end(x) if callable(end) else end for end in (gfun, hfun)]
-        value, error = quad(func, *ends, (x, *args), 0, epsabs, epsrel)
+        value, error = quad(func, ends[0], ends[1], (x, *args), 0, epsabs, epsrel)
         errors[0] = max(errors[0], error)
-        return value  # type: ignore[no-any-return]
+        return value
 
     value, error = quad(inner, a, b, (), 0, epsabs, epsrel)
     return value, max(error, errors[0])
@@ -235,7 +235,7 @@ class _DoubleExponential(_Integral):
                 total, size = total + term, size + np.abs(term)
             tolerance = math.sqrt(xp.finfo(g).eps) * (size + 1e-6 * size.max(initial=0))
             if level > 2 and not (np.abs(total - 2 * before) > tolerance).any():
-                return total * step  # type: ignore[no-any-return]
+                return total * step
         raise not_converged(
             f"the derivative of {self.callback.name}", "the integrand is not smooth; split the interval"
         )
@@ -249,7 +249,7 @@ class _DoubleExponential(_Integral):
                 else xp.stack([integrand(each) for each in t.unbind(-1)], axis=-1)
             )
 
-        return tanhsinh(at_each_node, *self.inputs, preserve_shape=True).integral  # type: ignore[no-any-return]
+        return tanhsinh(at_each_node, *self.inputs, preserve_shape=True).integral
 
 
 def tanhsinh(

@@ -32,7 +32,7 @@ def _scalar_root(bridge: Bridge, f: Callable[..., Any], report: Any) -> Tensor:
         None if report.converged else report.flag,
     )
     report.root = elementwise_root(bridge.name, residual, x, has_succeeded, 0.0, failure)
-    return report.root  # type: ignore[no-any-return]
+    return report.root
 
 
 def _bracketing(name: str, summary: str) -> Callable[..., Any]:

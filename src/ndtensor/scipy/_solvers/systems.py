@@ -20,7 +20,7 @@ _EXPLICIT = (scipy.integrate.RK23, scipy.integrate.RK45, scipy.integrate.DOP853)
 
 
 class System:
-    """``options`` are those of the solver class ``method``, with functions of arrays. ``failure`` is set after the solve."""
+    """``options`` are those of the solver class ``method``, with functions of arrays. A solve sets ``failure``."""
 
     failure: str | None = None
 

@@ -32,7 +32,7 @@ def _solved(system: System, slope: Any, start: Host, times: Host, options: dict[
     found = scipy.integrate.solve_ivp(slope, (system.start[0], times[-1]), start, system.method, times, **options)
     if not found.success:
         raise not_converged(f"the derivative of {system.name}", found.message)
-    return found.y.T  # type: ignore[no-any-return]
+    return found.y.T
 
 
 class States(Problem):

@@ -172,7 +172,7 @@ class betabinom(Discrete):
     a: Tensor
     b: Tensor
 
-    __post_init__ = binom.__post_init__
+    __post_init__ = binom.__post_init__  # type: ignore[misc]
 
     def is_valid(self) -> Any:
         return _is_count(self.n) & (self.a > 0) & (self.b > 0)

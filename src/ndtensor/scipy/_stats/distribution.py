@@ -86,11 +86,10 @@ class Distribution:
     def _replacements(self) -> Iterator[tuple[type, str, Callable[..., Any]]]:
         """For ``install``: the methods of SciPy's classes, and what stands in for each."""
         for method in ("__call__", *self._formulas, *["freeze"] * hasattr(self._theirs(), "freeze")):
-            yield (
-                type(self._theirs()),
-                method,
-                lambda _, *args, own=getattr(self, method), **kwargs: own(*args, **kwargs),
-            )
+            yield type(self._theirs()), method, functools.partial(self._in_place_of, method)
+
+    def _in_place_of(self, method: str, _: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(self, method)(*args, **kwargs)
 
 
 class Frozen:

@@ -51,11 +51,11 @@ class gaussian_kde(scipy.stats.gaussian_kde):
 
     def scotts_factor(self) -> Tensor:
         """Scott's rule for the bandwidth."""
-        return self.neff ** (-1 / (self.d + 4))  # type: ignore[no-any-return]
+        return self.neff ** (-1 / (self.d + 4))
 
     def silverman_factor(self) -> Tensor:
         """Silverman's rule for the bandwidth."""
-        return (self.neff * (self.d + 2) / 4) ** (-1 / (self.d + 4))  # type: ignore[no-any-return]
+        return (self.neff * (self.d + 2) / 4) ** (-1 / (self.d + 4))
 
     def covariance_factor(self) -> Any:
         """The bandwidth, as a multiple of the spread of the data."""
