@@ -193,6 +193,7 @@ def the_rest(device, thorough):
         matrices = ndtensor.torch.linalg
         square = xp.eye(32) + xp.zeros((2, 1, 1))
         matrices.lu_solve(*matrices.lu_factor(square), square[0, :, :3]), matrices.lu(square)
+        xp.sparse.csr_array(x[0]) @ x[0].T
         xp.linalg.pinv(x, rtol=xp.asarray([0.1, 0.2]))
 
         get_backend(x.device.type).fusing_size = 1

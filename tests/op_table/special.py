@@ -50,4 +50,9 @@ CASES = [
     case("pdtri", 2, between=UNIT),
     *each("bdtr bdtrc bdtri nbdtr nbdtrc nbdtri lpmv", 2, 5, between=(0.2, 0.7)),
     case("hyp1f1", 0.5, 1.7),
+    *each("dawsn wofz fresnel sici factorial"),
+    case("owens_t", arity=2),
+    case("comb", 5.5),
+    case("hyp2f1", 0.5, 1.2, 1.7, between=(0.1, 0.7)),
+    case("sph_harm_y", 2, 1, arity=2),
 ]

@@ -16,6 +16,7 @@ import numpy as np
 
 import ndtensor as xp
 from ndtensor import _cli
+from ndtensor._ops.sparse.stored import _Indices
 
 FOLDER = Path(__file__).parent
 PLUGINS = ("ndtensor_cupy", "ndtensor_dask", "ndtensor_numpy")
@@ -105,7 +106,7 @@ def members(cls):
             if _is_written_here(member):
                 yield name, member
         elif not name.startswith("_") and (member is None or hasattr(cls, name)):
-            yield name, getattr(cls, name) if isinstance(member, classmethod | staticmethod) else member
+            yield name, getattr(cls, name) if isinstance(member, classmethod | staticmethod | _Indices) else member
 
 
 def entries(part):

@@ -58,7 +58,7 @@ def tensors_in(arguments: Iterable[Any]) -> list[Tensor]:
             found += () if len(x) > 8 and _NUMBERS.issuperset(map(type, x)) else tensors_in(x)
         elif type(x) is dict:
             found += tensors_in(x.values())
-        elif type(x) is SparseTensor:
+        elif isinstance(x, SparseTensor):
             found.append(x.values())
     return found
 
@@ -124,7 +124,7 @@ def on_the_host(x: Any) -> Any:
     if isinstance(x, Tensor):
         host = to_host(x.detach().float() if x.dtype.kind == "V" else x.detach())
         return host if host.ndim else host[()]
-    if type(x) is SparseTensor:
+    if isinstance(x, SparseTensor):
         return x.detach().to_scipy()
     if type(x) is dict:
         return {name: on_the_host(each) for name, each in x.items()}

@@ -117,9 +117,23 @@ def method(cls: type, name: str, formula: Callable[..., Any]) -> Callable[..., A
     return call
 
 
+class _Root:
+    pass
+
+
+class _FormerMatrix(_Root, SparseTensor):
+    """An object can only change to a class with a like root, and that of SciPy's ``*_matrix`` classes is no ABC."""
+
+    _of = SparseTensor._of
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object.__new__, (SparseTensor,), self.__getstate__()
+
+
 def _of_sparse(cls: type, construct: Callable[..., SparseTensor]) -> Iterator[tuple[type, str, Any]]:
     def become(self: Any, *args: Any, **kwargs: Any) -> None:
-        self.__dict__, self.__class__ = vars(construct(*args, **kwargs)), SparseTensor
+        own = _FormerMatrix if isinstance(self, scipy.sparse.spmatrix) else SparseTensor
+        self.__dict__, self.__class__ = vars(construct(*args, **kwargs)), own
 
     yield cls, "__init__", method(cls, "__init__", become)
 

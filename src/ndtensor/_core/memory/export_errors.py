@@ -38,12 +38,12 @@ def _switch_that_is_off(package: str) -> str | None:
 
 
 def _scipy_callables() -> Iterator[tuple[str, str]]:
-    """The module and the name of what the innermost run of SciPy's frames is executing, from the inside out."""
-    frame, is_inside = inspect.currentframe(), False
+    """The module and the name of what each of SciPy's frames is executing, from here out to other code."""
+    frame = inspect.currentframe()
     while frame is not None:
         module, code = str(frame.f_globals.get("__name__")), frame.f_code
         if module.startswith("scipy."):
-            is_inside, own = True, frame.f_locals
+            own = frame.f_locals
             if "<locals>" in code.co_qualname:  # a decorator's wrapper
                 wrapped = [own.get(name) for name in code.co_freevars]
                 yield from ((x.__module__, x.__name__) for x in wrapped if inspect.isfunction(x) and x.__module__)
@@ -52,7 +52,7 @@ def _scipy_callables() -> Iterator[tuple[str, str]]:
                 yield owner.__module__, owner.__name__.removesuffix("_gen").removesuffix("_frozen")
             else:
                 yield module, code.co_name
-        elif is_inside and module.partition(".")[0] not in _GO_BETWEENS:
+        elif module.partition(".")[0] not in _GO_BETWEENS:
             return
         frame = frame.f_back
 

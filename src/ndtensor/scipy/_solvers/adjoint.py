@@ -26,6 +26,7 @@ def _steps(name: str, solver: Any) -> Iterator[Any]:
         if solver.status == "failed":
             raise not_converged(f"the derivative of {name}", message)
         yield solver
+    solver.__dict__ = {"y": solver.y}  # its closures form a cycle, which would keep the trajectory alive
 
 
 def _pieces(system: System, start: float, y: Host, stop: float) -> Iterator[Any]:
