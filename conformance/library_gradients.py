@@ -2,10 +2,12 @@
 
 python conformance/library_gradients.py [--device cuda] [-k ttest]
 
-It fails if a value or a gradient is wrong, or if a gradient that the CPU gives is refused on another device.
+It fails if a value or a gradient is wrong, or if a gradient that the CPU gives is refused on another device. It also
+tries zeros, ties and the identity, where the libraries' own formulas can be wrong, and all that again after install().
 """
 
 import argparse
+import dataclasses
 import json
 import os
 import sys
@@ -18,6 +20,7 @@ import numpy as np
 from library_calls import CASES
 
 import ndtensor as xp
+import ndtensor.scipy
 
 REFUSAL = ("left the Array API", "detach()", "autograd.Function")
 ON_A_GPU = "conversion to NumPy: this tensor is on cuda"
@@ -72,9 +75,58 @@ def under_jit(case, weights):
     return "reruns" if any(reruns[1:]) else "right"
 
 
-def judge(case, devices):
-    want = np.asarray(case.f(np, case.x.copy()))
-    weights = np.random.default_rng(1).uniform(0.5, 1.5, want.shape)
+def special_points(x):
+    """Each name may stand for several points."""
+    paired = np.sort(x, axis=None)[1::2].repeat(2)
+    yield "zeros", np.zeros_like(x)
+    yield "zeros", np.where(np.arange(x.size).reshape(x.shape) == 1, 0.0, x)
+    yield "ties", np.full_like(x, np.abs(x).mean())
+    yield "ties", np.resize(paired[::-1], x.shape)
+    yield "ones", np.ones_like(x)
+    if x.ndim == 2:
+        yield "the identity", np.eye(*x.shape)
+
+
+def slopes_if_smooth(case, weights):
+    """Central differences, if NumPy's values on each side of the point follow them in some random directions."""
+    step, rng = max(case.step, 1e-5), np.random.default_rng(3)
+    try:
+        middle, slopes = np.sum(weights * case.f(np, case.x.copy())), central_differences(case, weights)
+        for direction in [side * each for each in rng.normal(size=(3, *case.x.shape)) for side in (1, -1)]:
+            rise = (np.sum(weights * case.f(np, case.x + step * direction)) - middle) / step
+            if not abs(rise - np.sum(slopes * direction)) < 0.01 * (np.abs(slopes * direction).sum() + 0.1):
+                return None
+    except (ValueError, ArithmeticError, IndexError):  # the function is not defined there
+        return None
+    return slopes
+
+
+def at_special_points(case, weights):
+    """For each fault, the kinds of point that show it. Only those at which there is a derivative count."""
+    faults, count = {}, 0
+    for name, point in special_points(case.x):
+        if (want := slopes_if_smooth(dataclasses.replace(case, x=point), weights)) is None:
+            continue
+        count += 1
+        try:
+            got = xp.grad(lambda x: xp.sum(case.f(xp, x) * xp.asarray(weights)))(xp.asarray(point)).numpy()
+            is_right = np.abs(got - want).max() < 1e-3 * (np.abs(want).max() + 0.01)
+            fault = None if is_right else "wrong" if np.isfinite(got).all() else "NaN"
+        except (RuntimeError, ValueError):
+            fault = "raises"
+        if fault:
+            faults.setdefault(fault, {})[name] = None
+    return "; ".join(f"{fault} at {', '.join(names)}" for fault, names in faults.items()) or (
+        "right" if count else None
+    )
+
+
+def weights_of(case):
+    return np.random.default_rng(1).uniform(0.5, 1.5, np.shape(case.f(np, case.x.copy())))
+
+
+def judge_on(case, devices):
+    want, weights = np.asarray(case.f(np, case.x.copy())), weights_of(case)
     slopes, verdicts = central_differences(case, weights), {}
     for device in devices:
         for check, expected in ((value, [want]), (gradient, [weights, slopes])):
@@ -84,14 +136,27 @@ def judge(case, devices):
             except Exception as error:
                 verdict = "raises" if is_refusal(error) else "needs the host" if ON_A_GPU in str(error) else repr(error)
             verdicts[f"{check.__name__} on {device}"] = verdict
+    return verdicts
+
+
+def judge(case, devices):
+    verdicts, weights = judge_on(case, devices), weights_of(case)
     if verdicts["gradient on cpu"] == "right":
         verdicts["gradient under jit"] = under_jit(case, weights)
+        verdicts["special points"] = at_special_points(case, weights)
+    ndtensor.scipy.install()
+    try:
+        verdicts |= {f"{check} after install": verdict for check, verdict in judge_on(case, ["cpu"]).items()}
+        if verdicts["gradient on cpu after install"] == "right":
+            verdicts["special points after install"] = at_special_points(case, weights)
+    finally:
+        ndtensor.scipy.uninstall()
     return verdicts
 
 
 def is_excused(check, verdicts):
     """Whether the library computes with NumPy and the user is told so, or a right result is only slow."""
-    if verdicts[check] == "reruns":
+    if verdicts[check] == "reruns" or check.startswith("special"):  # the page says what is wrong there
         return True
     excuses = ("raises", "warns", "needs the host") if check.startswith("gradient") else ("needs the host",)
     return verdicts[check] in excuses and verdicts["gradient on cpu"] in ("raises", "warns")

@@ -1,7 +1,7 @@
 """A pytest plugin that hands another library's test suite ndtensor in place of its own list of namespaces.
 
 It keeps only the tests that then take ndtensor, and writes their outcomes to a file. It leans on private names of
-SciPy 1.17, scikit-learn 1.9 and array-api-extra 0.11.
+SciPy 1.17, scikit-learn 1.9 and array-api-extra 0.11. For SciPy's tests with NumPy's arrays, it only calls install().
 """
 
 import importlib
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-import ndtensor
+import ndtensor.scipy
 
 NAME = "ndtensor"
 
@@ -24,9 +24,21 @@ class ExtraBackend:
         return False
 
 
+class Outcomes:
+    def __init__(self, path):
+        self.path, self.outcomes = path, {}
+
+    def pytest_runtest_logreport(self, report):
+        if (report.when == "call" or not report.passed) and self.outcomes.get(report.nodeid) != "failed":
+            self.outcomes[report.nodeid] = report.outcome
+
+    def pytest_sessionfinish(self):
+        Path(self.path).write_text(json.dumps(self.outcomes), encoding="utf-8")
+
+
 class Suite:
-    def __init__(self, library, path):
-        self.library, self.path, self.outcomes = library, path, {}
+    def __init__(self, library):
+        self.library = library
         if library == "scipy":
             importlib.import_module("scipy.conftest").xp_known_backends.add(NAME)  # NumPy-only marks then skip it
         elif library == "sklearn":  # before the test modules import these two by name
@@ -51,13 +63,6 @@ class Suite:
     def pytest_collection_modifyitems(self, items):
         items[:] = [item for item in items if hasattr(item, "callspec") and NAME in item.callspec.id]
 
-    def pytest_runtest_logreport(self, report):
-        if (report.when == "call" or not report.passed) and self.outcomes.get(report.nodeid) != "failed":
-            self.outcomes[report.nodeid] = report.outcome
-
-    def pytest_sessionfinish(self):
-        Path(self.path).write_text(json.dumps(self.outcomes), encoding="utf-8")
-
 
 def pytest_addoption(parser):
     parser.addoption("--library")
@@ -65,4 +70,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.pluginmanager.register(Suite(config.getoption("--library"), config.getoption("--outcomes")))
+    config.pluginmanager.register(Outcomes(config.getoption("--outcomes")))
+    if (library := config.getoption("--library")) in ("installed", "modules"):
+        ndtensor.scipy.install()
+    else:
+        config.pluginmanager.register(Suite(library))
