@@ -117,9 +117,10 @@ def test_a_function_pickles_under_a_public_path():
 
 def test_errors_name_the_function_that_was_called():
     # The standard sets the error of the first. The others name the op that they are made of.
-    exempt = {xp.from_dlpack, xp.allclose, xp.outer, xp.trace, xp.vdot}
-    for _, function in listing.exports("ndtensor"):
-        taken = inspect.signature(function).parameters if inspect.isfunction(function) else {}
+    exempt = {xp.from_dlpack, xp.allclose, xp.outer, xp.trace, xp.vdot, xp.sparse.issparse}
+    for path, function in listing.exports("ndtensor"):
+        is_ours = inspect.isfunction(function) and not path.startswith("ndtensor.scipy.")  # those have SciPy's errors
+        taken = inspect.signature(function).parameters if is_ours else {}
         needed = [name for name, each in taken.items() if each.default is each.empty]
         if needed in (["x"], ["x1", "x2"]) and function not in exempt:
             named = f"^{function.__name__}: "

@@ -37,7 +37,7 @@ def _find(name: str, dtype: np.dtype[Any]) -> Kernel:
         if name in _WITHOUT_SCIPY and dtype.kind != "c":
             return _one_by_one(_WITHOUT_SCIPY[name])
         raise ImportError(
-            f"special.{name} needs SciPy; run `pip install scipy`, or add the extra ndtensor[special]"
+            f"special.{name} needs SciPy; run `pip install scipy`, or add the extra ndtensor[scipy]"
         ) from None
     function: Kernel = getattr(scipy.special, name)
     if isinstance(bare := inspect.unwrap(function), np.ufunc):  # behind the dispatch on tensors

@@ -26,6 +26,7 @@ NAVIGATION = {
         "dask",
         "files",
         "torch",
+        "scipy",
         "libraries",
         "performance",
         "conformance",

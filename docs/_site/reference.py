@@ -18,7 +18,7 @@ FAMILIES = {
     "Dtypes": "dtypes data_types",
     "Devices, threads and memory": "devices operands _registry chunking memory info",
     "Compiling, mapping and control flow": "jit fuse vmap control_flow",
-    "Gradients": "grad_mode _transforms",
+    "Gradients": "grad_mode _transforms ipython",
     "Files": "serialization",
     "Arithmetic and elementary functions": "arithmetic transcendental miscellaneous",
     "Comparisons and logic": "logic",

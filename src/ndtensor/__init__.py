@@ -48,6 +48,8 @@ from ndtensor._core.memory.exchange import from_dlpack
 from ndtensor._core.naming import publish as _publish
 from ndtensor._core.operands import MixedDevicesError
 from ndtensor._core.tensor import Tensor
+from ndtensor._interop.ipython import load_ipython_extension as load_ipython_extension
+from ndtensor._interop.ipython import unload_ipython_extension as unload_ipython_extension
 from ndtensor._interop.spellings import advice as _advice
 from ndtensor._methods.copying import rebuild as _rebuild_tensor  # noqa: F401 (pickles name it)
 from ndtensor._methods.memory import TypedStorage, UntypedStorage
@@ -474,16 +476,6 @@ newaxis = None
 strided, sparse_coo, sparse_csr = layout.strided, layout.sparse_coo, layout.sparse_csr
 lib = _types.SimpleNamespace(stride_tricks=_types.SimpleNamespace(sliding_window_view=sliding_window_view))
 """Where NumPy keeps ``sliding_window_view``, and so where xarray looks for it."""
-
-
-def load_ipython_extension(ipython: object) -> None:
-    """What ``%load_ext ndtensor`` runs: ``ndtensor.scipy.install()``."""
-    _importlib.import_module("ndtensor.scipy").install()
-
-
-def unload_ipython_extension(ipython: object) -> None:
-    """What ``%unload_ext ndtensor`` runs: ``ndtensor.scipy.uninstall()``."""
-    _importlib.import_module("ndtensor.scipy").uninstall()
 
 
 _publish(

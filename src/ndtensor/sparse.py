@@ -17,7 +17,9 @@ from ndtensor._ops.sparse.construction import (
     diags_array,
     eye_array,
     hstack,
+    issparse,
     kron,
+    kronsum,
     spdiags,
     tril,
     triu,
@@ -27,6 +29,6 @@ from ndtensor._ops.sparse.tensor import SparseTensor
 
 __all__ = [
     "SparseTensor", "block_array", "block_diag", "bmat", "coo_array", "coo_matrix", "csc_array", "csc_matrix",
-    "csr_array", "csr_matrix", "diags", "diags_array", "eye_array", "hstack", "kron", "spdiags", "tril", "triu",
-    "vstack",
+    "csr_array", "csr_matrix", "diags", "diags_array", "eye_array", "hstack", "issparse", "kron", "kronsum", "spdiags",
+    "tril", "triu", "vstack",
 ]  # fmt: skip

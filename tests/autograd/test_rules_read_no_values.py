@@ -82,7 +82,7 @@ def check(forward, points, masked=True, device="cpu", dynamic=False):
                 assert "arbitrary" in str(error) and after.reads[-1] is Read.CHECK
                 continue
             assert seen.setdefault(tuple(before.kernels), after.kernels) == after.kernels, point
-            assert not waited.called or after.reads or after.has_index
+            assert not waited.called or after.reads or after.has_index or "host_call" in str(after.kernels)
 
 
 def of_case(case, dtype="float64", device="cpu"):

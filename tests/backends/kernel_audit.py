@@ -120,6 +120,10 @@ class Audit(threading.local):
             name, options.get("dtype"), partial(create, name, index), *args, **options
         )
         backend.draw = lambda name, index, *args: self.run(f"random.{name}", args[2], partial(draw, name, index), *args)
+        host_call = backend.host_call
+        backend.host_call = lambda index, *args, call: self.run(
+            "host_call", args[0].dtype, partial(host_call, index), *args, call=call
+        )
         for name in METHODS:
             setattr(backend, name, partial(method, name, getattr(backend, name)))
         for name in ("from_host", "move"):

@@ -74,7 +74,7 @@ def test_a_refusal_names_the_switch_that_was_forgotten(setting):
         from scipy import stats
         from sklearn.preprocessing import normalize
         os.environ["SCIPY_ARRAY_API"] = "1"  # too late
-        for function in (stats.norm.cdf, normalize):
+        for function in (stats.levy.cdf, normalize):
             try:
                 function(xp.ones((2, 2), requires_grad=True))
             except RuntimeError as error:

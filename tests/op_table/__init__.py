@@ -14,6 +14,7 @@ INTEGER_OR_BOOLEAN = [
 ]  # fmt: skip
 
 CONSTANT = [
+    "special.bernoulli",
     "special.zetac",
     "empty",
     "empty_like",

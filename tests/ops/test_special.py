@@ -133,7 +133,7 @@ def test_without_scipy_erf_works_and_the_rest_name_the_extra():
         except ImportError as error:
             print(error)
     """
-    assert "ndtensor[special]" in run_python(code)
+    assert "ndtensor[scipy]" in run_python(code)
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,13 @@ def test_far_tails(call, exact, x):
         close(slope(call, x), float(mpmath.diff(exact, x)), 1e-8)
 
 
+def test_scaling_a_sparse_tensor_is_in_place():
+    matrix = other = xp.sparse.eye_array(2)
+    matrix *= 6
+    matrix /= xp.asarray(2.0)
+    assert other.diagonal().tolist() == [3, 3]
+
+
 @pytest.mark.parametrize("build", [xp.sparse.csr_array, xp.sparse.coo_array])
 def test_a_sparse_tensor_is_saved_pickled_and_computed_with(build, tmp_path):
     dense = np.array([[0.0, 2.0, 0.0], [3.0, 0.0, 4.0]])

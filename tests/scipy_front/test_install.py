@@ -76,6 +76,26 @@ def test_a_constraint_that_alone_has_a_tensor(installed):
     close(slope(solve, 2.0), 0.75, 1e-6)
 
 
+@pytest.mark.parametrize(
+    "limit",
+    [
+        lambda k: {"bounds": optimize.Bounds(0, k)},
+        lambda k: {"constraints": optimize.LinearConstraint([[2.0]], -np.inf, 2 * k)},
+        lambda k: {"constraints": optimize.NonlinearConstraint(lambda x: x**2, 0, k * k)},
+    ],
+)
+def test_a_tensor_inside_a_constraint_object(installed, limit):
+    close(slope(lambda k: optimize.minimize(lambda x: np.sum((x - 5) ** 2), [1.0], **limit(k)).x, [2.0]), [1.0], 1e-5)
+
+
+def test_factors_of_scipys_matrix_take_tensors(installed):
+    dense = np.array([[2.0, 1.0], [0.0, 4.0]])
+    factors, solve = (f(sparse.csc_array(dense)) for f in (sparse.linalg.splu, sparse.linalg.factorized))
+    assert isinstance(factors, sparse.linalg.SuperLU) and factors.L.nnz == 2 and type(solve(dense[0])) is np.ndarray
+    close(slope(solve, [1.0, 2.0]), np.linalg.inv(dense).sum(0))
+    close(slope(lambda b: factors.solve(b, "T"), [1.0, 2.0]), np.linalg.inv(dense).sum(1))
+
+
 def test_an_object_made_from_arrays_takes_tensors(installed):
     knots, data = np.linspace(0, 1, 5), np.array([0.1, 0.5, 0.2, 0.9])
     spline, matrix = interpolate.CubicSpline(knots, knots**3), sparse.diags([1.0, 2.0], [0, 1], (3, 3))

@@ -1,12 +1,14 @@
 """What the solvers do when a solve fails, a function changes, or a problem is large."""
 
+import math
+
 import numpy as np
 import pytest
 import scipy.linalg
 import scipy.sparse
 
 import ndtensor as xp
-from ndtensor.scipy import integrate, optimize, sparse
+from ndtensor.scipy import integrate, optimize, sparse, stats
 from ndtensor.scipy.optimize import elementwise
 from tests.support import close, host, leaf, peak_of, slope
 
@@ -133,3 +135,95 @@ def test_a_sparse_solve_makes_no_dense_copy():
 def test_vmap_of_a_solver_is_refused():
     with pytest.raises(Exception, match="vmap: "):
         xp.vmap(xp.grad(lambda k: optimize.brentq(lambda x: x - k, -9, 9)))(xp.ones(2))
+
+
+def test_a_fit_whose_exact_jacobian_is_not_finite():
+    t = np.linspace(0, 2, 10)
+    close(optimize.curve_fit(lambda t, k: np.sqrt(k * t), t, xp.asarray(np.sqrt(2 * t)))[0], [2.0], 1e-6)
+    data = xp.asarray(np.exp(-((t / 0.7) ** 0.6)))
+    close(optimize.curve_fit(lambda t, k, n: np.exp(-((t / k) ** n)), t, data)[0], [0.7, 0.6], 1e-6)
+    close(optimize.minimize(lambda k: ((np.sqrt(k * t) - np.sqrt(2 * t)) ** 2).sum(), xp.ones(1)).x, [2.0], 1e-4)
+
+
+@pytest.mark.parametrize(
+    "solve",
+    [
+        lambda k: integrate.quad(lambda t: stats.expon.pdf(t, k), 0, 3)[0],
+        lambda k: integrate.quad(lambda t: np.where(t > k, 1.0, 0.0), 0, np.pi)[0],
+        lambda k: integrate.quad(lambda t: np.floor(k * t), 0, 2)[0],
+        lambda k: integrate.solve_ivp(lambda t, y: -k * y if y[0] > 0.5 else -3 * y, (0, 2), [1.0]).y[0, -1],
+        lambda k: integrate.odeint(lambda y, t: np.where(t > k, 1.0, 0.0) - y, 1.0, [0, 2])[-1, 0],
+    ],
+)
+def test_a_jump_that_moves_is_refused(solve):
+    out = solve(leaf(1.1))
+    with pytest.raises(RuntimeError, match="jumps at"):
+        out.backward()
+
+
+def test_a_kink_a_fixed_jump_and_a_named_jump_have_gradients():
+    def driven(k):
+        return integrate.solve_ivp(lambda t, y: [k * (t > 1) + xp.where(k > t, k - t, 0.0)], (0, 2), [0.0], **TIGHT).y
+
+    close(slope(lambda k: driven(k)[0, -1], 0.5), 1.5, 1e-6)
+    close(slope(lambda k: integrate.quad(lambda t: xp.where(t > k, t - k, 0.0), 0, 3)[0], 1.0), -2.0, 1e-7)
+    close(slope(lambda k: integrate.quad(lambda t: stats.expon.pdf(t, k), 0, 3, points=[k])[0], 1.0), -np.exp(-2))
+    close(slope(lambda k: integrate.quad(lambda t: xp.where(t < k, t, 0.0), 0, k)[0], 2.0), 2.0)
+
+
+def test_an_array_that_is_reused_in_a_loop():
+    def total(k, is_reused):
+        doses, out = np.zeros(5), 0
+        for dose in (1.0, 5.0):
+            (doses := doses if is_reused else np.zeros(5))[2] = dose
+            rate = lambda y, t, u: np.interp(t, np.arange(5), u) - k * y  # noqa: E731
+            out = out + integrate.odeint(rate, 1.0, [0, 4], (doses,), hmax=0.2)[-1, 0]
+        return out
+
+    close(slope(lambda k: total(k, True), 0.7), host(slope(lambda k: total(k, False), 0.7)))
+
+
+def test_a_change_that_shows_only_in_the_middle_of_a_solve():
+    class Model:
+        dose = 1.0
+
+    out = integrate.solve_ivp(lambda t, y: Model.dose * (1 < t < 2) - y, (0, 4), leaf([1.0]), max_step=0.1).y
+    Model.dose = 5.0
+    with pytest.raises(RuntimeError, match="has changed"):
+        out.sum().backward()
+
+
+@pytest.mark.parametrize(
+    "solve",
+    [
+        lambda k: optimize.minimize_scalar(lambda x: (x - 0.03 * k) ** 2 / 2 + 0.04 * abs(x)).x,
+        lambda k: optimize.minimize(lambda x: 1e-9 * (xp.exp(1e3 * x[0]) - 2e3 * k * x[0]), [0.0]).x[0],
+    ],
+)
+def test_a_small_distance_from_a_smooth_minimum_is_no_excuse(solve):
+    with pytest.raises(RuntimeError, match="did not converge"):
+        solve(leaf(1.0)).backward()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_ode_whose_derivative_is_not_finite_raises():
+    for n in (1, 20):
+        with pytest.raises(RuntimeError, match="no finite derivative"):
+            slope(
+                lambda k, n=n: integrate.solve_ivp(lambda t, y: np.sqrt(k * t) - y, (0, 1), np.zeros(n)).y[0, -1], 1.0
+            )
+
+
+@pytest.mark.parametrize(
+    "solve",
+    [
+        lambda k: integrate.quad(lambda t: math.exp(-k * t), 0, 1),
+        lambda k: optimize.brentq(lambda t: math.exp(k * t) - 2, 0, 1),
+        lambda k: optimize.minimize(lambda x: math.cosh(x[0] - k), [0.0]),
+        lambda k: optimize.fsolve(lambda x: np.array([x[0] - k]), [0.0]),
+        lambda k: integrate.solve_ivp(lambda t, y: np.array([y[1], -k * y[0]]), (0, 1), [1.0, 0.0]),
+    ],
+)
+def test_a_function_that_leaves_the_graph_raises_with_advice(solve):
+    with pytest.raises((RuntimeError, ValueError), match="return a list or"):
+        solve(leaf(2.0))

@@ -22,8 +22,11 @@ FOLDER = Path(__file__).parent
 PLUGINS = ("ndtensor_cupy", "ndtensor_dask", "ndtensor_numpy")
 PARTS = ("ndtensor", "torch", "command")
 
-# `import *` would make these slow or shadow a name, so `__all__` leaves them out.
-UNLISTED = {"ndtensor": {"bfloat16", "lib"}, "ndtensor.torch": {"bfloat16"}}
+# `import *` would make these slow, shadow a name or bring what only IPython calls, so `__all__` leaves them out.
+UNLISTED = {
+    "ndtensor": {"bfloat16", "lib", "load_ipython_extension", "unload_ipython_extension"},
+    "ndtensor.torch": {"bfloat16"},
+}
 
 # Special methods that promise nothing, or that the line of the class covers.
 PLUMBING = {"annotate_func", "dir", "getstate", "init", "init_subclass", "new", "repr", "setstate", "str"}

@@ -84,6 +84,7 @@ LEGACY_NAMES = {
         "Window": "ndtensor.backend:Window",
         "WindowBackend": "ndtensor.backend:WindowBackend",
     },
+    "ndtensor.serialization._sparse": {"SparseTensor": "ndtensor.serialization:SparseTensor"},
     "ndtensor.testing._contract": {"BackendContract": "ndtensor.testing:BackendContract"},
     "ndtensor.torch._algebra": {"_PLU": "ndtensor.torch.return_types:linalg_lu"},
     "ndtensor.torch._backends": {"_Absent": "ndtensor.torch.backends:_Absent"},

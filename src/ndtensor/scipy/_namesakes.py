@@ -49,7 +49,7 @@ def refuse(name: str, what: str, remedy: str = "") -> NoReturn:
 
 
 def tensors_in(arguments: Iterable[Any]) -> list[Tensor]:
-    """The tensors among nested lists, tuples and dicts, with the values of sparse ones."""
+    """The tensors among nested lists, tuples, dicts and SciPy's constraints, with the values of sparse ones."""
     found = []
     for x in arguments:
         if isinstance(x, Tensor):
@@ -60,6 +60,8 @@ def tensors_in(arguments: Iterable[Any]) -> list[Tensor]:
             found += tensors_in(x.values())
         elif isinstance(x, SparseTensor):
             found.append(x.values())
+        elif type(x).__module__ == "scipy.optimize._constraints":
+            found += tensors_in(vars(x).values())
     return found
 
 

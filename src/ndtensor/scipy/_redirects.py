@@ -6,16 +6,20 @@ import copy
 import ctypes
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 import numpy as np
 import scipy.optimize
-import scipy.sparse
+import scipy.sparse.linalg
 
+from ndtensor._core.tensor import Tensor
 from ndtensor._ops.sparse.tensor import SparseTensor, from_scipy
 from ndtensor.scipy import _install
-from ndtensor.scipy._namesakes import place_of, tensors_in
+from ndtensor.scipy._namesakes import needs_gradient, place_of, tensors_in
+from ndtensor.scipy._solvers.sparse import Factorization
 
 _FUNCTIONS = ("f", "fun", "func", "constraints", "events", "gfun", "hfun")
 """The parameters of solvers whose functions may bring in tensors."""
@@ -73,9 +77,46 @@ def _watched(x: Any) -> Any:
     return _Watched(x) if callable(x) and not isinstance(x, ctypes._CFuncPtr) else x  # type: ignore[attr-defined]
 
 
+def _is_unchanged_for(caller: FrameType, tensors: list[Tensor]) -> bool:
+    """SciPy and scikit-learn hand tensors to routines that they know to give arrays, such as ``minimize``."""
+    return str(caller.f_globals.get("__name__")).startswith(("scipy.", "sklearn.")) and not needs_gradient(tensors)
+
+
+class _Factors(_Proxy):
+    """SuperLU's factors of SciPy's own matrix, which then meet a tensor."""
+
+    dtype: Any
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return type(self.__wrapped__)
+
+    def __dir__(self) -> list[str]:
+        return dir(self.__wrapped__)
+
+    def solve(self, rhs: Any, trans: str = "N") -> Any:
+        if not tensors_in([rhs]):
+            return self.__wrapped__.solve(rhs, trans)
+        return Factorization.of_constant(self.__wrapped__, self.dtype, place_of("solve", rhs)).solve(rhs, trans)
+
+
+def _factorizing(original: Callable[..., Any]) -> Callable[..., Any]:
+    """For ``splu``, and for ``factorized``, which gives the method ``solve`` of such factors."""
+
+    @functools.wraps(original)
+    def call(A: Any, *args: Any, **kwargs: Any) -> Any:
+        found = original(A, *args, **kwargs)
+        if not isinstance(factors := getattr(found, "__self__", found), scipy.sparse.linalg.SuperLU):
+            return found
+        (own := _Factors(factors)).dtype = np.result_type(getattr(A, "dtype", float), np.float32)
+        return own if factors is found else own.solve
+
+    return call
+
+
 class Redirect(_Proxy):
     def __init__(self, original: Any, own: Callable[..., Any], module: str, name: str) -> None:
-        super().__init__(original)
+        super().__init__(_factorizing(original) if name in ("splu", "factorized") else original)
         self._own, self.__module__, self.__doc__, self.__qualname__ = own, module, original.__doc__, name
         is_solver = module.startswith(("scipy.integrate", "scipy.optimize"))
         self._functions = {
@@ -90,11 +131,11 @@ class Redirect(_Proxy):
         return self.__qualname__
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not _install.is_installed():
+        tensors = tensors_in([*args, *kwargs.values()] if kwargs else args)
+        is_wanted = _install.is_installed() and (tensors or self._functions)
+        if not is_wanted or _is_unchanged_for(sys._getframe(1), tensors):
             return self.__wrapped__(*args, **kwargs)
-        if not (tensors_in(args) or (kwargs and tensors_in(kwargs.values()))):
-            if not self._functions:
-                return self.__wrapped__(*args, **kwargs)
+        if not tensors:
             given = [_watched(x) if at in self._functions else x for at, x in enumerate(args)]
             named = {key: _watched(x) if key in self._functions.values() else x for key, x in kwargs.items()}
             try:
@@ -124,7 +165,7 @@ class _Root:
 class _FormerMatrix(_Root, SparseTensor):
     """An object can only change to a class with a like root, and that of SciPy's ``*_matrix`` classes is no ABC."""
 
-    _of = SparseTensor._of
+    _of: Any = SparseTensor._of
 
     def __reduce__(self) -> tuple[Any, ...]:
         return object.__new__, (SparseTensor,), self.__getstate__()

@@ -128,7 +128,8 @@ def test_only_the_documented_ops_go_through_the_host(two_gpus, monkeypatch):
             leaves = [xp.asarray(array, device="cuda:1", requires_grad=True) for array in arrays]
             xp.autograd.grad(sum(xp.sum(xp.abs(y)) for y in case.results(xp, leaves)), leaves)
     partly = ["erf", "erfc", "erfcx", "exp1", "expi", "log_ndtr", "ndtr", "spence"]
-    assert found == {"hyp1f1", "iv", "jv", "kv", "spence", "yv", *(f"{name}(complex)" for name in partly)}
+    hosted = ["dawsn", "fresnel", "hyp2f1", "owens_t", "sici", "sph_harm_y", "wofz"]
+    assert found == {"hyp1f1", "iv", "jv", "kv", "spence", "yv", *hosted, *(f"{name}(complex)" for name in partly)}
 
 
 def test_pinning_copies_once_and_keeps_the_graph(gpu):

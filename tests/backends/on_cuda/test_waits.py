@@ -79,7 +79,7 @@ def test_backward_waits_only_where_the_docs_say(count):
         if count(loss.backward)[1]:
             found.add(case.op.removeprefix("special."))
     solvers = {f"linalg.{name}" for name in ["cholesky", "det", "eig", "eigvals", "qr", "slogdet", "solve", "svd"]}
-    assert found == {"hyp1f1", "iv", "jv", "kv", "yv", *solvers}
+    assert found == {"hyp1f1", "iv", "jv", "kv", "yv", "dawsn", "hyp2f1", "sph_harm_y", "wofz", *solvers}
 
 
 KNOWN = {

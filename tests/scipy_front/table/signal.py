@@ -43,8 +43,13 @@ case("signal.lfilter_zi", B, A)
 
 def with_sections(name):
     """SciPy demands that the fourth coefficient be 1."""
-    unit = np.eye(6)[3]
-    return lambda s, sos, *args, **options: getattr(s.signal, name)(sos * (1 - unit) + unit, *args, **options)
+
+    def call(s, sos, *args, **options):
+        return getattr(s.signal, name)(
+            np.concatenate([sos[:, :3], sos[:, 3:4] * 0 + 1, sos[:, 4:]], 1), *args, **options
+        )
+
+    return call
 
 
 case("signal.sosfilt", Constant(SOS), ROWS, each={"axis": [0, 1]})

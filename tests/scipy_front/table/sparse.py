@@ -65,6 +65,12 @@ def arranged(name, arrange):
 
 
 arranged("kron", lambda m, fixed: (m, fixed[:2]))
+arranged("kronsum", lambda m, fixed: (m @ m.T, fixed @ fixed.T))
+case(
+    "sparse.issparse",
+    normal(2, 2),
+    f=lambda sp, x: x * sp.sparse.issparse(sp.sparse.csr_array(x)) + sp.sparse.issparse(x),
+)
 for name in ("hstack", "vstack", "block_diag"):
     arranged(name, lambda m, fixed: ([m, fixed, m.T],))
 for name in ("block_array", "bmat"):

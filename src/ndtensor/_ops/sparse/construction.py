@@ -159,6 +159,23 @@ def kron(A: Any, B: Any, format: str | None = None) -> SparseTensor:
     return _finished("kron", entries, format, None, _are_matrices([A, B]))
 
 
+def kronsum(A: Any, B: Any, format: str | None = None) -> SparseTensor:
+    """``kron(I, A) + kron(B, I)``, for square matrices."""
+    place = _place_of(A, B)
+    a, b = (from_entries(entries_of("kronsum", x, place), "coo", False) for x in (A, B))
+    if any(x.shape[0] != x.shape[1] for x in (a, b)):
+        raise ValueError(f"kronsum: the matrices must be square, got shapes {a.shape} and {b.shape}")
+    left, right = (eye_array(x.shape[0], dtype=x.dtype).to(x.device) for x in (b, a))
+    return _finished(
+        "kronsum", (kron(left, a) + kron(b, right))._entries(), format or "csr", None, _are_matrices([A, B])
+    )
+
+
+def issparse(x: Any) -> bool:
+    """Whether ``x`` is a sparse tensor, or one of SciPy's sparse arrays or matrices."""
+    return bool(is_sparse(x))
+
+
 def _assembled(
     name: str, blocks: Sequence[Any], arrange: Callable[..., Any], format: str | None, dtype: Any, is_matrix: bool
 ) -> SparseTensor:

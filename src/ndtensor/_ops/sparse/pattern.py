@@ -19,7 +19,7 @@ Indices: TypeAlias = np.ndarray[Any, Any]
 
 def is_scipy_sparse(x: object) -> bool:
     sparse = sys.modules.get("scipy.sparse")
-    return hasattr(sparse, "issparse") and bool(sparse.issparse(x))  # type: ignore[union-attr]
+    return hasattr(sparse, "issparse") and bool(isinstance(x, (sparse.sparray, sparse.spmatrix)))  # type: ignore[union-attr]
 
 
 def picked(values: Tensor, indices: Indices | None) -> Tensor:

@@ -298,6 +298,19 @@ class SparseTensor(Stored):
     def __truediv__(self, other: Any) -> Any:
         return self._scaled("divide", operator.truediv, other)
 
+    def _become(self, result: Any) -> Any:
+        """As in SciPy, scaling is in place, so that other names for the matrix see it."""
+        if not isinstance(result, SparseTensor):
+            return result
+        self.__dict__ = vars(result)
+        return self
+
+    def __imul__(self, other: Any) -> Any:
+        return self * other if is_sparse(other) or np.ndim(other) else self._become(self * other)
+
+    def __itruediv__(self, other: Any) -> Any:
+        return self / other if np.ndim(other) else self._become(self / other)
+
     def __add__(self, other: Any) -> Any:
         if is_sparse(other):
             return self._result(algebra.add(self._entries(), self._theirs(other)))

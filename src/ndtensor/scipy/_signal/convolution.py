@@ -14,7 +14,7 @@ import scipy.signal
 import ndtensor as xp
 from ndtensor._core import checks
 from ndtensor._core.tensor import Tensor
-from ndtensor.scipy._namesakes import ArrayLike, constant, fixed, floats, namesake, refuse, tensors_in
+from ndtensor.scipy._namesakes import ArrayLike, constant, fixed, floats, namesake, refuse
 from ndtensor.scipy._ndimage import filters, ranks
 from ndtensor.scipy._ndimage.images import correlated, extended, per_axis
 
@@ -23,7 +23,7 @@ _offered = namesake(scipy.signal)
 
 def _pair(name: str, in1: ArrayLike, in2: ArrayLike, mode: str) -> list[Tensor]:
     checks.choice(name, "mode", mode, ("full", "same", "valid"))
-    if not any(x._kind.floating for x in tensors_in([in1, in2])):
+    if not any(xp.asarray(x)._kind.floating for x in (in1, in2)):
         refuse(name, "integers")
     a, b = floats(name, in1, in2)
     if a.ndim != b.ndim:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -20,10 +21,18 @@ from ndtensor._core.dispatch.modes import announce_hidden_state
 from ndtensor._core.dispatch.op import with_history
 from ndtensor._core.tensor import Tensor
 from ndtensor._transforms.forward.rules import Tangent, transpose
+from ndtensor._transforms.record.recorder import unseen
+from ndtensor.autograd._trace import traced_argument
 from ndtensor.scipy._namesakes import Host, on_the_host, tensors_in
 from ndtensor.scipy._solvers.frozen import frozen
+from ndtensor.scipy._solvers.jumps import Probe, Switches, find_jump
 
 Gradients = list[Tensor | None]
+
+_ADVICE = (
+    "A function that a solver differentiates must compute with tensors: return a list or np.stack([...]) in place of "
+    "np.array([...]) or a filled np.zeros, and call np.exp and the like in place of math.exp."
+)
 
 
 def as_array(value: Any) -> Host:
@@ -44,6 +53,10 @@ def strictly(function: Callable[..., Any], *arguments: Any) -> Tensor:
     token = departures.set([])
     try:
         return call_in(True, lambda: xp.asarray(function(*arguments)))
+    except (RuntimeError, ValueError) as error:
+        if "left the Array API" in f"{error}{error.__cause__}" and _ADVICE not in getattr(error, "__notes__", ()):
+            error.add_note(_ADVICE)
+        raise
     finally:
         departures.reset(token)
 
@@ -81,7 +94,7 @@ class Callback:
         self.name, self._function, self._start = name, function, next_order()
         self.captured: dict[Node, None] = {}
         self._samples: list[tuple[Sequence[Any], Host]] = []
-        self._is_sealed = False
+        self._calls, self._stride, self._is_sealed = 0, 1, False
 
     def _changed(self) -> RuntimeError:
         return RuntimeError(
@@ -112,17 +125,47 @@ class Callback:
 
     def array(self, *point: Any) -> Host:
         """The result for the solver. The arguments are constants."""
-        kept = (
-            [x.clone() if isinstance(x, Tensor) else x for x in point]
-            if enabled.get() and not self._is_sealed
-            else None
-        )
-        begin, out = next_order(), self._function(*point)
-        if kept is None:
-            return as_array(out)
-        self._follow(out := xp.asarray(out), (), begin)
-        self._samples[1:] = [(kept, value := as_array(out))]
+        if self._is_sealed or not enabled.get():
+            return as_array(self._function(*point))
+        kept, begin = [x.clone() if isinstance(x, Tensor) else x for x in point], next_order()
+        self._follow(out := strictly(self._function, *point), (), begin)
+        self._keep(kept, value := as_array(out))
         return value.copy()
+
+    def _keep(self, point: Sequence[Any], value: Host) -> None:
+        """The last call, and a few that are spread over the solve."""
+        if self._calls and (self._calls - 1) % self._stride:
+            self._samples.pop()
+        elif len(self._samples) > min(16, (1 << 16) // (value.size or 1) + 1):
+            self._samples, self._stride = self._samples[::2], 2 * self._stride
+        self._samples.append((point, value))
+        self._calls += 1
+
+    def _probe(self, point: Sequence[Any]) -> Probe:
+        """The state, if there is one, moves with what it depends on."""
+        own = [x.clone() if isinstance(x, Tensor) else x for x in point]
+        own[1:] = [traced_argument(self.name, x) for x in own[1:]]
+        begin, switches = next_order(), Switches()
+        with np.errstate(all="ignore"):
+            out = unseen(switches.run, strictly, self._function, *own)
+        for operand in () if self._is_sealed else switches.operands:
+            self._follow(operand, own, begin)
+        return Probe(point, switches.outcomes, as_array(out))
+
+    def capture_switches(self) -> None:
+        """Capture what the function only compares with, so that backward gets to ``check_continuous``."""
+        if self._samples and not self._is_sealed:
+            with contextlib.suppress(RuntimeError):  # it leaves the graph of its state, which matters only at backward
+                self._probe(self._samples[0][0])
+
+    def check_continuous(self, remedy: str, ends: Sequence[Sequence[Any]] = ()) -> None:
+        """For a function of one number, or of a time and a state. ``ends`` are more points to try."""
+        probes = [self._probe(point) for point in (*ends, *[point for point, _ in self._samples])]
+        if (where := find_jump(self._probe, probes)) is not None:
+            raise RuntimeError(
+                f"backward: the function given to {self.name} jumps at {where:.6g}, by a test of a tensor in the "
+                f"graph, so the gradient would lack the term for moving the jump; {remedy}"
+            )
 
     def seal(self) -> None:
         """The solve is over, and a gradient may be asked for later."""

@@ -17,7 +17,7 @@ from ndtensor._ops.linalg.triangular import solve_triangular
 from ndtensor.scipy._linalg.operands import mirrored
 from ndtensor.scipy._namesakes import ArrayLike, needs_gradient, on_the_host, place_of, tensors_in
 from ndtensor.scipy._solvers.callbacks import as_array
-from ndtensor.scipy._solvers.objectives import Bridge, bound, with_solution
+from ndtensor.scipy._solvers.objectives import Bridge, bound, on_host_limits, with_solution
 from ndtensor.scipy._solvers.optimality import minimum_of
 from ndtensor.scipy._solvers.problems import without_derivative
 
@@ -92,7 +92,7 @@ def least_squares(
         max_nfev,
         verbose,
     )
-    limits = bounds if isinstance(bounds, scipy.optimize.Bounds) else tuple(map(as_array, box))
+    limits = on_host_limits(bounds) if isinstance(bounds, scipy.optimize.Bounds) else tuple(map(as_array, box))
     found = scipy.optimize.least_squares(
         bridge.on_arrays(fun), x0, jac, limits, method, *on_the_host(options), callback=callback, workers=workers
     )
@@ -162,7 +162,7 @@ def curve_fit(
     else:
         derivative = jac
     data = on_the_host((xdata, y, None if p0 is None else start, deviations))
-    limits = bounds if isinstance(bounds, scipy.optimize.Bounds) else tuple(map(as_array, box))
+    limits = on_host_limits(bounds) if isinstance(bounds, scipy.optimize.Bounds) else tuple(map(as_array, box))
     best, covariance, info, *rest = scipy.optimize.curve_fit(
         in_scipy(bridge.on_arrays(model)), *data, absolute_sigma, check_finite, limits, method, derivative,
         full_output=True, nan_policy=nan_policy, **on_the_host(kwargs),

@@ -10,14 +10,16 @@ import functools
 from types import CellType, FunctionType
 from typing import Any
 
+import numpy as np
+
 from ndtensor._core.autograd.graph import edge_of
 from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.tensor import Tensor
 from ndtensor._transforms.record.sites import is_library
 from ndtensor._transforms.state.names import names_in
 
-_LONGEST = 1024
-"""A longer container is taken for data, and is not copied."""
+_LONGEST, _LARGEST = 1024, 1 << 16
+"""A longer container or a larger NumPy array is taken for data, and is not copied."""
 
 
 def _function(function: FunctionType, copies: dict[int, Any]) -> FunctionType:
@@ -42,11 +44,13 @@ def _function(function: FunctionType, copies: dict[int, Any]) -> FunctionType:
 
 
 def frozen(x: Any, copies: dict[int, Any]) -> Any:
-    """``copies`` has what has been copied so far. Objects other than tensors, functions and containers are shared."""
+    """``copies`` has what has been copied so far. Only arrays, functions and containers are copied."""
     if id(x) in copies:
         return copies[id(x)]
     if isinstance(x, Tensor):
         return copies.setdefault(id(x), save(x, edge_of(x)))
+    if type(x) is np.ndarray and x.size <= _LARGEST:
+        return copies.setdefault(id(x), x.copy("K"))
     if type(x) is FunctionType and not (is_library(x.__code__.co_filename) and "<" not in x.__code__.co_qualname):
         return _function(x, copies)
     if type(x) is functools.partial:

@@ -24,11 +24,17 @@ from ndtensor.scipy._solvers.problems import Problem, not_converged
 _MOST_FOR_A_MATRIX = 2048
 _WORST_CONDITION = 1e14
 _SINGULAR = "its Jacobian or Hessian is singular there, so the solution is not unique"
+_ROUGH = "its derivatives are not finite there, as those of a square root are not at 0"
 
 
-def _is_settled(step: Any, x: Any, has_succeeded: Any) -> Any:
-    """From Newton's next step. A solver that has failed may only have been asked for more digits than there are."""
-    return (step <= 1e-7 * x) | (step <= 1e-10) | (has_succeeded & ((step <= 0.05 * x) | (step <= 0.05)))
+def _is_settled(step: Any, x: Any, has_succeeded: Any, next_step: Callable[[], Any]) -> Any:
+    """From Newton's next steps. A solver that has failed may only have been asked for more digits than there are.
+
+    One that claims success at some distance is believed if the steps shrink fast. At a kink they do not.
+    """
+    is_there, is_near = (step <= 1e-7 * x) | (step <= 1e-10), has_succeeded & ((step <= 1e-4 * x) | (step <= 1e-6))
+    is_doubtful = has_succeeded & ((step <= 0.05 * x) | (step <= 0.05)) & ~is_near
+    return is_there | is_near | (is_doubtful & (next_step() <= 0.1 * step) if is_doubtful.any() else is_doubtful)
 
 
 class _Root(Problem):
@@ -46,15 +52,26 @@ class _Root(Problem):
     def inverse(self) -> Host:
         n = self.value.size
         matrix = to_host(unseen(jacobian_blocks, self.trace, "auto", None, False)[0][0]).reshape(n, n).astype(float)
-        rows = np.abs(matrix).max(axis=1, keepdims=True)
-        columns = np.abs(matrix / rows).max(axis=0)
-        if not np.isfinite(scaled := matrix / rows / columns).all() or np.linalg.cond(scaled, 1) > _WORST_CONDITION:
+        if not np.isfinite(matrix).all():
+            raise not_converged(self.callback.name, self.failure or _ROUGH)
+        rows = np.abs(matrix).max(axis=1, keepdims=True) + 1e-300
+        columns = np.abs(matrix / rows).max(axis=0) + 1e-300
+        if np.linalg.cond(scaled := matrix / rows / columns, 1) > _WORST_CONDITION:
             raise not_converged(self.callback.name, self.failure or _SINGULAR)
         inverse: Host = np.linalg.inv(scaled) / columns[:, None] / rows.T
-        step = np.abs(inverse @ to_host(self.residual).ravel()).max()
-        if not _is_settled(step, np.abs(to_host(self.value)).max(), self.failure is None):
-            raise not_converged(self.callback.name, self.failure or f"it stopped {step:.2g} from the solution")
+        step = np.abs(move := inverse @ to_host(self.residual).ravel()).max()
+
+        def next_step() -> Any:
+            return np.abs(inverse @ self._residual_after(constant(move, self.value)).ravel()).max()
+
+        if not _is_settled(step, np.abs(to_host(self.value)).max(), np.bool(self.failure is None), next_step):
+            why = f"it stopped {step:.2g} from the solution, or at a kink"
+            raise not_converged(self.callback.name, self.failure or why)
         return inverse
+
+    def _residual_after(self, step: Tensor) -> Host:
+        with np.errstate(all="ignore"):
+            return unseen(call_in, False, self.callback.array, self.value - step.reshape(self.value.shape))
 
     def _iterated(self, g: Host) -> Host:
         """For a system that is too large for its Jacobian."""
@@ -104,8 +121,12 @@ class _Roots(_Root):
     def _slopes(self) -> tuple[Tensor, Tensor]:
         (slopes,) = gradients(self.residual, xp.ones_like(self.residual), self.trace.targets)
         slopes = xp.zeros_like(self.value) if slopes is None else slopes
-        steps = (self.residual.detach() / slopes).abs()
-        return slopes, _is_settled(steps, self.value.abs(), self.has_succeeded) & (slopes != 0)
+        steps = self.residual.detach() / slopes
+
+        def next_steps() -> Tensor:
+            return (constant(self._residual_after(steps.where(steps.isfinite(), 0.0)), slopes) / slopes).abs()
+
+        return slopes, _is_settled(steps.abs(), self.value.abs(), self.has_succeeded, next_steps) & (slopes != 0)
 
     def _check(self, is_wrong: Tensor) -> None:
         if anywhere(is_wrong):

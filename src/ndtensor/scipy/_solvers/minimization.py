@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +13,7 @@ import ndtensor as xp
 from ndtensor._core.tensor import Tensor
 from ndtensor.scipy._namesakes import ArrayLike, needs_gradient, on_the_host, place_of
 from ndtensor.scipy._solvers.callbacks import as_array
-from ndtensor.scipy._solvers.objectives import Bridge, bound, with_solution
+from ndtensor.scipy._solvers.objectives import Bridge, bound, on_host_limits, with_solution
 from ndtensor.scipy._solvers.optimality import Limits, minimum_of
 
 _WITHOUT_GRADIENT = ("nelder-mead", "powell", "cobyla", "cobyqa")
@@ -33,19 +32,18 @@ def _box(bounds: Any) -> tuple[Any, Any]:
 def _constraint(bridge: Bridge, given: Any, x0: Any, wants_derivative: bool) -> tuple[Any, Limits]:
     """For SciPy, and for the optimality conditions."""
     if isinstance(given, scipy.optimize.LinearConstraint):
-        return given, Limits(lambda x: xp.matmul(given.A, x), given.lb, given.ub)
+        return on_host_limits(given), Limits(lambda x: xp.matmul(given.A, x), given.lb, given.ub)
     if isinstance(given, dict):
         f, jac = (bound(given.get(key), tuple(given.get("args", ()))) for key in ("fun", "jac"))
         own, limits = {"type": given["type"]}, Limits(f, 0.0, 0.0 if given["type"].lower() == "eq" else math.inf)
     else:
         f, jac, limits = given.fun, None if given.jac == "2-point" else given.jac, Limits(given.fun, given.lb, given.ub)
-        own = {"lb": on_the_host(given.lb), "ub": on_the_host(given.ub)}
-        own |= {"hess": bridge.on_arrays(given.hess)}
+        own = {"hess": bridge.on_arrays(given.hess)}
     own["fun"] = bridge.on_arrays(f)
     if jac is not None or (wants_derivative and bridge.is_differentiable(f, x0)):
         own["jac"] = bridge.jacobian(f) if jac is None else bridge.on_arrays(jac)
     if not isinstance(given, dict):
-        vars(given := copy.copy(given)).update(own)
+        vars(given := on_host_limits(given)).update(own)
     return own if isinstance(given, dict) else given, limits
 
 
@@ -72,21 +70,21 @@ def minimize(
         return xp.asarray(fun(x)[0] if has_pair else fun(x)).reshape(())
 
     wants_derivative = kind not in _WITHOUT_GRADIENT and {"eps", "finite_diff_rel_step"}.isdisjoint(options or ())
-    solved = fun
+    solved = bridge.on_arrays(fun, has_pair)
     if wants_derivative and bridge.is_differentiable(objective, x0):
         if jac is None:
-            solved, jac = xp.value_and_grad(objective), True
+            solved, jac = bridge.value_and_gradient(objective), True
         if hess is None and hessp is None and kind in _WITH_HESSIAN:
             hess = xp.hessian(objective)
         if hess is None and hessp is None and kind in _WITH_PRODUCTS:
             hessp = lambda x, direction: xp.hvp(objective, x, direction)  # noqa: E731
     listed = constraints if isinstance(constraints, list | tuple) else [] if constraints is None else [constraints]
     pairs = [_constraint(bridge, each, x0, wants_derivative) for each in listed]
-    if bounds is not None and not isinstance(bounds, scipy.optimize.Bounds):
-        bounds = list(zip(*map(as_array, box)))
+    if bounds is not None:
+        bounds = on_host_limits(bounds) if isinstance(bounds, scipy.optimize.Bounds) else list(zip(*map(as_array, box)))
     derivatives = map(bridge.on_arrays, (jac, hess, hessp))
     found = scipy.optimize.minimize(
-        bridge.on_arrays(solved, jac is True),
+        solved,
         x0,
         (),
         method,

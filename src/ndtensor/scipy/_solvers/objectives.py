@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
+import scipy.optimize
 
 import ndtensor as xp
 from ndtensor._core.autograd.grad_mode import call_in
 from ndtensor._core.devices import Place
 from ndtensor._core.dispatch.modes import announce_hidden_state
 from ndtensor._core.tensor import Tensor
-from ndtensor.scipy._namesakes import as_results, on_the_host
+from ndtensor.scipy._namesakes import Host, as_results, on_the_host
 from ndtensor.scipy._solvers.callbacks import as_array, as_point, strictly
 from ndtensor.scipy._solvers.problems import without_derivative
+
+
+def on_host_limits(given: Any) -> Any:
+    """A copy of SciPy's ``Bounds`` or of one of its constraints, with arrays in place of tensors."""
+    vars(own := copy.copy(given)).update(on_the_host(vars(given)))
+    return own
 
 
 def bound(function: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -23,6 +31,15 @@ def bound(function: Any, args: Any = (), kwargs: Any = None) -> Any:
         return function
     given = args if isinstance(args, tuple) else (args,)
     return lambda *x: function(*x, *given, **(kwargs or {}))
+
+
+def _mended(derivative: Host, function: Callable[[Host], Host], x: Host) -> Host:
+    """With finite differences where the chain rule has met ``0 * inf``, as it does in ``sqrt(k * t)`` at ``t = 0``."""
+    if (is_finite := np.isfinite(derivative)).all():
+        return derivative
+    steps = 1.5e-8 * np.where(x == 0, 1.0, np.abs(x)).ravel()
+    estimate = scipy.optimize.approx_fprime(x.ravel(), lambda own: function(own.reshape(x.shape)).ravel(), steps)
+    return np.where(is_finite, derivative, estimate.reshape(derivative.shape))
 
 
 class Bridge:
@@ -61,7 +78,26 @@ class Bridge:
         return True
 
     def jacobian(self, function: Callable[[Tensor], Any]) -> Any:
-        return self.on_arrays(xp.jacobian(lambda x: xp.atleast_1d(xp.asarray(function(x)))))
+        def vector(x: Tensor) -> Tensor:
+            return xp.atleast_1d(xp.asarray(function(x)))
+
+        exact, plain = self.on_arrays(xp.jacobian(vector)), self.on_arrays(vector)
+
+        def call(x: Host) -> Host:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return _mended(exact(x), plain, x)
+
+        return call
+
+    def value_and_gradient(self, function: Callable[[Tensor], Tensor]) -> Any:
+        exact, plain = self.on_arrays(xp.value_and_grad(function), True), self.on_arrays(function)
+
+        def call(x: Host) -> tuple[Any, Host]:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                value, gradient = exact(x)
+                return value, _mended(gradient, plain, x) if np.isfinite(value) else gradient
+
+        return call
 
     def results(self, found: Any) -> Any:
         for key, value in found.items():

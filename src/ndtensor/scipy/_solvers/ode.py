@@ -124,6 +124,7 @@ def solve_ivp(
         None if events is None else watched,
         **options,
     )
+    system.callback.capture_switches()
     system.failure, end = None if found.success else found.message, span[1]
     for at, event in enumerate(listed):
         states = found.y_events[at].reshape(-1, len(start))
@@ -191,6 +192,7 @@ def odeint(
         system.slope, system.start[1], as_array(times), (), jac, col_deriv, True, *settings, True
     )
     has_succeeded = info["message"].startswith(("Integration successful", "Nothing was done"))
+    system.callback.capture_switches()
     system.failure = None if has_succeeded else info["message"]
     out = States(system, times, values).solution()
     return (out, info) if full_output else out

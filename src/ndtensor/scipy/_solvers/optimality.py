@@ -64,7 +64,9 @@ def minimum_of(
     if not xp.is_grad_enabled():
         return x
     box, n, point = Limits(lambda x: x, *bounds), len(x), as_array(x)
-    if not needs_gradient(objective(x.clone()), bounds, [_slacks(each, x.clone()) for each in constraints]):
+    if not needs_gradient(
+        strictly(objective, x.clone()), bounds, [strictly(_slacks, c, x.clone()) for c in constraints]
+    ):
         return x
 
     def value(x: Tensor) -> Tensor:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import abc
 import functools
+import itertools
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,13 @@ _MOST_ONE_BY_ONE = 64
 """So many parameters get a run of ``quad`` each, which copes with singular ends. The runs share their samples."""
 
 
+def _just_inside(limits: Sequence[Tensor], at: int) -> Tensor:
+    """A limit, or 0 for an infinite one, moved by a few last places, since the integrand may jump right there."""
+    limit, info = limits[at].where(limits[at].isfinite(), 0.0), xp.finfo(limits[at])
+    inwards = xp.sign(limits[1 - at].detach() - limit.detach())
+    return limit + inwards * (limit.detach().abs() * (4 * info.eps) + math.sqrt(info.smallest_normal))
+
+
 class _Integral(Problem):
     """Its inputs are the limits."""
 
@@ -46,8 +54,7 @@ class _Integral(Problem):
 
     def _at_limit(self, at: int) -> Tensor:
         """The derivative in the lower or the upper limit."""
-        limit = self.inputs[at]
-        return (self.callback(limit.where(limit.isfinite(), 0.0)) * (2 * at - 1)).where(limit.isfinite(), 0.0)
+        return (self.callback(_just_inside(self.inputs, at)) * (2 * at - 1)).where(self.inputs[at].isfinite(), 0.0)
 
     def pull(self, g: Tensor) -> Gradients:
         self.callback.check_unchanged()
@@ -100,17 +107,21 @@ class _Adaptive(_Integral):
                 raise not_converged(f"the derivative of {name}", complaint)
         return np.array([run[0] for run in runs])
 
-    def pull(self, g: Tensor) -> Gradients:
+    def _check(self) -> None:
         if self.failure:
             raise not_converged(self.callback.name, self.failure)
+        ends = [[_just_inside(self.inputs, at).detach()] for at, x in enumerate(self.inputs) if x.isfinite()]
+        self.callback.check_continuous("give its position as a limit, or in points", ends)
+
+    def pull(self, g: Tensor) -> Gradients:
+        self._check()
         return super().pull(g)
 
     def by_parameters(self, g: Tensor) -> Host:
         return g.item() * unseen(lambda: self._gradient)
 
     def again(self, integrand: Callable[[Tensor], Tensor]) -> Tensor:
-        if self.failure:
-            raise not_converged(self.callback.name, self.failure)
+        self._check()
         return quad(integrand, self.inputs[0], self.inputs[1], **self.options)[0]
 
 
@@ -155,15 +166,25 @@ def quad(
         )
         both = real[0] + 1j * imag[0], real[1] + 1j * imag[1]
         return (*both, {"real": real[2:], "imag": imag[2:]}) if full_output else both
+    if needs_gradient(points):
+        if full_output:
+            raise NotImplementedError("quad: there is no derivative in points with full_output; leave that out")
+        inner = [x for x in xp.asarray(points, dtype=xp.float64).cpu() if min(limits) < x < max(limits)]
+        ends = [limits[0], *sorted(inner, reverse=bool(limits[0] > limits[1])), limits[1]]
+        options["points"] = None
+        pieces = [quad(f, low, high, **options) for low, high in itertools.pairwise(ends)]
+        return tuple(map(sum, zip(*pieces)))
     callback = Callback("quad", lambda t: xp.asarray(f(t)).reshape(()))
     found = scipy.integrate.quad(
         lambda t: callback.array(as_point(t, devices.cpu()))[()], *on_the_host(limits), (), 1, **options
     )
     if len(found) > 3 and not full_output:
         warnings.warn(found[3], scipy.integrate.IntegrationWarning, stacklevel=2)
-    for end in filter(needs_gradient, limits):  # its gradient needs the integrand there, which quad has not called
-        with np.errstate(all="ignore"):
-            callback.array(end.detach().where(end.isfinite(), 0.0))
+    for at in (0, 1):
+        if needs_gradient(limits[at]):  # its gradient needs the integrand there, which quad has not called
+            with np.errstate(all="ignore"):
+                callback.array(_just_inside(limits, at).detach())
+    callback.capture_switches()
     problem = _Adaptive(callback, as_point(found[0], place_of("quad", a, b, args)), limits)
     problem.options, problem.failure = options, _complaint(found, epsabs)
     return problem.solution(), *(found[1:] if full_output else found[1:2])

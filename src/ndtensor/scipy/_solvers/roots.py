@@ -14,6 +14,7 @@ import ndtensor as xp
 from ndtensor._core.autograd.grad_mode import call_in
 from ndtensor._core.tensor import Tensor
 from ndtensor.scipy._namesakes import ArrayLike, needs_gradient, on_the_host, place_of
+from ndtensor.scipy._solvers.callbacks import strictly
 from ndtensor.scipy._solvers.implicit import elementwise_root, root_of
 from ndtensor.scipy._solvers.objectives import Bridge, bound, with_solution
 from ndtensor.scipy._solvers.problems import without_derivative
@@ -102,7 +103,7 @@ def root_scalar(
 def _system_root(name: str, f: Callable[..., Any], x: Tensor, count: int, failure: str | None) -> Tensor:
     """With more equations than unknowns, it is a least-squares solution."""
     residual = f if count == x.size else xp.grad(lambda x: xp.asarray(f(x)).square().sum())
-    return root_of(name, residual, x, failure) if needs_gradient(f(x.clone())) else x
+    return root_of(name, residual, x, failure) if xp.is_grad_enabled() and needs_gradient(strictly(f, x.clone())) else x
 
 
 def root(

@@ -12,6 +12,7 @@ import scipy.sparse.linalg
 
 import ndtensor as xp
 from ndtensor._core import checks
+from ndtensor._core.devices import Place
 from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.host_call import on_host
 from ndtensor._core.dispatch.modes import current
@@ -121,12 +122,14 @@ def spsolve(A: Any, b: ArrayLike, permc_spec: str | None = None, use_umfpack: bo
 class Factorization:
     """What ``splu`` gives. It keeps the values that the matrix had."""
 
-    def __init__(self, A: Any, options: dict[str, Any]) -> None:
-        values, pattern = square("splu", entries_of("splu", A))
-        (values,), self.shape = floats("splu", values.clone()), pattern.shape
-        self._entries, self._factors = (values, pattern), _Factors(pattern, **options)
-        if not current():  # it raises if the matrix is singular; under a transform, the first solve warns
-            self._factors.of(on_the_host(values))
+    def __init__(self, entries: Entries, solver: Solver) -> None:
+        self._entries, self._factors, self.shape = entries, solver, entries[1].shape
+
+    @classmethod
+    def of_constant(cls, factors: Any, dtype: Any, place: Place) -> Factorization:
+        """From SciPy's ``SuperLU``."""
+        nothing = xp.zeros(0, dtype=dtype, device=place.device), Pattern(factors.shape, (np.zeros(0), np.zeros(0)))
+        return cls(nothing, lambda transposed, _, b: factors.solve(b, "T" if transposed else "N"))
 
     def solve(self, rhs: ArrayLike, trans: str = "N") -> Tensor:
         """The solution for the matrix, or with ``"T"`` or ``"H"`` for its transpose or adjoint."""
@@ -145,13 +148,15 @@ def splu(
     options: Any = None,
 ) -> Factorization:
     """An object whose ``solve`` takes one right-hand side after another."""
-    settings = {
-        "permc_spec": permc_spec,
-        "diag_pivot_thresh": diag_pivot_thresh,
-        "relax": relax,
-        "panel_size": panel_size,
-    }
-    return Factorization(A, settings | {"options": options})
+    values, pattern = square("splu", entries_of("splu", A))
+    settings = {"permc_spec": permc_spec, "diag_pivot_thresh": diag_pivot_thresh, "relax": relax}
+    (values,), factors = (
+        floats("splu", values.clone()),
+        _Factors(pattern, **settings, panel_size=panel_size, options=options),
+    )
+    if not current():  # it raises if the matrix is singular; under a transform, the first solve warns
+        factors.of(on_the_host(values))
+    return Factorization((values, pattern), factors)
 
 
 def factorized(A: Any) -> Callable[..., Tensor]:

@@ -23,6 +23,7 @@ class System:
     """``options`` are those of the solver class ``method``, with functions of arrays. A solve sets ``failure``."""
 
     failure: str | None = None
+    _broken = 0  # how many derivatives in a row were not finite; a trial step may give a few
 
     def __init__(
         self, name: str, function: Callable[..., Any], t0: Tensor, y0: Tensor, method: Any, options: dict[str, Any]
@@ -58,16 +59,26 @@ class System:
         by_state, *others = gradients(out, constant(cotangent, out), nodes)
         return np.zeros_like(cotangent) if by_state is None else to_host(by_state), self.callback.flattened(others)
 
+    def _checked(self, t: float, *parts: Host) -> Any:
+        """SciPy's solvers would go on for ever from a slope that is not finite."""
+        self._broken = 0 if all(np.isfinite(part.sum()) for part in parts) else self._broken + 1
+        if self._broken and (self._broken > 50 or t == self.start[0]):
+            raise RuntimeError(
+                f"backward: the function given to {self.name} has no finite derivative near t={t:.6g}, as a square "
+                "root has none at 0; start slightly away from that point, or smooth the function there"
+            )
+        return parts
+
     def vjp(self, t: float, y: Host, cotangent: Host, with_parameters: bool = True) -> tuple[Host, Host]:
         """In the state, and in the captured tensors."""
         out, nodes = self._linearized(t, y)
-        return self._pulled(out, nodes if with_parameters else nodes[:1], cotangent)
+        return self._checked(t, *self._pulled(out, nodes if with_parameters else nodes[:1], cotangent))
 
     def jacobians(self, t: float, y: Host) -> tuple[Host, Host, Host]:
         """The slope, and its Jacobians in the state and in the captured tensors."""
         out, nodes = self._linearized(t, y)
         by_state, by_parameters = zip(*[self._pulled(out, nodes, row) for row in np.eye(len(y))])
-        return to_host(out), np.array(by_state), np.array(by_parameters)
+        return self._checked(t, to_host(out), np.array(by_state), np.array(by_parameters))
 
     def transposed_structure(self, trajectory: Callable[[float], Host]) -> dict[str, Any]:
         """What the user has said of the Jacobian, for the adjoint system."""

@@ -51,6 +51,7 @@ class States(Problem):
         if self.system.failure:
             raise not_converged(self.system.name, self.system.failure)
         self.callback.check_unchanged()
+        self.callback.check_continuous("solve each side with a function of its own, up to that time or to an event")
 
     @functools.cached_property
     def _sensitivities(self) -> Host:

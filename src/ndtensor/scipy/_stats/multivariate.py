@@ -124,6 +124,8 @@ def _with_density(logarithm: Callable[..., Tensor], name: str = "pdf") -> dict[s
 class _Elliptical(Distribution):
     """SciPy's frozen ones do not call the methods of the others, so ``install`` must reach theirs too."""
 
+    __module__ = Distribution.__module__
+
     def _replacements(self) -> Iterator[tuple[type, str, Callable[..., Any]]]:
         yield from super()._replacements()
         keys = [key for key in self._signature.parameters if key not in ("allow_singular", "seed")]

@@ -15,7 +15,9 @@ from ndtensor.sparse import (
     diags_array,
     eye_array,
     hstack,
+    issparse,
     kron,
+    kronsum,
     spdiags,
     tril,
     triu,
@@ -24,7 +26,8 @@ from ndtensor.sparse import (
 
 __all__ = [
     "block_array", "block_diag", "bmat", "coo_array", "coo_matrix", "csc_array", "csc_matrix", "csr_array",
-    "csr_matrix", "diags", "diags_array", "eye_array", "hstack", "kron", "spdiags", "tril", "triu", "vstack",
+    "csr_matrix", "diags", "diags_array", "eye_array", "hstack", "issparse", "kron", "kronsum", "spdiags", "tril",
+    "triu", "vstack",
 ]  # fmt: skip
 
 __getattr__ = _offer(__name__)
