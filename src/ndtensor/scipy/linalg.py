@@ -21,13 +21,11 @@ from ndtensor.scipy._linalg.decompositions import (
 )
 from ndtensor.scipy._linalg.equations import solve_continuous_lyapunov, solve_discrete_lyapunov, solve_sylvester
 from ndtensor.scipy._linalg.functions import expm, expm_frechet, logm, sqrtm
+from ndtensor.scipy._linalg.least_squares import lstsq, pinv, pinvh
 from ndtensor.scipy._linalg.solvers import (
     cho_solve,
     inv,
-    lstsq,
     lu_solve,
-    pinv,
-    pinvh,
     solve,
     solve_banded,
     solve_circulant,

@@ -25,7 +25,7 @@ def _indices(name: str, given: Any) -> Indices:
     found = np.array(to_host(given) if isinstance(given, Tensor) else given)
     if found.ndim != 1 or (found.size and found.dtype.kind not in "iu"):
         raise ValueError(f"{name}: indices must be a vector of integers, got {found.dtype} of shape {found.shape}")
-    return found.astype(np.int64)
+    return found if found.dtype == np.int32 else found.astype(np.int64, copy=False)
 
 
 def _extent(indices: Indices) -> int:
@@ -41,16 +41,18 @@ def _listed(name: str, parts: tuple[Any, ...], shape: Any, by_columns: bool) -> 
         indices, starts = given
         if not len(starts) or starts[0] or starts[-1] != len(indices) or (starts[1:] < starts[:-1]).any():
             raise ValueError(f"{name}: indptr must rise from 0 to the number of values, which is {len(indices)}")
-        fitted = (len(starts) - 1, _extent(indices))[:: -1 if by_columns else 1]
-        pattern = Pattern(fitted if shape is None else shape, Compressed(indices, starts, by_columns))
+        shape = shape or (len(starts) - 1, _extent(indices))[:: -1 if by_columns else 1]
+        pattern = Pattern(shape, Compressed(indices, starts.astype(indices.dtype, copy=False), by_columns))
+        bounded = [(indices, pattern.shape[not by_columns])]
         if pattern.shape[by_columns] != len(starts) - 1:
             raise ValueError(f"{name}: indptr has {len(starts)} elements, which does not fit the shape {shape}")
     else:
         pattern = Pattern(tuple(map(_extent, given)) if shape is None else shape, (given[0], given[1]))
-    if any(each.shape != values.shape for each in pattern.coords):
-        lengths = " and ".join(str(len(each)) for each in pattern.coords)
+        bounded = list(zip(given, pattern.shape))
+    if any(each.shape != values.shape for each, _ in bounded):
+        lengths = " and ".join(str(len(each)) for each, _ in bounded)
         raise ValueError(f"{name}: there are values of shape {values.shape}, but {lengths} rows and columns")
-    if any(each.min(initial=0) < 0 or _extent(each) > length for each, length in zip(pattern.coords, pattern.shape)):
+    if any(each.min(initial=0) < 0 or _extent(each) > length for each, length in bounded):
         raise ValueError(f"{name}: an index lies outside the shape {pattern.shape}")
     return values, pattern
 

@@ -18,8 +18,8 @@ Indices: TypeAlias = np.ndarray[Any, Any]
 
 
 def is_scipy_sparse(x: object) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return hasattr(sparse, "issparse") and bool(isinstance(x, (sparse.sparray, sparse.spmatrix)))  # type: ignore[union-attr]
+    sparse: Any = sys.modules.get("scipy.sparse")  # whose `issparse` may be ours
+    return hasattr(sparse, "spmatrix") and isinstance(x, (sparse.sparray, sparse.spmatrix))
 
 
 def picked(values: Tensor, indices: Indices | None) -> Tensor:

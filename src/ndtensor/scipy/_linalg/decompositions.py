@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from ndtensor._core import checks, dtypes
 from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.dispatch.host_call import on_host
-from ndtensor._core.dispatch.op import Rule
+from ndtensor._core.dispatch.op import Op, Rule
 from ndtensor._core.tensor import Tensor
+from ndtensor._ops.linalg import decomposition_vjps as rules
 from ndtensor._ops.linalg import lu as elimination
 from ndtensor._ops.linalg.matrices import adjoint, as_diagonal, matrices, whole_matrices
 from ndtensor._ops.linalg.triangular import solve_triangular
@@ -25,14 +27,28 @@ _offered = namesake(scipy.linalg)
 
 
 def _cholesky(a: Tensor, lower: bool) -> Tensor:
-    factor = xp.linalg.cholesky(mirrored(a, lower))
-    return factor if lower else adjoint(factor).contiguous()
+    if not a._kind.place.is_cpu:
+        return xp.linalg.cholesky(mirrored(a, lower), upper=not lower).contiguous()
+
+    def factor(a: Host) -> Any:  # of the transpose, which is in LAPACK's order
+        return scipy.linalg.cholesky(a.T, not lower, check_finite=False).T
+
+    return on_host(factor, (a,), (2,), (a.shape[-2:], a.dtype), unbatched=1)
+
+
+def _cholesky_vjp(g: Tensor, y: Tensor, lower: bool) -> Tensor:
+    """An element off the diagonal stands for its mirror image too."""
+    whole = rules.cholesky(g, y) if lower else rules.cholesky(adjoint(g), adjoint(y))
+    return whole.tril() + whole.tril(-1) if lower else whole.triu() + whole.triu(1)
+
+
+_CHOLESKY = Composite("cholesky", _cholesky, Rule(_cholesky_vjp, reach=whole_matrices))
 
 
 @_offered
 def cholesky(a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Tensor:
     """The upper factor ``U`` of ``a = U^H @ U``, or the lower one."""
-    return _cholesky(square("cholesky", *operands("cholesky", check_finite, a)), lower)
+    return _CHOLESKY(square("cholesky", *operands("cholesky", check_finite, a)), lower=lower)
 
 
 @_offered
@@ -41,7 +57,7 @@ def cho_factor(
 ) -> tuple[Tensor, bool]:
     """The argument of ``cho_solve``: ``a`` with its factor in one triangle, and ``lower``."""
     a = square("cho_factor", *operands("cho_factor", check_finite, a))
-    return _cholesky(a, lower) + (a.triu(1) if lower else a.tril(-1)), lower
+    return _CHOLESKY(a, lower=lower) + (a.triu(1) if lower else a.tril(-1)), lower
 
 
 @_offered
@@ -177,6 +193,18 @@ def eigvals(
     return xp.linalg.eigvals(_general("eigvals", a, b, check_finite, False, homogeneous_eigvals))
 
 
+class _SciPysEigh(Op):
+    """``eigh`` with the values of the option ``function``, and so with its signs and its bases at ties."""
+
+    def compute(self, operands: Sequence[Tensor], options: dict[str, Any]) -> Any:
+        (x,) = operands
+        results = (x.shape[-1:], dtypes.real_of(x.dtype)), (x.shape[-2:], x.dtype)
+        return on_host(options["function"], operands, (2,), *results, unbatched=1)
+
+
+_EIGH = _SciPysEigh("eigh", Rule(rules.eigh, reach=rules.reach_of_parts))
+
+
 def _with_signs_of(vectors: Tensor, function: Any, given: list[Tensor], core: int) -> Tensor:
     """Each of LAPACK's drivers picks signs of its own, so those of the one that SciPy would use are copied."""
     if not vectors._kind.place.is_cpu:
@@ -231,6 +259,10 @@ def eigh(
         factor = xp.linalg.cholesky(mirrored(given[1], lower))
         forward = functools.partial(solve_triangular, factor, upper=False)
         reduced = forward(adjoint(forward(reduced))) if type == 1 else adjoint(factor) @ reduced @ factor
+    theirs = functools.partial(scipy.linalg.eigh, lower=lower, type=type, driver=driver, check_finite=False)
+    is_whole = subset_by_index is None and subset_by_value is None
+    if b is None and is_whole and not eigvals_only and reduced._kind.place.is_cpu:
+        return _EIGH.several(reduced, function=theirs)
     values, vectors = (xp.linalg.eigvalsh(reduced), reduced) if eigvals_only else xp.linalg.eigh(reduced)
     part = _subset("eigh", values, subset_by_index, subset_by_value)
     if eigvals_only:
@@ -238,8 +270,7 @@ def eigh(
     vectors = vectors[..., part]
     if b is not None:
         vectors = factor @ vectors if type == 3 else solve_triangular(adjoint(factor), vectors, upper=True)
-    subsets = {"subset_by_index": subset_by_index, "subset_by_value": subset_by_value}
-    theirs = functools.partial(scipy.linalg.eigh, lower=lower, type=type, driver=driver, check_finite=False, **subsets)
+    theirs = functools.partial(theirs, subset_by_index=subset_by_index, subset_by_value=subset_by_value)
     return values[..., part], _with_signs_of(vectors, theirs, given, 2)
 
 

@@ -1,4 +1,4 @@
-"""Linear systems, least squares and inverses."""
+"""Linear systems and inverses."""
 
 from __future__ import annotations
 
@@ -8,19 +8,17 @@ from typing import Any
 import scipy.linalg
 
 import ndtensor as xp
-from ndtensor._core import checks, dtypes
+from ndtensor._core import checks
 from ndtensor._core.dispatch.composite import Composite
-from ndtensor._core.dispatch.host import anywhere, raise_if
+from ndtensor._core.dispatch.host import raise_if
 from ndtensor._core.dispatch.host_call import on_host
-from ndtensor._core.dispatch.modes import is_batched
 from ndtensor._core.dispatch.op import Rule
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.linalg import lu, triangular
 from ndtensor._ops.linalg.matrices import adjoint, matrices, whole_matrices
 from ndtensor._ops.linalg.products import columns
-from ndtensor._ops.reductions.standard import squared_modulus
 from ndtensor.scipy._linalg.operands import by_columns, mirrored, operands, square
-from ndtensor.scipy._namesakes import SHARED, ArrayLike, namesake, refuse
+from ndtensor.scipy._namesakes import SHARED, ArrayLike, namesake
 
 _offered = namesake(scipy.linalg)
 _SYNONYMS = {"gen": "general", "sym": "symmetric", "her": "hermitian", "pos": "positive definite", None: "general"}
@@ -224,95 +222,3 @@ def solve_circulant(
         raise_if(is_zero, xp.linalg.LinAlgError, "solve_circulant: near singular circulant matrix")
     out = xp.fft.ifft(xp.where(is_zero, 0.0, xp.fft.fft(b) / xp.where(is_zero, 1.0, spectrum)))
     return (out if c.is_complex() else out.real).movedim(-1, outaxis).contiguous()
-
-
-def _singular_vjp(g: Tensor, x: Tensor) -> Tensor:
-    u, _, vh = xp.linalg.svd(x, full_matrices=False)
-    return (u * g[..., None, :]) @ vh
-
-
-_SINGULAR_VALUES = Composite("svdvals", xp.linalg.svdvals, Rule(_singular_vjp))
-"""For a result that is seldom used: the vectors wait until a gradient needs them."""
-
-
-def _pseudo_inverse(a: Tensor, values: Tensor, atol: Any, rtol: Any) -> tuple[Tensor, Any]:
-    """With the rank."""
-    largest = values.detach()[..., :1].sum(axis=-1)
-    cutoff = max(a.shape[-2:]) * xp.finfo(a).eps if rtol is None else rtol
-    if atol:
-        cutoff = cutoff + atol / largest.where(largest > 0, 1.0)
-    rank = (values > (largest * cutoff)[..., None]).sum(axis=-1)
-    return xp.linalg.pinv(a, rtol=cutoff if atol or rtol is not None else None), rank
-
-
-def _as_rank(rank: Tensor) -> Tensor | int:
-    return rank if rank.ndim or is_batched(rank) else int(rank)
-
-
-def _pinv(name: str, a: Tensor, atol: float | None, rtol: float | None, return_rank: bool) -> Any:
-    if (atol or 0) < 0 or (rtol or 0) < 0:
-        raise ValueError(f"{name}: atol and rtol must not be negative, got {atol} and {rtol}")
-    if not (atol or return_rank):
-        return xp.linalg.pinv(a, rtol=rtol)
-    inverse, rank = _pseudo_inverse(a, xp.linalg.svdvals(a.detach()), atol, rtol)
-    return (inverse, _as_rank(rank)) if return_rank else inverse
-
-
-@_offered
-def pinv(
-    a: ArrayLike,
-    *,
-    atol: float | None = None,
-    rtol: float | None = None,
-    return_rank: bool = False,
-    check_finite: bool = True,
-) -> Any:
-    """The pseudo-inverse, whose gradient is that at constant rank."""
-    return _pinv("pinv", operands("pinv", check_finite, a)[0], atol, rtol, return_rank)
-
-
-@_offered
-def pinvh(
-    a: ArrayLike,
-    atol: float | None = None,
-    rtol: float | None = None,
-    lower: bool = True,
-    return_rank: bool = False,
-    check_finite: bool = True,
-) -> Any:
-    """``pinv`` of a Hermitian matrix."""
-    return _pinv(
-        "pinvh", mirrored(square("pinvh", *operands("pinvh", check_finite, a)), lower), atol, rtol, return_rank
-    )
-
-
-@_offered
-def lstsq(
-    a: ArrayLike,
-    b: ArrayLike,
-    cond: float | None = None,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-    lapack_driver: str | None = None,
-) -> tuple[Tensor, Tensor, Any, Tensor]:
-    """The shortest least-squares solution, the squared residuals, the rank and the singular values."""
-    checks.choice("lstsq", "lapack_driver", lapack_driver, (None, "gelsd", "gelss", "gelsy"))
-    if lapack_driver == "gelsy":
-        refuse("lstsq", "lapack_driver='gelsy'", "leave it out")
-    a, b = operands("lstsq", check_finite, a, b)
-    (m, n), values = matrices("lstsq", a).shape[-2:], _SINGULAR_VALUES(a)
-    inverse, rank = _pseudo_inverse(a, values, None, cond)
-
-    def refined(b: Tensor) -> Tensor:
-        first = inverse @ b
-        return first + inverse @ (b - a @ first)  # an explicit inverse alone loses accuracy
-
-    x = by_columns("lstsq", m, b, refined)
-    if m > n and not anywhere(rank != n):
-        residues = squared_modulus(b - (a @ x[..., None])[..., 0] if b.ndim == 1 else b - a @ x).sum(
-            axis=-min(b.ndim, 2)
-        )
-    else:
-        residues = values.new_zeros((*a.shape[:-2], 0), dtype=dtypes.real_of(a.dtype))
-    return x, residues, _as_rank(rank), values
