@@ -101,24 +101,46 @@ def slopes_if_smooth(case, weights):
     return slopes
 
 
+def curvature_if_smooth(case, weights, direction):
+    """The second difference along a direction, if those to either side of it agree."""
+    step = max(10 * case.step, 3e-4)
+    try:
+        values = [np.sum(weights * case.f(np, case.x + at * step * direction)) for at in range(-2, 3)]
+    except (ValueError, ArithmeticError, IndexError):
+        return None
+    found = np.diff(values, 2) / step**2
+    return found[1] if np.ptp(found) < 0.02 * (abs(found[1]) + 0.1) else None
+
+
+def fault_at(case, weights, want):
+    def loss(x):
+        return xp.sum(case.f(xp, x) * xp.asarray(weights))
+
+    def fault(got, want, tolerance):
+        got = got.numpy()
+        is_right = np.abs(got - want).max() < tolerance * (np.abs(want).max() + 0.1)
+        return None if is_right else "wrong" if np.isfinite(got).all() else "NaN"
+
+    x, direction = xp.asarray(case.x), np.random.default_rng(4).normal(size=case.x.shape)
+    try:
+        if found := fault(xp.grad(loss)(x), want, 1e-3):
+            return found
+        if (curvature := curvature_if_smooth(case, weights, direction)) is None:
+            return None
+        found = fault(xp.sum(xp.hvp(loss, x, xp.asarray(direction)) * direction), curvature, 0.03)
+        return found and f"second derivative {found}"
+    except (RuntimeError, ValueError):
+        return "raises"
+
+
 def at_special_points(case, weights):
     """For each fault, the kinds of point that show it. Only those at which there is a derivative count."""
-    faults, count = {}, 0
+    faults = {}
     for name, point in special_points(case.x):
-        if (want := slopes_if_smooth(dataclasses.replace(case, x=point), weights)) is None:
-            continue
-        count += 1
-        try:
-            got = xp.grad(lambda x: xp.sum(case.f(xp, x) * xp.asarray(weights)))(xp.asarray(point)).numpy()
-            is_right = np.abs(got - want).max() < 1e-3 * (np.abs(want).max() + 0.01)
-            fault = None if is_right else "wrong" if np.isfinite(got).all() else "NaN"
-        except (RuntimeError, ValueError):
-            fault = "raises"
-        if fault:
-            faults.setdefault(fault, {})[name] = None
-    return "; ".join(f"{fault} at {', '.join(names)}" for fault, names in faults.items()) or (
-        "right" if count else None
-    )
+        if (want := slopes_if_smooth(own := dataclasses.replace(case, x=point), weights)) is not None:
+            faults.setdefault(fault_at(own, weights, want), {})[name] = None
+    text = "; ".join(f"{fault} at {', '.join(names)}" for fault, names in faults.items() if fault)
+    return text or ("right" if faults else None)
 
 
 def weights_of(case):

@@ -81,9 +81,10 @@ It works if it returns a tensor with the values that it gives for NumPy arrays. 
 matches central differences, as {right} do on `cpu`, and {installed} after [`install()`](scipy.md).
 The rest leave the Array API inside the library, which raises or warns.
 
-The gradient is also tried at special points: all zeros or one zero, all equal or equal in pairs, all ones, and the
-identity. A point counts if NumPy's values round it show a derivative. A library's formula can lose that derivative in
-a branch, or to 0/0. Bold type says where, as it does for {faulty[0]} calls, and for {faulty[1]} after `install()`.
+The gradient and a second derivative are also tried at special points: all zeros or one zero, all equal or equal in
+pairs, all ones, and the identity. A point counts if NumPy's values round it show that derivative. A library's formula
+can lose it in a branch, or to 0/0. Bold type says where, as it does for {faulty[0]} calls, and for {faulty[1]} after
+`install()`.
 
 A call replays if [`jit`](jit.md) gives eager code's value and gradient without running Python, on two inputs that
 differ by up to 1% from the recorded one. {replayed} do.
