@@ -145,8 +145,11 @@ def main():
         problems.append(f"nothing matches {options.k!r}")
     if options.write and not problems:
         PAGE.write_text(library_table.page(results, known), encoding="utf-8")
-    elif is_whole and library_table.functions(results["gradients"]) not in PAGE.read_text(encoding="utf-8"):
-        problems.append(f"the functions that differentiate are not those in {PAGE.name}; if that is meant, use --write")
+    elif is_whole:
+        texts = library_table.functions(results["gradients"]), PAGE.read_text(encoding="utf-8")
+        found, listed = map(library_table.claims, texts)
+        if changed := sorted(key[1] for key in found | listed if found.get(key) != listed.get(key)):
+            problems.append(f"{PAGE.name} is not true of {', '.join(changed)}; if that is meant, use --write")
     print("\n".join(problems) or "Everything is as listed.")
     return bool(problems)
 

@@ -1,6 +1,7 @@
 """Writes docs/library-support.md from the outcomes of conformance/libraries.py."""
 
 import collections
+import re
 from importlib.metadata import version
 
 TITLES = {"scipy": "SciPy", "sklearn": "scikit-learn", "array_api_extra": "array-api-extra", "installed": "SciPy"}
@@ -36,6 +37,12 @@ def functions(calls):
         groups[module if module == "sklearn" else f"scipy.{module}", *cells].append(f"`{function}`")
     rows = [[f"`{module}`", ", ".join(names), *cells] for (module, *cells), names in groups.items()]
     return table(["Module", "Functions", "Works", "Differentiates", "Replays under `jit`", "After `install()`"], rows)
+
+
+def claims(text):
+    """What a text's table says of each function. How a fault at a special point shows can depend on rounding."""
+    rows = [re.sub(r"\*\*.*?\*\*", "faulty", line).split(" | ") for line in text.splitlines()]
+    return {(row[0], name): row[2:] for row in rows if len(row) == 6 for name in row[1].split(", ")}
 
 
 def _counts(outcomes):

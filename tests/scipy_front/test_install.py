@@ -109,6 +109,11 @@ def test_an_object_made_from_arrays_takes_tensors(installed):
     )
 
 
+def test_a_solver_that_scipy_calls_itself_gives_arrays(installed):
+    found = optimize.basinhopping(lambda x: xp.asarray((x[0] - 1) ** 2), [0.0], niter=1, rng=0)
+    assert type(found.x) is np.ndarray and found.x == pytest.approx(1)
+
+
 def test_a_subclass_is_left_alone(installed):
     class Shifted(type(stats.norm)):
         def _logpdf(self, x):

@@ -15,7 +15,6 @@ import numpy as np
 import scipy.optimize
 import scipy.sparse.linalg
 
-from ndtensor._core.tensor import Tensor
 from ndtensor._ops.sparse.tensor import SparseTensor, from_scipy
 from ndtensor.scipy import _install
 from ndtensor.scipy._namesakes import needs_gradient, place_of, tensors_in
@@ -55,31 +54,35 @@ class _ReturnsTensor(Exception):
 
 
 class _Watched(_Proxy):
+    def __init__(self, wrapped: Any, is_ours: Callable[[Any], Any]) -> None:
+        self.__wrapped__, self._is_ours = wrapped, is_ours
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         out = self.__wrapped__(*args, **kwargs)
-        if type(out) is not float and type(out) is not np.ndarray and tensors_in([out]):
+        if type(out) is not float and type(out) is not np.ndarray and self._is_ours([out]):
             raise _ReturnsTensor
         return out
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Watched, (self.__wrapped__,)
+        return _Watched, (self.__wrapped__, self._is_ours)
 
 
-def _watched(x: Any) -> Any:
+def _watched(x: Any, is_ours: Callable[[Any], Any]) -> Any:
     """A function, a constraint that has one, or a list of those."""
     if type(x) in (list, tuple):
-        return type(x)(map(_watched, x))
+        return type(x)([_watched(each, is_ours) for each in x])
     if type(x) is dict and callable(x.get("fun")):
-        return x | {"fun": _Watched(x["fun"])}
+        return x | {"fun": _Watched(x["fun"], is_ours)}
     if isinstance(x, scipy.optimize.NonlinearConstraint):
-        (x := copy.copy(x)).fun = _Watched(x.fun)
+        (x := copy.copy(x)).fun = _Watched(x.fun, is_ours)
         return x
-    return _Watched(x) if callable(x) and not isinstance(x, ctypes._CFuncPtr) else x  # type: ignore[attr-defined]
+    is_python = callable(x) and not isinstance(x, ctypes._CFuncPtr)  # type: ignore[attr-defined]
+    return _Watched(x, is_ours) if is_python else x
 
 
-def _is_unchanged_for(caller: FrameType, tensors: list[Tensor]) -> bool:
-    """SciPy and scikit-learn hand tensors to routines that they know to give arrays, such as ``minimize``."""
-    return str(caller.f_globals.get("__name__")).startswith(("scipy.", "sklearn.")) and not needs_gradient(tensors)
+def _test_for(caller: FrameType) -> Callable[[Any], Any]:
+    """Which values make a call ours. SciPy and scikit-learn pass tensors to routines that they know to give arrays."""
+    return needs_gradient if str(caller.f_globals.get("__name__")).startswith(("scipy.", "sklearn.")) else tensors_in
 
 
 class _Factors(_Proxy):
@@ -131,13 +134,14 @@ class Redirect(_Proxy):
         return self.__qualname__
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        tensors = tensors_in([*args, *kwargs.values()] if kwargs else args)
-        is_wanted = _install.is_installed() and (tensors or self._functions)
-        if not is_wanted or _is_unchanged_for(sys._getframe(1), tensors):
+        if not _install.is_installed():
             return self.__wrapped__(*args, **kwargs)
-        if not tensors:
-            given = [_watched(x) if at in self._functions else x for at, x in enumerate(args)]
-            named = {key: _watched(x) if key in self._functions.values() else x for key, x in kwargs.items()}
+        is_ours, keys = _test_for(sys._getframe(1)), self._functions
+        if not is_ours([*args, *kwargs.values()] if kwargs else args):
+            if not keys:
+                return self.__wrapped__(*args, **kwargs)
+            given = [_watched(x, is_ours) if at in keys else x for at, x in enumerate(args)]
+            named = {key: _watched(x, is_ours) if key in keys.values() else x for key, x in kwargs.items()}
             try:
                 return self.__wrapped__(*given, **named)
             except _ReturnsTensor:
