@@ -168,6 +168,7 @@ def test_a_kink_a_fixed_jump_and_a_named_jump_have_gradients():
     close(slope(lambda k: driven(k)[0, -1], 0.5), 1.5, 1e-6)
     close(slope(lambda k: integrate.quad(lambda t: xp.where(t > k, t - k, 0.0), 0, 3)[0], 1.0), -2.0, 1e-7)
     close(slope(lambda k: integrate.quad(lambda t: stats.expon.pdf(t, k), 0, 3, points=[k])[0], 1.0), -np.exp(-2))
+    close(slope(lambda s: integrate.quad(lambda t: stats.expon.pdf(t, 0, s), -1, 1)[0], 1.0), -np.exp(-1), 1e-7)
     close(slope(lambda k: integrate.quad(lambda t: xp.where(t < k, t, 0.0), 0, k)[0], 2.0), 2.0)
 
 

@@ -23,9 +23,9 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._transforms.forward.rules import Tangent, transpose
 from ndtensor._transforms.record.recorder import unseen
 from ndtensor.autograd._trace import traced_argument
-from ndtensor.scipy._namesakes import Host, on_the_host, tensors_in
+from ndtensor.scipy._namesakes import Host, constant, on_the_host, tensors_in
 from ndtensor.scipy._solvers.frozen import frozen
-from ndtensor.scipy._solvers.jumps import Probe, Switches, find_jump
+from ndtensor.scipy._solvers.jumps import Probe, Switch, Switches, find_jump
 
 Gradients = list[Tensor | None]
 
@@ -82,6 +82,13 @@ def tangent_of(out: Tensor, nodes: Sequence[Node | None], tangents: Sequence[Ten
     sources = {node: Tangent(t) for node, t in zip(nodes, tangents) if node and t is not None}
     found = transpose([edge_of(out)], sources)[0] if sources and edge_of(out) else None
     return xp.zeros_like(out) if found is None else found.value
+
+
+def _slope_of_switch(switch: Switch, elements: Host, nodes: Sequence[Node | None]) -> float:
+    argument = call_in(True, switch.argument)
+    weights = elements * np.linspace(1, 2, elements.size).reshape(elements.shape)  # so that they do not cancel
+    found = gradients(argument, constant(weights, argument), nodes)
+    return sum(float(np.abs(to_host(each)).sum()) for each in found if each is not None)
 
 
 class Callback:
@@ -148,9 +155,9 @@ class Callback:
         begin, switches = next_order(), Switches()
         with np.errstate(all="ignore"):
             out = unseen(switches.run, strictly, self._function, *own)
-        for operand in () if self._is_sealed else switches.operands:
+        for operand in () if self._is_sealed else tensors_in([each.operands for each in switches.found]):
             self._follow(operand, own, begin)
-        return Probe(point, switches.outcomes, as_array(out))
+        return Probe(point, switches.found, as_array(out), [*map(edge_of, own[1:]), *self.captured])
 
     def capture_switches(self) -> None:
         """Capture what the function only compares with, so that backward gets to ``check_continuous``."""
@@ -161,7 +168,7 @@ class Callback:
     def check_continuous(self, remedy: str, ends: Sequence[Sequence[Any]] = ()) -> None:
         """For a function of one number, or of a time and a state. ``ends`` are more points to try."""
         probes = [self._probe(point) for point in (*ends, *[point for point, _ in self._samples])]
-        if (where := find_jump(self._probe, probes)) is not None:
+        if (where := unseen(find_jump, self._probe, _slope_of_switch, probes)) is not None:
             raise RuntimeError(
                 f"backward: the function given to {self.name} jumps at {where:.6g}, by a test of a tensor in the "
                 f"graph, so the gradient would lack the term for moving the jump; {remedy}"
