@@ -102,7 +102,8 @@ def test_narrow_dtypes(case, dtype, native):
 def test_on_a_gpu(case, gpu):
     def function(*given):
         results = case.results(xp, given)
-        return [y.detach() for y in results], xp.autograd.grad(sum(xp.sum(xp.abs(y) ** 2) for y in results), given)
+        loss = sum(xp.sum(xp.abs(y + 0.5) ** 2) for y in results)  # the shift makes a phase count
+        return [y.detach() for y in results], xp.autograd.grad(loss, given)
 
     jitted, rng = xp.jit(function), generator(case)
     arrays = case.inputs(2, False, rng)

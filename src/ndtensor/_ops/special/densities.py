@@ -2,17 +2,19 @@
 
 A derivative in a parameter is the integral of the density's own derivative over one tail. In the logarithm or the
 logit of the variable the density is log-concave, so one fixed double-exponential quadrature serves all parameters. It
-is made of tensor ops and has no convergence test, so it can be differentiated again and reads no values.
+is made of tensor ops, so it can be differentiated again, and only the CPU looks whether it may end early.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ndtensor._core.convert import from_host
+from ndtensor._core.dispatch.host import known_everywhere
 from ndtensor._core.tensor import Tensor
 from ndtensor._ops.elementwise.transcendental import exp, expit, log, log1p
 from ndtensor._ops.indexing.searching import where
@@ -26,6 +28,12 @@ _NODES = np.exp(_GRID - np.exp(-_GRID))
 _WEIGHTS = _STEP * _NODES * (1 + np.exp(-_GRID))
 _BATCH_SIZE = 1 << 20
 """How many values of the integrand are made at a time."""
+
+_NEAREST_END = 30.0
+
+
+def _is_spent(term: Any, total: Any) -> Any:
+    return abs(term) <= 1e-18 * abs(total)
 
 
 def _tail(term: Callable[[Tensor], Tensor], start: Tensor, left: Tensor, rate: Tensor) -> Tensor:
@@ -42,6 +50,8 @@ def _tail(term: Callable[[Tensor], Tensor], start: Tensor, left: Tensor, rate: T
         )
         terms = term(start + step * nodes) * weights
         total = total + terms.sum(axis=0)
+        if _NODES[at] > _NEAREST_END and known_everywhere(_is_spent, terms[-1], total):
+            break
     return where(terms[-1].abs() * step.abs() > 1e-12, math.nan, -step * total)
 
 
