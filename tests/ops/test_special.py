@@ -63,6 +63,15 @@ def test_slopes_in_the_parameters_hold_far_out(a, tail):
             assert got.item() == pytest.approx(want, rel=2e-6, abs=1e-8 * tail / a), (name, rest)
 
 
+@pytest.mark.parametrize("a", [0.02, 2.5, 300.0])
+def test_a_quadrature_for_many_elements_ends_no_sooner_than_it_may(a):
+    x = special.gammaincinv(a, np.array([1e-4, 0.3, 0.9]))
+    shapes = leaf(np.full((30_000, 3), a))
+    xp.special.gammainc(shapes, xp.asarray(x)).sum().backward()
+    want = [relative_slope(lambda a, x=each: special.gammainc(a, x), a) for each in x]
+    np.testing.assert_allclose(host(shapes.grad)[[0, -1]], [want, want], rtol=1e-7)
+
+
 @pytest.mark.parametrize(
     ("name", "point", "want"),
     [

@@ -117,3 +117,16 @@ def test_subnormal_pivots():
         np.tril(linalg.lu_factor(tiny)[0], -1), np.tril(scipy.linalg.lu_factor(matrix)[0], -1), 1e-3
     )
     np.testing.assert_allclose(linalg.solve_triangular(tiny, xp.triu(tiny), upper=True), np.eye(40), atol=1e-6)
+
+
+@pytest.mark.parametrize("is_complex", [False, True])
+def test_two_derivatives_of_a_cholesky_factor_that_is_taken_by_blocks(is_complex):
+    root, weights, step = (random(2, 301, 301, seed=seed, is_complex=is_complex) for seed in range(3))
+    a, step = root @ root.conj().mT / 301 + np.eye(301), (step + step.conj().mT) / 301
+    along = [np.sum(np.linalg.cholesky(a + t * step) * weights).real for t in (-1e-3, 0, 1e-3)]
+
+    def loss(t):
+        return xp.sum(xp.linalg.cholesky(xp.asarray(a) + t * xp.asarray(step)) * xp.asarray(weights)).real
+
+    close(xp.grad(loss)(0.0), (along[2] - along[0]) / 2e-3, 1e-6)
+    close(xp.grad(xp.grad(loss))(0.0), np.diff(along, 2)[0] / 1e-6, 1e-4)

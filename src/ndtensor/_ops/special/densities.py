@@ -21,6 +21,7 @@ from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.special.declare import doubled
 from ndtensor._ops.special.elementary import log_expit, xlog1py, xlogy
 from ndtensor._ops.special.gamma import betaln, gammaln, psi, psi_gap
+from ndtensor._transforms.fuse import fuse
 
 _STEP = 0.15
 _GRID = np.arange(-3.6, 18.0, _STEP)
@@ -36,6 +37,7 @@ def _is_spent(term: Any, total: Any) -> Any:
     return abs(term) <= 1e-18 * abs(total)
 
 
+@fuse
 def _tail(term: Callable[[Tensor], Tensor], start: Tensor, left: Tensor, rate: Tensor) -> Tensor:
     """The integral up to ``start`` of a function whose whole integral is 0, over the ``left`` tail or else the right.
 

@@ -48,8 +48,8 @@ def _through_poles(g: Tensor, x2: Tensor, shared: list[Tensor]) -> Tensor:
 
 
 def _lagged_products(h: Tensor, x: Tensor, count: int) -> Tensor:
-    n = x.shape[-1]
-    return xp.stack([xp.vecdot(h[..., lag:].conj(), x[..., : max(n - lag, 0)]).sum() for lag in range(count)])
+    n, h = x.shape[-1], h.conj() if h.is_complex() else h
+    return xp.stack([xp.vecdot(h[..., lag:], x[..., : max(n - lag, 0)]).sum() for lag in range(count)])
 
 
 def _input_vjp(g: Tensor, x1: Tensor, x2: Tensor) -> Tensor:

@@ -145,7 +145,8 @@ def curve_fit(
         xdata, y, deviations = _without_nan(xdata, y, deviations)
 
     def model(parameters: Tensor) -> Tensor:
-        return xp.asarray(f(xdata, *parameters)) + xp.zeros_like(y)
+        out = xp.asarray(f(xdata, *parameters))
+        return out if (out.shape, out.dtype, out.device) == (y.shape, y.dtype, y.device) else out + xp.zeros_like(y)
 
     def in_scipy(function: Callable[..., Any]) -> Any:
         return functools.wraps(f)(lambda _, *parameters: function(np.array(parameters)))
