@@ -5,14 +5,18 @@ DASK_EXAMPLES ?= $(EXAMPLES)
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 
+# Many tests start a new interpreter, and each would compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
+# BLAS threads that spin while they wait would take the cores from the other test processes.
+test%: export OPENBLAS_THREAD_TIMEOUT = 8
+test: export OPENBLAS_THREAD_TIMEOUT = 8
+
 .PHONY: demo test test-jit test-exhaustive lint docs test-torch test-gpu test-install test-oldest fuzz-views fuzz-files conformance conformance-libraries bench
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/ridge_penalties.py
 
-# Many tests start a new interpreter, which under PYTHONDONTWRITEBYTECODE would compile the package again.
 test: $(VENV)/.ready
-	$(BIN)/python -m compileall -q src backends conformance
 	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 test-jit: $(VENV)/.ready
@@ -46,7 +50,7 @@ test-gpu: $(if $(VENV),$(VENV)/.ready)
 	$(if $(VENV),$(BIN)/python,$(PYTHON)) benchmarks/gpu.py
 
 test-install: $(VENV)/.ready
-	$(BIN)/python -m pytest -q -m install
+	$(BIN)/python -m pytest -q -m install tests/test_install.py
 
 # PYTHON must be 3.11, since the oldest versions have no wheels for later ones.
 test-oldest:

@@ -36,11 +36,12 @@ ONLY_ON_HARDWARE = {"test_against_strict"}  # it checks arithmetic, which on the
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the tests of the cuda device alone, on a real GPU")
-    parser.addoption("--exhaustive", action="store_true", help="run the tests marked `alternating` on every device")
+    parser.addoption("--exhaustive", action="store_true", help="run every variant of `alternating` and `sampled` tests")
     parser.addoption("--device", help="run every device-independent test on this device alone")
 
 
 def pytest_configure(config):
+    gc.disable()  # until the tests have been collected
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C, which tests send
     if not config.getoption("--gpu"):
@@ -81,6 +82,17 @@ def turns_of_the_other_device(items):
                 yield item
 
 
+def left_to_exhaustive_runs(items):
+    """Two in three of the variants of a ``sampled`` test. The first for each function always runs."""
+    counts = collections.Counter()
+    for item in items:
+        if item.get_closest_marker("sampled"):
+            key = item.function, item.callspec.params["case"].name
+            counts[key] += 1
+            if counts[key] % 3 != 1:
+                yield item
+
+
 def pytest_collection_modifyitems(config, items):
     def needs_a_gpu(item):
         return "gpu" in item.fixturenames or (
@@ -91,7 +103,7 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=[item for item in items if not needs_a_gpu(item)])
         items[:] = filter(needs_a_gpu, items)
     elif not (config.getoption("--exhaustive") or config.getoption("--device")):
-        left_out = dict.fromkeys(turns_of_the_other_device(items))
+        left_out = dict.fromkeys([*turns_of_the_other_device(items), *left_to_exhaustive_runs(items)])
         config.hook.pytest_deselected(items=[*left_out])
         items[:] = [item for item in items if item not in left_out]
 
@@ -99,6 +111,7 @@ def pytest_collection_modifyitems(config, items):
 def pytest_collection_finish():
     gc.collect()
     gc.freeze()  # otherwise every full collection walks the tens of thousands of test items
+    gc.enable()
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -82,9 +82,9 @@ def test_a_users_program_needs_no_extra(bare, tmp_path):
         ("xp.load('old.h5')", "hdf5"),
         ("xp.save(xp.ones(1), 'new.zarr')", "zarr"),
         ("xp.load('old.zarr')", "zarr"),
-        ("xp.special.gammaln(xp.ones(1))", "special"),
-        ("xp.special.gammaln(xp.ones(1, device='dask')).tolist()", "special"),
-        ("import ndtensor.torch as torch; torch.digamma(torch.ones(1))", "special"),
+        ("xp.special.gammaln(xp.ones(1))", "scipy"),
+        ("xp.special.gammaln(xp.ones(1, device='dask')).tolist()", "scipy"),
+        ("import ndtensor.torch as torch; torch.digamma(torch.ones(1))", "scipy"),
         ("xp.ones(1, device='cuda')", "cuda12"),
     ],
 )

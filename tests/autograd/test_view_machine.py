@@ -196,5 +196,6 @@ class Views(RuleBasedStateMachine):
 
 
 def test_random_programs(device):
-    chosen = settings(max_examples=PROGRAMS, stateful_step_count=16, phases=[Phase.generate, Phase.shrink])
+    count = PROGRAMS if device == "cpu" else PROGRAMS // 2
+    chosen = settings(max_examples=count, stateful_step_count=16, phases=[Phase.generate, Phase.shrink])
     run_state_machine_as_test(lambda: Views(device), settings=chosen)

@@ -118,6 +118,7 @@ SMOOTH = [case for case in DIFFERENTIABLE if case.is_smooth]
 
 
 @every(SMOOTH)
+@pytest.mark.sampled
 def test_second_derivatives_and_forward_mode(case):
     loss, inputs, (first, second) = Loss(case), leaves(case.inputs()), (like(case.inputs(), seed) for seed in (3, 4))
 
@@ -134,6 +135,7 @@ def test_second_derivatives_and_forward_mode(case):
 
 @every(FORMULAS)
 @pytest.mark.parametrize("device", ["dask", "cuda"], indirect=True)
+@pytest.mark.alternating
 def test_other_devices(case, device):
     loss, here, there = Loss(case), leaves(case.inputs()), leaves(case.inputs(), device=device)
     found = case(ndtensor.scipy, there)
