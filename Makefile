@@ -50,7 +50,7 @@ test-gpu: $(if $(VENV),$(VENV)/.ready)
 	$(if $(VENV),$(BIN)/python,$(PYTHON)) benchmarks/gpu.py
 
 test-install: $(VENV)/.ready
-	$(BIN)/python -m pytest -q -m install tests/test_install.py
+	$(BIN)/python -m pytest -q -m install
 
 # PYTHON must be 3.11, since the oldest versions have no wheels for later ones.
 test-oldest:
