@@ -13,6 +13,12 @@ from ndtensor._ops.linalg.results import LstsqResult
 from ndtensor._ops.reductions.standard import squared_modulus, widened
 
 
+def refined_solution(a: Tensor, inverse: Tensor, b: Tensor) -> Tensor:
+    """``inverse @ b`` after one step of iterative refinement: an explicit inverse alone loses accuracy."""
+    first = inverse @ b
+    return first + inverse @ (b - a @ first)
+
+
 def lstsq(x1: Tensor, x2: Tensor, /, rcond: float | None = None) -> LstsqResult:
     """The minimum-norm ``y`` that minimizes ``|x1 @ y - x2|``, for a matrix or a batch.
 
@@ -27,8 +33,7 @@ def lstsq(x1: Tensor, x2: Tensor, /, rcond: float | None = None) -> LstsqResult:
         raise ValueError(f"lstsq: the shapes {a.shape} and {given[1].shape} differ in their number of rows")
     cutoff = max(rows, columns) * finfo(a).eps if rcond is None else finfo(a).eps if rcond < 0 else rcond
     inverse, singular_values = pinv(a, rtol=None if rcond is None else cutoff), svdvals(a)
-    y = inverse @ b
-    y = y + inverse @ (b - a @ y)  # one step of iterative refinement: an explicit inverse alone loses accuracy
+    y = refined_solution(a, inverse, b)
     rank = (singular_values > singular_values[..., :1] * cutoff).sum(axis=-1)
     overdetermined = rows > columns and not anywhere(rank != columns)
     residuals = squared_modulus(b - a @ y).sum(axis=-2) if overdetermined else singular_values.new_zeros(0)

@@ -14,6 +14,7 @@ from ndtensor._core.dispatch.host_call import on_host
 from ndtensor._core.dispatch.modes import is_batched
 from ndtensor._core.dispatch.op import Rule
 from ndtensor._core.tensor import Tensor
+from ndtensor._ops.linalg.least_squares import refined_solution
 from ndtensor._ops.linalg.matrices import adjoint, matrices, whole_matrices
 from ndtensor._ops.linalg.products import columns
 from ndtensor._ops.reductions.standard import squared_modulus
@@ -96,8 +97,7 @@ def _shortest(a: Tensor, b: Tensor, cond: float | None, driver: str | None) -> t
         if not anywhere(rank < min(a.shape)):
             return _OF_FULL_RANK(a, b, x), rank, values
     inverse, rank = _pseudo_inverse(a, values := xp.linalg.svdvals(a.detach()), None, cond)
-    first = inverse @ b
-    return first + inverse @ (b - a @ first), rank, values  # an explicit inverse alone loses accuracy
+    return refined_solution(a, inverse, b), rank, values
 
 
 def _inverse_once(a: Tensor, shared: list[Tensor]) -> Tensor:

@@ -45,6 +45,10 @@ def _sides(bounds: Any) -> tuple[Any, Any]:
     return (bounds.lb, bounds.ub) if isinstance(bounds, scipy.optimize.Bounds) else (bounds[0], bounds[1])
 
 
+def _for_scipy(bounds: Any) -> Any:
+    return on_host_limits(bounds) if isinstance(bounds, scipy.optimize.Bounds) else tuple(map(as_array, _sides(bounds)))
+
+
 def least_squares(
     fun: Callable[..., Any],
     x0: ArrayLike,
@@ -92,7 +96,7 @@ def least_squares(
         max_nfev,
         verbose,
     )
-    limits = on_host_limits(bounds) if isinstance(bounds, scipy.optimize.Bounds) else tuple(map(as_array, box))
+    limits = _for_scipy(bounds)
     found = scipy.optimize.least_squares(
         bridge.on_arrays(fun), x0, jac, limits, method, *on_the_host(options), callback=callback, workers=workers
     )
@@ -163,7 +167,7 @@ def curve_fit(
     else:
         derivative = jac
     data = on_the_host((xdata, y, None if p0 is None else start, deviations))
-    limits = on_host_limits(bounds) if isinstance(bounds, scipy.optimize.Bounds) else tuple(map(as_array, box))
+    limits = _for_scipy(bounds)
     best, covariance, info, *rest = scipy.optimize.curve_fit(
         in_scipy(bridge.on_arrays(model)), *data, absolute_sigma, check_finite, limits, method, derivative,
         full_output=True, nan_policy=nan_policy, **on_the_host(kwargs),

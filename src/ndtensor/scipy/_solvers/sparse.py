@@ -149,10 +149,14 @@ def splu(
 ) -> Factorization:
     """An object whose ``solve`` takes one right-hand side after another."""
     values, pattern = square("splu", entries_of("splu", A))
-    settings = {"permc_spec": permc_spec, "diag_pivot_thresh": diag_pivot_thresh, "relax": relax}
-    (values,), factors = (
-        floats("splu", values.clone()),
-        _Factors(pattern, **settings, panel_size=panel_size, options=options),
+    (values,) = floats("splu", values.clone())
+    factors = _Factors(
+        pattern,
+        permc_spec=permc_spec,
+        diag_pivot_thresh=diag_pivot_thresh,
+        relax=relax,
+        panel_size=panel_size,
+        options=options,
     )
     if not current():  # it raises if the matrix is singular; under a transform, the first solve warns
         factors.of(on_the_host(values))
