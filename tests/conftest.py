@@ -41,7 +41,6 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    gc.disable()  # until the tests have been collected
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C, which tests send
     if not config.getoption("--gpu"):
@@ -108,10 +107,16 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item not in left_out]
 
 
-def pytest_collection_finish():
-    gc.collect()
-    gc.freeze()  # otherwise every full collection walks the tens of thousands of test items
-    gc.enable()
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Otherwise every full garbage collection, then and later, walks the tens of thousands of test items."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.collect()
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True, scope="module")
