@@ -37,14 +37,22 @@ def common_shape(*shapes: Ints) -> Ints:
 
 
 def aligned(operands: Sequence[tuple[Grid, Labels]]) -> tuple[dict[Any, int], dict[Any, Ints | None]]:
-    """The length of each label, and the finest chunks that an operand has for it."""
+    """The length of each label, and the finest chunks that an operand has for it, or those in which slices meet."""
     lengths: dict[Any, int] = {}
     chunks: dict[Any, Ints | None] = {}
     for grid, labels in operands:
         for label, length, own in zip(labels, grid.shape, grid.chunks):
             if lengths.get(label, 1) == 1 or (length != 1 and len(own or ()) > len(chunks[label] or ())):
                 lengths[label], chunks[label] = length, own
+    for grid, labels in operands:
+        for label, centred in zip(labels, grid.centred or ()):
+            if centred and abs(len(centred) - len(chunks[label] or ())) <= 1 and _differ(operands, label):
+                chunks[label] = centred
     return lengths, chunks
+
+
+def _differ(operands: Sequence[tuple[Grid, Labels]], label: Hashable) -> bool:
+    return len({x.chunks[labels.index(label)] for x, labels in operands if label in labels} - {None, (1,)}) > 1
 
 
 def blockwise(

@@ -17,6 +17,8 @@ Solid: TypeAlias = tuple[Ints, ...]
 Chunks: TypeAlias = tuple[Ints | None, ...]
 """``None`` marks a *spread* axis: all its elements are equal, and one of them is stored."""
 
+_SLIVER = 4
+
 
 def even(length: int, size: int) -> Ints:
     if length <= size:
@@ -105,6 +107,32 @@ def overlaps(bounds: Sequence[int], wanted: range) -> list[tuple[int, slice, int
         found.append((block, part, count))
         wanted = wanted[count:]
     return found
+
+
+def centred(lengths: Ints | None, wanted: range) -> Ints | None:
+    """For a slice that trims a few elements: the chunks that it would have if it took them from both ends alike.
+
+    The shifted slices of a stencil meet in these, where each chunk needs only a halo from its neighbours.
+    """
+    if lengths is None or len(lengths) < 2 or wanted.step != 1:
+        return None
+    trimmed = sum(lengths) - len(wanted)
+    if not trimmed or trimmed * _SLIVER > 2 * max(lengths):
+        return None
+    return between([cut for edge in edges(lengths) if 0 < (cut := edge - trimmed // 2) < len(wanted)], len(wanted))
+
+
+def without_slivers(lengths: Ints) -> Ints:
+    """Each chunk that is far shorter than most joins a neighbour, which is split again if it has grown too long."""
+    ordered = sorted(lengths)
+    usual = ordered[bisect.bisect(edges(ordered), sum(lengths) // 2, hi=len(ordered)) - 1]
+    found, has_grown = list[int](), False
+    for length in lengths:
+        if found and min(length, found[-1]) * _SLIVER <= usual:
+            length, has_grown = length + found.pop(), True
+        found += [usual, length - usual] if has_grown and 2 * length > 3 * usual else [length]
+        has_grown = False
+    return tuple(found)
 
 
 def _one_axis(spec: Any, length: int, present: Ints) -> Ints | None:

@@ -12,6 +12,7 @@ from ndtensor_dask import (
 )
 from ndtensor_dask._blockwise import elementwise
 from ndtensor_dask._grid import Grid
+from ndtensor_dask._layout import regrid
 from ndtensor_dask._nodes import BlockOp, DType, cpu
 
 
@@ -24,3 +25,15 @@ def run(name: str, dtype: DType, *operands: Any) -> Grid:
             exponent = _compute.to_host([_reductions.BY_NAME["min"](exponent, tuple(range(exponent.ndim)), False)])[0]
         function(np.ones(1, dtype), np.ones(1, dtype) if type(exponent) is Grid else exponent)
     return elementwise(BlockOp(name, function), trial.dtype, *operands)
+
+
+def _in_chunks_of(target: Grid, x: Any) -> Any:
+    if type(x) is not Grid or x.shape != target.shape:
+        return x
+    pairs = zip(target.chunks, x.chunks)
+    return regrid(x, tuple([new if new and old and len(new) + 1 >= len(old) else old for new, old in pairs]))
+
+
+def updated(name: str, target: Grid, *operands: Any) -> Grid:
+    """``run`` for a result that replaces its first operand, whose chunks therefore stay where they are."""
+    return run(name, target.dtype, *[_in_chunks_of(target, x) for x in (target, *operands)])

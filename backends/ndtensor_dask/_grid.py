@@ -17,11 +17,12 @@ from ndtensor_dask._settings import SMALL
 
 
 class Grid:
-    __slots__ = ("__weakref__", "chunks", "dtype", "nodes", "notes", "remake", "shape")
+    __slots__ = ("__weakref__", "centred", "chunks", "dtype", "nodes", "notes", "remake", "shape")
 
     def __init__(self, shape: Ints, chunks: Chunks, dtype: DType, nodes: dict[Ints, TaskNode]) -> None:
         self.shape, self.chunks, self.dtype = shape, chunks, dtype
         self.nodes = nodes  # in C order
+        self.centred: Chunks | None = None  # of a slice: see `_chunks.centred`
         self.remake: Callable[[Solid], Grid] | None = None  # the same values in any chunks, at no cost
         self.notes: dict[Any, Any] = {}  # what has been found out about the values
 

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ndtensor.backend import get_backend
 from ndtensor_dask import _chunks, _settings
 from ndtensor_dask._chunks import Chunks, Ints, Solid
 from ndtensor_dask._grid import Grid, build, constant
-from ndtensor_dask._nodes import Block, BlockOp, TaskNode, known
+from ndtensor_dask._nodes import Block, BlockOp, DType, TaskNode, known
 
 _ALL = slice(None)
 _FEW_REPEATS = 256
@@ -24,14 +25,29 @@ def _slice(block: Block, key: _Key) -> Block:
     return part.copy(order="K") if 2 * part.size <= block.size else part  # a view would keep all of the block
 
 
+def _within(outer: slice, inner: slice) -> slice:
+    if _ALL in (outer, inner):
+        return inner if outer == _ALL else outer
+    found = range(outer.stop)[outer][inner]
+    return slice(found.start, found.stop, found.step)
+
+
 def _piece(op: BlockOp, node: TaskNode, key: _Key) -> TaskNode:
     if key.count(_ALL) == len(key):
         return node
-    return known(node.value[key]) if type(node.value) is np.ndarray else op(node, key)
+    if type(node.value) is np.ndarray:
+        return known(node.value[key])
+    if (task := node.task) is not None and task[0].function is _slice:
+        node, key = task[1][0], tuple(map(_within, task[1][1], key))
+    return op(node, key)
+
+
+def _empty(shape: Ints, dtype: DType) -> Block:
+    return get_backend("cpu").create("empty", None, shape, dtype=dtype)
 
 
 def _assemble(shape: Ints, keys: Sequence[_Key], *pieces: Block) -> Block:
-    out = np.empty(shape, pieces[0].dtype)
+    out = _empty(shape, pieces[0].dtype)
     for key, piece in zip(keys, pieces):
         out[key] = piece
     return out
@@ -49,27 +65,34 @@ def _sources(old: Ints | None, new: Ints | None) -> list[list[tuple[int, slice, 
     return found
 
 
+def _length(part: slice, whole: int) -> int:
+    return len(range(whole)[part])
+
+
 def regrid(grid: Grid, chunks: Chunks) -> Grid:
     """The same values in other chunks. Only a spread axis may stay spread."""
     if chunks == grid.chunks:
         return grid
-    if (size := _chunks.block_size(chunks)) > _chunks.block_size(grid.chunks):
+    size, old_size = _chunks.block_size(chunks), _chunks.block_size(grid.chunks)
+    if size > old_size:
         _settings.check_gather(size * grid.dtype.itemsize)
     if grid.remake is not None:
         return grid.remake(tuple([lengths or () for lengths in chunks]))
     sources = list(map(_sources, grid.chunks, chunks))
     spreads = any(old is None and new is not None for old, new in zip(grid.chunks, chunks))
-    cut, join, repeat = (
-        BlockOp("slice", _slice),
-        BlockOp("rechunk", _assemble, wide=True),
-        BlockOp("broadcast", np.broadcast_to),
-    )
+    keeps_size = 2 * size < 3 * old_size
+    cut, repeat = BlockOp("slice", _slice), BlockOp("broadcast", np.broadcast_to)
+    gather, shift = BlockOp("rechunk", _assemble, wide=True), BlockOp("shift", _assemble)
 
     def make(index: Ints, shape: Ints) -> TaskNode:
         parts = [tuple(zip(*each)) for each in itertools.product(*[axis[at] for axis, at in zip(sources, index)])]
         pieces = [_piece(cut, grid.nodes[block], key) for block, key, _ in parts]
         if len(pieces) > 1:
-            return join(shape, [spot for _, _, spot in parts], *pieces)
+            for piece, (_, _, spot) in zip(pieces, parts):
+                lengths = [n if old else 1 for n, old in zip(map(_length, spot, shape), grid.chunks)]
+                piece.nbytes = piece.nbytes or math.prod(lengths) * grid.dtype.itemsize
+            is_shift = max([x.nbytes for x in pieces]) * 2 ** len(shape) >= math.prod(shape) * grid.dtype.itemsize
+            return (shift if is_shift and keeps_size else gather)(shape, [spot for _, _, spot in parts], *pieces)
         if not spreads:
             return pieces[0]
         # A block that is at hand goes to a cluster in a pickle, which writes out every repeat.
@@ -117,11 +140,14 @@ def take_box(grid: Grid, ranges: Sequence[range]) -> Grid:
         block, key, _ = zip(*[axis[at] for axis, at in zip(touched, index)])
         return _piece(cut, grid.nodes[block], key)
 
-    return build(chunks, grid.dtype, make, shape)
+    out = build(chunks, grid.dtype, make, shape)
+    out.centred = tuple(map(_chunks.centred, grid.chunks, ranges))
+    return out
 
 
 def _patch(block: Block, key: _Key, piece: Block) -> Block:
-    out = block.copy()
+    out = _empty(block.shape, block.dtype)
+    out[...] = block
     out[key] = piece
     return out
 

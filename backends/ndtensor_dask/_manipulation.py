@@ -18,7 +18,7 @@ from ndtensor_dask._nodes import Block, BlockOp, TaskNode
 _FEW_PIECES = 8
 
 
-def concat(grids: Sequence[Grid], axis: int) -> Grid:
+def _side_by_side(grids: Sequence[Grid], axis: int) -> Grid:
     grids = [x for x in grids if x.shape[axis]] or grids[:1]
     found = aligned([(x, range(x.ndim)) for x in grids])[1]
     itemsize = grids[0].dtype.itemsize
@@ -37,11 +37,22 @@ def concat(grids: Sequence[Grid], axis: int) -> Grid:
         nodes, at = parts[index[axis]]
         return nodes[*index[:axis], at, *index[axis + 1 :]]
 
-    out = build((*shared[:axis], tuple(lengths), *shared[axis + 1 :]), grids[0].dtype, make)
-    if len(lengths) > _FEW_PIECES and out.nbytes <= _settings.SMALL:  # or every later op would pay for each piece
-        own = _chunks.automatic(out.shape, itemsize)[axis]
-        return regrid(out, (*shared[:axis], own, *shared[axis + 1 :])) if len(own) < len(lengths) else out
-    return out
+    return build((*shared[:axis], tuple(lengths), *shared[axis + 1 :]), grids[0].dtype, make)
+
+
+def _with_chunks(x: Grid, axis: int, lengths: Ints) -> Grid:
+    return regrid(x, (*x.chunks[:axis], lengths, *x.chunks[axis + 1 :]))
+
+
+def concat(grids: Sequence[Grid], axis: int) -> Grid:
+    """Small pieces are merged, or every later op would pay for each."""
+    out = _side_by_side(grids, axis)
+    lengths = out.solid_chunks()[axis]
+    if len(lengths) > _FEW_PIECES and out.nbytes <= _settings.SMALL:
+        own = _chunks.automatic(out.shape, out.dtype.itemsize)[axis]
+        if len(own) < len(lengths):
+            return _with_chunks(out, axis, own)
+    return _with_chunks(out, axis, _chunks.without_slivers(lengths))
 
 
 def stack(grids: Sequence[Grid], axis: int) -> Grid:
@@ -50,10 +61,10 @@ def stack(grids: Sequence[Grid], axis: int) -> Grid:
 
 def roll(x: Grid, shift: Ints, axis: Ints) -> Grid:
     for by, at in zip(shift, axis):
-        if cut := -by % (x.shape[at] or 1):
+        if (lengths := x.chunks[at]) and (cut := -by % (x.shape[at] or 1)):
             whole = list(map(range, x.shape))
             halves = [take_box(x, [*whole[:at], part, *whole[at + 1 :]]) for part in (whole[at][cut:], whole[at][:cut])]
-            x = concat(halves, at)
+            x = _with_chunks(_side_by_side(halves, at), at, lengths)
     return x
 
 

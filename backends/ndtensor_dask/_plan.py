@@ -21,6 +21,10 @@ R = TypeVar("R")
 _FEW = 4
 """This many blocks may wait in memory for a result."""
 
+_MOST_REPEATS = 8
+"""A block is computed again for this many passes at most. After that it waits."""
+
+_MINOR = 4
 _TRIVIAL = 1 << 10
 _EMBEDDED = 1 << 16
 
@@ -112,17 +116,19 @@ def stages(trace: Trace) -> list[list[TaskNode]]:
     for node in shared:
         totals[steps[node].op] += node.nbytes
     limit, found = _settings.gather_limit(), list[list[TaskNode]]()
-    behind = {node: (1, node.nbytes, 0) for node in trace.values}  # the blocks, their bytes, and the stages needed
+    # For each node: the blocks behind it, their bytes, the stages that it needs, and how many repeat its own work.
+    behind = {node: (1, node.nbytes, 0, 0) for node in trace.values}
     for node, (op, _, inputs) in steps.items():
-        counts, sizes, depths = zip(*[behind[x] for x in inputs]) if inputs else ((1,), (0,), (0,))
+        counts, sizes, depths, repeats = zip(*[behind[x] for x in inputs] or [(1, 0, 0, 0)])
         join = sum if op.wide else max
         count, size, depth = join(counts), max(join(sizes), node.nbytes), max(depths)
-        if node in shared and count > _FEW and totals[op] <= min(size, limit):
+        repeated = max([times + (own < depth) for times, own in zip(repeats, depths)])
+        if node in shared and count > _FEW and totals[op] <= min(size, limit) and repeated < _MOST_REPEATS:
             if depth == len(found):
                 found.append([])
             found[depth].append(node)
-            count, size, depth = 1, node.nbytes, depth + 1
-        behind[node] = count, size, depth
+            count, size, depth, repeated = 1, node.nbytes, depth + 1, 0
+        behind[node] = count, size, depth, repeated
     return found
 
 
@@ -147,10 +153,10 @@ class Program:
         used = set(outputs)
         for node in reversed(nodes):
             op, arguments, needs = trace.steps[node]
-            done = {slots[x] for x in needs if x not in used and x in slots}
+            done = tuple([slots[x] for x in needs if x not in used and x in slots])
             used.update(needs)
             given = [(slots[x] if x in slots else trace.values[x]) if type(x) is TaskNode else x for x in arguments]
-            self.steps.append((op.function, op.errors, given, done))
+            self.steps.append((op.function, op.errors, tuple(given), done))
         self.steps.reverse()
 
     def results(self, *inputs: Any) -> list[Any]:
@@ -170,10 +176,14 @@ class Program:
 
 
 def _tasks(trace: Trace, outputs: Collection[TaskNode]) -> dict[TaskNode, list[TaskNode]]:
-    """The steps of each task, under its last. A task follows one block; steps that join blocks start another."""
+    """The steps of each task, under its last. A task follows one block; steps that join blocks start another.
+
+    An input that is small beside another, such as a halo, joins nothing.
+    """
     lanes = {node: node for node, value in trace.values.items() if is_remote(value)}
     for node, step in trace.steps.items():
-        joined = {lanes[x] for x in step.inputs if x in lanes}
+        largest = 0 if step.op.wide else max([x.nbytes for x in step.inputs if x in lanes], default=0)
+        joined = {lanes[x] for x in step.inputs if x in lanes and _MINOR * x.nbytes >= largest}
         lanes[node] = joined.pop() if len(joined) == 1 else node
     owners: dict[TaskNode, TaskNode] = {node: node for node in outputs}
     tasks: dict[TaskNode, list[TaskNode]] = {}
@@ -193,6 +203,7 @@ class Graph(NamedTuple):
     tasks: dict[Any, Any]
     outputs: list[Any]
     ranks: dict[Any, int]  # of the tasks that are ready, the lowest should run first
+    largest_source: int  # in bytes
 
 
 def graph_of(trace: Trace, outputs: Sequence[TaskNode]) -> Graph:
@@ -221,4 +232,6 @@ def graph_of(trace: Trace, outputs: Sequence[TaskNode]) -> Graph:
         needs[keys[last]] = given = [keys[x] for x in inputs]
         graph[keys[last]] = Program(trace, nodes, inputs, [last], len(tasks) == 1), *given
     results = [keys[node] for node in outputs]
-    return Graph(graph, results, _order.ranks(needs, {key: node.nbytes for node, key in keys.items()}, results))
+    ranks = _order.ranks(needs, {key: node.nbytes for node, key in keys.items()}, results)
+    sources = [*trace.values, *[node for node, step in trace.steps.items() if not step.inputs]]
+    return Graph(graph, results, ranks, max([node.nbytes for node in sources], default=0))

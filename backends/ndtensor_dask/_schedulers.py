@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import functools
 import os
 import sys
@@ -14,6 +15,7 @@ from typing import Any
 from ndtensor.backend import get_num_threads, one_blas_thread
 from ndtensor_dask._plan import Graph
 from ndtensor_dask._settings import option
+from ndtensor_dask._spill import SpillingCache
 
 _QUIET_SECONDS = 2.0
 _BAR_WIDTH = 30
@@ -119,9 +121,11 @@ class Scheduler:
             options["num_workers"] = get_num_threads()
         if not self.shares_memory:
             return list(self._get(graph.tasks, graph.outputs, **options))
-        own = None, _Ready(graph.ranks).install, None, bar and bar.after_task, None
-        with local_callbacks() as users:
-            return list(self._get(graph.tasks, graph.outputs, callbacks=[*users, own], **options))
+        cache = SpillingCache(graph, option("num_workers") or get_num_threads())
+        order = None, _Ready(graph.ranks).install, None, bar and bar.after_task, None
+        spill = None, cache.install, None, cache.after_task, None
+        with local_callbacks() as users, contextlib.closing(cache):
+            return list(self._get(graph.tasks, graph.outputs, callbacks=[order, spill, *users], **options))
 
     def _on_cluster(self, graph: Graph, bar: _Bar | None, leave: int) -> list[Any]:
         import distributed

@@ -37,6 +37,11 @@ def gather_limit() -> int:
     return _bytes("ndtensor.gather-limit", 2 << 30)
 
 
+def memory_limit(chunk: int, threads: int) -> int:
+    """The most bytes that may wait in a local scheduler, for a graph whose sources have ``chunk`` bytes at most."""
+    return _bytes("ndtensor.memory-limit", (16 + 4 * threads) * max(chunk, chunk_size()))
+
+
 def check_gather(size: int) -> None:
     if size > gather_limit():
         from dask.utils import format_bytes

@@ -70,6 +70,6 @@ def to_dask(grid: Grid) -> Any:
     trace = _plan.Trace(nodes, {})
     trace.values = {node: trace.owned(value) for node, value in trace.values.items()}
     trace.check_loans()
-    graph, keys, _ = _plan.graph_of(trace, nodes)
+    graph, keys, *_ = _plan.graph_of(trace, nodes)
     graph.update({(name, *index): (np.array, key) for index, key in zip(grid.nodes, keys)})
     return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * grid.ndim, grid.dtype))
