@@ -11,6 +11,7 @@ from typing import Any
 
 from ndtensor.backend import Array, HostCall, Kernel, Key, Seed, Window, WindowBackend
 from ndtensor.backend._kernels import KernelClass, class_of
+from ndtensor.backend._tiling import Tiling
 from ndtensor_dask import (
     _chunks,
     _compute,
@@ -20,6 +21,7 @@ from ndtensor_dask import (
     _fft,
     _fused,
     _grid,
+    _halos,
     _host_call,
     _linalg,
     _manipulation,
@@ -83,10 +85,13 @@ class DaskBackend(WindowBackend):
     cofactors = staticmethod(_on_windows(_linalg.cofactors))
     convolution = staticmethod(_on_windows(_convolution.convolution))
     convolution_weight = staticmethod(_on_windows(_convolution.weight_gradient))
+    cumulative_max = staticmethod(_on_windows(functools.partial(_reductions.running, "max")))
+    cumulative_min = staticmethod(_on_windows(functools.partial(_reductions.running, "min")))
     cumulative_prod_vjp = staticmethod(_on_windows(_vjps.cumulative_prod_vjp))
     max_pool = staticmethod(_on_windows(functools.partial(_pooling.pool, "max_pool")))
-    max_pool_indices = staticmethod(_on_windows(functools.partial(_pooling.pool, "max_pool_indices")))
+    max_pool_indices = staticmethod(_on_windows(_pooling.max_pool_indices))
     mean = staticmethod(_on_windows(_moments.mean))
+    order_statistics = staticmethod(_on_windows(_sorting.order_statistics))
     prod_vjp = staticmethod(_on_windows(_vjps.prod_vjp))
     scaled_norm = staticmethod(_on_windows(_moments.scaled_norm))
     scaled_variance = staticmethod(_on_windows(_moments.scaled_variance))
@@ -108,6 +113,9 @@ class DaskBackend(WindowBackend):
 
     def unwrap(self, array: Window) -> Any:
         return _transfers.to_dask(read(array))
+
+    def _collection(self, array: Window) -> Any:
+        return _transfers.collection(array)
 
     def from_host(self, host: Block, index: int | None) -> Window:
         return fresh(_grid.from_host(host))
@@ -163,6 +171,15 @@ class DaskBackend(WindowBackend):
 
     def persist(self, array: Window) -> Window:
         return fresh(_compute.persist(read(array)))
+
+    def _map_tiles(
+        self,
+        function: Callable[..., Sequence[Block]],
+        counts: tuple[int, ...],
+        operands: Sequence[tuple[Window, Tiling]],
+        results: Sequence[tuple[DType, Tiling]],
+    ) -> list[Window]:
+        return list(map(fresh, _halos.map_tiles(function, counts, [(read(x), own) for x, own in operands], results)))
 
     def copy(self, array: Window) -> Window:
         return fresh(read(array))

@@ -85,9 +85,9 @@ def blockwise(
     size = _chunks.block_size([chunks[label] for label in free])
     if size > (largest := max([_chunks.block_size(x.chunks) for x, _ in grids])):  # as in an outer product
         fixed = [at for at, label in enumerate(free) if label in whole or label in (new or ())]
-        limit = _settings.gather_limit() // dtype.itemsize if fixed else max(largest, _chunks.room(dtype.itemsize))
-        if not fixed or len(grids) > 1:
-            chunks.update(zip(free, _chunks.bounded(tuple([chunks[label] for label in free]), limit, fixed)))
+        limit = max(largest, _chunks.room(dtype.itemsize)) * (2 if fixed else 1)
+        limit = min(limit, _settings.gather_limit() // dtype.itemsize) if fixed else limit
+        chunks.update(zip(free, _chunks.bounded(tuple([chunks[label] for label in free]), limit, fixed)))
         _settings.check_gather(_chunks.block_size([chunks[label] for label in free]) * dtype.itemsize * bool(fixed))
 
     sources: list[tuple[Any, list[int] | None]] = []

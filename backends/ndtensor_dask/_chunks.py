@@ -18,6 +18,7 @@ Chunks: TypeAlias = tuple[Ints | None, ...]
 """``None`` marks a *spread* axis: all its elements are equal, and one of them is stored."""
 
 _SLIVER = 4
+_MOST_PIECES = 32
 
 
 def even(length: int, size: int) -> Ints:
@@ -33,6 +34,10 @@ def edges(lengths: Iterable[int]) -> Ints:
 
 def slices(lengths: Iterable[int]) -> list[slice]:
     return list(itertools.starmap(slice, itertools.pairwise(edges(lengths))))
+
+
+def ranges(lengths: Iterable[int]) -> list[range]:
+    return list(itertools.starmap(range, itertools.pairwise(edges(lengths))))
 
 
 def between(cuts: Iterable[int], length: int) -> Ints:
@@ -81,6 +86,17 @@ def bounded(chunks: Chunks, limit: int, fixed: Collection[int] = ()) -> Chunks:
             break
         found[-axis] = tuple(part for length in found[-axis] or () for part in even(length, (longest + 1) // 2))
     return tuple(found)
+
+
+def halfway(old: Solid, new: Solid) -> Solid | None:
+    """Chunks to go through, if every old block would otherwise be cut for a great many new ones."""
+    merged = math.prod([max(len(a) // len(b), 1) for a, b in zip(old, new)])
+    split = math.prod([max(len(b) // len(a), 1) for a, b in zip(old, new)])
+    if min(merged, split) <= _MOST_PIECES:
+        return None
+    pairs = [sorted(pair, key=len) for pair in zip(old, new)]
+    found = tuple([between(edges(b)[:: math.isqrt(len(b) // len(a))], sum(b)) for a, b in pairs])
+    return None if found in (old, new) else found
 
 
 def in_c_order(shape: Ints, chunks: Solid, size: int) -> Solid:

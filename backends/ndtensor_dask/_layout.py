@@ -53,52 +53,60 @@ def _assemble(shape: Ints, keys: Sequence[_Key], *pieces: Block) -> Block:
     return out
 
 
-def _sources(old: Ints | None, new: Ints | None) -> list[list[tuple[int, slice, slice]]]:
-    """For each new block of an axis: the old blocks that it takes from, what it takes, and where that goes."""
-    if old is None or new is None or old == new:
-        return [[(at if old else 0, _ALL, _ALL)] for at in range(len(new or (1,)))]
+_Source = list[tuple[int, slice, slice, int]]
+"""For a new block, along one axis: the old blocks that it takes from, what it takes, where that goes, and how much."""
+
+
+def _sources(old: Ints | None, new: Sequence[range] | None) -> list[_Source]:
+    if old is None or new is None:
+        return [[(0, _ALL, _ALL, 1)]] * len(new or (1,))
     bounds, found = _chunks.edges(old), []
-    for start, stop in itertools.pairwise(_chunks.edges(new)):
-        parts = _chunks.overlaps(bounds, range(start, stop))
+    for wanted in new:
+        parts = _chunks.overlaps(bounds, wanted) or [(0, slice(0, 0), 0)]
         spots = _chunks.slices([count for _, _, count in parts])
-        found.append([(block, part, spot) for (block, part, _), spot in zip(parts, spots)])
+        found.append([(block, part, spot, count) for (block, part, count), spot in zip(parts, spots)])
     return found
 
 
-def _length(part: slice, whole: int) -> int:
-    return len(range(whole)[part])
+def boxes(grid: Grid, ranges: Sequence[Sequence[range] | None]) -> Grid:
+    """A block for each combination of ranges, which may overlap. ``None`` leaves a spread axis so."""
+    chunks = tuple([tuple(map(len, each)) if each else None for each in ranges])
+    size, old_size = _chunks.block_size(chunks), _chunks.block_size(grid.chunks)
+    if size > old_size:
+        _settings.check_gather(size * grid.dtype.itemsize)
+    sources = list(map(_sources, grid.chunks, ranges))
+    spreads = any(old is None and new is not None for old, new in zip(grid.chunks, chunks))
+    cut, repeat = BlockOp("slice", _slice), BlockOp("broadcast", np.broadcast_to)
+    join = BlockOp("rechunk", _assemble, wide=2 * size >= 3 * old_size)  # a halo or a shift gathers nothing
+
+    def make(index: Ints, shape: Ints) -> TaskNode:
+        parts = [tuple(zip(*each)) for each in itertools.product(*[axis[at] for axis, at in zip(sources, index)])]
+        pieces = [_piece(cut, grid.nodes[block], key) for block, key, _, _ in parts]
+        for piece, (_, _, _, counts) in zip(pieces, parts):
+            piece.nbytes = piece.nbytes or math.prod(counts) * grid.dtype.itemsize
+        if len(pieces) > 1:
+            return join(shape, tuple([spot for _, _, spot, _ in parts]), *pieces)
+        if not spreads:
+            return pieces[0]
+        # A block that is at hand goes to a cluster in a pickle, which writes out every repeat.
+        return (repeat.now_or_later if math.prod(shape) <= _FEW_REPEATS else repeat)(pieces[0], shape)
+
+    shape = tuple([sum(lengths) if lengths else length for lengths, length in zip(chunks, grid.shape)])
+    return build(chunks, grid.dtype, make, shape) if grid.ndim else grid
 
 
 def regrid(grid: Grid, chunks: Chunks) -> Grid:
     """The same values in other chunks. Only a spread axis may stay spread."""
     if chunks == grid.chunks:
         return grid
-    size, old_size = _chunks.block_size(chunks), _chunks.block_size(grid.chunks)
-    if size > old_size:
-        _settings.check_gather(size * grid.dtype.itemsize)
+    new = tuple([lengths or (1,) for lengths in chunks])
     if grid.remake is not None:
-        return grid.remake(tuple([lengths or () for lengths in chunks]))
-    sources = list(map(_sources, grid.chunks, chunks))
-    spreads = any(old is None and new is not None for old, new in zip(grid.chunks, chunks))
-    keeps_size = 2 * size < 3 * old_size
-    cut, repeat = BlockOp("slice", _slice), BlockOp("broadcast", np.broadcast_to)
-    gather, shift = BlockOp("rechunk", _assemble, wide=True), BlockOp("shift", _assemble)
-
-    def make(index: Ints, shape: Ints) -> TaskNode:
-        parts = [tuple(zip(*each)) for each in itertools.product(*[axis[at] for axis, at in zip(sources, index)])]
-        pieces = [_piece(cut, grid.nodes[block], key) for block, key, _ in parts]
-        if len(pieces) > 1:
-            for piece, (_, _, spot) in zip(pieces, parts):
-                lengths = [n if old else 1 for n, old in zip(map(_length, spot, shape), grid.chunks)]
-                piece.nbytes = piece.nbytes or math.prod(lengths) * grid.dtype.itemsize
-            is_shift = max([x.nbytes for x in pieces]) * 2 ** len(shape) >= math.prod(shape) * grid.dtype.itemsize
-            return (shift if is_shift and keeps_size else gather)(shape, [spot for _, _, spot in parts], *pieces)
-        if not spreads:
-            return pieces[0]
-        # A block that is at hand goes to a cluster in a pickle, which writes out every repeat.
-        return (repeat.now_or_later if math.prod(shape) <= _FEW_REPEATS else repeat)(pieces[0], shape)
-
-    return build(chunks, grid.dtype, make, grid.shape)
+        if (size := _chunks.block_size(chunks)) > _chunks.block_size(grid.chunks):
+            _settings.check_gather(size * grid.dtype.itemsize)
+        return grid.remake(new)
+    if None not in grid.chunks and (middle := _chunks.halfway(grid.solid_chunks(), new)):
+        return regrid(regrid(grid, middle), chunks)
+    return boxes(grid, [_chunks.ranges(lengths) if lengths else None for lengths in chunks])
 
 
 def solid(grid: Grid) -> tuple[Grid, Solid]:

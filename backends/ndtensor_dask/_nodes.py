@@ -56,6 +56,7 @@ class Foreign(NamedTuple):
 
     graph: Callable[[], dict[Any, Any]]
     key: Any
+    client: Any = None  # if some of the graph's results are on its cluster
 
 
 class TaskNode:
@@ -89,6 +90,11 @@ def run_kernel(name: str, dtype: DType, /, *operands: Any, **options: Any) -> An
 def cpu(name: str, dtype: DType, /, **options: Any) -> Kernel:
     """The CPU backend's kernel, in a form that pickles."""
     return functools.partial(run_kernel, name, dtype, **options)
+
+
+def run_sliding(name: str, slides: Any, /, *operands: Block, **options: Any) -> Any:
+    """A convolution or pooling kernel, whose ``slides`` differ from block to block."""
+    return run_kernel(name, operands[0].dtype, *operands, slides=slides, **options)
 
 
 def working(dtype: DType) -> DType:

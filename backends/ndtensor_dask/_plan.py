@@ -58,6 +58,7 @@ class Trace:
         self.steps: dict[TaskNode, TracedTask] = {}
         self.values: dict[TaskNode, Any] = {}
         self.loans: dict[Callable[[], Block], Block] = {}  # a result may be a view of these, which will change
+        self.borrowed: dict[TaskNode, Borrowed] = {}
         steps, values = self.steps, self.values
         stack: list[tuple[TaskNode, TracedTask | None]] = [(node, None) for node in reversed(list(targets))]
         while stack:
@@ -69,7 +70,7 @@ class Trace:
                 if task is None or node in known:
                     value = known.get(node, node.value)
                     if type(value) is Borrowed:
-                        value = self._borrow(value)
+                        self.borrowed[node], value = value, self._borrow(value)
                     values[node] = value
                 else:
                     inputs = [x for x in task[1] if type(x) is TaskNode]
@@ -95,7 +96,8 @@ class Trace:
 
 
 def is_remote(value: Any) -> bool:
-    return type(value) is Foreign or hasattr(value, "client")
+    """Whether it is a Future or ``Foreign``."""
+    return hasattr(value, "client")
 
 
 def stages(trace: Trace) -> list[list[TaskNode]]:
@@ -223,7 +225,7 @@ def graph_of(trace: Trace, outputs: Sequence[TaskNode]) -> Graph:
 
         culled, dependencies = cull(source(), needed)
         graph.update(culled)
-        needs.update(dependencies)
+        needs.update({key: inputs for key, inputs in dependencies.items() if not is_remote(culled[key])})
     tasks, numbers = _tasks(trace, wanted), dict[BlockOp, int]()
     for last, nodes in tasks.items():
         inputs = list({x: None for node in nodes for x in trace.steps[node].inputs if x in keys})

@@ -117,29 +117,29 @@ def _position(name: str, x: Grid, axis: int | None, keepdims: bool) -> Grid:
     return finished(_blockwise.part(best, 1, dtype), x, axes, keepdims)
 
 
-def _block_total(axis: int, dtype: DType, block: Block) -> Block:
-    return np.asarray(block.sum(axis, dtype, keepdims=True))
+def _block_total(function: np.ufunc, axis: int, dtype: DType, block: Block) -> Block:
+    return np.asarray(function.reduce(block, axis, dtype, keepdims=True))
 
 
-def _continued(axis: int, dtype: DType, block: Block, totals: Block, number: int) -> Block:
-    running = np.cumsum(block, axis, totals.dtype)
+def _continued(function: np.ufunc, axis: int, dtype: DType, block: Block, totals: Block, number: int) -> Block:
+    running = function.accumulate(block, axis, totals.dtype)
     if number:
-        running += totals.take([number - 1], axis)
+        function(running, totals.take([number - 1], axis), out=running)
     return running.astype(dtype, copy=False)
 
 
-def cumulative_sum(x: Grid, axis: int) -> Grid:
+def running(name: str, x: Grid, axis: int) -> Grid:
     """Each block continues from the total of those before it."""
-    dtype, (x, chunks), labels = _tried("cumulative_sum", x, axis=axis), solid(x), range(x.ndim)
+    scan, function = f"cumulative_{name}", _COMBINE[name]
+    dtype, (x, chunks), labels = _tried(scan, x, axis=axis), solid(x), range(x.ndim)
     if len(chunks[axis]) == 1:
-        return _blockwise.along("cumulative_sum", x, axis)
-    wide = dtype if dtype.kind in "iu" else np.promote_types(working(dtype), np.float64)
-    totals = blockwise(
-        BlockOp("sum", functools.partial(_block_total, axis, wide)), wide, labels, (x, labels), collapsed=[axis]
-    )
+        return _blockwise.along(scan, x, axis)
+    wide = np.promote_types(working(dtype), np.float64) if name == "sum" and dtype.kind not in "iu" else working(dtype)
+    total = BlockOp(name, functools.partial(_block_total, function, axis, wide))
+    totals = blockwise(total, wide, labels, (x, labels), collapsed=[axis])
     totals = regrid(totals, (*chunks[:axis], totals.shape[axis : axis + 1], *chunks[axis + 1 :]))
-    totals = _blockwise.along("cumulative_sum", totals, axis).keep(for_good=True)
-    op = BlockOp("cumulative_sum", functools.partial(_continued, axis, dtype))
+    totals = _blockwise.along(scan, totals, axis).keep(for_good=True)
+    op = BlockOp(scan, functools.partial(_continued, function, axis, dtype))
 
     def make(index: Ints, _: Ints) -> TaskNode:
         before = totals.nodes[*index[:axis], 0, *index[axis + 1 :]]
@@ -152,6 +152,6 @@ BY_NAME: dict[str, Any] = {
     **{name: functools.partial(_reduce, name) for name in _COMBINE},
     **{name: functools.partial(_position, name) for name in ("argmax", "argmin")},
     "cumulative_prod": functools.partial(_blockwise.along, "cumulative_prod"),
-    "cumulative_sum": cumulative_sum,
+    "cumulative_sum": functools.partial(running, "sum"),
     "prod": _prod,
 }

@@ -92,7 +92,9 @@ class Scheduler:
 
         chosen = option("scheduler") is not None or "distributed" in sys.modules
         get = dask.base.get_scheduler() if chosen else None
-        self.client: Any = next((x.client for x in held if hasattr(x, "client")), getattr(get, "__self__", None))
+        self.client: Any = next(
+            filter(None, [getattr(x, "client", None) for x in held]), getattr(get, "__self__", None)
+        )
         if not hasattr(self.client, "gather"):
             self.client = None
         self.is_default = get is None and self.client is None and not dask.callbacks.Callback.active

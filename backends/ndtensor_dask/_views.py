@@ -1,7 +1,7 @@
 """Reading and writing through a window.
 
-Most windows are a *box* of the buffer, reshaped, flipped and transposed, and cost one step for each block. Any other
-goes element by element.
+Most windows are a *box* of the buffer, reshaped, flipped and transposed, and cost one step for each block. Sliding
+windows are read with halos. Any other goes element by element.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndtensor.backend import Buffer, Window
-from ndtensor_dask import _chunks, _compute, _grid, _routing, _settings
+from ndtensor_dask import _chunks, _compute, _grid, _halos, _routing, _settings
 from ndtensor_dask._blockwise import blockwise
 from ndtensor_dask._chunks import Ints, Solid
 from ndtensor_dask._grid import Grid, build, constant, generated
@@ -155,6 +155,8 @@ class _Pattern:
     def read(self, chunks_only: bool = False) -> Grid:
         if self.box is not None:
             grid = reshape(take_box(reshape(self.base, self.box.shape), self.box.ranges), self.shape)
+        elif (found := _halos.windows(self.base, self.shape, self.steps, self.start)) is not None:
+            grid = found
         else:
             chunks = _chunks.automatic(self.shape, _INDEX.itemsize)
             stand_in = constant(0, self.shape, self.base.dtype)

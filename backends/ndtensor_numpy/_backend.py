@@ -118,6 +118,8 @@ class NumPyBackend(Backend):
     convolve_reached = staticmethod(_vjps.convolve_reached)
     copy = staticmethod(_manipulation.copy)
     create = staticmethod(_creation.create)
+    cumulative_max = staticmethod(functools.partial(_reductions.running_extreme, np.maximum))
+    cumulative_min = staticmethod(functools.partial(_reductions.running_extreme, np.minimum))
     cumulative_prod = staticmethod(_prod.cumulative_prod)
     cumulative_prod_vjp = staticmethod(_vjps.cumulative_prod_vjp)
     cumulative_sum = staticmethod(_reductions.cumulative_sum)

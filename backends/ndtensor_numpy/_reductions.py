@@ -187,3 +187,7 @@ def cumulative_sum(array: Array, axis: int) -> Array:
 
     _threads.run(scan, tiles(others, math.prod(array.shape[axis:])))
     return out
+
+
+def running_extreme(extreme: np.ufunc, x: Array, axis: int) -> Array:
+    return extreme.accumulate(x, axis, out=_buffers.empty(x.shape, x.dtype))

@@ -53,6 +53,7 @@ from ndtensor._interop.ipython import unload_ipython_extension as unload_ipython
 from ndtensor._interop.spellings import advice as _advice
 from ndtensor._methods.copying import rebuild as _rebuild_tensor  # noqa: F401 (pickles name it)
 from ndtensor._methods.memory import TypedStorage, UntypedStorage
+from ndtensor._ops.blocks import map_blocks, map_overlap
 from ndtensor._ops.chunking import compute
 from ndtensor._ops.creation import (
     arange,
@@ -369,6 +370,8 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "map_blocks",
+    "map_overlap",
     "matmul",
     "matrix_transpose",
     "max",

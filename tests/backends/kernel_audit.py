@@ -192,6 +192,7 @@ def the_rest(device, thorough):
         x = xp.reshape(xp.arange(24.0), (2, 3, 4))
         x[x > 3], x[:, [0, 2]], x[[0], :, [1]], x[..., x[0, 0] > 1], x[True], x[0, None, ..., [[1], [2]]]
         xp.searchsorted(x[0, 0], x), xp.argmin(x, axis=1, keepdims=True), xp.isin(x, x[0]), x.logaddexp2(x)
+        x.cummax(1), x.cummin(1)
         x.as_strided((2, 2), (0, 1)), x.view(xp.uint8), x.add_(1.0).cpu().to(device)
         xp.linalg.vector_norm(x, axis=1, ord=0.5), xp.linalg.vector_norm(x * 1e200, axis=1), xp.std(x * 1e200, axis=1)
         matrices = ndtensor.torch.linalg

@@ -50,9 +50,9 @@ def test_the_audit_reaches_every_kernel_that_the_backend_has(name, others, audit
 
 
 def test_the_cpu_offers_every_optional_kernel():
-    """So the audit leaves no row unchecked, but those whose formulas become generated loops."""
+    """So the audit leaves no row unchecked, but those whose formulas become generated loops, and one for chunks."""
     lacking = [spec for spec in KERNELS.values() if spec.is_optional and not offers(get_backend("cpu"), spec.name)]
-    assert [spec.name for spec in lacking] == ["exponentials", "softmax_vjp", "cross_entropy_terms"]
+    assert [spec.name for spec in lacking] == ["order_statistics", "exponentials", "softmax_vjp", "cross_entropy_terms"]
 
 
 @pytest.mark.parametrize(

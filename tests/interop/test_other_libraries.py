@@ -144,7 +144,7 @@ def test_xarray_chunks_and_computes_a_tensor_in_its_graph():
     close(x.grad, 2 * DATA + 1 + 1 / DATA.size)
     with pytest.raises(TypeError, match="scheduler="):
         lazy.compute(scheduler="threads")
-    with pytest.raises(NotImplementedError, match=r"load\(\)"):
+    with pytest.raises(RuntimeError, match="lose its gradient"):
         xr.apply_ufunc(np.sin, lazy, dask="parallelized")
 
 

@@ -29,7 +29,7 @@ CONSTANT = [
 
 NOT_OPS = [
     "__array_namespace_info__", "broadcast_shapes", "can_cast", "compute", "empty_cache", "finfo", "fuse",
-    "cond", "jit", "scan", "vmap", "while_loop",
+    "cond", "jit", "map_blocks", "map_overlap", "scan", "vmap", "while_loop",
     "get_default_device", "load", "save",
     "get_default_dtype", "get_num_threads", "grad", "hessian", "hvp", "iinfo", "is_grad_enabled", "isdtype", "jacobian",
     "jvp", "result_type", "set_default_device", "set_default_dtype", "set_num_threads", "value_and_grad", "vjp",

@@ -92,6 +92,8 @@ def unfold(x: Tensor, /, dimension: int, size: int, step: int) -> Tensor:
     base = x if x.ndim else x[None]
     axis = checks.axis_of("unfold", dimension, base.ndim)
     size, step = checks.count("unfold", "size", size, 1), checks.count("unfold", "step", step, 1)
+    if step < size and base._kind.backend.lazy:
+        return slice_axis(rearranging.sliding_window_view(base, size, axis), axis, slice(None, None, step))
     windows = slice_axis(rearranging.sliding_window_view(base.detach(), size, axis), axis, slice(None, None, step))
     out = views.as_strided(base, windows.shape, windows.stride())  # this can be written if they do not overlap
     return out if x.ndim else out[0]

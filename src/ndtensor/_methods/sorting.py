@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from ndtensor._core import checks, dtypes
 from ndtensor._core.convert import Operand, as_tensor
+from ndtensor._core.dispatch.composite import OptionalKernel
 from ndtensor._core.operands import REAL_FLOATING
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import rounded_once
@@ -122,9 +123,7 @@ def nanquantile(
     return _quantile(quantiles.nanquantile, x, q, dim, keepdim, interpolation)
 
 
-def _cumulative_extreme(
-    name: str, x: Tensor, dim: int, extreme: Callable[[Tensor, Tensor], Tensor]
-) -> ValuesAndIndices:
+def _cumulative_extreme(name: str, x: Tensor, dim: int, extreme: OptionalKernel) -> ValuesAndIndices:
     return _values_and_indices(
         name, x, dim, True, lambda values, axis: associative_scan.running_indices(extreme, values, axis)
     )
@@ -132,12 +131,12 @@ def _cumulative_extreme(
 
 def cummax(x: Tensor, /, dim: int) -> ValuesAndIndices:
     """The largest value so far along an axis, and where it last occurred."""
-    return _cumulative_extreme("cummax", x, dim, Tensor.maximum)
+    return _cumulative_extreme("cummax", x, dim, associative_scan.CUMULATIVE_MAX)
 
 
 def cummin(x: Tensor, /, dim: int) -> ValuesAndIndices:
     """The smallest value so far along an axis, and where it last occurred."""
-    return _cumulative_extreme("cummin", x, dim, Tensor.minimum)
+    return _cumulative_extreme("cummin", x, dim, associative_scan.CUMULATIVE_MIN)
 
 
 @rounded_once

@@ -19,6 +19,7 @@ from ndtensor.backend._host_call import HostCall
 if TYPE_CHECKING:
     from ndtensor.backend._ir.executable import Executable
     from ndtensor.backend._ir.nodes import Program
+    from ndtensor.backend._tiling import Tiling
 
 Array: TypeAlias = Any
 """What a backend keeps in a tensor: a mutable array with ``shape``, ``ndim``, ``size`` and a NumPy ``dtype``."""
@@ -320,6 +321,20 @@ class LazyMembers(KernelMembers):
     def persist(self, array: Array) -> Array:
         """A copy whose values have been computed, and are kept."""
         return self.copy(array)
+
+    def _collection(self, array: Array) -> Any:
+        """A Dask collection of the values, with the same keys for as long as they stay the same, or ``None``."""
+        return None
+
+    def _map_tiles(
+        self,
+        function: Callable[..., Sequence[np.ndarray[Any, Any]]],
+        counts: tuple[int, ...],
+        operands: Sequence[tuple[Array, Tiling]],
+        results: Sequence[tuple[np.dtype[Any], Tiling]],
+    ) -> Sequence[Array]:
+        """``function(index, *parts)`` for each index below ``counts``. Where its results overlap, they are added."""
+        raise NotImplementedError(f"map_blocks: {type(self).__name__} cannot call a function on its chunks")
 
 
 class FusionMembers(KernelMembers):

@@ -11,7 +11,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, futures_of, wait
 
 import ndtensor as xp
 from tests.support import close, host, leaf
@@ -138,3 +138,31 @@ def test_a_worker_is_killed_during_backward(client, tmp_path):
     assert len(killed) == 1
     np.testing.assert_allclose(host(w.grad), expected_gradient())
     client.wait_for_workers(2)
+
+
+def test_a_persisted_dask_array_can_be_wrapped(client, cluster):
+    kept = (da.from_array(DATA, chunks=(6000, -1)) + 1).persist()
+    close(xp.sum(xp.asarray(kept), axis=0), (DATA + 1).sum(0))
+    close(xp.asarray(kept[5000:7000] * 2), (DATA[5000:7000] + 1) * 2)
+    with Client(cluster, set_as_default=False) as other, dask.config.set(scheduler="threads"):
+        assert xp.sum(xp.asarray(other.persist(da.ones(10, chunks=3) + 1))).item() == 20
+
+
+def test_the_clients_functions_take_tensors(client):
+    x = xp.asarray(DATA.copy()).clone().to("dask", chunks=(6000, -1))[::2] * 2
+    done = client.compute(x).result()
+    assert done.device == "cpu"
+    close(done, DATA[::2] * 2)
+    for kept in (client.persist(x), dask.persist(x)[0], x.persist()):
+        assert len(wait(kept).done) == len(futures_of(kept)) == 4 and kept.device == "dask"
+        close(kept + 1, DATA[::2] * 2 + 1)
+    future = client.submit(xp.ones, 100_000)
+    wait(future)
+    assert client.nbytes([future.key], summary=False)[future.key] >= 800_000
+
+
+def test_map_overlap_and_its_gradient_run_on_the_workers(client):
+    k, x = leaf(0.5), xp.asarray(DATA).to("dask", chunks=(6000, -1))
+    out = xp.map_overlap(lambda block: k * xp.roll(block, 1, axis=0), x, depth={0: 1}, boundary="periodic")
+    xp.sum(out * x).backward()
+    close(k.grad, np.sum(np.roll(DATA, 1, 0) * DATA))

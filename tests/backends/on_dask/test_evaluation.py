@@ -1,55 +1,26 @@
 """When chunks are computed, how often, and what the user sees of it."""
 
+import functools
 import io
 import pickle
 import threading
-from collections import Counter
 
 import dask
 import dask.array as da
 import numpy as np
 import pytest
 import threadpoolctl
-from dask.callbacks import Callback
 
 import ndtensor as xp
 from ndtensor_dask import _schedulers
+from tests.backends.on_dask import watching
 from tests.support import close, host, leaf
 
 DATA = np.random.default_rng(0).normal(size=(24_000, 8))
 ROWS = 2_000
 
 
-class Source:
-    """A file that counts how often each chunk is read."""
-
-    shape, dtype, ndim = DATA.shape, DATA.dtype, DATA.ndim
-
-    def __init__(self, on_read=lambda: None):
-        self.reads, self.on_read = Counter(), on_read
-
-    def __getitem__(self, key):
-        self.reads[key[0].start // ROWS] += 1
-        self.on_read()
-        return DATA[key]
-
-    def tensor(self):
-        return xp.asarray(da.from_array(self, chunks=(ROWS, -1), name=False, meta=DATA[:0]))
-
-    def passes(self):
-        (count,) = set(self.reads.values())
-        assert len(self.reads) == len(DATA) // ROWS
-        return count
-
-
-class Tasks(Callback):
-    """Counts the tasks that run, and the most bytes that the scheduler held at once."""
-
-    count = held = 0
-
-    def _posttask(self, key, result, graph, state, worker):
-        self.count += 1
-        self.held = max(self.held, sum(getattr(x, "nbytes", 0) for x in state["cache"].values()))
+Source = functools.partial(watching.Source, DATA, ROWS)
 
 
 def test_ops_views_writes_and_repr_compute_nothing():
@@ -101,11 +72,11 @@ def test_a_reduction_that_feeds_every_chunk_does_not_hold_them_all():
         return xp.sqrt(xp.mean(((X - xp.mean(X, axis=0)) @ w) ** 2))
 
     source, w = Source(), np.arange(8.0)
-    with dask.config.set(scheduler="synchronous"), Tasks() as tasks:
+    with dask.config.set(scheduler="synchronous"), watching.Watch() as watch:
         got = xp.grad(loss, argnums=1)(source.tensor(), xp.asarray(w))
     close(got, host(xp.grad(loss, argnums=1)(xp.asarray(DATA), xp.asarray(w))))
     assert source.passes() == 3
-    assert tasks.held < DATA.nbytes / 3
+    assert watch.held < DATA.nbytes / 3
 
 
 def test_a_leaf_on_dask_gets_a_lazy_gradient():
@@ -119,11 +90,11 @@ def test_a_leaf_on_dask_gets_a_lazy_gradient():
 def test_training_steps_do_not_grow():
     x, w, counts = Source().tensor(), leaf(np.ones(8)), []
     for _ in range(6):
-        with Tasks() as tasks:
+        with watching.Watch() as watch:
             xp.mean((x @ w) ** 2).backward()
         w.data -= 0.1 * w.grad
         w.grad = None
-        counts.append(tasks.count)
+        counts.append(watch.tasks)
     assert len(set(counts)) == 1
 
 
@@ -131,9 +102,9 @@ def test_a_write_replaces_only_the_chunks_that_it_touches():
     x, want = Source().tensor(), DATA.copy()
     for row in range(0, len(DATA), 120):
         x[row, 3] = want[row, 3] = row
-    with Tasks() as tasks:
+    with watching.Watch() as watch:
         close(xp.sum(x, axis=0), want.sum(0))
-    assert tasks.count < 50
+    assert watch.tasks < 50
 
 
 def test_constant_chunks_are_not_written_out_for_a_cluster():

@@ -10,7 +10,7 @@ from typing import Any
 
 from ndtensor._core import devices
 from ndtensor._core.autograd.grad_mode import enabled
-from ndtensor._core.autograd.graph import edge_of
+from ndtensor._core.autograd.graph import Node, edge_of
 from ndtensor._core.devices import Place
 from ndtensor._core.dispatch.modes import KernelCall, active
 from ndtensor._core.dispatch.op import Op, moves, unchanged
@@ -27,6 +27,12 @@ _WORTH_LENDING = 1 << 20
 _TRANSFER = Op("to", moves(unchanged))  # the engine takes a cotangent back to its operand's device
 
 
+def as_moved_from(out: Tensor, source: Node) -> Tensor:
+    """``out``, recorded as a copy of the values of ``source``."""
+    out._history = _TRANSFER.node((out,), (source,), 1, {}, out)
+    return out
+
+
 def _transferred(x: Tensor, place: Place, copy: Callable[[], Array]) -> Tensor:
     """The recorded result of a transfer that ``copy`` carries out. The modes see it as one kernel."""
     kind = place.of(x._kind.dtype)
@@ -36,7 +42,7 @@ def _transferred(x: Tensor, place: Place, copy: Callable[[], Array]) -> Tensor:
     else:
         out = wrap(copy(), kind)
     if x._history is not None and enabled.get() and (edge := edge_of(x)):
-        out._history = _TRANSFER.node((x,), (edge,), 1, {}, out)
+        as_moved_from(out, edge)
     return out
 
 

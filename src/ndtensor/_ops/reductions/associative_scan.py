@@ -7,9 +7,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ndtensor._core.autograd.graph import is_recorded
-from ndtensor._core.dispatch.composite import Composite
+from ndtensor._core.dispatch.composite import Composite, OptionalKernel
 from ndtensor._core.dispatch.op import moves, unchanged
 from ndtensor._core.tensor import Tensor
+from ndtensor._ops.elementwise.arithmetic import maximum, minimum
 from ndtensor._ops.indexing.along_axis import positions_along, slice_axis
 from ndtensor._ops.reductions.prod_vjps import discounted_sums
 from ndtensor._ops.shape.manipulation import concat
@@ -24,10 +25,15 @@ def associative_scan(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, axi
     return out
 
 
-def running_indices(extreme: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int) -> Tensor:
-    """Where the running ``Tensor.maximum`` or ``Tensor.minimum`` last occurred."""
-    is_extreme = (x == associative_scan(extreme, x, axis)) | x.isnan()
-    return associative_scan(Tensor.maximum, positions_along(x, axis).where(is_extreme, 0), axis)
+CUMULATIVE_MAX = OptionalKernel("cumulative_max", lambda x, axis: associative_scan(maximum, x, axis))
+CUMULATIVE_MIN = OptionalKernel("cumulative_min", lambda x, axis: associative_scan(minimum, x, axis))
+
+
+def running_indices(extreme: OptionalKernel, x: Tensor, axis: int) -> Tensor:
+    """Where the running extreme last occurred."""
+    is_extreme = (x == extreme(x, axis=axis)) | x.isnan()
+    found: Tensor = CUMULATIVE_MAX(positions_along(x, axis).where(is_extreme, 0), axis=axis)
+    return found
 
 
 _STRAIGHT_THROUGH = Composite("logcumsumexp", lambda source, value: value.clone(), moves(unchanged), None)

@@ -82,6 +82,10 @@ def _pad_block(x: Tensor, axis: int, width: int, is_end: bool, mode: Any, option
     if mode in ("constant", "empty"):
         return full(shape, 0 if option is None else option, dtype=x.dtype, device=x.device)
     if mode in ("reflect", "symmetric", "wrap"):
+        if width + (skip := int(mode == "reflect")) <= length:
+            near_end = is_end != (mode == "wrap")
+            part = x[*lead, length - skip - width : length - skip] if near_end else x[*lead, skip : skip + width]
+            return part if mode == "wrap" else flip(part, axis=axis)
         positions = np.pad(np.arange(length), (0, width) if is_end else (width, 0), mode)
         return take(x, as_index(positions[length:] if is_end else positions[:width], "pad"), axis=axis)
     if mode in _STATISTICS:

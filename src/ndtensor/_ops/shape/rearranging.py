@@ -7,10 +7,14 @@ from collections.abc import Sequence
 from typing import Any, overload
 
 from ndtensor._core import checks
+from ndtensor._core.autograd.grad_mode import call_in
+from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.checks import Axes, Shape
 from ndtensor._core.convert import Operand, as_operand, as_tensor
+from ndtensor._core.dispatch.composite import Composite
+from ndtensor._core.dispatch.op import moves, unchanged
 from ndtensor._core.memory.geometry import Geometry
-from ndtensor._core.memory.regions import restride
+from ndtensor._core.memory.regions import restride, set_node, write
 from ndtensor._core.memory.storage import geometry_of
 from ndtensor._core.operands import COPY
 from ndtensor._core.tensor import Tensor
@@ -165,6 +169,19 @@ def diag(x: Tensor, /, k: int = 0) -> Tensor:
     return out
 
 
+def _overlap_added(g: Tensor, axes: Sequence[int]) -> Tensor:
+    for axis in reversed(axes):
+        length, width = g.shape[axis], g.shape[-1]
+        total = g.new_zeros((*g.shape[:axis], length + width - 1, *g.shape[axis + 1 : -1]))
+        for at in range(width):
+            write(total, (*[slice(None)] * axis, slice(at, at + length), ...), False, g[..., at], accumulate=True)
+        g = total
+    return g
+
+
+_WINDOWS = Composite("sliding_window_view", unchanged, moves(_overlap_added))
+
+
 def sliding_window_view(x: Tensor, /, window_shape: Shape, axis: Axes | None = None) -> Tensor:
     """A view of every window along the given axes, or all. The axes within a window come last."""
     name = "sliding_window_view"
@@ -178,7 +195,11 @@ def sliding_window_view(x: Tensor, /, window_shape: Shape, axis: Axes | None = N
         lengths[checks.axis_of(name, at, x.ndim)] -= length - 1
         if length < 1 or lengths[at] < 1:
             raise ValueError(f"{name}: a window of {window} along axes {axes} does not fit in shape {shape}")
-    return restride(x, Geometry(dtype, (*lengths, *window), (*strides, *(strides[at] for at in axes)), offset))
+    geometry = Geometry(dtype, (*lengths, *window), (*strides, *(strides[at] for at in axes)), offset)
+    if not (x._kind.backend.lazy and is_recorded(x)):
+        return restride(x, geometry)
+    out = call_in(False, restride, x, geometry)  # its own gradient would list the place of every element
+    return set_node(out, _WINDOWS.record((x,), {"axes": [at % x.ndim for at in axes]}, out))
 
 
 def put_along_axis(x: Tensor, /, indices: Tensor, values: Operand, axis: int) -> None:

@@ -15,7 +15,9 @@ from ndtensor._ops.elementwise import arithmetic
 from ndtensor._ops.indexing.gather import take, take_along_axis
 from ndtensor._ops.indexing.searching import count_nonzero, where
 from ndtensor._ops.reductions.standard import reduced_axes, widened
+from ndtensor._ops.shape.manipulation import concat
 from ndtensor._ops.shape.views import moveaxis, reshape
+from ndtensor._ops.sorting.selection import is_selectable, ranked
 from ndtensor._ops.sorting.sort import sort
 
 # Hyndman and Fan's alpha and beta, which place the k-th of n values at (k - alpha) / (n + 1 - alpha - beta).
@@ -66,6 +68,17 @@ def _lerp(low: Tensor, high: Tensor, weight: Tensor) -> Tensor:
     return where(infinite, low + where(infinite & (weight > 0), high, 0.0), inside)
 
 
+def _ranked(rows: Tensor, ranks: list[Tensor]) -> list[Tensor]:
+    """The elements of each row that have each set of ranks, and then its last in order."""
+    if not (is_selectable(rows, rows.ndim - 1) and ranks[0].size):
+        ordered = sort(rows)
+        gather: Any = take if ranks[0].ndim == 1 else take_along_axis
+        return [*[gather(ordered, each, axis=-1) for each in ranks], ordered[..., -1:]]
+    ranks = [*ranks, ranks[0].new_full((1,), rows.shape[-1] - 1)]
+    together = concat([each.expand(*rows.shape[:-1], -1) for each in ranks], axis=-1)
+    return list(ranked(rows, together, rows.ndim - 1).split([each.shape[-1] for each in ranks], -1))
+
+
 def _quantile(
     name: str, x: Tensor, q: Any, axis: Axes | None, method: str, keepdims: bool, q_max: int = 1, omit_nan: bool = False
 ) -> Tensor:
@@ -79,7 +92,7 @@ def _quantile(
     rows = reshape(moveaxis(widened(x), axes, range(len(rest), x.ndim)), (*rest, count))
     if not count:
         return reshape((x.sum(axis=axes) * math.nan).expand(*levels.shape, *rest), shape, copy=True)
-    ordered, levels = sort(rows), reshape(levels, -1).to(x.device)
+    levels = reshape(levels, -1).to(x.device)
     omit_nan = omit_nan and x._kind.floating
     valid_count: Any = count_nonzero(~rows.isnan(), axis=-1, keepdims=True) if omit_nan else count
     index = _virtual_index(method, levels, valid_count).clip(max=valid_count - 1).clip(min=0)
@@ -87,15 +100,16 @@ def _quantile(
     below = index.detach().floor()
     if method not in _DISCRETE and levels.requires_grad:
         below = below.clip(max=valid_count - 2).clip(min=0)
-    gather: Any = take_along_axis if omit_nan else take
-    out: Tensor = gather(ordered, cast(below, dtypes.int64), axis=-1)
+    ranks = [below]
     if method not in _DISCRETE:
-        above = (below + 1).clip(max=valid_count - 1).clip(min=0) if levels.requires_grad else index.ceil()
-        out = _lerp(out, gather(ordered, cast(above, dtypes.int64), axis=-1), cast(index - below, out.dtype))
+        ranks.append((below + 1).clip(max=valid_count - 1).clip(min=0) if levels.requires_grad else index.ceil())
+    out, *above, last = _ranked(rows, [cast(each, dtypes.int64) for each in ranks])
+    if above:
+        out = _lerp(out, above[0], cast(index - below, out.dtype))
     if omit_nan:
         out = where(valid_count == 0, math.nan, out)
     elif x._kind.floating:
-        out = where(ordered[..., -1:].isnan(), ordered[..., -1:], out)
+        out = where(last.isnan(), last, out)
     return cast(reshape(moveaxis(out, -1, 0), shape).contiguous(), x.dtype)
 
 

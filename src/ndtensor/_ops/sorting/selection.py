@@ -6,19 +6,23 @@ import math
 from typing import Literal
 
 from ndtensor._core import dtypes
+from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import Operand, as_tensor
+from ndtensor._core.dispatch.composite import OptionalKernel, is_offered
 from ndtensor._core.dispatch.host import anywhere
+from ndtensor._core.memory.layout import chunks_of
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
 from ndtensor._ops.creation import arange
 from ndtensor._ops.indexing import searching
 from ndtensor._ops.indexing.along_axis import positions_along, slice_axis
 from ndtensor._ops.indexing.gather import take_along_axis
-from ndtensor._ops.reductions.associative_scan import associative_scan
+from ndtensor._ops.reductions.associative_scan import CUMULATIVE_MAX
 from ndtensor._ops.shape.manipulation import concat, stack
 from ndtensor._ops.sorting import sort as sort_ops
 
 _MIN_LENGTH_RATIO, _MIN_SIZE = 32, 8192  # below these, topk sorts the whole axis
+_MOST_COUNTED = 32
 
 
 def _topk_candidates(rows: Tensor, count: int, largest: bool) -> Tensor | None:
@@ -51,8 +55,46 @@ def argtopk(x: Tensor, count: int, axis: int, largest: bool) -> Tensor:
     return (top if candidates is None else take_along_axis(candidates, top)).swapaxes(axis, -1)
 
 
+_ORDER_STATISTICS = OptionalKernel(
+    "order_statistics", lambda x, ranks, axis: take_along_axis(sort_ops.sort(x, axis=axis), ranks, axis=axis)
+)
+
+
+def is_selectable(x: Tensor, axis: int) -> bool:
+    """Whether the axis lies in several chunks, which a sort would have to bring together."""
+    return bool(x.size) and len((chunks_of(x) or [()] * x.ndim)[axis]) > 1 and is_offered("order_statistics", x)
+
+
+def _order_statistics(x: Tensor, ranks: Tensor, axis: int) -> Tensor:
+    shape = (*x.shape[:axis], ranks.shape[axis], *x.shape[axis + 1 :])
+    found: Tensor = _ORDER_STATISTICS(widened(x.detach()), ranks.expand(shape), axis=axis)
+    return found.to(x.dtype)
+
+
+def _argranked(x: Tensor, ranks: Tensor, axis: int) -> Tensor:
+    """Where a stable sort takes the elements of some ranks from."""
+    if ranks.shape[axis] > _MOST_COUNTED or not is_selectable(x, axis):
+        return take_along_axis(sort_ops.argsort(x, axis=axis), ranks, axis=axis)
+    x, found = x.detach(), []
+    values = _order_statistics(x, ranks, axis)
+    for at in range(ranks.shape[axis]):
+        value, rank = (slice_axis(each, axis, slice(at, at + 1)) for each in (values, ranks))
+        is_less, is_tied = (x < value) | (value.isnan() & ~x.isnan()), (x == value) | (value.isnan() & x.isnan())
+        found.append((is_tied.cumsum(axis) <= rank - is_less.sum(axis, True)).sum(axis, True))
+    return concat(found, axis=axis)
+
+
+def ranked(x: Tensor, ranks: Tensor, axis: int) -> Tensor:
+    """``take_along_axis(sort(x), ranks)`` for an axis that ``is_selectable``."""
+    if is_recorded(x):
+        return take_along_axis(x, _argranked(x, ranks, axis), axis=axis)
+    return _order_statistics(x, ranks, axis)
+
+
 def argkth(x: Tensor, k: int, axis: int) -> Tensor:
     """The index of the ``k``-th smallest element, counted from 1."""
+    if is_selectable(x, axis):
+        return _argranked(x, x.new_full((1,) * x.ndim, k - 1, dtype=dtypes.int64), axis)
     return slice_axis(sort_ops.argsort(x, axis=axis), axis, slice(k - 1, k))
 
 
@@ -64,7 +106,7 @@ def argmedian(name: str, x: Tensor, axis: int, omit_nan: bool) -> Tensor:
     rank = ((valid - 1) // 2).clip(0)
     if not omit_nan:  # NaNs sort last, so this is the first of them
         rank = rank.where(valid == x.shape[axis], valid)
-    return take_along_axis(sort_ops.argsort(x, axis=axis), rank, axis=axis)
+    return _argranked(x, rank, axis)
 
 
 def lower_median(name: str, x: Tensor, omit_nan: bool) -> Tensor:
@@ -85,7 +127,7 @@ def argmode(x: Tensor, axis: int) -> Tensor:
     order = sort_ops.argsort(x, axis=axis)
     values = take_along_axis(x, order, axis=axis)
     steps, starts = positions_along(x, axis), values != values.roll(1, axis)
-    run = steps - associative_scan(Tensor.maximum, steps.where(starts, 0), axis)
+    run = steps - CUMULATIVE_MAX(steps.where(starts, 0), axis=axis)
     return take_along_axis(order, searching.argmax(run, axis=axis, keepdims=True), axis=axis)
 
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 _REDUCTION, _DYNAMIC, _OPTIONAL = KernelClass.REDUCTION, KernelClass.DYNAMIC_SHAPE, Fallback.COMPOSED
 _OVER_AXES, _SORTING = "x, *, axis, keepdims", "x, *, axis, descending, stable"
 _ONE_AXIS = "`axis` is one integer, or `None` for the flattened array."
+_AFTER_NAN = "Whatever follows a NaN is NaN."
 _UNKNOWN = (None,)
 
 
@@ -57,6 +58,8 @@ ROWS = [
     ),
     KernelSpec("cumulative_sum", "x, *, axis", KernelClass.SCAN, same_shape, accumulated),
     KernelSpec("cumulative_prod", "x, *, axis", KernelClass.SCAN, same_shape, accumulated),
+    KernelSpec("cumulative_max", "x, *, axis", KernelClass.SCAN, same_shape, same_dtype, _OPTIONAL, _AFTER_NAN),
+    KernelSpec("cumulative_min", "x, *, axis", KernelClass.SCAN, same_shape, same_dtype, _OPTIONAL, _AFTER_NAN),
     KernelSpec(
         "prod_vjp", "g, x, y, *, axis, tiny", KernelClass.SOFTMAX, _like_second, same_dtype, _OPTIONAL,
         "The gradient for `x`, where `y` is its product and `g` the cotangent. Both broadcast to `x`, which is not "
@@ -70,6 +73,10 @@ ROWS = [
     ),
     KernelSpec("sort", _SORTING, KernelClass.SORT, same_shape, same_dtype),
     KernelSpec("argsort", _SORTING, KernelClass.SORT, same_shape, int64),
+    KernelSpec(
+        "order_statistics", "x, ranks, *, axis", KernelClass.SORT, _like_second, same_dtype, _OPTIONAL,
+        "`take_along_axis(sort(x), ranks)`. The other axes have equal lengths, and no rank is negative or too large.",
+    ),
     KernelSpec(
         "searchsorted", "x1, x2, *, side", KernelClass.SEARCH, lambda x1, x2, side: tuple(x2.shape), int64,
         description="Both operands are 1-D.",

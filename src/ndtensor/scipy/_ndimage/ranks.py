@@ -42,9 +42,10 @@ def _ranked(x: Tensor, footprint: Host, rank: int) -> Tensor:
 
         out: Tensor = on_host(function, (x,), (x.ndim,), (x[inside].shape, x.dtype), unbatched=1)
         return out
-    if rank in (0, len(shifts) - 1):
+    if rank in (0, len(shifts) - 1) or not x[shifts[0]].size:
         return functools.reduce(xp.maximum if rank else xp.minimum, [x[shift] for shift in shifts]).clone()
-    return xp.sort(xp.stack([x[shift] for shift in shifts], axis=-1), axis=-1)[..., rank].clone()
+    windows = xp.sliding_window_view(x, footprint.shape).flatten(x.ndim)
+    return xp.sort(windows if footprint.all() else windows[..., np.flatnonzero(footprint)])[..., rank].clone()
 
 
 def _ranked_vjp(g: Tensor, x: Tensor, y: Tensor, footprint: Host) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ import scipy.signal
 
 import ndtensor as xp
 from ndtensor._core import checks
+from ndtensor._core.dispatch.modes import current
 from ndtensor._core.tensor import Tensor
 from ndtensor.scipy._namesakes import ArrayLike, constant, fixed, floats, namesake, refuse
 from ndtensor.scipy._ndimage import filters, ranks
@@ -40,16 +42,34 @@ def _longer_first(name: str, a: Tensor, b: Tensor, axes: Sequence[int]) -> tuple
     raise ValueError(f"{name}: for mode='valid' one input must be as large as the other along every axis")
 
 
+def _full_by_fft(a: Tensor, b: Tensor, axes: Sequence[int]) -> Tensor:
+    lengths = [scipy.fft.next_fast_len(a.shape[at] + b.shape[at] - 1, not a.is_complex()) for at in axes]
+    forth, back = (xp.fft.fftn, xp.fft.ifftn) if a.is_complex() else (xp.fft.rfftn, xp.fft.irfftn)
+    return back(forth(a, s=lengths, axes=axes) * forth(b, s=lengths, axes=axes), s=lengths, axes=axes)
+
+
+def _leading_part(window: Tensor, axes: Sequence[int], block: Tensor) -> Tensor:
+    return _full_by_fft(block, window, axes)[*map(slice, block.shape)]
+
+
+def _full(a: Tensor, b: Tensor, axes: Sequence[int]) -> Tensor:
+    """The convolution, followed by some padding. A small window goes over chunks by the overlap-save method."""
+    x, window = (a, b) if a.size >= b.size else (b, a)
+    chunks, reaches = getattr(x, "chunks", None), {axis: window.shape[axis] - 1 for axis in axes}
+    if chunks is None or current() or window.size != math.prod([window.shape[axis] for axis in axes]):
+        return _full_by_fft(a, b, axes)
+    if all(len(chunks[axis]) == 1 for axis in axes) or any(2 * reaches[axis] > max(chunks[axis]) for axis in axes):
+        return _full_by_fft(a, b, axes)
+    padded = xp.pad(x, {axis: (0, reach) for axis, reach in reaches.items()})
+    depth = {axis: (reach, 0) for axis, reach in reaches.items()}
+    return xp.map_overlap(functools.partial(_leading_part, window.cpu(), axes), padded, depth=depth)
+
+
 def _by_fft(name: str, a: Tensor, b: Tensor, mode: str, axes: Sequence[int]) -> Tensor:
     """Other axes broadcast, and so do those of length 1."""
     given, axes = a.shape, [axis for axis in axes if 1 not in (a.shape[axis], b.shape[axis])]
     a, b = _longer_first(name, a, b, axes) if mode == "valid" else (a, b)
-    if axes:
-        lengths = [scipy.fft.next_fast_len(a.shape[at] + b.shape[at] - 1, not a.is_complex()) for at in axes]
-        forth, back = (xp.fft.fftn, xp.fft.ifftn) if a.is_complex() else (xp.fft.rfftn, xp.fft.irfftn)
-        out = back(forth(a, s=lengths, axes=axes) * forth(b, s=lengths, axes=axes), s=lengths, axes=axes)
-    else:
-        out = a * b
+    out = _full(a, b, axes) if axes else a * b
     key = []
     for axis, (n, k) in enumerate(zip(a.shape, b.shape)):
         full = n + k - 1 if axis in axes else out.shape[axis]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import scipy.signal
 
 import ndtensor as xp
@@ -14,6 +15,7 @@ from ndtensor._core.dispatch.composite import Composite
 from ndtensor._core.dispatch.host import raise_if
 from ndtensor._core.dispatch.host_call import on_host
 from ndtensor._core.dispatch.op import Rule
+from ndtensor._core.memory.layout import chunks_of
 from ndtensor._core.tensor import Tensor
 from ndtensor.scipy._namesakes import SHARED, ArrayLike, Host, floats, namesake, refuse
 from ndtensor.scipy._ndimage.images import along, correlated
@@ -34,7 +36,30 @@ def _lfilter_on_host(b: Host, a: Host, x: Host, state: Host | None = None) -> An
     return scipy.signal.lfilter(b, a, x) if state is None else scipy.signal.lfilter(b, a, x, zi=state)[0]
 
 
+def _lengths(x: Tensor) -> tuple[int, ...]:
+    """Of the chunks of the last axis."""
+    return (chunks_of(x) or [x.shape[-1:]])[-1]
+
+
+def _chunk_by_chunk(function: Callable[..., Any], coefficients: list[Tensor], x: Tensor, state: Tensor) -> Tensor:
+    """``function`` gives a chunk of the output, and the state that the next one starts from."""
+    parts, cores = [], [*[each.ndim for each in coefficients], 1, state.ndim - x.ndim + 1]
+    for part in x.split(_lengths(x), -1):
+        results = (part.shape[-1:], x.dtype), (state.shape[x.ndim - 1 :], x.dtype)
+        y, state = on_host(function, [*coefficients, part, state], cores, *results, unbatched=len(coefficients))
+        parts.append(y)
+    return xp.concat(parts, axis=-1)
+
+
+def _lfilter_from(b: Host, a: Host, x: Host, state: Host) -> Any:
+    return scipy.signal.lfilter(b, a, x, zi=state)
+
+
 def _lfilter(b: Tensor, a: Tensor, x: Tensor, state: Tensor | None) -> Tensor:
+    if len(_lengths(x)) > 1 and (order := max(len(a), len(b)) - 1):
+        return _chunk_by_chunk(
+            _lfilter_from, [b, a], x, x.new_zeros((*x.shape[:-1], order)) if state is None else state
+        )
     given = [b, a, x] if state is None else [b, a, x, state]
     out: Tensor = on_host(_lfilter_on_host, given, [1] * len(given), (x.shape[-1:], x.dtype), unbatched=2)
     return out
@@ -78,9 +103,21 @@ def _sosfilt_on_host(sos: Host, x: Host) -> Any:
     return scipy.signal.sosfilt(sos.copy(), x)  # it refuses coefficients that are read-only
 
 
+def _sosfilt_from(sos: Host, x: Host, state: Host) -> Any:
+    y, state = scipy.signal.sosfilt(sos.copy(), x, zi=np.moveaxis(state, -2, 0))
+    return y, np.moveaxis(state, 0, -2)
+
+
+def _sosfilt(sos: Tensor, x: Tensor) -> Tensor:
+    if len(_lengths(x)) > 1:
+        return _chunk_by_chunk(_sosfilt_from, [sos], x, x.new_zeros((*x.shape[:-1], len(sos), 2)))
+    out: Tensor = on_host(_sosfilt_on_host, (sos, x), (2, 1), (x.shape[-1:], x.dtype), unbatched=1)
+    return out
+
+
 _SOSFILT: Composite = Composite(
     "sosfilt",
-    lambda sos, x: on_host(_sosfilt_on_host, (sos, x), (2, 1), (x.shape[-1:], x.dtype), unbatched=1),
+    _sosfilt,
     None,
     Rule(lambda g, x1: _reversed(_SOSFILT(x1, _reversed(g)))),
     holomorphic=True,

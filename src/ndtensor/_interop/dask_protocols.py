@@ -1,0 +1,109 @@
+"""Dask's collection protocol, ``tokenize`` and ``sizeof``. A lazy tensor stands for its ``dask.array``."""
+
+from __future__ import annotations
+
+import math
+import pickle
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ndtensor._core import devices
+from ndtensor._core.autograd.graph import Node, edge_of, is_recorded
+from ndtensor._core.convert import asarray
+from ndtensor._core.dispatch.host import to_host
+from ndtensor._core.dispatch.modes import announce_hidden_state
+from ndtensor._core.memory.layout import byte_strides
+from ndtensor._core.memory.transfers import as_moved_from
+from ndtensor._core.tensor import Tensor, wrap
+from ndtensor._interop.xarray_workarounds import is_asked_by_xarray
+
+
+def _collection(x: Tensor) -> Any:
+    announce_hidden_state("hands a tensor to Dask")
+    return x._kind.backend._collection(x._data)
+
+
+def _on_the_cpu(values: Any) -> Tensor:
+    host = np.asarray(values, order="C")
+    return wrap(host, devices.cpu().of(host.dtype))
+
+
+class _Result:
+    """Makes a tensor of what Dask has made for the ``dask.array``, in the graph of the original."""
+
+    def __init__(self, x: Tensor, finish: Callable[..., Any], convert: Callable[[Any], Tensor]) -> None:
+        self._finish, self._convert = finish, convert
+        self._source: Node | None = edge_of(x) if is_recorded(x) else None
+
+    def __call__(self, *arguments: Any, **options: Any) -> Tensor:
+        out = self._convert(self._finish(*arguments, **options))
+        return out if self._source is None else as_moved_from(out, self._source)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._source is not None:
+            raise pickle.PicklingError(
+                "a tensor that requires grad would lose its graph on a worker; use ndtensor.compute, or detach() it"
+            )
+        return vars(self)
+
+
+def _graph(x: Tensor) -> Any:
+    found = None if not x._kind.backend.lazy or is_asked_by_xarray() else _collection(x)
+    return None if found is None else found.__dask_graph__()
+
+
+def _postcompute(x: Tensor) -> tuple[Any, Any]:
+    finish, arguments = _collection(x).__dask_postcompute__()
+    return _Result(x, finish, _on_the_cpu), arguments
+
+
+def _postpersist(x: Tensor) -> tuple[Any, Any]:
+    rebuild, arguments = _collection(x).__dask_postpersist__()
+    return _Result(x, rebuild, asarray), arguments
+
+
+def _optimize(graph: Any, keys: Any, **options: Any) -> Any:
+    import dask.array
+
+    return dask.array.Array.__dask_optimize__(graph, keys, **options)
+
+
+def _scheduler(x: Tensor) -> Any:
+    """That of ``dask.array``, so that both can be computed together."""
+    import dask.threaded
+
+    return dask.threaded.get
+
+
+def _token(x: Tensor) -> Any:
+    from dask.tokenize import normalize_token
+
+    found = _collection(x)
+    values = normalize_token(to_host(x)) if found is None else found.name
+    return type(x).__qualname__, str(x.device), str(x.dtype), edge_of(x) and id(edge_of(x)), values
+
+
+METHODS = {
+    "__dask_graph__": _graph,
+    "__dask_keys__": lambda x: _collection(x).__dask_keys__(),
+    "__dask_layers__": lambda x: _collection(x).__dask_layers__(),
+    "__dask_optimize__": staticmethod(_optimize),
+    "__dask_postcompute__": _postcompute,
+    "__dask_postpersist__": _postpersist,
+    "__dask_scheduler__": property(_scheduler),
+    "__dask_tokenize__": _token,
+}
+
+
+def _size(x: Tensor) -> int:
+    """A lazy tensor's chunks are counted where they are held, and a broadcast element once."""
+    count = 0 if x._kind.backend.lazy else math.prod([n for n, step in zip(x.shape, byte_strides(x)) if step or not n])
+    return sys.getsizeof(x) + count * x.dtype.itemsize
+
+
+def register_sizeof(module: ModuleType) -> None:
+    module.sizeof.register(Tensor, _size)
