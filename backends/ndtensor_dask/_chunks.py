@@ -138,16 +138,21 @@ def centred(lengths: Ints | None, wanted: range) -> Ints | None:
     return between([cut for edge in edges(lengths) if 0 < (cut := edge - trimmed // 2) < len(wanted)], len(wanted))
 
 
+def weighted_median(sizes: Iterable[int]) -> int:
+    """The size of the part that the middle element lies in, with the parts in order of size."""
+    bounds = edges(ordered := sorted(sizes) or [0])
+    return ordered[bisect.bisect(bounds, bounds[-1] // 2, hi=len(ordered)) - 1]
+
+
 def without_slivers(lengths: Ints) -> Ints:
     """Each chunk that is far shorter than most joins a neighbour, which is split again if it has grown too long."""
-    ordered = sorted(lengths)
-    usual = ordered[bisect.bisect(edges(ordered), sum(lengths) // 2, hi=len(ordered)) - 1]
-    found, has_grown = list[int](), False
+    usual, found = weighted_median(lengths), list[int]()
     for length in lengths:
         if found and min(length, found[-1]) * _SLIVER <= usual:
-            length, has_grown = length + found.pop(), True
-        found += [usual, length - usual] if has_grown and 2 * length > 3 * usual else [length]
-        has_grown = False
+            joined = found.pop() + length
+            found += [usual, joined - usual] if 2 * joined > 3 * usual else [joined]
+        else:
+            found.append(length)
     return tuple(found)
 
 

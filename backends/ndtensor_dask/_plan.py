@@ -177,6 +177,11 @@ class Program:
         return self.results(*inputs)[0]
 
 
+def _is_free(trace: Trace, node: TaskNode) -> bool:
+    """Whether it only repeats its input, and so takes neither time nor memory."""
+    return node in trace.steps and trace.steps[node].op.function is np.broadcast_to
+
+
 def _tasks(trace: Trace, outputs: Collection[TaskNode]) -> dict[TaskNode, list[TaskNode]]:
     """The steps of each task, under its last. A task follows one block; steps that join blocks start another.
 
@@ -184,6 +189,8 @@ def _tasks(trace: Trace, outputs: Collection[TaskNode]) -> dict[TaskNode, list[T
     """
     lanes = {node: node for node, value in trace.values.items() if is_remote(value)}
     for node, step in trace.steps.items():
+        if _is_free(trace, node):
+            continue
         largest = 0 if step.op.wide else max([x.nbytes for x in step.inputs if x in lanes], default=0)
         joined = {lanes[x] for x in step.inputs if x in lanes and _MINOR * x.nbytes >= largest}
         lanes[node] = joined.pop() if len(joined) == 1 else node
@@ -193,7 +200,8 @@ def _tasks(trace: Trace, outputs: Collection[TaskNode]) -> dict[TaskNode, list[T
         owner = owners[node]
         tasks.setdefault(owner, []).append(node)
         for x in trace.steps[node].inputs:
-            owners[x] = owner if lanes.get(x) is lanes[node] and owners.get(x, owner) is owner else x
+            follows = lanes.get(x) is lanes.get(node) or _is_free(trace, x)
+            owners[x] = owner if follows and owners.get(x, owner) is owner else x
     return {last: nodes[::-1] for last, nodes in reversed(tasks.items())}
 
 
@@ -234,6 +242,7 @@ def graph_of(trace: Trace, outputs: Sequence[TaskNode]) -> Graph:
         needs[keys[last]] = given = [keys[x] for x in inputs]
         graph[keys[last]] = Program(trace, nodes, inputs, [last], len(tasks) == 1), *given
     results = [keys[node] for node in outputs]
-    ranks = _order.ranks(needs, {key: node.nbytes for node, key in keys.items()}, results)
+    sizes = {key: 0 if _is_free(trace, node) else node.nbytes for node, key in keys.items()}
+    ranks = _order.ranks(needs, sizes, [keys[last] for last in tasks if trace.steps[last].op.wide], results)
     sources = [*trace.values, *[node for node, step in trace.steps.items() if not step.inputs]]
     return Graph(graph, results, ranks, max([node.nbytes for node in sources], default=0))

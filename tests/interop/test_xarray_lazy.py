@@ -67,7 +67,7 @@ def test_zarr_appends_and_writes_regions(tmp_path):
 
 
 def test_writing_anomalies_holds_few_chunks(tmp_path):
-    source = Source(data := np.random.default_rng(0).normal(size=(24 * 64, 16)), 64)
+    source = Source(data := np.random.default_rng(0).normal(size=(24 * 512, 16)), 512)
     a = xr.DataArray(source.tensor(), dims=("t", "x"), name="v")
     with dask.config.set(scheduler="synchronous"), Watch() as watch:
         (a - a.mean("t")).to_netcdf(tmp_path / "a.nc")

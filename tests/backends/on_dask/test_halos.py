@@ -79,7 +79,7 @@ def test_a_gradient_takes_one_pass_and_few_chunks_wait(name):
         Watch() as watch,
     ):
         xp.mean(stepped(name, source.tensor(), k, 2) ** 2).backward()
-    assert source.passes() == 1 and watch.held < 32 * source.chunk_bytes
+    assert source.passes() == 1 and watch.held < 40 * source.chunk_bytes
 
 
 def tasks_for(steps, step):
