@@ -197,7 +197,7 @@ class DaskBackend(WindowBackend):
         part = self.index(array, key)
         grid = broadcast(grid, part.shape)
         with array.buffer.lock:
-            _views.assign(part, _elementwise.updated("add", read(part), grid) if accumulate else grid)
+            _views.update(part, "add", grid) if accumulate else _views.assign(part, grid)
 
     def write(self, array: Window, key: Key, value: Array) -> None:
         self._put(array, key, value, accumulate=False)
@@ -208,7 +208,7 @@ class DaskBackend(WindowBackend):
     def update(self, name: str, array: Window, *operands: Array) -> None:
         others = list(map(_as_grid, operands))
         with array.buffer.lock:
-            _views.assign(array, _elementwise.updated(name, read(array), *others))
+            _views.update(array, name, *others)
 
     def format(self, array: Window, prefix: str) -> str:
         return f"shape={array.shape}, chunks=({', '.join(map(_summary, self.chunks(array)))})"

@@ -11,7 +11,8 @@ import numpy as np
 from ndtensor_dask import _chunks, _plan, _settings
 from ndtensor_dask._grid import Grid, build
 from ndtensor_dask._nodes import Block, BlockOp, TaskNode, known
-from ndtensor_dask._plan import Program, Trace
+from ndtensor_dask._plan import Trace
+from ndtensor_dask._program import Program
 from ndtensor_dask._schedulers import Scheduler
 
 _KEPT_EACH_TIME = 32 << 20

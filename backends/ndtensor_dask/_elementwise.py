@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from ndtensor_dask import (
-    _compute,
-    _reductions,
-)
+from ndtensor.backend import get_backend
+from ndtensor_dask import _compute, _reductions
 from ndtensor_dask._blockwise import elementwise
 from ndtensor_dask._grid import Grid
-from ndtensor_dask._layout import regrid
-from ndtensor_dask._nodes import BlockOp, DType, cpu
+from ndtensor_dask._nodes import Block, BlockOp, DType, cpu, run_kernel
+
+ARITHMETIC = {"add": (0, 1), "divide": (0,), "multiply": (0, 1), "subtract": (0,)}
+"""With the operands that the result may replace."""
+
+
+def _in_place(name: str, dtype: DType, at: int, *operands: Any) -> Block:
+    target, other = operands[at], operands[1 - at]
+    if target.dtype != dtype or target.shape != np.broadcast_shapes(target.shape, np.shape(other)):
+        return run_kernel(name, dtype, *operands)
+    get_backend("cpu").update(name, target, other)
+    return target
 
 
 def run(name: str, dtype: DType, *operands: Any) -> Grid:
@@ -24,16 +33,7 @@ def run(name: str, dtype: DType, *operands: Any) -> Grid:
         if type(exponent) is Grid and 0 not in exponent.shape:
             exponent = _compute.to_host([_reductions.BY_NAME["min"](exponent, tuple(range(exponent.ndim)), False)])[0]
         function(np.ones(1, dtype), np.ones(1, dtype) if type(exponent) is Grid else exponent)
-    return elementwise(BlockOp(name, function), trial.dtype, *operands)
-
-
-def _in_chunks_of(target: Grid, x: Any) -> Any:
-    if type(x) is not Grid or x.shape != target.shape:
-        return x
-    pairs = zip(target.chunks, x.chunks)
-    return regrid(x, tuple([new if new and old and len(new) + 1 >= len(old) else old for new, old in pairs]))
-
-
-def updated(name: str, target: Grid, *operands: Any) -> Grid:
-    """``run`` for a result that replaces its first operand, whose chunks therefore stay where they are."""
-    return run(name, target.dtype, *[_in_chunks_of(target, x) for x in (target, *operands)])
+    places = ARITHMETIC.get(name, ()) if trial.dtype == dtype else ()
+    reusing = {at: functools.partial(_in_place, name, dtype, at) for at in places}
+    op = BlockOp(name, function, allocates=name != "zero_unreached", reusing=reusing)
+    return elementwise(op, trial.dtype, *operands)

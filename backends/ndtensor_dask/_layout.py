@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -77,7 +78,7 @@ def boxes(grid: Grid, ranges: Sequence[Sequence[range] | None]) -> Grid:
     sources = list(map(_sources, grid.chunks, ranges))
     spreads = any(old is None and new is not None for old, new in zip(grid.chunks, chunks))
     cut, repeat = BlockOp("slice", _slice), BlockOp("broadcast", np.broadcast_to)
-    join = BlockOp("rechunk", _assemble, wide=2 * size >= 3 * old_size)  # a halo or a shift gathers nothing
+    join = BlockOp("rechunk", _assemble, wide=2 * size >= 3 * old_size, allocates=True)  # a halo gathers nothing
 
     def make(index: Ints, shape: Ints) -> TaskNode:
         parts = [tuple(zip(*each)) for each in itertools.product(*[axis[at] for axis, at in zip(sources, index)])]
@@ -153,11 +154,23 @@ def take_box(grid: Grid, ranges: Sequence[range]) -> Grid:
     return out
 
 
-def _patch(block: Block, key: _Key, piece: Block) -> Block:
+def _patch_in_place(combine: str | None, block: Block, key: _Key, piece: Block) -> Block:
+    if combine is None:
+        block[key] = piece
+    else:
+        get_backend("cpu").update(combine, block[*key, ...], piece)
+    return block
+
+
+def _patch(combine: str | None, block: Block, key: _Key, piece: Block) -> Block:
     out = _empty(block.shape, block.dtype)
     out[...] = block
-    out[key] = piece
-    return out
+    return _patch_in_place(combine, out, key, piece)
+
+
+def _is_part(piece: TaskNode, block: TaskNode, key: _Key) -> bool:
+    """As at the end of ``x[key] += y``, which assigns those elements to themselves."""
+    return (task := piece.task) is not None and task[0].function is _slice and task[1] == (block, key)
 
 
 def _chunks_for_write(grid: Grid, ranges: Sequence[range], value: Grid) -> Chunks:
@@ -174,21 +187,26 @@ def _chunks_for_write(grid: Grid, ranges: Sequence[range], value: Grid) -> Chunk
     return tuple(found)
 
 
-def put_box(grid: Grid, ranges: Sequence[range], value: Grid) -> Grid:
-    """``grid`` with ``value`` in a box. Only the blocks that it touches are replaced."""
+def put_box(grid: Grid, ranges: Sequence[range], value: Grid, combine: str | None = None) -> Grid:
+    """``grid`` with ``value`` in a box, or the binary kernel ``combine`` of both. Other blocks stay as they are."""
     if value.shape == grid.shape:
-        return regrid(value, tuple([old or new for old, new in zip(grid.chunks, value.chunks)]))
-    if None in grid.chunks:
+        chunks = tuple([old or new for old, new in zip(grid.chunks, value.chunks)])
+        if combine is None:
+            return regrid(value, chunks)
+        grid = regrid(grid, chunks)
+    elif None in grid.chunks:
         grid = regrid(grid, _chunks_for_write(grid, ranges, value))
-    touched, patch = list(map(_touched, grid.chunks, ranges)), BlockOp("setitem", _patch)
+    touched, reusing = list(map(_touched, grid.chunks, ranges)), {0: functools.partial(_patch_in_place, combine)}
+    patch = BlockOp("setitem", functools.partial(_patch, combine), allocates=True, reusing=reusing)
     counts = [lengths and tuple([count for _, _, count in parts]) for lengths, parts in zip(grid.chunks, touched)]
     nodes = grid.nodes.copy()
     for parts, piece in zip(itertools.product(*touched), regrid(value, tuple(counts)).nodes.values()):
-        block, key, _ = zip(*parts)
-        if key.count(_ALL) < len(key):
-            piece = patch(nodes[block], key, piece)
-            piece.nbytes = nodes[block].nbytes
-        nodes[block] = piece
+        block, key = tuple([part[0] for part in parts]), tuple([part[1] for part in parts])
+        if combine is None and key.count(_ALL) == len(key):
+            nodes[block] = piece
+        elif combine is not None or not _is_part(piece, nodes[block], key):
+            size, nodes[block] = nodes[block].nbytes, patch(nodes[block], key, piece)
+            nodes[block].nbytes = size
     return Grid(grid.shape, grid.chunks, grid.dtype, nodes)
 
 

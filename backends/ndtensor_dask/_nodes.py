@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,13 +19,23 @@ DType: TypeAlias = np.dtype[Any]
 class BlockOp:
     """What the nodes of one call share. The function must pickle, and must not write to its arguments.
 
-    A ``wide`` op brings together blocks from different parts of a tensor.
+    A ``wide`` op brings together blocks from different parts of a tensor. The result of one that ``allocates`` is new
+    memory. ``reusing`` has, for some arguments, a form of the function that may write to that argument.
     """
 
-    __slots__ = ("errors", "function", "name", "wide")
+    __slots__ = ("allocates", "errors", "function", "name", "reusing", "wide")
 
-    def __init__(self, name: str, function: Kernel, *, wide: bool = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        function: Kernel,
+        *,
+        wide: bool = False,
+        allocates: bool = False,
+        reusing: Mapping[int, Kernel] | None = None,
+    ) -> None:
         self.name, self.function, self.wide = name, function, wide
+        self.allocates, self.reusing = allocates, reusing or {}
         self.errors = np.geterr()
 
     def __call__(self, *arguments: Any) -> TaskNode:

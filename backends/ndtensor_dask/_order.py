@@ -32,7 +32,7 @@ class _Simulation:
             for x in own:
                 self.users[x].append(task)
         self.expands = [sum([sizes[x] for x in own]) > _EXPANSION * size for own, size in zip(self.users, sizes)]
-        self.is_source = [all([self.expands[x] for x in own]) for own in inputs]
+        self.is_source = [all(self.expands[x] for x in own) for own in inputs]
         self.is_reachable, self.reached_inputs, self.looked_at = [False] * count, [0] * count, [0] * count
         self.held = [0.0] * count  # each task's share of the bytes that wait for it
         self.usual, self.clock = weighted_median(sizes), itertools.count()

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
-from ndtensor.backend import one_thread
 from ndtensor_dask import _order, _settings
 from ndtensor_dask._nodes import Block, BlockOp, Borrowed, Foreign, TaskNode
+from ndtensor_dask._program import Program
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -132,49 +132,6 @@ def stages(trace: Trace) -> list[list[TaskNode]]:
             count, size, depth, repeated = 1, node.nbytes, depth + 1, 0
         behind[node] = count, size, depth, repeated
     return found
-
-
-class _Slot(int):
-    """An argument that is an input of the program, or the result of an earlier step."""
-
-
-class Program:
-    """Several steps as one task. Each value is dropped after its last use."""
-
-    def __init__(
-        self,
-        trace: Trace,
-        nodes: Sequence[TaskNode],
-        inputs: Sequence[TaskNode],
-        outputs: Sequence[TaskNode],
-        alone: bool,
-    ) -> None:
-        slots = {node: _Slot(at) for at, node in enumerate([*inputs, *nodes])}
-        self.outputs, self.alone = [slots[node] for node in outputs], alone
-        self.steps: list[tuple[Any, ...]] = []
-        used = set(outputs)
-        for node in reversed(nodes):
-            op, arguments, needs = trace.steps[node]
-            done = tuple([slots[x] for x in needs if x not in used and x in slots])
-            used.update(needs)
-            given = [(slots[x] if x in slots else trace.values[x]) if type(x) is TaskNode else x for x in arguments]
-            self.steps.append((op.function, op.errors, tuple(given), done))
-        self.steps.reverse()
-
-    def results(self, *inputs: Any) -> list[Any]:
-        slots = list(inputs)
-        with contextlib.nullcontext() if self.alone else one_thread():
-            for function, errors, arguments, done in self.steps:
-                with np.errstate(**errors):
-                    slots.append(function(*[slots[x] if type(x) is _Slot else x for x in arguments]))
-                if isinstance(slots[-1], np.generic):
-                    slots[-1] = np.asarray(slots[-1])
-                for at in done:
-                    slots[at] = None
-        return [slots[at] for at in self.outputs]
-
-    def __call__(self, *inputs: Any) -> Any:
-        return self.results(*inputs)[0]
 
 
 def _is_free(trace: Trace, node: TaskNode) -> bool:

@@ -39,7 +39,7 @@ def gather_limit() -> int:
 
 def memory_limit(chunk: int, threads: int) -> int:
     """The most bytes that may wait in a local scheduler, for a graph whose sources have ``chunk`` bytes at most."""
-    return _bytes("ndtensor.memory-limit", (16 + 4 * threads) * max(chunk, chunk_size()))
+    return _bytes("ndtensor.memory-limit", (10 + 3 * threads) * max(chunk, chunk_size()))
 
 
 def check_gather(size: int) -> None:

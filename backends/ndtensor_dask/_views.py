@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndtensor.backend import Buffer, Window
-from ndtensor_dask import _chunks, _compute, _grid, _halos, _routing, _settings
+from ndtensor_dask import _chunks, _compute, _elementwise, _grid, _halos, _routing, _settings
 from ndtensor_dask._blockwise import blockwise
 from ndtensor_dask._chunks import Ints, Solid
 from ndtensor_dask._grid import Grid, build, constant, generated
@@ -163,14 +163,14 @@ class _Pattern:
             grid = regrid(stand_in if chunks_only else _routing.gather(self.base, self._indices()), chunks)
         return broadcast(reshape(transpose(flip(grid, self.flipped), inverse(self.order)), self.compact), self.full)
 
-    def write(self, value: Grid) -> Grid:
+    def write(self, value: Grid, combine: str | None = None) -> Grid:
         value = value if self.unit is None else _into_units(value, self.unit)
         value = reshape(value, tuple([length for length in self.full if length > 1]))
         value = flip(transpose(value, self.order), self.flipped)
         if self.box is None:
             return _routing.scatter(self.base, self._indices(), value, accumulate=False)
         shape, ranges = self.box
-        grid = put_box(reshape(self.base, shape), ranges, reshape(value, tuple(map(len, ranges))))
+        grid = put_box(reshape(self.base, shape), ranges, reshape(value, tuple(map(len, ranges))), combine)
         grid = reshape(grid, self.base.shape)
         return regrid(grid, tuple([old or new for old, new in zip(self.base.chunks, grid.chunks)]))
 
@@ -201,3 +201,17 @@ def assign(window: Window, value: Grid) -> None:
     pattern = _Pattern(window)
     grid = pattern.write(value)
     _store(window.buffer, grid if pattern.unit is None else _from_units(grid, window.buffer.dtype))
+
+
+def update(window: Window, name: str, *operands: Any) -> None:
+    """Replace the elements of a window by an elementwise kernel of them and the operands.
+
+    For arithmetic on part of a tensor, the operand is brought to the blocks of the storage, and not they to it.
+    """
+    value = operands[0] if name in _elementwise.ARITHMETIC else None
+    if type(value) is Grid and value.dtype == window.dtype and window.size and not window.is_whole():
+        pattern = _Pattern(window)
+        if pattern.box is not None and pattern.unit is None:
+            _store(window.buffer, pattern.write(broadcast(value, window.shape), name))
+            return
+    assign(window, _elementwise.run(name, window.dtype, read(window), *operands))

@@ -6,6 +6,7 @@ Its VJP is such a function too, which computes the tile again. So every order of
 from __future__ import annotations
 
 import contextvars
+import dataclasses
 import functools
 import io
 import pickle
@@ -86,7 +87,8 @@ def _on_arrays(step: Step, index: tuple[int, ...], *arrays: np.ndarray[Any, Any]
     return in_isolation(run)
 
 
-class _Vjp(NamedTuple):
+@dataclasses.dataclass
+class _Vjp:
     """Takes the operands, a cotangent for each of the ``results``, and a mask for those that are ``masked``."""
 
     step: Step
