@@ -54,7 +54,7 @@ def gradient(gibibytes):
 
 
 def measured(function, gibibytes, on_cluster):
-    """The result, the seconds, and the peak resident bytes: on a cluster, the sum of its workers' peaks."""
+    """The result, the seconds, and the peak resident bytes: on a cluster, those of the largest worker."""
     dask.config.set({"ndtensor.progress": False, "num_workers": None if on_cluster else 2})
     with contextlib.ExitStack() as stack:
         if on_cluster:
@@ -66,7 +66,7 @@ def measured(function, gibibytes, on_cluster):
         start = time.perf_counter()
         result = function(gibibytes)
         seconds = time.perf_counter() - start
-        return result, seconds, sum(client.run(peak_bytes).values()) if on_cluster else peak_bytes()
+        return result, seconds, max(client.run(peak_bytes).values()) if on_cluster else peak_bytes()
 
 
 def main():

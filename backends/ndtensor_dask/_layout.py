@@ -14,7 +14,7 @@ from ndtensor.backend import get_backend
 from ndtensor_dask import _chunks, _settings
 from ndtensor_dask._chunks import Chunks, Ints, Solid
 from ndtensor_dask._grid import Grid, build, constant
-from ndtensor_dask._nodes import Block, BlockOp, DType, TaskNode, known
+from ndtensor_dask._nodes import Block, BlockOp, TaskNode, empty, known
 
 _ALL = slice(None)
 _FEW_REPEATS = 256
@@ -43,12 +43,8 @@ def _piece(op: BlockOp, node: TaskNode, key: _Key) -> TaskNode:
     return op(node, key)
 
 
-def _empty(shape: Ints, dtype: DType) -> Block:
-    return get_backend("cpu").create("empty", None, shape, dtype=dtype)
-
-
 def _assemble(shape: Ints, keys: Sequence[_Key], *pieces: Block) -> Block:
-    out = _empty(shape, pieces[0].dtype)
+    out = empty(shape, pieces[0].dtype)
     for key, piece in zip(keys, pieces):
         out[key] = piece
     return out
@@ -163,7 +159,7 @@ def _patch_in_place(combine: str | None, block: Block, key: _Key, piece: Block) 
 
 
 def _patch(combine: str | None, block: Block, key: _Key, piece: Block) -> Block:
-    out = _empty(block.shape, block.dtype)
+    out = empty(block.shape, block.dtype)
     out[...] = block
     return _patch_in_place(combine, out, key, piece)
 

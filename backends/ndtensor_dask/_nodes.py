@@ -107,6 +107,10 @@ def run_sliding(name: str, slides: Any, /, *operands: Block, **options: Any) -> 
     return run_kernel(name, operands[0].dtype, *operands, slides=slides, **options)
 
 
+def empty(shape: tuple[int, ...], dtype: DType) -> Block:
+    return get_backend("cpu").create("empty", None, shape, dtype=dtype)
+
+
 def working(dtype: DType) -> DType:
     """The dtype in which partial results are passed on."""
     return np.dtype(np.float32) if dtype.itemsize == 2 and dtype.kind not in "iu" else dtype

@@ -169,8 +169,10 @@ def _as_it_is(value: Any) -> Any:
 class Graph(NamedTuple):
     tasks: dict[Any, Any]
     outputs: list[Any]
-    ranks: dict[Any, int]  # of the tasks that are ready, the lowest should run first
-    largest_source: int  # in bytes
+    ranks: dict[Any, int]  # in order. Of the tasks that are ready, the lowest should run first
+    needs: dict[Any, Iterable[Any]]
+    sizes: dict[Any, int]
+    chunk_size: int  # the setting, or the largest block that it starts from
 
 
 def graph_of(trace: Trace, outputs: Sequence[TaskNode]) -> Graph:
@@ -202,4 +204,4 @@ def graph_of(trace: Trace, outputs: Sequence[TaskNode]) -> Graph:
     sizes = {key: 0 if _is_free(trace, node) else node.nbytes for node, key in keys.items()}
     ranks = _order.ranks(needs, sizes, [keys[last] for last in tasks if trace.steps[last].op.wide], results)
     sources = [*trace.values, *[node for node, step in trace.steps.items() if not step.inputs]]
-    return Graph(graph, results, ranks, max([node.nbytes for node in sources], default=0))
+    return Graph(graph, results, ranks, needs, sizes, max([_settings.chunk_size(), *[x.nbytes for x in sources]]))

@@ -13,6 +13,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ndtensor.backend import get_num_threads, one_blas_thread
+from ndtensor_dask import _cluster
 from ndtensor_dask._plan import Graph
 from ndtensor_dask._settings import option
 from ndtensor_dask._spill import SpillingCache
@@ -57,15 +58,11 @@ class _Bar:
             print(f"\r{' ' * self.width}\r", end="", file=sys.stderr, flush=True)
 
 
-def _priority(ranks: dict[Any, int], key: Any) -> int:
-    return -ranks.get(key, 0)
-
-
 class _Ready(list[Any]):
     """For a local scheduler, which runs the last of its ready tasks: keeps them in order of priority."""
 
     def __init__(self, ranks: dict[Any, int]) -> None:
-        self.priority = functools.partial(_priority, ranks)
+        self.priority = functools.partial(_cluster.priority, ranks)
 
     def install(self, graph: Any, state: dict[str, Any]) -> None:
         self[:] = sorted(state["ready"], key=self.priority)
@@ -73,12 +70,6 @@ class _Ready(list[Any]):
 
     def append(self, key: Any) -> None:
         self.insert(bisect.bisect(self, self.priority(key), key=self.priority), key)
-
-
-def _count_done(keys: list[Any], dask_scheduler: Any) -> int:
-    """Runs on a cluster's scheduler."""
-    tasks = (dask_scheduler.tasks.get(key) for key in keys)
-    return sum(task is None or task.state in ("memory", "released") for task in tasks)
 
 
 class Scheduler:
@@ -130,22 +121,5 @@ class Scheduler:
             return list(self._get(graph.tasks, graph.outputs, callbacks=[order, spill, *users], **options))
 
     def _on_cluster(self, graph: Graph, bar: _Bar | None, leave: int) -> list[Any]:
-        import distributed
-        from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
-
-        if self.client.status != "running":
-            raise RuntimeError("this tensor was persisted on a cluster whose client has been closed; make it again")
-        layer = MaterializedLayer(graph.tasks, annotations={"priority": functools.partial(_priority, graph.ranks)})
-        ranked = HighLevelGraph({"ndtensor": layer}, {"ndtensor": set()})
-        futures = list(self.client.get(ranked, graph.outputs, sync=False))
-        while bar is not None and not any(future.status == "error" for future in futures):
-            try:
-                distributed.wait(futures, timeout=0.5)
-                break
-            except TimeoutError:
-                bar.draw(self.client.run_on_scheduler(_count_done, list(graph.tasks)), len(graph.tasks))
-        gathered = self.client.gather(futures[leave:])
-        if leave:
-            distributed.wait(futures[:leave])
-            self.client.gather([future for future in futures[:leave] if future.status != "finished"][:1])  # raises
-        return [*futures[:leave], *gathered]
+        futures = _cluster.run(self.client, graph, bar.draw if bar else None)
+        return [*futures[:leave], *self.client.gather(futures[leave:])]

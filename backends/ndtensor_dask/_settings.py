@@ -37,9 +37,9 @@ def gather_limit() -> int:
     return _bytes("ndtensor.gather-limit", 2 << 30)
 
 
-def memory_limit(chunk: int, threads: int) -> int:
-    """The most bytes that may wait in a local scheduler, for a graph whose sources have ``chunk`` bytes at most."""
-    return _bytes("ndtensor.memory-limit", (10 + 3 * threads) * max(chunk, chunk_size()))
+def memory_limit(chunk_bytes: int, threads: int) -> int:
+    """The most bytes that may wait in a local scheduler."""
+    return _bytes("ndtensor.memory-limit", (10 + 3 * threads) * chunk_bytes)
 
 
 def check_gather(size: int) -> None:

@@ -9,11 +9,32 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ndtensor_dask import _settings
+from ndtensor_dask._nodes import empty
 from ndtensor_dask._plan import Graph
 
 _SMALLEST = 1 << 12
 _ON_DISK = object()
+
+
+def _save(path: Path, value: Any) -> None:
+    buffers: list[pickle.PickleBuffer] = []
+    pickled = pickle.dumps(value, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append)
+    with path.open("wb") as file:
+        pickle.dump((pickled, [each.raw().nbytes for each in buffers]), file)
+        file.writelines([each.raw() for each in buffers])
+
+
+def _load(path: Path) -> Any:
+    """Into memory that the CPU backend recycles, where spilled blocks have left theirs."""
+    with path.open("rb") as file:
+        pickled, sizes = pickle.load(file)
+        buffers = [empty((size,), np.dtype(np.uint8)) for size in sizes]
+        if [file.readinto(each) for each in buffers] != sizes:
+            raise OSError(f"{path}, which held a spilled chunk, has been cut short")
+    return pickle.loads(pickled, buffers=buffers)
 
 
 class SpillingCache(dict[Any, Any]):
@@ -23,7 +44,7 @@ class SpillingCache(dict[Any, Any]):
         from dask.sizeof import sizeof
 
         self._ranks, self._outputs, self._sizeof = graph.ranks, set(graph.outputs), sizeof
-        self._limit: float = _settings.memory_limit(graph.largest_source, threads)
+        self._limit: float = _settings.memory_limit(graph.chunk_size, threads)
         self._sizes: dict[Any, int] = {}  # of the results in memory that may go
         self._total = 0
         self._files: dict[Any, Path] = {}
@@ -42,8 +63,7 @@ class SpillingCache(dict[Any, Any]):
 
     def __getitem__(self, key: Any) -> Any:
         if (value := super().__getitem__(key)) is _ON_DISK:
-            with self._files[key].open("rb") as file:
-                self[key] = value = pickle.load(file)
+            self[key] = value = _load(self._files[key])
         return value
 
     def __delitem__(self, key: Any) -> None:
@@ -73,8 +93,7 @@ class SpillingCache(dict[Any, Any]):
             if self._folder is None:
                 self._folder = tempfile.TemporaryDirectory("", "ndtensor-", _settings.option("temporary-directory"))
             path = Path(self._folder.name, str(next(self._names)))
-            with path.open("wb") as file:
-                pickle.dump(self[key], file, pickle.HIGHEST_PROTOCOL)
+            _save(path, self[key])
             self._files[key] = path
         super().__setitem__(key, _ON_DISK)
         self._total -= self._sizes.pop(key)
