@@ -37,9 +37,9 @@ class Grid:
     def solid_chunks(self) -> Solid:
         return _chunks.filled(self.shape, self.chunks, self.dtype.itemsize)
 
-    def keep(self, *, for_good: bool = False) -> Grid:
+    def keep(self, *, for_good: bool = False, limit: int = 0) -> Grid:
         """If it is small, have its blocks keep their values: while this grid lives, or while they do."""
-        if math.prod([sum(lengths) for lengths in self.chunks if lengths]) * self.dtype.itemsize <= SMALL:
+        if math.prod([sum(lengths) for lengths in self.chunks if lengths]) * self.dtype.itemsize <= max(SMALL, limit):
             holder = _always if for_good else weakref.ref(self)
             for node in self.nodes.values():
                 if node.holder is not _always:

@@ -9,9 +9,10 @@ from ndtensor_dask._blockwise import cast, elementwise
 from ndtensor_dask._chunks import Ints
 from ndtensor_dask._grid import Grid, build, mapped
 from ndtensor_dask._layout import regrid, reshape, take_box, transpose
-from ndtensor_dask._nodes import Block, BlockOp, TaskNode, working
+from ndtensor_dask._nodes import Block, BlockOp, TaskNode, empty, working
 
 _FEWEST_MERGED = 8
+_SLAB = 1 << 17
 
 
 def suits(x: Grid) -> bool:
@@ -22,16 +23,28 @@ def adjoint(x: Grid) -> Grid:
     return transpose(mapped(x, BlockOp("conj", np.conj)) if x.dtype.kind == "c" else x, (1, 0))
 
 
-def _q(block: Block) -> Block:
-    return np.linalg.qr(block).Q
+def _slabs(block: Block) -> list[Block]:
+    """Rows that fit in the cache. LAPACK passes over a narrow matrix once for each column."""
+    height = max(_SLAB // block.shape[1], _FEWEST_MERGED * block.shape[1])
+    return np.array_split(block, max(len(block) // height, 1))
 
 
 def _r(block: Block) -> Block:
-    return np.linalg.qr(block, mode="r")
+    triangles = [np.linalg.qr(slab, mode="r") for slab in _slabs(block)]
+    return np.linalg.qr(np.concatenate(triangles), mode="r") if len(triangles) > 1 else triangles[0]
 
 
-def _q_times(block: Block, inner: Block, rows: slice) -> Block:
-    return np.asarray(_q(block) @ inner[rows])
+def _q(block: Block, inner: Block | None = None, rows: slice | None = None) -> Block:
+    """The ``Q`` that goes with ``_r``, times some rows of ``inner``."""
+    factors = [np.linalg.qr(slab) for slab in _slabs(block)]
+    if len(factors) == 1:
+        return factors[0].Q if inner is None else factors[0].Q @ inner[rows]
+    joint = np.linalg.qr(np.concatenate([each.R for each in factors])).Q
+    joint = joint if inner is None else joint @ inner[rows]
+    out = empty((len(block), joint.shape[1]), block.dtype)
+    for each, part, slab in zip(factors, np.split(joint, len(factors)), np.array_split(out, len(factors))):
+        np.matmul(each.Q, part, out=slab)
+    return out
 
 
 def _factors(x: Grid, rows: Ints) -> tuple[Grid, Grid]:
@@ -41,6 +54,7 @@ def _factors(x: Grid, rows: Ints) -> tuple[Grid, Grid]:
     stacked = build((tuple(heights), (width,)), x.dtype, lambda index, _: triangle(x.nodes[index]))
     if len(rows) == 1:
         return mapped(x, BlockOp("qr", _q)), stacked.keep(for_good=True)
+    stacked.keep(for_good=True, limit=x.nbytes // 64)  # or `Q` would take a pass to find them again
     count = max(_chunks.room(x.dtype.itemsize) // width**2, _FEWEST_MERGED)
     groups = [heights[at : at + count] for at in range(0, len(heights), count)]
     merged = tuple(map(sum, groups))
@@ -48,7 +62,7 @@ def _factors(x: Grid, rows: Ints) -> tuple[Grid, Grid]:
         groups = [heights] if min(merged[:-1]) < width else [*groups[:-2], groups[-2] + groups[-1]]
     inner, r = _factors(stacked, tuple(map(sum, groups)))
     spots = [(number, part) for number, group in enumerate(groups) for part in _chunks.slices(group)]
-    op = BlockOp("qr", _q_times)
+    op = BlockOp("qr", _q)
 
     def make(index: Ints, _: Ints) -> TaskNode:
         number, part = spots[index[0]]

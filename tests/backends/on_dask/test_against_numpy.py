@@ -187,3 +187,12 @@ def test_the_traps_of_dask_array():
     assert xp.arange(6, device="dask")[-10::-1].shape == (0,)
     with pytest.raises(IndexError, match="index 4 is out of bounds"):
         x[xp.arange(3, device="dask") + 2].cpu()
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_the_qr_of_chunks_too_tall_for_the_cache(dtype):
+    data = np.random.default_rng(0).normal(size=(20_001, 32, 2)).view("complex128")[..., 0]
+    data = (data if dtype == "complex128" else data.real) * np.geomspace(1, 1e-9, 32)
+    q, r = xp.linalg.qr(xp.asarray(data).to("dask", chunks=(13_000, -1)))
+    for got, want in zip(xp.compute(q, r), np.linalg.qr(data)):
+        np.testing.assert_allclose(got.numpy(), want, atol=1e-11)

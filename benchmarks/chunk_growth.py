@@ -1,0 +1,106 @@
+"""Every row of the op table with its backward pass, at 100 and at 1,000 chunks.
+
+It counts the steps that run, and lists the rows for which they grow more than 15 times. A row's batch axis is the one
+that grows, or else the first. The exit status is 1 if a row that is not in ``EXPECTED`` is listed.
+"""
+
+import argparse
+import math
+import sys
+import time
+import warnings
+from pathlib import Path
+from unittest import mock
+
+import dask
+import numpy as np
+
+import ndtensor as xp
+from ndtensor_dask import _compute, _grid, _program, _settings
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.op_table import CASES
+from tests.op_table.case import B, Case
+
+ROWS, MOST_GROWTH = 8, 15
+EXTRA = [
+    Case(f"{name} along axis {axis}", lambda xp, x, call=call, axis=axis: call(xp, x, axis), ((B, 4),))
+    for name, call in {
+        "sort": lambda xp, x, axis: xp.sort(x, axis=axis),
+        "take_along_axis": lambda xp, x, axis: xp.take_along_axis(x, xp.argsort(x, axis=axis), axis=axis),
+        "cummax": lambda xp, x, axis: x.cummax(axis).values,
+        "logcumsumexp": lambda xp, x, axis: x.logcumsumexp(axis),
+        "median": lambda xp, x, axis: xp.median(x, axis=axis),
+    }.items()
+    for axis in (0, 1)
+] + [Case("sort of a vector", lambda xp, x: xp.sort(x), ((B,),))]
+EXPECTED = {}
+
+
+def shapes_of(case, length):
+    if any(B in shape for shape in case.shapes):
+        return [tuple(length if n == B else n for n in shape) for shape in case.shapes]
+    first = max(case.shapes, key=len)[:1]
+    return [(length, *shape[1:]) if shape and shape[:1] == first else shape for shape in case.shapes]
+
+
+def cost(case, chunks):
+    """The steps and the seconds. The chunks are tiny, and are treated as large ones would be."""
+    length, steps, start = chunks * ROWS, [0], time.process_time()
+    arrays = [np.random.default_rng(0).uniform(*case.between, shape) for shape in shapes_of(case, length)]
+    size = max(x.nbytes for x in arrays) // chunks
+    made = _program.Program.__init__
+
+    def counted(program, trace, nodes, *rest):
+        steps[0] += len(nodes)
+        made(program, trace, nodes, *rest)
+
+    with (
+        dask.config.set({"ndtensor.chunk-size": size, "ndtensor.progress": False}),
+        mock.patch.object(_program.Program, "__init__", counted),
+        mock.patch.object(_settings, "SMALL", size),
+        mock.patch.object(_grid, "SMALL", size),
+        mock.patch.object(_compute, "_NOT_WORTH_THREADS", math.inf),  # the scheduler would take most of the time
+    ):
+        leaves = [xp.asarray(x).to("dask", chunks=[ROWS if n == length else -1 for n in x.shape]) for x in arrays]
+        results = case.results(xp, [x.requires_grad_() * 1.0 for x in leaves])
+        if (blocks := max(math.prod(map(len, y.chunks)) for y in results)) > 20 * chunks:
+            return blocks, math.nan
+        loss = sum(xp.sum(xp.abs(y) ** 2) for y in results)
+        xp.compute(loss, *xp.autograd.grad(loss, leaves))
+    return steps[0], time.process_time() - start
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-k", default="", help="only rows whose name holds this text")
+    parser.add_argument("--chunks", type=int, default=100, help="the smaller of the two counts")
+    parser.add_argument("-v", action="store_true", help="list every row")
+    options, fixed, listed, count = parser.parse_args(), [], [], 0
+    warnings.simplefilter("ignore")
+    for case in (case for case in [*EXTRA, *CASES] if options.k in str(case)):
+        try:  # on the CPU
+            arrays = [np.random.default_rng(0).uniform(*case.between, shape) for shape in shapes_of(case, 3 * ROWS)]
+            case.results(xp, list(map(xp.asarray, arrays)))
+            grows = any(3 * ROWS in x.shape for x in arrays)
+        except (ValueError, IndexError, RuntimeError):
+            grows = False
+        if not grows:
+            fixed.append(str(case))
+            continue
+        count += 1
+        counts = [options.chunks // 10, options.chunks]
+        costs = [cost(case, chunks) for chunks in counts]
+        if costs[1][0] < 3 * MOST_GROWTH * costs[0][0]:  # or the next would take hours
+            counts, costs = [counts[1], 10 * counts[1]], [costs[1], cost(case, 10 * counts[1])]
+        growth = costs[1][0] / costs[0][0]
+        listed += [str(case)] * (growth > MOST_GROWTH and case.op not in EXPECTED)
+        if growth > MOST_GROWTH or options.v:
+            cells = [f"{steps:,} steps and {seconds:.2f} s at {n}" for n, (steps, seconds) in zip(counts, costs)]
+            print(f"{case}: {growth:.0f} times, {', '.join(cells)}. {EXPECTED.get(case.op, '')}", flush=True)
+    print(f"{count} rows were swept. These {len(fixed)} have fixed shapes: {', '.join(fixed)}")
+    return int(bool(listed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
