@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import ndtensor as xp
-from tests.backends.on_dask.test_memory import DATA, ROWS, Held, lazily
+from tests.backends.on_dask.test_memory import DATA, ROWS, lazily
+from tests.backends.on_dask.watching import Watch
 from tests.support import close, host, leaf
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -92,10 +93,10 @@ def test_the_gradient_of_an_empty_variance_stays_in_the_graph():
 def test_the_gradient_of_prod_holds_few_chunks():
     here, there, size = leaf(np.ones(DATA.shape[1])), leaf(np.ones(DATA.shape[1])), DATA[:ROWS].nbytes
     xp.prod(1 + xp.asarray(DATA) * here / 1000).backward()
-    with dask.config.set({"scheduler": "synchronous", "ndtensor.chunk-size": size}), Held() as held:
+    with dask.config.set({"scheduler": "synchronous", "ndtensor.chunk-size": size}), Watch() as watch:
         xp.prod(1 + lazily(DATA) * there / 1000).backward()
     close(there.grad, host(here.grad))
-    assert size <= held.most < 20 * size
+    assert size <= watch.held < 20 * size
 
 
 def leibniz(x):
