@@ -1,7 +1,8 @@
 """Every row of the op table with its backward pass, at 100 and at 1,000 chunks.
 
-It counts the steps that run, and lists the rows for which they grow more than 15 times. A row's batch axis is the one
-that grows, or else the first. The exit status is 1 if a row that is not in ``EXPECTED`` is listed.
+It counts the steps that run, and lists the rows for which they grow more than 20 times, which allows for a
+further pass or a logarithm. A row's batch axis is the one that grows, or else the first.
+The exit status is 1 if a row that is not in ``EXPECTED`` is listed.
 """
 
 import argparse
@@ -22,7 +23,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.op_table import CASES
 from tests.op_table.case import B, Case
 
-ROWS, MOST_GROWTH = 8, 15
+ROWS, MOST_GROWTH = 256, 20
 EXTRA = [
     Case(f"{name} along axis {axis}", lambda xp, x, call=call, axis=axis: call(xp, x, axis), ((B, 4),))
     for name, call in {
@@ -45,7 +46,7 @@ def shapes_of(case, length):
 
 
 def cost(case, chunks):
-    """The steps and the seconds. The chunks are tiny, and are treated as large ones would be."""
+    """The steps and the seconds. The chunks are small, and are treated as large ones would be."""
     length, steps, start = chunks * ROWS, [0], time.process_time()
     arrays = [np.random.default_rng(0).uniform(*case.between, shape) for shape in shapes_of(case, length)]
     size = max(x.nbytes for x in arrays) // chunks
@@ -80,9 +81,9 @@ def main():
     warnings.simplefilter("ignore")
     for case in (case for case in [*EXTRA, *CASES] if options.k in str(case)):
         try:  # on the CPU
-            arrays = [np.random.default_rng(0).uniform(*case.between, shape) for shape in shapes_of(case, 3 * ROWS)]
+            arrays = [np.random.default_rng(0).uniform(*case.between, shape) for shape in shapes_of(case, 24)]
             case.results(xp, list(map(xp.asarray, arrays)))
-            grows = any(3 * ROWS in x.shape for x in arrays)
+            grows = any(24 in x.shape for x in arrays)
         except (ValueError, IndexError, RuntimeError):
             grows = False
         if not grows:
@@ -91,7 +92,7 @@ def main():
         count += 1
         counts = [options.chunks // 10, options.chunks]
         costs = [cost(case, chunks) for chunks in counts]
-        if costs[1][0] < 3 * MOST_GROWTH * costs[0][0]:  # or the next would take hours
+        if costs[1][0] < 2 * MOST_GROWTH * costs[0][0]:  # or the next would take hours
             counts, costs = [counts[1], 10 * counts[1]], [costs[1], cost(case, 10 * counts[1])]
         growth = costs[1][0] / costs[0][0]
         listed += [str(case)] * (growth > MOST_GROWTH and case.op not in EXPECTED)

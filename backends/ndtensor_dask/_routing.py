@@ -15,7 +15,7 @@ import numpy as np
 from ndtensor.backend import get_backend
 from ndtensor_dask import _chunks, _settings
 from ndtensor_dask._blockwise import aligned, cast, combining, common_shape, trailing, tree
-from ndtensor_dask._chunks import Ints
+from ndtensor_dask._chunks import Ints, Solid
 from ndtensor_dask._compute import compute
 from ndtensor_dask._grid import Grid, build, constant, positions
 from ndtensor_dask._layout import broadcast, regrid, solid
@@ -64,6 +64,14 @@ def _route(bounds: Sequence[Ints], *indices: Block) -> _Route:
     return route
 
 
+def _whole_lanes(x: Grid, indices: Sequence[Grid]) -> Solid | None:
+    """The chunks of an index that permutes whole lanes, as a sort's does. In those, no element changes its block."""
+    full = [axis for axis, index in enumerate(indices) if index.shape == x.shape and len(indices) == x.ndim]
+    if len(full) == 1 and indices[full[0]].chunks[full[0]] == (x.shape[full[0]],) and indices[full[0]].remake is None:
+        return indices[full[0]].solid_chunks()
+    return None
+
+
 class _Routing:
     """Indices in common chunks, and the blocks of ``source`` that each of their blocks may touch."""
 
@@ -74,6 +82,9 @@ class _Routing:
             shapes = " ".join(str(index.shape) for index in indices)
             raise IndexError(f"indexing arrays could not be broadcast together with shapes {shapes}") from None
         self.source, chunks = solid(x)
+        lanes = None if ordered else _whole_lanes(x, indices)
+        if lanes is not None:
+            self.source, chunks = regrid(x, lanes), lanes
         self.leading, self.rest = chunks[: len(indices)], chunks[len(indices) :]
         self.bounds = [_chunks.edges(lengths) for lengths in self.leading]
         self.indices = [self._in_range(index, length) for index, length in zip(indices, x.shape)]
@@ -86,7 +97,7 @@ class _Routing:
         found = aligned([*[(index, trailing(index.ndim)) for index in indices], *hints])[1]
         size = max(_chunks.block_size(self.leading), _chunks.room(max(x.dtype.itemsize, 8), self.rest))
         own = _chunks.bounded(_chunks.filled(shape, tuple(map(found.get, trailing(len(shape)))), 8), size)
-        self.chunks = tuple([lengths or () for lengths in own])
+        self.chunks = lanes or tuple([lengths or () for lengths in own])
         if ordered:
             self.chunks = _chunks.in_c_order(shape, self.chunks, size)
         self.blocks = [regrid(broadcast(index, shape), self.chunks).nodes for index in self.indices]
@@ -115,7 +126,7 @@ class _Routing:
             return dict.fromkeys(positions(self.chunks), every)
         bounds = [self.bounds[axis] for axis in cut]
         probes = {at: op.now_or_later(bounds, *[self.blocks[axis][at] for axis in cut]) for at in self.blocks[0]}
-        if self.source.nbytes <= _settings.chunk_size():
+        if self.source.nbytes <= _settings.chunk_size() and min(len(every), len(probes)) <= _PARTS_AT_ONCE:
             return {at: every if x.task else [every[n] for n in x.value] for at, x in probes.items()}
         return {at: [every[n] for n in numbers] for at, numbers in zip(probes, compute(list(probes.values())))}
 

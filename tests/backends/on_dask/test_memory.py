@@ -121,3 +121,18 @@ def test_the_gradient_of_a_rank_goes_to_the_same_ties_as_on_the_cpu(call):
         (got := call(there.to("dask", chunks=(1000, -1)))).backward(xp.ones_like(got))
     np.testing.assert_array_equal(host(got), host(want))
     np.testing.assert_array_equal(host(there.grad), host(here.grad))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("call", [lambda x, axis: xp.sort(x, axis=axis), lambda x, axis: x.cummax(axis).values])
+@pytest.mark.parametrize("setting", [ROWS * 4 * 8, "32 MiB"])
+def test_gradients_through_indices_are_not_quadratic(call, axis, setting):
+    def steps(chunks):
+        here, there = leaf(data := DATA[: chunks * ROWS, :4]), leaf(data)
+        (call(here, axis) * data).sum().backward()
+        with dask.config.set({"scheduler": "synchronous", "ndtensor.chunk-size": setting}), Watch() as watch:
+            (call(there.to("dask", chunks=(ROWS, -1)) * 1, axis) * data).sum().backward()
+        close(there.grad, host(here.grad))
+        return watch.steps
+
+    assert steps(48) < 8 * steps(12)
