@@ -35,5 +35,5 @@ def run(name: str, dtype: DType, *operands: Any) -> Grid:
         function(np.ones(1, dtype), np.ones(1, dtype) if type(exponent) is Grid else exponent)
     places = ARITHMETIC.get(name, ()) if trial.dtype == dtype else ()
     reusing = {at: functools.partial(_in_place, name, dtype, at) for at in places}
-    op = BlockOp(name, function, allocates=name != "zero_unreached", reusing=reusing)
+    op = BlockOp(name, function, allocates=True, reusing=reusing)
     return elementwise(op, trial.dtype, *operands)

@@ -7,6 +7,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -104,34 +105,53 @@ def _strided(axes: Ints, steps: Ints, block: Block, shape: Ints) -> Block:
     return np.lib.stride_tricks.as_strided(block, shape, strides, writeable=False)
 
 
+class _Run(NamedTuple):
+    """The axes of a view that run along one axis of its base."""
+
+    first: int
+    main: int | None  # the longest of them, which is cut into chunks. The others are a window
+    step: int  # of that one
+    window: int  # the elements that the others cover
+
+    def reads(self, chunks: Solid) -> list[range]:
+        parts = [range(1)] if self.main is None else _chunks.ranges(chunks[self.main])
+        return [
+            range(self.first + part[0] * self.step, self.first + part[-1] * self.step + self.window) for part in parts
+        ]
+
+
+def _window_chunks(base: Grid, shape: Ints, runs: Sequence[_Run]) -> Solid:
+    """Those of the base, cut further so that a block with its windows written out is no larger."""
+    chunks: list[Ints] = [(length,) for length in shape]
+    for run, lengths in zip(runs, base.solid_chunks()):
+        if run.main is not None:
+            cuts, length = [(edge - run.first) // run.step for edge in _chunks.edges(lengths)], shape[run.main]
+            chunks[run.main] = _chunks.without_slivers(_chunks.between([n for n in cuts if 0 < n < length], length))
+    limit = max(_chunks.block_size(base.chunks), _chunks.room(base.dtype.itemsize))
+    fixed = set(range(len(shape))) - {run.main for run in runs}
+    found = tuple([each or () for each in _chunks.bounded(tuple(chunks), limit + limit // 4, fixed)])
+    _settings.check_gather(_chunks.block_size(found) * base.dtype.itemsize)
+    return found
+
+
 def windows(base: Grid, shape: Ints, steps: Ints, start: int) -> Grid | None:
     """A view with positive ``steps`` in C order, if each of its axes runs along one of the base, as windows do."""
     units = [math.prod(base.shape[axis + 1 :]) for axis in range(base.ndim)]
     axes = tuple([next(at for at, unit in enumerate(units) if unit <= step and base.shape[at] > 1) for step in steps])
     if any(step % units[axis] for axis, step in zip(axes, steps)):
         return None
-    steps = tuple([step // units[axis] for axis, step in zip(axes, steps)])
-    firsts = [start // unit % length for unit, length in zip(units, base.shape)]
-    along = [[at for at, own in enumerate(axes) if own == axis] for axis in range(base.ndim)]
-    spans = [sum([(shape[at] - 1) * steps[at] for at in own]) for own in along]
-    if any(first + span >= length for first, span, length in zip(firsts, spans, base.shape)):
-        return None
-    longest = [max(own, key=shape.__getitem__, default=None) for own in along]
-    chunks: list[Ints] = [(length,) for length in shape]
-    for at, first, lengths in zip(longest, firsts, base.solid_chunks()):
-        if at is not None:
-            cuts = [(edge - first) // steps[at] for edge in _chunks.edges(lengths)]
-            chunks[at] = _chunks.without_slivers(_chunks.between([n for n in cuts if 0 < n < shape[at]], shape[at]))
-    limit = max(_chunks.block_size(base.chunks), _chunks.room(base.dtype.itemsize))
-    fixed = [at for at in range(len(shape)) if at not in longest]
-    found = tuple([each or () for each in _chunks.bounded(tuple(chunks), limit + limit // 4, fixed)])
-    _settings.check_gather(_chunks.block_size(found) * base.dtype.itemsize)
-    ranges = []
-    for at, first, own in zip(longest, firsts, along):
-        reach = 1 + sum([(shape[each] - 1) * steps[each] for each in own if each != at])
-        parts, step = ([range(1)], 0) if at is None else (_chunks.ranges(found[at]), steps[at])
-        ranges.append([range(first + part[0] * step, first + part[-1] * step + reach) for part in parts])
-    blocks, op = boxes(base, ranges).nodes, BlockOp("windows", functools.partial(_strided, axes, steps))
-    return build(
-        found, base.dtype, lambda index, own: op(blocks[tuple([0 if at is None else index[at] for at in longest])], own)
-    )
+    steps, runs = tuple([step // units[axis] for axis, step in zip(axes, steps)]), []
+    for axis, (unit, length) in enumerate(zip(units, base.shape)):
+        spans = {at: (shape[at] - 1) * steps[at] for at, own in enumerate(axes) if own == axis}
+        if (first := start // unit % length) + sum(spans.values()) >= length:
+            return None
+        main = max(spans, key=shape.__getitem__, default=None)
+        window = 1 + sum([span for at, span in spans.items() if at != main])
+        runs.append(_Run(first, main, 0 if main is None else steps[main], window))
+    chunks, op = _window_chunks(base, shape, runs), BlockOp("windows", functools.partial(_strided, axes, steps))
+    blocks = boxes(base, [run.reads(chunks) for run in runs]).nodes
+
+    def make(index: Ints, lengths: Ints) -> TaskNode:
+        return op(blocks[tuple([0 if run.main is None else index[run.main] for run in runs])], lengths)
+
+    return build(chunks, base.dtype, make)

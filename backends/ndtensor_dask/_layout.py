@@ -152,7 +152,7 @@ def take_box(grid: Grid, ranges: Sequence[range]) -> Grid:
 
 def _patch_in_place(combine: str | None, block: Block, key: _Key, piece: Block) -> Block:
     if combine is None:
-        block[key] = piece
+        get_backend("cpu").write(block, (*key, ...), piece)  # which may be a view of the block
     else:
         get_backend("cpu").update(combine, block[*key, ...], piece)
     return block

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,17 +48,25 @@ def _histogram(block: Block, pivots: Block) -> Block:
     return np.stack(list(map(_bucket_sizes, _sorted_lanes(block), pivots)))
 
 
-def _locate(pivots: Block, sizes: Block, ranks: Block) -> tuple[Block, Block, Block, Block]:
-    """The pivots, each rank's bucket, which buckets must be fetched, and each rank's place among their elements."""
+class _Located(NamedTuple):
+    """Each has a row for each lane."""
+
+    pivots: Block
+    buckets: Block  # of the ranks
+    fetched: Block  # whether each bucket holds a rank, and lies between pivots
+    places: Block  # of the ranks, among the elements of those buckets
+
+
+def _locate(pivots: Block, sizes: Block, ranks: Block) -> _Located:
     ranks, ends = ranks.reshape(len(sizes), -1), sizes.cumsum(-1)
     buckets = np.stack([own.searchsorted(each, "right") for own, each in zip(ends, ranks)])
     fetched = np.zeros(sizes.shape, bool)
     np.put_along_axis(fetched, buckets, buckets % 2 == 0, -1)
-    return pivots, buckets, fetched, ranks - np.take_along_axis((sizes * ~fetched).cumsum(-1), buckets, -1)
+    return _Located(pivots, buckets, fetched, ranks - np.take_along_axis((sizes * ~fetched).cumsum(-1), buckets, -1))
 
 
-def _candidates(block: Block, located: tuple[Block, ...]) -> list[Block]:
-    lanes = zip(_sorted_lanes(block), located[0], located[2])
+def _candidates(block: Block, located: _Located) -> list[Block]:
+    lanes = zip(_sorted_lanes(block), located.pivots, located.fetched)
     return [lane[fetched.repeat(_bucket_sizes(lane, pivots))] for lane, pivots, fetched in lanes]
 
 
@@ -65,7 +74,7 @@ def _joined(*parts: list[Block]) -> list[Block]:
     return list(map(np.concatenate, zip(*parts)))
 
 
-def _selected(shape: Ints, candidates: list[Block], located: tuple[Block, ...]) -> Block:
+def _selected(shape: Ints, candidates: list[Block], located: _Located) -> Block:
     pivots, buckets, _, places = located
     out = np.take_along_axis(pivots, np.minimum(buckets // 2, pivots.shape[-1] - 1), -1)
     for row, lane, is_between, at in zip(out, candidates, buckets % 2 == 0, places):
@@ -86,10 +95,10 @@ def _by_selection(x: Grid, ranks: Grid) -> Grid:
     select = BlockOp("select", _selected)
 
     def make(index: Ints, shape: Ints) -> TaskNode:
-        def sized(nodes: Iterator[TaskNode] | list[TaskNode], length: int) -> list[TaskNode]:
-            for node in (nodes := list(nodes)):
+        def sized(nodes: Iterable[TaskNode], length: int) -> list[TaskNode]:
+            for node in (found := list(nodes)):
                 node.nbytes = math.prod(shape[:-1]) * length * 8
-            return nodes
+            return found
 
         blocks = [x.nodes[*index[:-1], at] for at in range(len(lengths))]
         samples = map(sample, blocks, [-(-length // root) for length in lengths], itertools.count())
@@ -106,12 +115,18 @@ def _take(x: Block, ranks: Block) -> Block:
     return np.take_along_axis(x, ranks, -1)
 
 
+def _suits_selection(x: Grid, ranks: int) -> bool:
+    """Whether a lane is too long to gather, or selection is quicker than sorting and spilling all of them."""
+    lengths, root, size = x.solid_chunks()[-1], math.isqrt(x.shape[-1]), _settings.chunk_size()
+    is_too_long = x.shape[-1] * x.dtype.itemsize > min(size, _settings.gather_limit())
+    is_quicker = x.nbytes > size and root > 4 * ranks and max(lengths) >= max(root, _SHORTEST_CHUNK)
+    return len(lengths) > 1 and (is_too_long or is_quicker)
+
+
 def order_statistics(x: Grid, ranks: Grid, axis: int) -> Grid:
     order = (*range(axis), *range(axis + 1, x.ndim), axis)
     x, ranks = transpose(x, order), transpose(ranks, order)
-    lengths, root = x.solid_chunks()[-1], math.isqrt(x.shape[-1])
-    is_long = len(lengths) > 1 and x.nbytes > _settings.chunk_size() and root > 4 * ranks.shape[-1]
-    if is_long and max(lengths) >= max(root, _SHORTEST_CHUNK):
+    if _suits_selection(x, ranks.shape[-1]):
         return transpose(_by_selection(x, ranks), inverse(order))
     ordered, others = along("sort", x, x.ndim - 1, descending=False, stable=True), range(x.ndim - 1)
     operands = (ordered, [*others, "all"]), (ranks, [*others, "rank"])

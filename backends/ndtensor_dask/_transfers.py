@@ -91,10 +91,12 @@ class _Copy:
 
 
 def to_dask(grid: Grid) -> Any:
+    return grid.notes[_ORIGIN].copy() if _ORIGIN in grid.notes else _new_array(grid)
+
+
+def _new_array(grid: Grid) -> Any:
     import dask.array
 
-    if _ORIGIN in grid.notes:
-        return grid.notes[_ORIGIN].copy()
     grid, chunks = solid(grid)
     nodes, name = list(grid.nodes.values()), f"ndtensor-{uuid.uuid4().hex}"
     trace = _plan.Trace(nodes, {})
@@ -106,11 +108,11 @@ def to_dask(grid: Grid) -> Any:
 
 
 def collection(window: Window) -> Any:
-    """``to_dask``, under the same keys for as long as the storage is not written to."""
+    """A ``dask.array`` that has the same keys for as long as the storage is not written to."""
     import dask.array
 
     base = window.buffer.value
     if type(base) is not Grid:  # other code may write to it, so the values themselves give the name
         return dask.array.from_array(_views.share(window).copy(), _views.chunks(window))
-    key = _ORIGIN, window.dtype, window.shape, window.strides, window.offset
-    return base.notes[key] if key in base.notes else base.notes.setdefault(key, to_dask(_views.read(window)))
+    key = "collection", window.dtype, window.shape, window.strides, window.offset
+    return base.notes[key] if key in base.notes else base.notes.setdefault(key, _new_array(_views.read(window)))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
-import pickle
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from ndtensor._core.dispatch.modes import announce_hidden_state
 from ndtensor._core.memory.layout import byte_strides
 from ndtensor._core.memory.transfers import as_moved_from
 from ndtensor._core.tensor import Tensor, wrap
-from ndtensor._interop.xarray_workarounds import is_asked_by_xarray
 
 
 def _collection(x: Tensor) -> Any:
@@ -43,16 +42,31 @@ class _Result:
         out = self._convert(self._finish(*arguments, **options))
         return out if self._source is None else as_moved_from(out, self._source)
 
-    def __getstate__(self) -> dict[str, Any]:
-        if self._source is not None:
-            raise pickle.PicklingError(
-                "a tensor that requires grad would lose its graph on a worker; use ndtensor.compute, or detach() it"
-            )
-        return vars(self)
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """``persist`` sends it to the cluster too, but never calls it there."""
+        return super().__reduce_ex__(protocol) if self._source is None else (functools.partial, (_refuse_elsewhere,))
+
+
+def _refuse_elsewhere(*arguments: Any) -> NoReturn:
+    raise RuntimeError(
+        "a tensor that requires grad would lose its graph in another process; use ndtensor.compute, or detach() it"
+    )
+
+
+def _would_be_mistaken() -> bool:
+    """Whether ``__dask_graph__`` is asked by code that takes any array which is a collection for a ``dask.array``.
+
+    ``dask.array`` would read a mask as integers. In xarray, Dask's chunk manager would claim the tensor beside ours,
+    which is an error. No upstream report of either was found. Remove this once both test the type.
+    """
+    asker = sys._getframe(2)
+    if asker.f_code.co_name == "is_dask_collection" and asker.f_back is not None:
+        asker = asker.f_back
+    return str(asker.f_globals.get("__name__")).startswith(("dask.array.", "dask.dataframe.", "xarray."))
 
 
 def _graph(x: Tensor) -> Any:
-    found = None if not x._kind.backend.lazy or is_asked_by_xarray() else _collection(x)
+    found = None if not x._kind.backend.lazy or _would_be_mistaken() else _collection(x)
     return None if found is None else found.__dask_graph__()
 
 

@@ -1,4 +1,4 @@
-"""The behaviours that depend on whether xarray is the caller. It has no protocol for them, as of 2026.9."""
+"""The two behaviours that depend on whether xarray is the caller. It has no protocol for either, as of 2026.9."""
 
 from __future__ import annotations
 
@@ -62,17 +62,3 @@ def chunks_property(chunks: Callable[[Tensor], Any]) -> property:
             raise
 
     return property(get, doc=chunks.__doc__)
-
-
-def is_asked_by_xarray() -> bool:
-    """For ``__dask_graph__``: whether xarray wants to know if the tensor is a Dask collection.
-
-    It takes any array that is one for a ``dask.array``. Its own chunk manager would then claim the tensor beside ours,
-    which is an error, and Dask's functions would drop the gradient.
-
-    No upstream report of this was found. Remove this once ``DaskManager.is_chunked_array`` tests the type.
-    """
-    asker = sys._getframe(2)
-    if asker.f_code.co_name == "is_dask_collection" and asker.f_back is not None:
-        asker = asker.f_back
-    return str(asker.f_globals.get("__name__")).startswith("xarray.")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
@@ -13,7 +13,8 @@ from ndtensor._core import checks, devices
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.convert import as_tensor, asarray, from_host
-from ndtensor._core.memory.layout import chunks_of
+from ndtensor._core.dtypes import DType, DTypeLike, as_dtype
+from ndtensor._core.memory.layout import chunks_of, make_read_only
 from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.operands import common_place
 from ndtensor._core.tensor import Tensor
@@ -22,6 +23,7 @@ from ndtensor._transforms.tiles import Packed, in_isolation, map_tiles
 from ndtensor.backend._tiling import Tiling
 
 Ints: TypeAlias = tuple[int, ...]
+Ranges: TypeAlias = Sequence[Sequence[range]]
 _Boundary: TypeAlias = Literal["none", "reflect", "periodic", "nearest"] | complex
 _PADDINGS = {"none": None, "reflect": "symmetric", "periodic": "wrap", "nearest": "edge"}
 
@@ -42,56 +44,102 @@ def _check_shape(name: str, found: Ints, expected: Ints) -> None:
         raise ValueError(f"{name}: for one chunk the function gave shape {found}, and not {expected}; it must {advice}")
 
 
-class _Step:
-    """The function on the blocks at an index, followed by the tensors that it refers to."""
-
-    def __init__(self, name: str, function: Packed, count: int) -> None:
-        self.name, self.function, self.count = name, function, count
-
-    def whole(self, *tensors: Tensor) -> Tensor:
-        blocks = [x.clone() for x in tensors[: self.count]]
-        return _result(self.name, self.function.unpacked(tensors[self.count :])(*blocks), blocks[0].ndim)
-
-    def __call__(self, given: Tiling, kept: Tiling, dtype: Any, index: Ints, *tensors: Tensor) -> list[Tensor]:
-        out, box = self.whole(*tensors), given.box(index)
-        _check_shape(self.name, out.shape, tuple(map(len, box)))
-        if out.dtype != dtype:
-            raise TypeError(f"{self.name}: the function gave {out.dtype} for one chunk, and {dtype} for another")
-        return [out[*[slice(k.start - b.start, k.stop - b.start) for k, b in zip(kept.box(index), box)], ...]]
-
-
 def _made_up(x: Tensor, shape: Ints) -> Tensor:
     values = np.random.default_rng(0).uniform(0.1, 0.9, shape) if x._kind.floating else np.zeros(shape, x.dtype)
     return from_host(values.astype(x.dtype, copy=False), devices.cpu())
 
 
-def _tried(step: _Step, operands: Sequence[Tensor], shapes: Sequence[Ints], captured: Sequence[Tensor]) -> Tensor:
-    """The result for made-up chunks."""
-    blocks, tracked = list(map(_made_up, operands, shapes)), list(map(is_recorded, [*operands, *captured]))
-    is_tracking = enabled.get()
+@dataclasses.dataclass
+class _Function:
+    """The user's function, as one of its chunks followed by the tensors that it refers to."""
 
-    def run() -> tuple[Tensor, Tensor]:
-        given = [*blocks, *[x.detach() for x in captured]]
-        with np.errstate(all="ignore"):
-            plain = step.whole(*given)
-            leaves = [x.detach().requires_grad_(each) for x, each in zip(given, tracked)]
-            return plain, (step.whole(*leaves) if any(tracked) else plain).detach()
+    name: str
+    packed: Packed
+    arity: int
+    is_recorded: bool  # whether grad mode was on
 
-    try:
-        first, second = in_isolation(run)
-    except Exception as error:
-        error.add_note(f"{step.name} was trying the function on made-up chunks, to learn its result's shape and dtype.")
-        raise
-    if first.requires_grad and is_tracking:
-        raise RuntimeError(
-            f"{step.name}: the function reads a tensor that requires grad from a module's globals, so it would get no "
-            "gradient; bind it with functools.partial or a lambda"
-        )
-    if any(tracked) and not first.detach().isclose(second, equal_nan=True).all():
-        raise RuntimeError(
-            f"{step.name}: the function is random, and backward calls it again; draw outside, and pass the draws in"
-        )
-    return second
+    def bound(self, captured: Sequence[Tensor]) -> Callable[..., Tensor]:
+        function = self.packed.unpacked(captured)
+
+        def call(*chunks: Tensor) -> Tensor:
+            out = _result(self.name, function(*[x.clone() for x in chunks]), chunks[0].ndim)
+            if self.is_recorded and out.requires_grad and not any(x.requires_grad for x in (*chunks, *captured)):
+                raise RuntimeError(
+                    f"{self.name}: the function reads a tensor that requires grad from a module's globals, so it would "
+                    "get no gradient; bind it with functools.partial or a lambda"
+                )
+            return out
+
+        return call
+
+    def step(self, returned: Ranges, kept: Ranges, dtype: DType, index: Ints, *tensors: Tensor) -> list[Tensor]:
+        """The part that is ``kept`` of what is ``returned``."""
+        out = self.bound(tensors[self.arity :])(*tensors[: self.arity])
+        box, part = ([own[at] for own, at in zip(each, index)] for each in (returned, kept))
+        _check_shape(self.name, out.shape, tuple(map(len, box)))
+        if out.dtype != dtype:
+            raise TypeError(f"{self.name}: the function gave {out.dtype} for one chunk, and not {dtype}")
+        return [out[*[slice(k.start - b.start, k.stop - b.start) for k, b in zip(part, box)], ...]]
+
+
+class _Call:
+    def __init__(self, name: str, function: Callable[..., Any], operands: list[Tensor], dtype: Any) -> None:
+        packed, self._captured = Packed.of(name, function)
+        if any(not x._kind.place.is_cpu for x in self._captured):
+            raise ValueError(
+                f"{name}: the function refers to a tensor that is not on the CPU, and would get all of it for each "
+                "chunk; pass it as an operand, or call cpu() on it"
+            )
+        self._name, self._function = name, _Function(name, packed, len(operands), enabled.get())
+        self._operands, self._dtype = operands, None if dtype is None else as_dtype(dtype, name)
+
+    def _try(self, chunks: list[Tensor], tracked: list[bool]) -> tuple[Tensor, bool]:
+        """The result, and whether a further call shows that it is random in a way that matters."""
+        captured = [make_read_only(x.detach()) for x in self._captured]
+        out = (function := self._function.bound(captured))(*chunks)
+        again = [function(*chunks)] if self._function.packed.holds_a_generator else []
+        if any(tracked):
+            leaves = [x.detach().requires_grad_(each) for x, each in zip([*chunks, *captured], tracked)]
+            again.append(self._function.bound(leaves[len(chunks) :])(*leaves[: len(chunks)]))
+        return out, not all(out.detach().isclose(each.detach(), equal_nan=True).all() for each in again)
+
+    def tried(self, shape: Ints) -> tuple[Ints, DType]:
+        """The shape and dtype of the result for made-up chunks."""
+        chunks = [_made_up(x, tuple(map(min, x.shape, shape))) for x in self._operands]
+        tracked = list(map(is_recorded, [*self._operands, *self._captured]))
+        try:
+            with np.errstate(all="ignore"):
+                out, is_random = in_isolation(functools.partial(self._try, chunks, tracked))
+        except Exception as error:
+            if self._dtype is not None:
+                return shape, self._dtype
+            error.add_note(
+                f"{self._name} was trying the function on made-up chunks. If it cannot take them, give dtype=."
+            )
+            raise
+        if is_random:
+            raise RuntimeError(
+                f"{self._name}: the function is random, but each chunk gets a copy of its generator, and backward "
+                "calls it again; draw on the device, and pass the draws as an operand"
+            )
+        return out.shape, _checked_dtype(self._name, out, self._dtype).dtype
+
+    def mapped(self, given: list[Tiling], returned: Ranges, kept: Ranges, dtype: DType) -> Tensor:
+        step = functools.partial(self._function.step, returned, kept, dtype)
+        out = Tiling.of(tuple([tuple(map(len, own)) for own in kept]))
+        operands = [*self._operands, *[transfer(x, self._operands[0]._kind.place) for x in self._captured]]
+        tilings = [*given, *[Tiling.whole(x.shape) for x in self._captured]]
+        return map_tiles(step, tuple(map(len, out.ranges)), operands, tilings, [(dtype, out)])[0]
+
+
+def _checked_dtype(name: str, out: Tensor, dtype: Any) -> Tensor:
+    if dtype is not None and out.dtype != as_dtype(dtype, name):
+        raise TypeError(f"{name}: the function gives {out.dtype}, but dtype is {as_dtype(dtype, name)}")
+    return out
+
+
+def _called_whole(name: str, function: Callable[..., Any], operands: Sequence[Tensor], dtype: Any) -> Tensor:
+    return _checked_dtype(name, _result(name, function(*[x.clone() for x in operands]), operands[0].ndim), dtype)
 
 
 def _operands(name: str, function: Any, tensors: Sequence[Any]) -> list[Tensor]:
@@ -113,59 +161,30 @@ def _common_chunks(operands: Sequence[Tensor]) -> tuple[Ints, ...] | None:
     return tuple([max(lengths, key=lambda each: (len(each), sum(each))) for lengths in zip(*found)])
 
 
-def _prepared(name: str, function: Callable[..., Any], count: int) -> tuple[_Step, list[Tensor]]:
-    packed, captured = Packed.of(name, function)
-    if any(not x._kind.place.is_cpu for x in captured):
-        raise ValueError(
-            f"{name}: the function refers to a tensor that is not on the CPU, and would get all of it for each chunk; "
-            "pass it as an operand, or call cpu() on it"
-        )
-    return _Step(name, packed, count), captured
-
-
 def _for_operand(x: Tensor, tiling: Tiling) -> Tiling:
     own = [(a, b) if n > 1 else ((1,), [range(1)]) for n, a, b in zip(x.shape, *tiling)]
     return Tiling(tuple([lengths for lengths, _ in own]), [ranges for _, ranges in own])
 
 
-def map_blocks(function: Callable[..., Any], /, *tensors: Tensor) -> Tensor:
+def map_blocks(function: Callable[..., Any], /, *tensors: Tensor, dtype: DTypeLike | None = None) -> Tensor:
     """``function`` on each chunk of some tensors, which line up as in broadcasting. It is lazy and differentiable.
 
     The function gets CPU tensors, and returns a tensor or an array with as many axes. It is tried at once on made-up
-    chunks, to learn the result's dtype and shape. A tensor without chunks is passed whole.
+    chunks, to learn the result's dtype and shape. If it cannot take those, give ``dtype``; it must then keep the shape.
+    A tensor without chunks is passed whole.
     """
     name = "map_blocks"
     operands = _operands(name, function, tensors)
     if (chunks := _common_chunks(operands)) is None:
-        return _result(name, function(*[x.clone() for x in operands]), operands[0].ndim)
-    step, captured = _prepared(name, function, len(operands))
-
-    @functools.cache
-    def tried(shape: Ints) -> tuple[Ints, Any]:
-        out = _tried(step, operands, [tuple(map(min, x.shape, shape)) for x in operands], captured)
-        return out.shape, out.dtype
-
-    first = tuple(map(max, chunks))
-    (shape, dtype), given = tried(first), Tiling.of(chunks)
+        return _called_whole(name, function, operands, dtype)
+    call, first = _Call(name, function, operands, dtype), tuple(map(max, chunks))
+    tried, given = functools.cache(call.tried), Tiling.of(chunks)
+    shape, found = tried(first)
     if shape != first:
         chunks = tuple(
             [tuple([tried((*first[:at], n, *first[at + 1 :]))[0][at] for n in each]) for at, each in enumerate(chunks)]
         )
-    tilings, out = [_for_operand(x, given) for x in operands], Tiling.of(chunks)
-    return _mapped(functools.partial(step, out, out, dtype), operands, tilings, captured, dtype, out)
-
-
-def _mapped(
-    step: Callable[..., list[Tensor]],
-    operands: list[Tensor],
-    tilings: list[Tiling],
-    captured: list[Tensor],
-    dtype: Any,
-    out: Tiling,
-) -> Tensor:
-    whole = [transfer(x, operands[0]._kind.place) for x in captured]
-    tilings = [*tilings, *[Tiling.whole(x.shape) for x in captured]]
-    return map_tiles(step, tuple(map(len, out.ranges)), [*operands, *whole], tilings, [(dtype, out)])[0]
+    return call.mapped([_for_operand(x, given) for x in operands], ranges := Tiling.of(chunks).ranges, ranges, found)
 
 
 def _per_axis(what: str, given: Any, ndim: int, default: Any) -> list[Any]:
@@ -194,12 +213,14 @@ def map_overlap(
     *tensors: Tensor,
     depth: int | Sequence[int | tuple[int, int]] | Mapping[int, int | tuple[int, int]],
     boundary: _Boundary | Sequence[_Boundary] | Mapping[int, _Boundary] = "none",
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
-    """``map_blocks`` for a function that keeps the shape, and needs ``depth`` neighbours on each side of an element.
+    """``map_blocks`` for a function that needs ``depth`` neighbours on each side of an element.
 
     Each chunk comes with that many elements of the chunks around it, which are cut off the result. Beyond the ends of
     an axis, ``boundary`` gives ``"none"``, or the elements by ``"reflect"`` (the last one repeats), ``"periodic"``,
     ``"nearest"`` or a number. Both may be given for each axis, and an axis may have a (before, after) pair of depths.
+    The function may change the length only of an axis that has one chunk and no depth.
     """
     name = "map_overlap"
     operands = _operands(name, function, tensors)
@@ -212,18 +233,26 @@ def map_overlap(
             checks.choice(name, "boundary", own, tuple(_PADDINGS))
         if own != "none" and any(reaches[axis]) and shape[axis]:
             operands, starts[axis] = [_extended(x, axis, reaches[axis], own) for x in operands], reaches[axis][0]
+    whole = operands[0].shape
+    tiling = Tiling.of(chunks or tuple(zip(shape)))
+    kept = [[range(part.start + start, part.stop + start) for part in own] for own, start in zip(tiling.ranges, starts)]
+    given = [
+        [range(max(part.start - before, 0), min(part.stop + after, length)) for part in own]
+        for own, (before, after), length in zip(kept, reaches, whole)
+    ]
+    first = tuple([max(map(len, own)) for own in given])
     if chunks is None:
-        out = _result(name, function(*[x.clone() for x in operands]), ndim)
-        _check_shape(name, out.shape, operands[0].shape)
-        return out[*[slice(start, start + length) for start, length in zip(starts, shape)], ...].contiguous()
-    tiling, kept, given, padded = Tiling.of(chunks), [], [], []
-    for own, start, (before, after), length in zip(tiling.ranges, starts, reaches, operands[0].shape):
-        kept.append([range(part.start + start, part.stop + start) for part in own])
-        given.append([range(max(part.start - before, 0), min(part.stop + after, length)) for part in kept[-1]])
-        padded.append(tuple([b - a for a, b in itertools.pairwise([0, *[x.start for x in kept[-1][1:]], length])]))
-    step, captured = _prepared(name, function, len(operands))
-    first = tuple([max(map(len, each)) for each in given])
-    out, halos = _tried(step, operands, [first] * len(operands), captured), Tiling(tuple(padded), given)
-    _check_shape(name, out.shape, first)
-    bound = functools.partial(step, halos, Tiling(chunks, kept), out.dtype)
-    return _mapped(bound, operands, [halos] * len(operands), captured, out.dtype, tiling)
+        out = _called_whole(name, function, operands, dtype)
+        found, dtype = out.shape, out.dtype
+    else:
+        found, dtype = (call := _Call(name, function, operands, dtype)).tried(first)
+    is_free = [len(own) == 1 and not any(reach) for own, reach in zip(given, reaches)]
+    _check_shape(name, found, tuple([new if free else old for new, old, free in zip(found, first, is_free)]))
+    returned, kept = (
+        [[range(n)] if free else own for own, n, free in zip(each, found, is_free)] for each in (given, kept)
+    )
+    if chunks is None:
+        return out[*[slice(own[0].start, own[0].stop) for own in kept], ...].contiguous()
+    cuts = [[0, *[part.stop + start for part in own[:-1]], n] for own, start, n in zip(tiling.ranges, starts, whole)]
+    halos = Tiling(tuple([tuple(np.diff(own).tolist()) for own in cuts]), given)
+    return call.mapped([halos] * len(operands), returned, kept, dtype)

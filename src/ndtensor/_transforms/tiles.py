@@ -10,6 +10,7 @@ import dataclasses
 import functools
 import io
 import pickle
+import random
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -22,7 +23,7 @@ from ndtensor._core.autograd.graph import Joint, edge_of
 from ndtensor._core.dispatch import modes
 from ndtensor._core.dispatch.host import to_host
 from ndtensor._core.dispatch.op import broadcast_mask
-from ndtensor._core.dtypes import DType
+from ndtensor._core.dtypes import DType, bool_
 from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.memory.layout import make_read_only
 from ndtensor._core.tensor import Tensor, wrap
@@ -37,33 +38,37 @@ class Packed(NamedTuple):
     """A function with what its variables hold now, apart from the tensors among them."""
 
     pickled: bytes
-    buffers: list[bytes]
+    holds_a_generator: bool
 
     @classmethod
     def of(cls, name: str, function: Callable[..., Any]) -> tuple[Packed, list[Tensor]]:
         import cloudpickle
 
-        tensors, file, buffers = dict[int, tuple[int, Tensor]](), io.BytesIO(), list[pickle.PickleBuffer]()
+        tensors, file, generators = dict[int, tuple[int, Tensor]](), io.BytesIO(), list[object]()
 
         class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             def persistent_id(self, x: object) -> int | None:
+                if isinstance(x, np.random.Generator | np.random.RandomState | random.Random) or hasattr(
+                    type(x), "_live_stream"
+                ):
+                    generators.append(x)
                 return tensors.setdefault(id(x), (len(tensors), x))[0] if isinstance(x, Tensor) else None
 
         try:
-            Pickler(file, buffer_callback=buffers.append).dump(function)
+            Pickler(file).dump(function)
         except (pickle.PicklingError, TypeError) as error:
             raise TypeError(
                 f"{name}: the function runs later, so what it refers to is copied now, and that failed ({error}); "
                 "make such an object inside the function"
             ) from None
-        return cls(file.getvalue(), [bytes(each.raw()) for each in buffers]), [x for _, x in tensors.values()]
+        return cls(file.getvalue(), bool(generators)), [x for _, x in tensors.values()]
 
     def unpacked(self, tensors: Sequence[Tensor]) -> Any:
         class Unpickler(pickle.Unpickler):
             def persistent_load(self, number: int) -> Tensor:
                 return tensors[number]
 
-        return Unpickler(io.BytesIO(self.pickled), buffers=self.buffers).load()
+        return Unpickler(io.BytesIO(self.pickled)).load()
 
 
 def in_isolation(function: Callable[[], R]) -> R:
@@ -89,26 +94,36 @@ def _on_arrays(step: Step, index: tuple[int, ...], *arrays: np.ndarray[Any, Any]
 
 @dataclasses.dataclass
 class _Vjp:
-    """Takes the operands, a cotangent for each of the ``results``, and a mask for those that are ``masked``."""
+    """Takes the operands, a cotangent for each of the ``results``, and a mask for those that are ``masked``.
+
+    Gives the gradient of each operand that is ``wanted``, and then the mask of each that ``needs_mask``.
+    """
 
     step: Step
     arity: int
-    wanted: list[int]
     results: list[int]
     masked: list[int]
+    wanted: list[int]
+    needs_mask: list[int]
 
     def __call__(self, index: tuple[int, ...], *tiles: Tensor) -> list[Tensor]:
         operands, rest = list(tiles[: self.arity]), iter(tiles[self.arity :])
         cotangents, masks = dict(zip(self.results, rest)), dict(zip(self.masked, rest))
         for at in self.wanted:
-            operands[at] = operands[at] if operands[at].requires_grad else operands[at].detach().requires_grad_()
-        outputs, edges = self.step(index, *operands), [edge_of(operands[at]) for at in self.wanted]
-        run = Pass(set(filter(None, edges)), True, any(x.requires_grad for x in tiles))
+            tracked = operands[at] if operands[at].requires_grad else operands[at].detach().requires_grad_()
+            operands[at] = tracked.clone() if at in self.needs_mask else tracked  # a leaf is sent no mask
+        outputs, edges = self.step(index, *operands), {at: edge_of(operands[at]) for at in self.wanted}
+        run = Pass(set(filter(None, edges.values())), True, any(x.requires_grad for x in tiles))
         run.run([(edge, g, masks.get(at)) for at, g in cotangents.items() if (edge := edge_of(outputs[at]))])
-        return [
-            run.found[edge].value if edge in run.found else operands[at].new_zeros(operands[at].shape)
-            for at, edge in zip(self.wanted, edges)
-        ]
+        flows = {at: run.found[edge] for at, edge in edges.items() if edge in run.found}
+
+        def mask(at: int) -> Tensor:
+            reached = flows[at].reached if at in flows else None
+            reached = operands[at].new_full((), at in flows, dtype=bool_) if reached is None else reached
+            return broadcast_mask(reached, operands[at].shape)
+
+        gradients = [flows[at].value if at in flows else operands[at].new_zeros(operands[at].shape) for at in edges]
+        return [*gradients, *map(mask, self.needs_mask)]
 
 
 class _Mapped(Joint):
@@ -129,15 +144,17 @@ class _Mapped(Joint):
             for at, flow in enumerate(flows)
             if flow and flow.reached is not None
         }
-        gradients = map_tiles(
-            _Vjp(step, len(operands), list(edges), list(values), list(masks)),
+        needs_mask = [at for at, edge in edges.items() if edge.edges]
+        found = map_tiles(
+            _Vjp(step, len(operands), list(values), list(masks), list(edges), needs_mask),
             counts,
             [*operands, *values.values(), *masks.values()],
             [*tilings, *[results[at][1] for at in (*values, *masks)]],
-            [(operands[at].dtype, tilings[at]) for at in edges],
+            [*[(operands[at].dtype, tilings[at]) for at in edges], *[(bool_, tilings[at]) for at in needs_mask]],
         )
-        for edge, gradient in zip(edges.values(), gradients):
-            run.send(edge, gradient, None, True)
+        reached = dict(zip(needs_mask, found[len(edges) :]))
+        for (at, edge), gradient in zip(edges.items(), found):
+            run.send(edge, gradient, reached.get(at), True)
         if not run.retain:
             self.saved = None
 

@@ -166,3 +166,11 @@ def test_map_overlap_and_its_gradient_run_on_the_workers(client):
     out = xp.map_overlap(lambda block: k * xp.roll(block, 1, axis=0), x, depth={0: 1}, boundary="periodic")
     xp.sum(out * x).backward()
     close(k.grad, np.sum(np.roll(DATA, 1, 0) * DATA))
+
+
+def test_a_tensor_that_requires_grad_is_persisted_but_not_computed_elsewhere(client):
+    y = xp.arange(6.0).to("dask", chunks=2) * (w := leaf(2.0))
+    client.persist(y).sum().backward()
+    close(w.grad, 15)
+    with pytest.raises(RuntimeError, match=r"ndtensor\.compute"):
+        dask.compute(y)

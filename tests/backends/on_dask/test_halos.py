@@ -1,6 +1,7 @@
 """Ops whose chunks need their neighbours: they match the CPU, keep their chunks, and hold only a few."""
 
 import math
+import operator
 
 import dask
 import numpy as np
@@ -139,3 +140,18 @@ def test_filters_never_gather_the_image(name):
     data = RNG.normal(size=(90, 80))
     with dask.config.set({"ndtensor.chunk-size": 8000, "ndtensor.gather-limit": 40_000}):
         close(FILTERS[name](ndtensor.scipy, xp.asarray(data).to("dask", chunks=(30, 27))), FILTERS[name](scipy, data))
+
+
+@pytest.mark.parametrize("keys", [np.s_[::2, :5], np.s_[2:7, ::2], np.s_[1:, :-1], np.s_[:5, 6:1:-1]])
+@pytest.mark.parametrize("write", [operator.setitem, lambda x, key, value: operator.iadd(x[key], value)])
+def test_a_write_whose_value_is_a_view_of_the_same_block(keys, write):
+    x, want = xp.arange(9.0, device="dask") + 1, np.arange(9.0) + 1
+    write(x, keys[0], x[keys[1]])
+    write(want, keys[0], want[keys[1]].copy())
+    close(x, want)
+
+
+def test_the_gradient_of_windows_is_rounded_once():
+    x = xp.ones(900, dtype=xp.bfloat16, requires_grad=True)
+    xp.sliding_window_view(x.to("dask", chunks=450), 400).sum().backward()
+    assert x.grad[450].item() == 400

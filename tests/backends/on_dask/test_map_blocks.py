@@ -7,6 +7,8 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.ndimage
+import scipy.signal
+import scipy.stats
 
 import ndtensor as xp
 from ndtensor.torch import nn
@@ -84,7 +86,7 @@ def test_two_orders_of_derivative_in_operands_and_in_variables():
 
 
 def test_a_modules_parameters_get_gradients():
-    layer, x = nn.Conv2d(1, 1, 3, padding=1).double(), xp.asarray(DATA)[None]
+    layer, x = nn.Conv2d(1, 2, 3, padding=1).double(), xp.asarray(DATA)[None]
     want = xp.autograd.grad(xp.sum(layer(x) ** 2), list(layer.parameters()))
     xp.sum(xp.map_overlap(layer, x.to("dask", chunks=4), depth=(0, 1, 1)) ** 2).backward()
     for parameter, slope in zip(layer.parameters(), want, strict=True):
@@ -93,8 +95,9 @@ def test_a_modules_parameters_get_gradients():
 
 def test_elements_that_are_not_used_give_no_nan():
     x = leaf([0.0, 4.0, 9.0])
-    xp.map_blocks(xp.sqrt, x.to("dask", chunks=2))[1:].sum().backward()
-    close(x.grad, [0, 1 / 4, 1 / 6])
+    lazy = x.to("dask", chunks=2)
+    for y in (xp.map_blocks(xp.sqrt, lazy), xp.map_overlap(xp.positive, xp.sqrt(lazy), depth=1)):
+        close(xp.autograd.grad(y[1:].sum(), x, retain_graph=True)[0], [0, 1 / 4, 1 / 6])
 
 
 def test_under_other_modes():
@@ -111,6 +114,31 @@ def test_under_other_modes():
         xp.vmap(doubled)(lazily(DATA))
 
 
+def test_the_trial_changes_nothing_and_may_fail():
+    layer = nn.BatchNorm1d(9).double()
+    with pytest.raises(ValueError, match="read-only"):
+        xp.map_blocks(layer, xp.asarray(DATA).to("dask", chunks=(4, -1)))
+    assert not layer.running_mean.any() and not layer.num_batches_tracked
+    squares = np.arange(1.0, 5)[:, None, None] * np.eye(3)
+    lazy = xp.asarray(squares).to("dask", chunks=(2, -1, -1))
+    close(
+        xp.map_blocks(lambda block: xp.linalg.cholesky(block - 0.9 * xp.eye(3)), lazy, dtype=xp.float64) ** 2,
+        squares - 0.9 * np.eye(3),
+    )
+
+
+def test_scipy_objects_in_the_closure():
+    sos, normal = scipy.signal.butter(2, 0.3, output="sos"), scipy.stats.norm(1, 2)
+    got = xp.map_blocks(
+        lambda block: normal.pdf(scipy.signal.sosfilt(sos, block.numpy())), lazily(DATA).rechunk({1: -1})
+    )
+    close(got, normal.pdf(scipy.signal.sosfilt(sos, DATA)))
+
+
+def drawing(generator):
+    return lambda block: block + xp.asarray(generator.normal(size=block.shape))
+
+
 def with_a_global(block):
     return block * GLOBAL
 
@@ -124,6 +152,9 @@ def with_a_global(block):
         (lambda x: xp.map_blocks(xp.add, x, x[0]), ValueError, "same number of axes"),
         (lambda x: xp.map_blocks(lambda block: block + x, x), ValueError, "not on the CPU"),
         (lambda x: xp.map_blocks(lambda block: block + xp.random.Generator().random(()), x), RuntimeError, "random"),
+        (lambda x: xp.map_blocks(drawing(xp.random.Generator(0)), x.detach()), RuntimeError, "random"),
+        (lambda x: xp.map_blocks(drawing(np.random.default_rng(0)), x.detach()), RuntimeError, "random"),
+        (lambda x: xp.map_blocks(xp.exp, x, dtype=xp.float32), TypeError, "gives float64"),
         (lambda x: xp.map_blocks(blurred, x), RuntimeError, "left the Array API"),
         (lambda x: xp.map_blocks(functools.partial(print, threading.Lock()), x), TypeError, "copied now"),
         (lambda x: xp.map_blocks(lambda block: block[block[:, 0] > 0], x).cpu(), ValueError, "for one chunk"),

@@ -1,7 +1,5 @@
 """Tensors in Dask's own functions."""
 
-import pickle
-
 import dask
 import dask.array as da
 import numpy as np
@@ -43,9 +41,11 @@ def test_the_result_stays_in_the_graph(function):
     close(w.grad, 4 * np.sum(DATA**2))
 
 
-def test_the_graph_of_a_gradient_cannot_go_to_another_process():
-    with pytest.raises(pickle.PicklingError, match="detach"):
-        pickle.dumps((Source(DATA, 2).tensor() * leaf(2.0)).__dask_postcompute__())
+def test_dask_array_takes_a_tensor_as_an_index():
+    array, x = da.arange(10.0, 18.0, chunks=2), xp.arange(8).to("dask", chunks=3)
+    close(array[x > 2].compute(), range(13, 18))
+    array[x[:2]] = 0
+    close(array.compute(), [0, 0, *range(12, 18)])
 
 
 def test_asking_computes_nothing():
@@ -74,6 +74,7 @@ def test_sizeof_counts_what_is_stored():
 
 def test_a_chunk_of_another_dtype_is_not_cast():
     x = xp.asarray(da.ones(4, chunks=2, dtype=int).map_blocks(lambda block: block / 2, dtype=int))
-    with pytest.raises(TypeError, match="has dtype float64, but the array promises int64"):
-        x.cpu()
+    for compute in (xp.compute, dask.compute):
+        with pytest.raises(TypeError, match="has dtype float64, but the array promises int64"):
+            compute(x)
     close(xp.asarray(da.from_array(DATA.astype(">f8"), 2)), DATA)

@@ -18,6 +18,7 @@ from ndtensor._core.memory.regions import restride, set_node, write
 from ndtensor._core.memory.storage import geometry_of
 from ndtensor._core.operands import COPY
 from ndtensor._core.tensor import Tensor
+from ndtensor._core.widening import widened
 from ndtensor._ops.indexing.gather import key_along_axis
 from ndtensor._ops.indexing.searching import nonzero, where
 from ndtensor._ops.shape import views
@@ -170,13 +171,14 @@ def diag(x: Tensor, /, k: int = 0) -> Tensor:
 
 
 def _overlap_added(g: Tensor, axes: Sequence[int]) -> Tensor:
+    dtype, g = g.dtype, widened(g)
     for axis in reversed(axes):
         length, width = g.shape[axis], g.shape[-1]
         total = g.new_zeros((*g.shape[:axis], length + width - 1, *g.shape[axis + 1 : -1]))
         for at in range(width):
             write(total, (*[slice(None)] * axis, slice(at, at + length), ...), False, g[..., at], accumulate=True)
         g = total
-    return g
+    return g.to(dtype)
 
 
 _WINDOWS = Composite("sliding_window_view", unchanged, moves(_overlap_added))
