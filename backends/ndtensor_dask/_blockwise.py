@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -18,6 +19,7 @@ from ndtensor_dask._nodes import Block, BlockOp, DType, TaskNode, cpu
 
 Labels: TypeAlias = Sequence[Hashable]
 _WIDEST = 16
+_MOST_FRAGMENTS = 4
 
 
 def trailing(ndim: int) -> range:
@@ -44,6 +46,11 @@ def aligned(operands: Sequence[tuple[Grid, Labels]]) -> tuple[dict[Any, int], di
         for label, length, own in zip(labels, grid.shape, grid.chunks):
             if lengths.get(label, 1) == 1 or (length != 1 and len(own or ()) > len(chunks[label] or ())):
                 lengths[label], chunks[label] = length, own
+    finest, own_labels = max(operands, key=lambda pair: len(pair[0].nodes))
+    shared = {label: own for label, own in zip(own_labels, finest.chunks) if own and sum(own) == lengths[label]}
+    if math.prod([len(chunks[label] or ()) for label in shared]) > _MOST_FRAGMENTS * len(finest.nodes):
+        if all(set(labels) == set(shared) for x, labels in operands if len(x.nodes) > 1):  # such as rows and tiles
+            chunks.update(shared)
     for grid, labels in operands:
         for label, centred in zip(labels, grid.centred or ()):
             if centred and abs(len(centred) - len(chunks[label] or ())) <= 1 and _differ(operands, label):

@@ -252,12 +252,24 @@ def _groups(old: Ints, new: Ints) -> list[tuple[list[int], list[int]]]:
     return found
 
 
+def _reshaped(block: Block, old: Ints, new: Ints) -> Block:
+    return block.reshape(new)
+
+
 def _reblock(grid: Grid, shape: Ints, chunks: Chunks) -> Grid:
     """Reshape each block, where the blocks of both grids come in the same order."""
-    nodes, op = iter(grid.nodes.values()), BlockOp("reshape", np.reshape)
     if shape == grid.shape:
         return grid
-    return build(chunks, grid.dtype, lambda _, lengths: op.now_or_later(next(nodes), lengths), shape)
+    op = BlockOp("reshape", _reshaped)
+    blocks = zip(grid.nodes.values(), itertools.product(*[lengths or (1,) for lengths in grid.chunks]))
+
+    def make(index: Ints, new: Ints) -> TaskNode:
+        node, old = next(blocks)
+        if (task := node.task) is not None and task[0].function is _reshaped:
+            node, old, _ = task[1]
+        return node if old == new else op.now_or_later(node, old, new)
+
+    return build(chunks, grid.dtype, make, shape)
 
 
 def _flat(chunks: Sequence[Any]) -> Ints | None:

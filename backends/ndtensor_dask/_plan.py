@@ -32,7 +32,7 @@ _EMBEDDED = 1 << 16
 class TracedTask(NamedTuple):
     op: BlockOp
     arguments: tuple[Any, ...]
-    inputs: list[TaskNode]
+    inputs: tuple[TaskNode, ...]
 
 
 class _Recalled(Exception):
@@ -73,7 +73,7 @@ class Trace:
                         self.borrowed[node], value = value, self._borrow(value)
                     values[node] = value
                 else:
-                    inputs = [x for x in task[1] if type(x) is TaskNode]
+                    inputs = tuple([x for x in task[1] if type(x) is TaskNode])
                     stack.append((node, TracedTask(*task, inputs)))
                     stack += [(x, None) for x in reversed(inputs)]
 

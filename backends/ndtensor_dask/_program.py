@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
 
 class _Slot(int):
     """An argument that is an input of the program, or the result of an earlier step."""
+
+    __slots__ = ()
+
+
+_slot = functools.lru_cache(maxsize=1024)(_Slot)
 
 
 def _last_readers(trace: Trace, nodes: Sequence[TaskNode], outputs: Sequence[TaskNode]) -> dict[TaskNode, int]:
@@ -43,7 +49,7 @@ class Program:
         outputs: Sequence[TaskNode],
         alone: bool,
     ) -> None:
-        slots = {node: _Slot(at) for at, node in enumerate([*inputs, *nodes])}
+        slots = {node: _slot(at) for at, node in enumerate([*inputs, *nodes])}
         self.outputs, self.alone = [slots[node] for node in outputs], alone
         self.steps: list[tuple[Any, ...]] = []
         last, allocated = _last_readers(trace, nodes, outputs), {x for x in nodes if trace.steps[x].op.allocates}

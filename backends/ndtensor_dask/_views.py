@@ -7,6 +7,7 @@ windows are read with halos. Any other goes element by element.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ def fresh(grid: Grid) -> Window:
 
 
 def _base(buffer: Buffer) -> Grid:
+    """The elements in C order. A flat storage takes the shape of the first array of rows that is written to in it."""
     value = buffer.value
     return value if type(value) is Grid else _grid.from_host(value.copy())
 
@@ -37,7 +39,7 @@ def _store(buffer: Buffer, grid: Grid) -> None:
     if type(buffer.value) is Grid:
         buffer.value = grid.keep()
     else:
-        buffer.value[...] = _compute.to_host([grid])[0]
+        buffer.value[...] = _compute.to_host([grid])[0].reshape(buffer.value.shape)
 
 
 def share(window: Window) -> Block:
@@ -138,7 +140,25 @@ class _Pattern:
         self.shape = tuple([self.full[axis] for axis in axes])
         self.steps = tuple([abs(strides[axis]) // common for axis in axes])
         self.start = window.offset // common - sum([(self.shape[at] - 1) * self.steps[at] for at in self.flipped])
+        if self.unit is None and self.base.ndim == 1 and (rows := self._as_rows()) is not None:
+            notes, key = self.base.notes, ("rows", rows)
+            self.base = notes[key] if key in notes else notes.setdefault(key, reshape(self.base, rows))
         self.box = _box(self.base.shape, self.shape, self.steps, self.start)
+
+    def _as_rows(self) -> Ints | None:
+        """The shape of a flat base, as after a random draw, in which this window is a plain slice."""
+        units = (*self.base.shape, *self.steps)
+        if len(units) < 3 or units[-1] != 1 or any(outer % inner for outer, inner in itertools.pairwise(units)):
+            return None
+        rows = tuple([outer // inner for outer, inner in itertools.pairwise(units)])
+        fits = all(self.start // step % n + own <= n for step, n, own in zip(self.steps, rows, self.shape))
+        return rows if fits else None
+
+    def _windows(self) -> Grid | None:
+        found = _halos.windows(self.base, self.shape, self.steps, self.start)
+        if found is None and self.base.ndim > 1 and self.steps[-1] == 1 and self.steps[0] < self.base.shape[-1]:
+            return _halos.windows(reshape(self.base, (math.prod(self.base.shape),)), self.shape, self.steps, self.start)
+        return found
 
     def _indices(self) -> list[Grid]:
         op, small = BlockOp("view", _coordinate), math.prod(self.shape) * _INDEX.itemsize <= _settings.SMALL
@@ -155,7 +175,7 @@ class _Pattern:
     def read(self, chunks_only: bool = False) -> Grid:
         if self.box is not None:
             grid = reshape(take_box(reshape(self.base, self.box.shape), self.box.ranges), self.shape)
-        elif (found := _halos.windows(self.base, self.shape, self.steps, self.start)) is not None:
+        elif (found := self._windows()) is not None:
             grid = found
         else:
             chunks = _chunks.automatic(self.shape, _INDEX.itemsize)
@@ -178,7 +198,7 @@ class _Pattern:
 def read(window: Any, chunks_only: bool = False) -> Grid:
     """The present values."""
     if window.is_whole():
-        return _base(window.buffer)
+        return reshape(_base(window.buffer), window.shape)
     if not window.size:
         return constant(0, window.shape, window.dtype)
     pattern = _Pattern(window)
@@ -196,7 +216,7 @@ def assign(window: Window, value: Grid) -> None:
     if not window.size:
         return
     if window.is_whole():
-        _store(window.buffer, put_box(_base(window.buffer), list(map(range, window.shape)), value))
+        _store(window.buffer, put_box(read(window), list(map(range, window.shape)), value))
         return
     pattern = _Pattern(window)
     grid = pattern.write(value)

@@ -155,3 +155,28 @@ def test_the_gradient_of_windows_is_rounded_once():
     x = xp.ones(900, dtype=xp.bfloat16, requires_grad=True)
     xp.sliding_window_view(x.to("dask", chunks=450), 400).sum().backward()
     assert x.grad[450].item() == 400
+
+
+@pytest.mark.parametrize("name", ["in place", "wrap"])
+def test_the_cotangent_takes_the_chunks_of_its_tensor(name):
+    """Left to themselves, buffers of this shape would be cut into tiles."""
+
+    def steps(size):
+        k = leaf(0.1)
+        with dask.config.set({"scheduler": "synchronous", "ndtensor.chunk-size": size}), Watch() as watch:
+            xp.mean(stepped(name, Source(np.ones((128, 512)), 16).tensor(), k, 2) ** 2).backward()
+        return watch.steps
+
+    assert steps(8 * 32 * 32) < 3 * steps(8 * 64 * 512)
+
+
+def test_a_draw_is_written_to_by_rows_and_stays_flat_to_other_views():
+    flat, want = xp.arange(60.0).to("dask", chunks=13) + 1, np.arange(60.0) + 1
+    for x in (flat, want):
+        x.reshape(10, 6)[1:-1, 1:] += x.reshape(10, 6)[2:, :-1] * 1
+        x[7:11] = 0
+    close(flat, want)
+    close(xp.sliding_window_view(flat, 4), np.lib.stride_tricks.sliding_window_view(want, 4))
+    np.from_dlpack(flat, copy=False)[0] = want[0] = 5
+    flat.reshape(6, 10)[1:, 2] = want.reshape(6, 10)[1:, 2] = -1
+    close(flat, want)

@@ -42,10 +42,11 @@ class Hooks:
 class Node:
     """One step of the computation, as a tensor's ``grad_fn``."""
 
-    __slots__ = ("edges", "hooks", "kind", "order", "saved", "shape", "tangents")
+    __slots__ = ("chunks", "edges", "hooks", "kind", "order", "saved", "shape", "tangents")
 
     runs_user_code = False
 
+    chunks: tuple[tuple[int, ...], ...] | None  # set only for a lazy tensor that is read or written in part
     edges: Sequence[Node | None]  # one for each operand; None where no gradient is needed
     hooks: Hooks | None
     kind: Kind

@@ -26,6 +26,7 @@ from ndtensor._core.dispatch.op import BufferView, Call, Op, broadcast_mask, exp
 from ndtensor._core.dtypes import bool_, int64, real_of
 from ndtensor._core.memory.copy_on_write import before_write, save
 from ndtensor._core.memory.geometry import Geometry
+from ndtensor._core.memory.layout import chunks_of
 from ndtensor._core.memory.storage import geometry_of, lock_of, storage_of
 from ndtensor._core.tensor import Tensor, new, wrap
 from ndtensor.backend import Array, Key
@@ -121,6 +122,17 @@ def _shortcut(edge: Node, run: Pass) -> tuple[Node, Callable[[Tensor], Tensor], 
     return edge, unchanged, steps
 
 
+def _note_chunks(node: Node, x: Tensor) -> None:
+    if x._kind.backend.lazy and not hasattr(node, "chunks"):
+        node.chunks = chunks_of(x)
+
+
+def _in_its_chunks(flow: Flow, buffer: Tensor) -> Tensor:
+    """A buffer that starts as zeros has no chunks yet. In others than its tensor's, each would meet many of those."""
+    chunks = getattr(flow.node, "chunks", None) if buffer._kind.backend.lazy and not batching else None
+    return buffer if chunks is None else buffer.rechunk(chunks)
+
+
 def _retrace_read(node: Call) -> BufferView | None:
     assert node.saved is not None
     region: Region = node.saved["region"]
@@ -151,14 +163,14 @@ def _read_vjp(node: Call, flow: Flow, run: Pass) -> None:
         run.send(edge, create("zeros", edge.kind, edge.shape), unreached, True)
         run.flows[edge.order].owns_reached = True
     total = run.flows[edge.order]
-    total.value = part = arrange(total.own())
+    total.value = part = arrange(_in_its_chunks(total, total.own()))
     for step in steps:
         part = step(part)
     write(part, region.key, region.fancy, flow.value, accumulate=True)
     if region.splits_elements():
         total.reached = None
     elif total.reached is not None:
-        total.reached = part = arrange(total.own_reached())
+        total.reached = part = arrange(_in_its_chunks(total, total.own_reached()))
         for step in steps:
             part = step(part)
         if flow.reached is None:
@@ -181,13 +193,13 @@ def _write_vjp(node: Call, flow: Flow, run: Pass) -> None:
     region = _region_of(node, run)
     key, fancy = region.key, region.fancy
     before, written = map(run.wanted, node.edges)
-    flow.value = region.arrange(flow.own() if before and not accumulate else flow.value)
+    flow.value = region.arrange(_in_its_chunks(flow, flow.own()) if before and not accumulate else flow.value)
     view = region.open(flow.value)
     masked = not region.splits_elements()
     if written:
         part, reached = read(view, key, fancy), None
         if masked and flow.reached is not None:
-            flow.reached = region.arrange(flow.own_reached())
+            flow.reached = region.arrange(_in_its_chunks(flow, flow.own_reached()))
             reached = read(region.open(flow.reached), key, fancy).clone()
         if not accumulate and any(isinstance(index, Tensor) and index.dtype != bool_ for index in key):
             stayed = _surviving_writes(view, key, part.shape)
@@ -198,7 +210,7 @@ def _write_vjp(node: Call, flow: Flow, run: Pass) -> None:
         if not accumulate:
             write(view, key, fancy, 0.0)
             if masked and before.edges:
-                flow.reached = region.arrange(flow.own_reached())
+                flow.reached = region.arrange(_in_its_chunks(flow, flow.own_reached()))
                 write(region.open(flow.reached), key, fancy, False)
         run.pass_on(before, flow)
 
@@ -211,6 +223,7 @@ def _strided_node(out: Tensor, source: Tensor, edge: Node) -> Node:
     """The node for any view of ``source``, from their geometries alone."""
     view, base, place = geometry_of(out), geometry_of(source), out._kind.place
     start, stop = base.span()
+    _note_chunks(edge, source)
 
     def flat(geometry: Geometry) -> tuple[Geometry, np.ndarray[Any, Any]]:
         size = geometry.dtype.itemsize
@@ -306,6 +319,8 @@ def read(x: Tensor, key: Key, fancy: bool) -> Tensor:
     out = announce_tensor(wrap(data, kind)) if fancy else view_of(x, data, kind)
     if x._history is not None and enabled.get() and (edge := edge_of(x)):
         node = READ.node((x,), (edge,), 0, {"region": Region(_kept(key) if fancy else key, fancy)}, out)
+        if kind.backend.lazy:
+            _note_chunks(edge, x)
         if fancy:
             out._history = node
         else:
@@ -431,6 +446,7 @@ def _write_recorded(x: Tensor, base: Tensor, region: Region, value: Any, accumul
         undo = _restorer(x, key, fancy, value) if accumulate else None
         saved = {"region": region, "accumulate": accumulate}
         node = WRITE.node((base, value), (edge_of(base), source), 0, saved, base)
+        _note_chunks(node, base)
         commit(functools.partial(store, x, key, fancy, value, accumulate), base, node, undo)
     if base is not x and hasattr(x, "_leaf"):
         edge_of(x)  # a view that retains its gradient cannot wait for its next use
