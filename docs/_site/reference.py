@@ -16,7 +16,7 @@ import ndtensor
 FAMILIES = {
     "Creating tensors": "tensor convert creation exchange",
     "Dtypes": "dtypes data_types",
-    "Devices, threads and memory": "devices operands _registry chunking memory info",
+    "Devices, threads and memory": "devices operands _registry blocks chunking memory info",
     "Compiling, mapping and control flow": "jit fuse vmap control_flow",
     "Gradients": "grad_mode _transforms ipython",
     "Files": "serialization",

@@ -17,13 +17,13 @@ from ndtensor._core.convert import asarray
 from ndtensor._core.dispatch.host import to_host
 from ndtensor._core.dispatch.modes import announce_hidden_state
 from ndtensor._core.memory.layout import byte_strides
-from ndtensor._core.memory.transfers import as_moved_from
+from ndtensor._core.memory.transfers import as_moved_from, collection_of
 from ndtensor._core.tensor import Tensor, wrap
 
 
 def _collection(x: Tensor) -> Any:
     announce_hidden_state("hands a tensor to Dask")
-    return x._kind.backend._collection(x._data)
+    return collection_of(x)
 
 
 def _on_the_cpu(values: Any) -> Tensor:

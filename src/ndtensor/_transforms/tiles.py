@@ -26,6 +26,7 @@ from ndtensor._core.dispatch.op import broadcast_mask
 from ndtensor._core.dtypes import DType, bool_
 from ndtensor._core.memory.copy_on_write import save
 from ndtensor._core.memory.layout import make_read_only
+from ndtensor._core.memory.transfers import from_tiles
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor.backend._tiling import Tiling
 
@@ -170,9 +171,7 @@ def map_tiles(
     if any(map(modes.is_batched, operands)):
         raise modes.Unbatchable("vmap: map_blocks and map_overlap take no batch; give the function that axis itself")
     modes.announce_hidden_state("calls map_blocks or map_overlap (jit the function that they get)")
-    place, given = operands[0]._kind.place, [(x._data, tiling) for x, tiling in zip(operands, tilings)]
-    arrays = place.backend._map_tiles(functools.partial(_on_arrays, step), counts, given, results)
-    outputs = [wrap(array, place.of(dtype)) for array, (dtype, _) in zip(arrays, results)]
+    outputs = from_tiles(functools.partial(_on_arrays, step), counts, list(zip(operands, tilings)), results)
     edges = [edge_of(x) if enabled.get() else None for x in operands]
     if any(edges):
         saved = {f"x{at}": save(x, edge) for at, (x, edge) in enumerate(zip(operands, edges))}

@@ -20,6 +20,7 @@ from ndtensor._core.memory.storage import storage_of
 from ndtensor._core.tensor import Tensor, wrap
 from ndtensor.backend import Array, Backend, Event
 from ndtensor.backend._kernels import KERNELS
+from ndtensor.backend._tiling import Tiling
 
 _WORTH_LENDING = 1 << 20
 
@@ -144,3 +145,20 @@ def computed(tensors: Sequence[Tensor]) -> list[Tensor]:
         for at in positions:
             found[at] = _transferred(tensors[at], devices.cpu(), take_next)
     return found
+
+
+def collection_of(x: Tensor) -> Any:
+    """See ``Backend._collection``."""
+    return x._kind.backend._collection(x._data)
+
+
+def from_tiles(
+    function: Callable[..., Sequence[Any]],
+    counts: tuple[int, ...],
+    operands: Sequence[tuple[Tensor, Tiling]],
+    results: Sequence[tuple[DType, Tiling]],
+) -> list[Tensor]:
+    """See ``Backend._map_tiles``. To a mode the results are inputs."""
+    place = operands[0][0]._kind.place
+    arrays = place.backend._map_tiles(function, counts, [(x._data, tiling) for x, tiling in operands], results)
+    return [wrap(array, place.of(dtype)) for array, (dtype, _) in zip(arrays, results)]
