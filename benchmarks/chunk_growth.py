@@ -35,7 +35,12 @@ EXTRA = [
     }.items()
     for axis in (0, 1)
 ] + [Case("sort of a vector", lambda xp, x: xp.sort(x), ((B,),))]
-EXPECTED = {}
+_SHUFFLE = "Its gradient is a shuffle, in which every chunk sends to every other."
+_FURTHER_PASSES = "More of its reductions get passes of their own; from there on it is linear."
+EXPECTED = {
+    **dict.fromkeys(["unique_all", "unique_counts", "unique_inverse", "unique_values"], _SHUFFLE),
+    **dict.fromkeys(["median along axis 0", "sort of a vector"], _FURTHER_PASSES),
+}
 
 
 def shapes_of(case, length):
@@ -43,6 +48,18 @@ def shapes_of(case, length):
         return [tuple(length if n == B else n for n in shape) for shape in case.shapes]
     first = max(case.shapes, key=len)[:1]
     return [(length, *shape[1:]) if shape and shape[:1] == first else shape for shape in case.shapes]
+
+
+def result_sizes(case):
+    """On the CPU, for one length and twice it. ``None`` if the row takes only its own shapes."""
+    sizes = []
+    for length in (24, 48):
+        arrays = [np.random.default_rng(0).uniform(*case.between, shape) for shape in shapes_of(case, length)]
+        try:
+            sizes.append(max(y.size for y in case.results(xp, list(map(xp.asarray, arrays)))))
+        except (ValueError, IndexError, RuntimeError):
+            return None
+    return sizes if any(48 in x.shape for x in arrays) else None
 
 
 def cost(case, chunks):
@@ -65,8 +82,6 @@ def cost(case, chunks):
     ):
         leaves = [xp.asarray(x).to("dask", chunks=[ROWS if n == length else -1 for n in x.shape]) for x in arrays]
         results = case.results(xp, [x.requires_grad_() * 1.0 for x in leaves])
-        if (blocks := max(math.prod(map(len, y.chunks)) for y in results)) > 20 * chunks:
-            return blocks, math.nan
         loss = sum(xp.sum(xp.abs(y) ** 2) for y in results)
         xp.compute(loss, *xp.autograd.grad(loss, leaves))
     return steps[0], time.process_time() - start
@@ -80,14 +95,11 @@ def main():
     options, fixed, listed, count = parser.parse_args(), [], [], 0
     warnings.simplefilter("ignore")
     for case in (case for case in [*EXTRA, *CASES] if options.k in str(case)):
-        try:  # on the CPU
-            arrays = [np.random.default_rng(0).uniform(*case.between, shape) for shape in shapes_of(case, 24)]
-            case.results(xp, list(map(xp.asarray, arrays)))
-            grows = any(24 in x.shape for x in arrays)
-        except (ValueError, IndexError, RuntimeError):
-            grows = False
-        if not grows:
+        if (sizes := result_sizes(case)) is None:
             fixed.append(str(case))
+            continue
+        if sizes[1] > 3 * sizes[0]:
+            print(f"{case}: the result itself is quadratic", flush=True)
             continue
         count += 1
         counts = [options.chunks // 10, options.chunks]
