@@ -33,7 +33,9 @@ def _results(
 ) -> dict[TaskNode, Any]:
     if scheduler.is_default and trace.is_local() and sum([x.nbytes for x in trace.steps]) <= _NOT_WORTH_THREADS:
         return dict(zip(outputs, Program(trace, list(trace.steps), [], outputs, True).results()))
-    return dict(zip(outputs, scheduler.run(_plan.graph_of(trace, outputs), label, leave)))
+    graph = _plan.graph_of(trace, outputs)
+    trace.steps.clear()  # to make room for the scheduler's tables
+    return dict(zip(outputs, scheduler.run(graph, label, leave)))
 
 
 def _settle(trace: Trace, results: dict[TaskNode, Any]) -> None:
@@ -62,6 +64,8 @@ def _run(
 
 def _compute(trace: Trace, scheduler: Scheduler, targets: Sequence[TaskNode], leave: bool = False) -> list[Any]:
     stages, early = _plan.stages(trace), dict[TaskNode, Any]()
+    if stages:  # each is traced anew
+        trace.steps.clear()
     for number, nodes in enumerate(stages, 1):
         results = _run(scheduler, Trace(nodes, early), nodes, f"pass {number} of {len(stages) + 1}", False)
         if sum([node.nbytes for node in nodes]) <= _settings.chunk_size():

@@ -193,11 +193,11 @@ def graph_of(trace: Trace, outputs: Sequence[TaskNode]) -> Graph:
         culled, dependencies = cull(source(), needed)
         graph.update(culled)
         needs.update({key: inputs for key, inputs in dependencies.items() if not is_remote(culled[key])})
-    tasks, numbers = _tasks(trace, wanted), dict[BlockOp, int]()
+    tasks, names = _tasks(trace, wanted), dict[BlockOp, str]()
     for last, nodes in tasks.items():
         inputs = list({x: None for node in nodes for x in trace.steps[node].inputs if x in keys})
         op = trace.steps[last].op
-        keys[last] = f"{op.name}-{token}{numbers.setdefault(op, len(numbers)):08x}", len(keys)
+        keys[last] = names.setdefault(op, f"{op.name}-{token}{len(names):08x}"), len(keys)
         needs[keys[last]] = given = [keys[x] for x in inputs]
         graph[keys[last]] = Program(trace, nodes, inputs, [last], len(tasks) == 1), *given
     results = [keys[node] for node in outputs]

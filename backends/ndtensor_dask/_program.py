@@ -25,6 +25,12 @@ class _Slot(int):
 _slot = functools.lru_cache(maxsize=1024)(_Slot)
 
 
+@functools.lru_cache(maxsize=1024)
+def _shared(slots: tuple[_Slot, ...]) -> tuple[_Slot, ...]:
+    """One object for equal tuples, since the programs of a large graph differ in little but their constants."""
+    return slots
+
+
 def _last_readers(trace: Trace, nodes: Sequence[TaskNode], outputs: Sequence[TaskNode]) -> dict[TaskNode, int]:
     """For each node, the last step that may read its memory, through a view too."""
     last = dict.fromkeys(outputs, len(nodes))
@@ -63,7 +69,8 @@ class Program:
                 if type(x := arguments[place]) is TaskNode and x in allocated and last[x] == at:
                     function = reusing
             given = [(slots[x] if x in slots else trace.values[x]) if type(x) is TaskNode else x for x in arguments]
-            self.steps.append((function, op.errors, tuple(given), tuple([slots[x] for x in done])))
+            kept = _shared(tuple(given)) if all(type(x) is _Slot for x in given) else tuple(given)
+            self.steps.append((function, op.errors, kept, _shared(tuple([slots[x] for x in done]))))
 
     def results(self, *inputs: Any) -> list[Any]:
         slots = list(inputs)

@@ -110,6 +110,7 @@ class Scheduler:
         from dask.callbacks import local_callbacks
 
         options: dict[str, Any] = {}
+        graph.needs.clear()  # Dask makes its own table of them
         if self._threads and not option("num_workers"):
             options["num_workers"] = get_num_threads()
         if not self.shares_memory:
