@@ -35,12 +35,10 @@ EXTRA = [
     }.items()
     for axis in (0, 1)
 ] + [Case("sort of a vector", lambda xp, x: xp.sort(x), ((B,),))]
-_SHUFFLE = "Its gradient is a shuffle, in which every chunk sends to every other."
-_FURTHER_PASSES = "More of its reductions get passes of their own; from there on it is linear."
-EXPECTED = {
-    **dict.fromkeys(["unique_all", "unique_counts", "unique_inverse", "unique_values"], _SHUFFLE),
-    **dict.fromkeys(["median along axis 0", "sort of a vector"], _FURTHER_PASSES),
-}
+EXPECTED = dict.fromkeys(
+    ["unique_all", "unique_counts", "unique_inverse", "unique_values"],
+    "Its gradient is a shuffle, in which every chunk sends to every other.",
+)
 
 
 def shapes_of(case, length):

@@ -188,7 +188,8 @@ def _apply(accumulate: bool, block: Block, *parts: _Part | None) -> Block:
 
 def scatter(x: Grid, indices: Sequence[Grid], value: Grid, accumulate: bool) -> Grid:
     """``x`` after ``x[*indices] = value``, or ``+=``. ``value`` has the shape of the selection."""
-    routing = _Routing(x, indices, ordered=not accumulate)
+    is_uniform = all(lengths in (None, (1,)) for lengths in value.chunks)  # then no write's turn matters
+    routing = _Routing(x, indices, ordered=not (accumulate or is_uniform))
     if not accumulate and 0 not in routing.shape:
         routing.check_now()  # or a bad index would spoil the tensor
     if 0 in value.shape:

@@ -135,4 +135,4 @@ def test_gradients_through_indices_are_not_quadratic(call, axis, setting):
         close(there.grad, host(here.grad))
         return watch.steps
 
-    assert steps(48) < 8 * steps(12)
+    assert steps(48) < 5 * steps(12)
