@@ -60,8 +60,11 @@ def result_sizes(case):
     return sizes if any(48 in x.shape for x in arrays) else None
 
 
-def cost(case, chunks):
-    """The steps and the seconds. The chunks are small, and are treated as large ones would be."""
+def cost(case, chunks, room=1):
+    """The steps and the seconds. The chunks are small, and are treated as large ones would be.
+
+    With more ``room``, an intermediate value that is wider than its chunk is not cut up.
+    """
     length, steps, start = chunks * ROWS, [0], time.process_time()
     arrays = [np.random.default_rng(0).uniform(*case.between, shape) for shape in shapes_of(case, length)]
     size = max(x.nbytes for x in arrays) // chunks
@@ -72,7 +75,7 @@ def cost(case, chunks):
         made(program, trace, nodes, *rest)
 
     with (
-        dask.config.set({"ndtensor.chunk-size": size, "ndtensor.progress": False}),
+        dask.config.set({"ndtensor.chunk-size": room * size, "ndtensor.progress": False}),
         mock.patch.object(_program.Program, "__init__", counted),
         mock.patch.object(_settings, "SMALL", size),
         mock.patch.object(_grid, "SMALL", size),
@@ -101,9 +104,10 @@ def main():
             continue
         count += 1
         counts = [options.chunks // 10, options.chunks]
-        costs = [cost(case, chunks) for chunks in counts]
+        room = 256 if case.op.startswith("special.") else 1  # cut up, a quadrature takes 1,000 steps for each chunk
+        costs = [cost(case, chunks, room) for chunks in counts]
         if costs[1][0] < 2 * MOST_GROWTH * costs[0][0]:  # or the next would take hours
-            counts, costs = [counts[1], 10 * counts[1]], [costs[1], cost(case, 10 * counts[1])]
+            counts, costs = [counts[1], 10 * counts[1]], [costs[1], cost(case, 10 * counts[1], room)]
         growth = costs[1][0] / costs[0][0]
         listed += [str(case)] * (growth > MOST_GROWTH and case.op not in EXPECTED)
         if growth > MOST_GROWTH or options.v:
