@@ -15,6 +15,7 @@ from typing import Any
 from ndtensor.backend import get_num_threads, one_blas_thread
 from ndtensor_dask import _cluster
 from ndtensor_dask._plan import Graph
+from ndtensor_dask._program import Program
 from ndtensor_dask._settings import option
 from ndtensor_dask._spill import SpillingCache
 
@@ -72,6 +73,18 @@ class _Ready(list[Any]):
         self.insert(bisect.bisect(self, self.priority(key), key=self.priority), key)
 
 
+def _compact(graph: Graph) -> None:
+    """Dask would keep a converted copy of each task, with an object for each argument, and its own table of needs."""
+    from dask.task_spec import Task, TaskRef
+
+    references = {key: TaskRef(key) for key in graph.tasks}
+    for key, task in graph.tasks.items():
+        if type(task) is tuple and task and type(task[0]) is Program:
+            graph.tasks[key] = Task(key, task[0], *[references[x] for x in task[1:]])
+    graph.needs.clear()
+    graph.sizes.clear()
+
+
 class Scheduler:
     """The scheduler in force, for one computation. ``held`` are the values that it starts from."""
 
@@ -110,7 +123,7 @@ class Scheduler:
         from dask.callbacks import local_callbacks
 
         options: dict[str, Any] = {}
-        graph.needs.clear()  # Dask makes its own table of them
+        _compact(graph)
         if self._threads and not option("num_workers"):
             options["num_workers"] = get_num_threads()
         if not self.shares_memory:

@@ -16,6 +16,9 @@ from ndtensor_dask._nodes import empty
 from ndtensor_dask._plan import Graph
 
 _SMALLEST = 1 << 12
+_BYTES_PER_TASK = 1 << 12
+"""About what the graph takes, which grows with the data and so counts toward the limit."""
+
 _ON_DISK = object()
 
 
@@ -44,7 +47,8 @@ class SpillingCache(dict[Any, Any]):
         from dask.sizeof import sizeof
 
         self._ranks, self._outputs, self._sizeof = graph.ranks, set(graph.outputs), sizeof
-        self._limit: float = _settings.memory_limit(graph.chunk_size, threads)
+        limit = _settings.memory_limit(graph.chunk_size, threads)
+        self._limit: float = limit - min(_BYTES_PER_TASK * len(graph.tasks), limit // 2)
         self._sizes: dict[Any, int] = {}  # of the results in memory that may go
         self._total = 0
         self._files: dict[Any, Path] = {}
