@@ -16,7 +16,7 @@ def _is_count(n: Tensor) -> Tensor:
     return (n >= 0) & (n == n.floor())
 
 
-def _log_choose(n: Tensor, k: Tensor) -> Tensor:
+def log_choose(n: Tensor, k: Tensor) -> Tensor:
     return -xp.log1p(n) - special.betaln(n - k + 1, k + 1)
 
 
@@ -63,11 +63,11 @@ class binom(Discrete):
         return 0.0, self.n
 
     def logpdf(self, x: Tensor) -> Tensor:
-        return _log_choose(self.n, x) + special.xlogy(x, self.p) + special.xlog1py(self.n - x, -self.p)
+        return log_choose(self.n, x) + special.xlogy(x, self.p) + special.xlog1py(self.n - x, -self.p)
 
     def pdf(self, x: Tensor) -> Tensor:
         n, p = self.n.detach(), self.p
-        is_edge, ways = (p == 0) | (p == 1), _log_choose(n, x)
+        is_edge, ways = (p == 0) | (p == 1), log_choose(n, x)
         at_edge = xp.exp(ways.clip(max=700)) * p**x * (1 - p) ** (n - x)
         return xp.where(is_edge, at_edge, xp.exp(ways + special.xlogy(x, p) + special.xlog1py(n - x, -p)))
 
@@ -181,7 +181,7 @@ class betabinom(Discrete):
         return 0.0, self.n
 
     def logpdf(self, x: Tensor) -> Tensor:
-        return _log_choose(self.n, x) + special.betaln(x + self.a, self.n - x + self.b) - special.betaln(self.a, self.b)
+        return log_choose(self.n, x) + special.betaln(x + self.a, self.n - x + self.b) - special.betaln(self.a, self.b)
 
     def _mass(self, first: Tensor, last: Tensor) -> Tensor:
         most = int(pooled(xp.nan_to_num(self.n, posinf=0.0).max(), "max")) if self.n.size else 0

@@ -11,8 +11,6 @@ import operator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import scipy.stats
-
 import ndtensor as xp
 from ndtensor._core.dispatch.host_call import on_host
 from ndtensor._core.tensor import Tensor
@@ -71,6 +69,8 @@ class Family:
         return _log_of_tail(self.sf(x), self.cdf(x))
 
     def _scipy_quantile(self, method: str, q: Tensor) -> Tensor:
+        import scipy.stats  # `torch.distributions` does without it
+
         operands = [q, *self.shapes()]
         function = getattr(getattr(scipy.stats, type(self).__name__), method)
         out: Tensor = on_host(function, operands, [0] * len(operands), ((), q.dtype))
