@@ -1,5 +1,6 @@
 """New pickles name only public modules, and those of release 0.1 that name private ones still open."""
 
+import inspect
 import pickle
 import pkgutil
 from importlib.machinery import PathFinder
@@ -55,6 +56,8 @@ def test_no_public_function_returns_a_private_tuple_or_dataclass():
 @pytest.mark.parametrize("file", READERS)
 def test_the_first_releases_private_names_open(file):
     names, objects = READERS[file](FOLDER / file)
+    for path in [path for path in names if inspect.ismodule(resolve(path))]:  # 0.1 had objects with the same flags
+        assert names.pop(path).is_available() is resolve(path).is_available()
     constants = {path for path, thing in names.items() if not callable(thing)}
     assert [path for path in names.keys() - constants if names[path] != resolve(path)] == []
     assert [path for path in constants if contents(names[path]) != contents(resolve(path))] == []

@@ -28,7 +28,7 @@ REFUSED = {
     "x.add(2, y, alpha=3)": (TypeError, "once"),
     "M.addmm(1, 2, M, M, M)": (TypeError, "too many"),
     "x.sort(axis=0)": (TypeError, "axis"),
-    "x.to_sparse()": (AttributeError, "not offered"),
+    "x.to_sparse_bsr(1)": (AttributeError, "not offered"),
     "T.set_float32_matmul_precision('low')": (ValueError, "highest"),
     "T.clamp(x)": (TypeError, "min or max"),
     "T.cat(x)": (TypeError, "list or tuple"),
@@ -346,3 +346,32 @@ def test_pytorchs_side_of_each_difference(code, theirs):
     import torch
 
     assert outcome(code, torch) == theirs
+
+
+def test_a_file_maps_as_a_storage(tmp_path):
+    (path := tmp_path / "numbers").write_bytes(np.arange(3, dtype=np.int32).tobytes())
+    for shared, after in ((False, 1), (True, 7)):
+        x = T.asarray(T.UntypedStorage.from_file(path, shared, 12)[4:], dtype=T.int32)
+        assert x.tolist() == [1, 2]
+        x[0] = 7
+        assert np.fromfile(path, np.int32)[1] == after
+    assert T.asarray(T.UntypedStorage.from_file(path, nbytes=12)[4:], dtype=T.int64).item() == 7 + (2 << 32)
+    with pytest.raises(ValueError, match="has 12 bytes"):
+        T.UntypedStorage.from_file(path, nbytes=13)
+    assert T.UntypedStorage.from_file(tmp_path / "new", True, 2).tolist() == [0, 0]
+
+
+def test_a_capsule_shares_memory():
+    x = T.zeros(2)
+    T.from_dlpack(T.utils.dlpack.to_dlpack(x))[0] = 1
+    assert x.tolist() == [1, 0]
+
+
+def test_queries_tell_what_is_absent():
+    asked = [T.accelerator, T.distributed, T.mps, T.xpu, T.backends.cudnn]
+    assert not any([*(each.is_available() for each in asked), T.jit.is_scripting(), T.cuda.is_bf16_supported()])
+    assert not any([(x := T.ones(1)).is_xpu, x.is_xla, x.is_mkldnn, x.is_sparse_csr])
+    for mode in (True, False):
+        T.use_deterministic_algorithms(mode)
+        assert T.are_deterministic_algorithms_enabled() is mode
+    assert T.accelerator.current_accelerator() is None

@@ -15,7 +15,9 @@ import ndtensor.torch as front
 from ndtensor._methods import Methods
 from tests.torch_front.function_table import ROWS, as_method, evaluate
 
-BESIDE_THE_TABLE = ("test_sampling.py", "test_front.py", "test_idioms.py")
+BESIDE_THE_TABLE = [
+    f"test_{name}.py" for name in ("amp", "front", "func", "idioms", "linalg_ex", "sampling", "sparse", "switch")
+]
 
 
 def forms(suffix):
@@ -169,7 +171,7 @@ def test_devices_agree_with_the_cpu(code, device):
 
 
 def mentioned(text):
-    return set(re.findall(r"\bT\.([\w.]+)", text))
+    return set(re.findall(r"\b[Tt]\.([\w.]+)", text))
 
 
 def test_every_function_has_a_row():

@@ -13,9 +13,21 @@ import pytest
 import ndtensor.torch as T
 
 PATHS = [T.__name__] + [m.name for m in pkgutil.walk_packages(T.__path__, f"{T.__name__}.") if "._" not in m.name]
+PATHS += [f"{package.__name__}.{name}" for package in (T.distributions, T.optim) for name in package._PARTS]
 
 # Where a call that is written for our signature would not work in PyTorch.
 DEPARTURES = {
+    "torch.install",
+    "torch.backends.cuda.is_available",  # 0.1 had both questions for each library
+    "torch.backends.cudnn.is_built",
+    "torch.cuda.amp.autocast(dtype)",  # float16 in both
+    "torch.distributions.half_cauchy.HalfCauchy.icdf(value)",  # PyTorch calls it prob in these two alone
+    "torch.distributions.half_normal.HalfNormal.icdf(value)",
+    "torch.distributions.geometric.Geometric.param_shape",  # PyTorch has it in their kin
+    "torch.distributions.relaxed_bernoulli.RelaxedBernoulli.param_shape",
+    "torch.distributions.relaxed_categorical.RelaxedOneHotCategorical.param_shape",
+    "torch.uninstall",
+    "torch.hub.load_state_dict_from_url(weights_only)",  # a download may not run code unless it is allowed to
     "torch.serialization.save(compact)",  # an option of ndtensor's own
     "torch.serialization.save(durable)",  # and another
     "torch.utils.data.sampler.Sampler(data_source)",  # PyTorch took it until lately, and subclasses still pass it
@@ -28,6 +40,11 @@ DEPARTURES = {
         for field in getattr(T.return_types, name)._fields
     ),
 }
+
+
+def is_of(departure, path):
+    """Whether this is the innermost module on the way to a name."""
+    return max([each for each in PATHS if f"ndtensor.{departure}".startswith(f"{each}.")], key=len) == path
 
 
 def public(owner):
@@ -56,7 +73,7 @@ def misfits(ours, theirs):
     except (TypeError, ValueError):  # written in C
         return
     kinds = {each.kind for each in wanted.values()}
-    if theirs.__name__ == "_forward_unimplemented":
+    if getattr(theirs, "__name__", "") == "_forward_unimplemented":
         return
     for at, (name, own) in enumerate(inspect.signature(ours).parameters.items()):
         if name == "self" or own.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD, Parameter.POSITIONAL_ONLY):
@@ -97,7 +114,7 @@ def test_names_and_signatures_are_pytorchs(path):
                     found.append(f"{home}.{name}.{key}")
                 elif inspect.isroutine(member) and is_of_the_front(member):
                     found += [f"{home}.{name}.{key}({each})" for each in misfits(member, getattr(other, key))]
-    assert set(found) == {each for each in DEPARTURES if each.rpartition(".")[0] == home}
+    assert set(found) == {each for each in DEPARTURES if is_of(each, path)}
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -106,8 +123,8 @@ def test_a_module_pickles_its_names_by_a_public_path_and_refuses_others(path):
     for thing in filter(is_of_the_front, public(module).values()):
         assert "._" not in thing.__module__
         assert pickle.loads(pickle.dumps(thing)) is thing
-    with pytest.raises(AttributeError, match=rf"{path}' .*'vmap'.*not offered"):
-        _ = module.vmap
+    with pytest.raises(AttributeError, match=rf"{path}' .*'nested'.*not offered"):
+        _ = module.nested
 
 
 def test_help_shows_how_to_call():

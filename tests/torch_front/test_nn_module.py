@@ -293,7 +293,7 @@ def test_old_and_new_pickles_open():
 
 
 def test_names_that_are_not_offered_say_so():
-    for owner, name in ((ours.nn, "CTCLoss"), (ours.nn.functional, "ctc_loss"), (ours.nn.Tanh(), "compile")):
+    for owner, name in ((ours.nn, "CTCLoss"), (ours.nn.functional, "ctc_loss"), (ours.nn.Tanh(), "share_memory")):
         with pytest.raises(AttributeError, match="not offered"):
             getattr(owner, name)
 

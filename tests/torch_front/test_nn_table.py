@@ -20,7 +20,7 @@ TOLERANCE = {"float64": 1e-9, "float32": 3e-5, "float16": 3e-2}
 # These are random, have no forward, or are base classes. test_nn_module.py and test_nn_behaviour.py cover them.
 WITHOUT_A_ROW = {
     "Buffer", "Module", "ModuleDict", "ModuleList", "Parameter", "ParameterDict", "ParameterList", "RNNBase",
-    "RNNCellBase", "gumbel_softmax",
+    "RNNCellBase", "affine_grid", "grid_sample", "gumbel_softmax",
 }  # fmt: skip
 
 # In float64, PyTorch rounds a constant in the derivatives of these to float32.

@@ -50,6 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     running = command("run", "run a Python script whose calls of SciPy take tensors and have gradients")
+    running.add_argument("--as-torch", action="store_true", help="instead, run a PyTorch script without PyTorch")
     running.add_argument("script", type=script.existing)
     running.add_argument("arguments", nargs=argparse.REMAINDER, help="for the script")
 
@@ -61,7 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and give its exit status."""
     given = _parser().parse_args(arguments)
     if "script" in given:  # its errors and its output are its own
-        return script.run(given.script, given.arguments)
+        return script.run(given.script, given.arguments, given.as_torch)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

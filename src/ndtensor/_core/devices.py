@@ -11,12 +11,16 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 from ndtensor._core import dtypes
 from ndtensor._core.dtypes import DType
+from ndtensor._core.naming import rehome
 from ndtensor.backend import Kernel, backend_names, get_backend
 from ndtensor.backend._kernels import KERNELS
 
+_PYTORCH_TYPES = ("hip", "hpu", "ipu", "maia", "meta", "mps", "mtia", "vulkan", "xla", "xpu")
+"""Programs name these to compare a device with them. Without a backend, no tensor can be there."""
+
 
 class layout(enum.Enum):
-    """How elements are stored. Only a ``serialization.SparseTensor`` has a sparse layout."""
+    """How elements are stored. Only a ``SparseTensor`` has a sparse layout."""
 
     strided = "strided"
     sparse_coo = "sparse_coo"
@@ -44,7 +48,8 @@ class device:
             raise TypeError(f"device: expected a device or a string such as 'cpu', got {type!r}")
         spelling = str(type) if index is None else f"{type}:{operator.index(index)}"
         name, colon, number = spelling.partition(":")
-        if name not in backend_names() or (colon and not (number.isascii() and number.isdecimal())):
+        is_known = name in backend_names() or name in _PYTORCH_TYPES
+        if not is_known or (colon and not (number.isascii() and number.isdecimal())):
             raise ValueError(
                 f"device: {spelling!r} is not a device; write 'type' or 'type:index', "
                 f"where the installed types are {', '.join(backend_names()) or 'none'}"
@@ -87,7 +92,8 @@ class device:
         _scoped.set(_scoped.get()[:-1])
 
 
-device.__module__ = layout.__module__ = "ndtensor"  # pickles name the public path
+layout.__module__ = "ndtensor"  # pickles name the public path
+rehome(device, "ndtensor")
 DeviceLike: TypeAlias = device | str
 
 
@@ -156,6 +162,10 @@ def place(spec: DeviceLike | None) -> Place:
     if spec is None:
         return chosen_place() or cpu()
     named = spec if isinstance(spec, device) else device(spec)
+    if named._type in _PYTORCH_TYPES and named._type not in backend_names():
+        raise ValueError(
+            f"device: no tensor can be on {str(named)!r}; the installed types are {', '.join(backend_names())}"
+        )
     return place_at(named._type, get_backend(named._type).resolve_index(named._index))
 
 

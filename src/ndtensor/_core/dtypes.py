@@ -38,8 +38,11 @@ _CATEGORY = {"b": BOOL, "i": INTEGER, "u": INTEGER, "f": REAL, "V": REAL, "c": C
 _known: dict[DType, DType] = {dtype: dtype for dtype in (*STANDARD, float16)}
 _default_float = float64
 torch_default_float = float32
+as_torch = False
+"""Whether ``ndtensor.torch.install`` has given the operators PyTorch's promotion."""
+
 defaults_version = 0
-"""It goes up when a default dtype or the default device is set."""
+"""It goes up when that changes, or when a default dtype or the default device is set."""
 
 
 @functools.cache
@@ -121,6 +124,12 @@ def promote_scalar(dtype: DType, kind: int) -> DType:
 def get_default_dtype() -> DType:
     """The dtype that Python floats and creation functions get."""
     return _default_float
+
+
+def set_as_torch(value: bool) -> None:
+    global as_torch, defaults_version
+    as_torch = value
+    defaults_version += 1
 
 
 def set_default_dtype(dtype: DTypeLike, /) -> None:

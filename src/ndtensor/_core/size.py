@@ -8,6 +8,8 @@ from typing import Any
 
 from ndtensor._core import checks
 
+_new, _item = tuple.__new__, tuple.__getitem__
+
 
 class _SizeType(type):
     def __instancecheck__(cls, instance: object) -> bool:
@@ -27,12 +29,11 @@ class Size(tuple[int, ...], metaclass=_SizeType):
         return math.prod(self)
 
     def __getitem__(self, key: Any, /) -> Any:
-        found = super().__getitem__(key)
-        return Size(found) if type(key) is slice else found
+        return _new(Size, _item(self, key)) if type(key) is slice else _item(self, key)
 
     def __add__(self, other: tuple[Any, ...], /) -> Any:
         joined = super().__add__(other)
-        return Size(joined) if isinstance(other, Size) else joined
+        return _new(Size, joined) if type(other) is Size or isinstance(other, Size) else joined
 
     def __repr__(self) -> str:
         return f"torch.Size({list(self)})"

@@ -54,11 +54,12 @@ class Tensor(Methods):
     __module__ = "ndtensor"
     __array_priority__ = 1000  # `ndarray + tensor` comes to us
 
-    _data: Array
-    _kind: Kind
-    _storage: Storage | None  # made when the memory is first shared or saved
-    _history: Node | Alias | None
-    _leaf: Leaf  # set only once the tensor has needed a place for .grad
+    if TYPE_CHECKING:  # `get_type_hints` of a subclass could not resolve these
+        _data: Array
+        _kind: Kind
+        _storage: Storage | None  # made when the memory is first shared or saved
+        _history: Node | Alias | None
+        _leaf: Leaf  # set only once the tensor has needed a place for .grad
 
     @property
     def shape(self) -> tuple[int, ...]:

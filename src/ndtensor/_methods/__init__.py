@@ -28,6 +28,7 @@ from ndtensor._methods import (
     rebinding,
     scalars,
     shapes,
+    sparse,
     unsupported,
 )
 from ndtensor._methods.nonpointwise_table import NonPointwiseMethods
@@ -168,6 +169,10 @@ class Methods(PointwiseMethods, NonPointwiseMethods):
     is_mps: builtins.bool = _attribute(unsupported.always_false)
     is_nested: builtins.bool = _attribute(unsupported.always_false)
     is_quantized: builtins.bool = _attribute(unsupported.always_false)
+    is_xla: builtins.bool = _attribute(unsupported.always_false)
+    is_xpu: builtins.bool = _attribute(unsupported.always_false)
+    is_mkldnn: builtins.bool = _attribute(unsupported.always_false)
+    is_sparse_csr: builtins.bool = _attribute(unsupported.always_false)
     is_conj = is_neg = unsupported.always_false
     clone = memory.clone
     contiguous = memory.contiguous
@@ -244,7 +249,11 @@ class Methods(PointwiseMethods, NonPointwiseMethods):
     new_tensor = constructors.new_tensor
     new_zeros = conversion.new_zeros
     to = conversion.to
+    to_dense = sparse.to_dense
     to_device = conversion.to_device
+    to_sparse = sparse.to_sparse
+    to_sparse_coo = sparse.to_sparse_coo
+    to_sparse_csr = sparse.to_sparse_csr
     type_as = conversion.type_as
     type = constructors.type_
     new = constructors.new

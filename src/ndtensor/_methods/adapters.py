@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from ndtensor._core import autocast
 from ndtensor._core.convert import Operand
 from ndtensor._core.dispatch.elementwise import is_operand
 from ndtensor._core.dispatch.in_place import in_place
@@ -138,7 +139,9 @@ def reverse(x: Tensor, /) -> Tensor:
 
 
 def matmul_operator(x: Tensor, other: Any, /) -> Tensor:
-    return matmul(x, other) if is_operand(other) or is_sparse(other) else NotImplemented
+    if not (is_operand(other) or is_sparse(other)):
+        return NotImplemented  # type: ignore[no-any-return]
+    return autocast.call_as(None, matmul, x, other) if autocast.regions.get() else matmul(x, other)
 
 
 def reflected_matmul(x: Tensor, other: Any, /) -> Tensor:

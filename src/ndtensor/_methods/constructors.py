@@ -15,6 +15,7 @@ from ndtensor._core.tensor import Tensor, share_memory
 from ndtensor._methods import conversion
 from ndtensor._methods.defaults import get_default_dtype
 from ndtensor._methods.memory import TypedStorage
+from ndtensor._methods.unsupported import check_subclass
 from ndtensor._ops.creation import empty
 
 _MAX_SHAPE_LENGTH = 5  # a longer tuple passed to a legacy constructor is taken as data
@@ -53,6 +54,7 @@ def construct(name: str, given: tuple[Any, ...], dtype: DType, device: DeviceLik
 
 def initialize(x: Tensor, /, *given: Any, device: DeviceLike | None = None) -> None:
     """PyTorch's legacy constructor: ``Tensor(2, 3)`` is an empty tensor of that shape. For data, use ``asarray``."""
+    check_subclass(type(x))
     keeps_dtype = len(given) == 1 and isinstance(given[0], Tensor)
     tensor = construct("Tensor", given, given[0].dtype if keeps_dtype else get_default_dtype(), device)
     share_memory(x, tensor, tensor._storage, tensor._history)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import Any, Self, overload
 
+import numpy as np
+
 from ndtensor._core import checks, devices, dtypes
+from ndtensor._core.convert import asarray, from_host
 from ndtensor._core.dtypes import DType
 from ndtensor._core.memory.geometry import c_strides
 from ndtensor._core.memory.layout import byte_strides, exported_address, flat_alias, is_c_contiguous
@@ -102,6 +106,22 @@ class _Storage:
 
 class UntypedStorage(_Storage):
     """The memory behind a tensor and its views, as writable bytes. ``x.untyped_storage()`` gives it."""
+
+    def untyped(self) -> UntypedStorage:
+        """The storage itself."""
+        return self
+
+    @classmethod
+    def from_file(cls, filename: str | os.PathLike[str], shared: bool = False, nbytes: int = 0) -> UntypedStorage:
+        """The first ``nbytes`` of a file, mapped. With ``shared``, writes reach the file, which is made or grows."""
+        if not checks.count("from_file", "nbytes", nbytes):
+            return cls._of(from_host(np.empty(0, np.uint8), devices.cpu()))
+        with open(filename, "a+b" if shared else "rb") as file:
+            if (size := os.fstat(file.fileno()).st_size) < nbytes:
+                if not shared:
+                    raise ValueError(f"from_file: {os.fspath(filename)!r} has {size} bytes, fewer than nbytes={nbytes}")
+                file.truncate(nbytes)
+            return cls._of(asarray(np.memmap(file, np.uint8, "r+" if shared else "c", shape=nbytes), device="cpu"))
 
 
 class TypedStorage(_Storage):

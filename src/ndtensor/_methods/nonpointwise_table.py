@@ -1,5 +1,6 @@
 """The Tensor methods for reductions, sorting, slicing, indexing, linear algebra and sampling."""
 
+from ndtensor._core.autocast import lowered
 from ndtensor._core.dispatch.in_place import in_place
 from ndtensor._methods import algebra, indexing, reductions, sampling, slicing, sorting, statistics
 from ndtensor._methods.adapters import accepts_axis, by_name, contiguous_result
@@ -118,19 +119,19 @@ class NonPointwiseMethods:
     masked_fill_ = indexing.masked_fill_
 
     # Products and linear algebra
-    addbmm = algebra.addbmm
+    addbmm = lowered(algebra.addbmm)
     addbmm_ = in_place(algebra.addbmm)
-    addmm = algebra.addmm
+    addmm = lowered(algebra.addmm)
     addmm_ = in_place(algebra.addmm)
     addmv = algebra.addmv
     addmv_ = in_place(algebra.addmv)
     addr = algebra.addr
     addr_ = in_place(algebra.addr)
-    baddbmm = algebra.baddbmm
+    baddbmm = lowered(algebra.baddbmm)
     baddbmm_ = in_place(algebra.baddbmm)
     renorm = algebra.renorm
     renorm_ = in_place(algebra.renorm)
-    bmm = algebra.bmm
+    bmm = lowered(algebra.bmm)
     cholesky = algebra.cholesky
     cholesky_inverse = algebra.cholesky_inverse
     cholesky_solve = algebra.cholesky_solve
@@ -140,7 +141,7 @@ class NonPointwiseMethods:
     logdet = algebra.logdet
     matrix_exp = algebra.matrix_exp
     matrix_power = algebra.matrix_power
-    mm = algebra.mm
+    mm = lowered(algebra.mm)
     mv = algebra.mv
     norm = contiguous_result(algebra.norm)
     outer = algebra.outer
@@ -152,7 +153,7 @@ class NonPointwiseMethods:
     vdot = algebra.vdot
     inner = by_name(contractions.inner)
     kron = by_name(contractions.kron)
-    matmul = by_name(products.matmul)
+    matmul = lowered(by_name(products.matmul))
     det = determinant.det
     inverse = solvers.inv
     slogdet = solvers.slogdet

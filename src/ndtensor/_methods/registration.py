@@ -5,6 +5,7 @@ from __future__ import annotations
 from types import FunctionType
 
 from ndtensor._core.dispatch.elementwise import declaration
+from ndtensor._core.naming import wraps_signature
 from ndtensor._core.tensor import Tensor
 
 _METHOD_MODULES = (
@@ -28,7 +29,7 @@ def attach(table: type) -> None:
             plain = members.get(name[:-1]) if name.endswith("_") else None
             if plain is not None and "<locals>" in member.__code__.co_qualname:
                 member.__doc__ = f"``{name[:-1]}`` in place. Returns the tensor itself."
-                vars(member)["__wrapped__"] = plain
+                wraps_signature(member, plain)
             member.__module__, member.__name__, member.__qualname__ = "ndtensor", name, f"Tensor.{name}"
         if callable(member) or isinstance(member, property):
             setattr(Tensor, name, member)

@@ -12,8 +12,8 @@ NAMES = frozenset(
     dequantize dim_order frexp geqrf hardshrink int_repr is_coalesced is_inference is_set_to is_shared istft lu lu_solve
     map2_ map_ narrow_copy new_empty_strided nonzero_static orgqr ormqr prelu q_scale q_zero_point qscheme
     record_stream register_post_accumulate_grad_hook row_indices share_memory_ smm sparse_dim sparse_mask sspaddmm stft
-    storage_type to_dense to_mkldnn to_padded_tensor to_sparse to_sparse_bsc to_sparse_bsr to_sparse_coo to_sparse_csc
-    to_sparse_csr triangular_solve unsafe_chunk unsafe_split volatile xpu""".split()  # noqa: SIM905
+    storage_type to_mkldnn to_padded_tensor to_sparse_bsc to_sparse_bsr to_sparse_csc
+    triangular_solve unsafe_chunk unsafe_split volatile xpu""".split()  # noqa: SIM905
 )
 
 
@@ -32,6 +32,15 @@ class NotOffered:
 
 def attribute_names(x: Tensor, /) -> list[str]:
     return [name for name in object.__dir__(x) if name not in NAMES or hasattr(x, name)]
+
+
+def check_subclass(cls: type) -> None:
+    """Refuse an instance whose class expects to intercept functions."""
+    if getattr(cls, "__torch_function__", None) is not None:
+        raise NotImplementedError(
+            f"{cls.__name__}: defines __torch_function__, which ndtensor never calls, so functions would treat this as "
+            "a plain tensor. Override the methods that it needs, or hold a tensor as an attribute"
+        )
 
 
 def always_false(x: Tensor, /) -> bool:

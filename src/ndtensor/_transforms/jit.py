@@ -27,6 +27,7 @@ class Jitted(Generic[P, R]):
     """What ``jit`` returns."""
 
     __wrapped__: Callable[P, R]
+    _keeps_tallies = False
 
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function, updated=())
@@ -36,7 +37,8 @@ class Jitted(Generic[P, R]):
     def _cache(self) -> Cache:
         from ndtensor._transforms.replay.cache import Cache
 
-        return Cache(self.__wrapped__, getattr(self, "__qualname__", type(self.__wrapped__).__name__))
+        name = getattr(self, "__qualname__", type(self.__wrapped__).__name__)
+        return Cache(self.__wrapped__, name, self._keeps_tallies)
 
     def __call__(self, *args: P.args, **options: P.kwargs) -> R:
         if (fast := self._cache.fast_path) and not options and (found := fast(args)) is not NotImplemented:
@@ -77,11 +79,12 @@ class Jitted(Generic[P, R]):
     def __reduce__(self) -> Any:
         """As a function is pickled: by name, except by cloudpickle in ``__main__``. No program goes along."""
         found: Any = inspect.getmodule(self)
+        state = {"_keeps_tallies": True} if self._keeps_tallies else None
         for name in (qualified := vars(self).get("__qualname__", "")).split("."):
             found = getattr(found, name, None)
         if found is not self or not inspect.isfunction(self.__wrapped__):
-            return jit, (self.__wrapped__,)
-        return (jit, (self._renamed,)) if self.__module__ == "__main__" else qualified
+            return jit, (self.__wrapped__,), state
+        return (jit, (self._renamed,), state) if self.__module__ == "__main__" else qualified
 
     def __repr__(self) -> str:
         return f"jit({self.__wrapped__!r})"

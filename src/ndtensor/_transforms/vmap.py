@@ -58,6 +58,7 @@ class Vmapped:
     """What ``vmap`` returns."""
 
     __wrapped__: Callable[..., Any]
+    _randomness = "different"  # `torch.vmap` has two more choices
 
     def __init__(self, function: Callable[..., Any], in_axes: Any, out_axes: Any, chunk_size: int | None) -> None:
         functools.update_wrapper(self, function, updated=())
@@ -91,6 +92,7 @@ class Vmapped:
         from ndtensor._transforms.batch.level import Level
 
         call = MappedCall(level := Level(_size(list(batches.values())), first))
+        level.randomness = self._randomness
 
         def each_element() -> tuple[list[Output], Any]:
             examples = {at: call.enter(x) for at, x in batches.items()}

@@ -35,7 +35,8 @@ def _sealed(outline: bytes) -> bytes:
 
 def _header(x: Tensor) -> bytes:
     out = io.BytesIO()
-    npy.write_array_header_1_0(out, {"descr": x.dtype.newbyteorder("<").str, "fortran_order": False, "shape": x.shape})
+    shape = tuple(x.shape)  # it is written by repr, so it must not be a Size
+    npy.write_array_header_1_0(out, {"descr": x.dtype.newbyteorder("<").str, "fortran_order": False, "shape": shape})
     return out.getvalue()
 
 

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from ndtensor.torch._offer import not_offered
+from typing import Any
 
-__all__ = ["cuda", "cudnn", "mps"]
+from ndtensor.torch._offer import not_offered
 
 
 class _Absent:
     """A library that is not used. Its flags can be set, and choose nothing, as in a PyTorch built without it."""
 
     allow_tf32: bool
-    benchmark: bool
-    deterministic: bool
-    enabled: bool
-    matmul: _Absent
 
     def __init__(self, name: str, **flags: object) -> None:
         self._name = name
@@ -26,10 +22,10 @@ class _Absent:
 
     is_built = is_available
 
-    def __getattr__(self, name: str) -> bool:
-        not_offered(f"ndtensor.torch.backends.{vars(self).get('_name')}", name)
+    def __getattr__(self, name: str) -> Any:
+        return not_offered(f"ndtensor.torch.backends.{vars(self).get('_name')}", name)
 
 
-cuda = _Absent("cuda", matmul=_Absent("cuda.matmul", allow_tf32=False))
-cudnn = _Absent("cudnn", allow_tf32=True, benchmark=False, deterministic=False, enabled=True)
-mps = _Absent("mps")
+def is_available() -> bool:
+    """Always false."""
+    return False

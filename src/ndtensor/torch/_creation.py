@@ -19,7 +19,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._methods.constructors import as_numbers
 from ndtensor._methods.defaults import default_for, get_default_dtype
 from ndtensor._methods.defaults import memory_format as Format
-from ndtensor._methods.memory import memory_order
+from ndtensor._methods.memory import UntypedStorage, memory_order
 from ndtensor._methods.shapes import sizes
 from ndtensor._ops import creation
 from ndtensor._ops.data_types import result_type
@@ -119,7 +119,10 @@ def asarray(
     copy: bool | None = None,
     requires_grad: bool | None = None,
 ) -> Tensor:
-    """A tensor that shares the memory and the graph of ``obj`` where it can."""
+    """A tensor that shares the memory and the graph of ``obj`` where it can. A storage is read as ``dtype``."""
+    if isinstance(obj, UntypedStorage):
+        flat = from_numpy(obj._flat.numpy()) if obj._flat.is_cpu else obj._flat  # a slice may start at any byte
+        obj = flat.view(get_default_dtype() if dtype is None else dtype)
     dtype = _dtype_of_numbers("asarray", obj) if dtype is None else dtype
     made = as_numbers("asarray", obj, _asarray(obj, dtype=dtype, device=device, copy=copy, requires_grad=requires_grad))
     return made.requires_grad_() if requires_grad else made

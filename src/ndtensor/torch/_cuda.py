@@ -21,7 +21,8 @@ from ndtensor.torch import random
 __all__ = [
     "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "HalfTensor",
     "IntTensor", "LongTensor", "ShortTensor", "current_device", "device", "device_count", "empty_cache",
-    "is_available", "manual_seed", "manual_seed_all", "memory_allocated", "set_device", "synchronize",
+    "is_available", "is_bf16_supported", "manual_seed",
+    "manual_seed_all", "memory_allocated", "set_device", "synchronize",
 ]  # fmt: skip
 
 BFloat16Tensor = tensor_type("BFloat16", "bfloat16", "cuda")
@@ -34,6 +35,11 @@ HalfTensor = tensor_type("Half", "float16", "cuda")
 IntTensor = tensor_type("Int", "int32", "cuda")
 LongTensor = tensor_type("Long", "int64", "cuda")
 ShortTensor = tensor_type("Short", "int16", "cuda")
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """Whether there is a GPU. Each computes bfloat16 by way of float32, which counts as emulation."""
+    return including_emulation and is_available()
 
 
 def manual_seed(seed: int) -> None:

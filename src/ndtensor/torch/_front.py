@@ -18,6 +18,7 @@ from ndtensor._core.dtypes import BOOL, COMPLEX, REAL, SCALAR_CATEGORY, DType
 from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.memory.copy_on_write import before_write
 from ndtensor._core.memory.regions import check_writable
+from ndtensor._core.naming import wraps_signature
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import as_float32, narrowed, would_round
@@ -87,7 +88,9 @@ def described(front: Callable[..., Any], function: Callable[..., Any], *names: s
     parts = (function.__doc__ or "").split("``")
     parts[1::2] = [_WORD.sub(lambda word: renamed.get(word[0], word[0]), code) for code in parts[1::2]]
     front.__name__, front.__doc__ = function.__name__, "``".join(parts)
-    vars(front).update(__wrapped__=function, __signature__=signature.replace(parameters=parameters))
+    wraps_signature(front, function)
+    front.__annotations__ = {renamed.get(name, name): note for name, note in front.__annotations__.items()}
+    vars(front)["__signature__"] = signature.replace(parameters=parameters)
     return front
 
 
@@ -107,8 +110,13 @@ def floating(x: Any, name: str) -> Tensor:
     return tensor if tensor._kind.floating else cast(tensor, get_default_dtype())
 
 
+def conversion_advice(given: object) -> str:
+    way = "to_dense()" if hasattr(given, "to_dense") else "torch.tensor"
+    return f"got a {type(given).__name__}; convert it with {way}"
+
+
 def _not_a_tensor(name: str, given: object) -> TypeError:
-    return TypeError(f"{name}: needs a tensor, got a {type(given).__name__}; convert it with torch.tensor")
+    return TypeError(f"{name}: needs a tensor, {conversion_advice(given)}")
 
 
 def plain(function: F, floats: bool = False) -> F:

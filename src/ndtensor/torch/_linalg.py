@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndtensor._core import checks
+from ndtensor._core.autocast import in_float32
 from ndtensor._core.checks import Axes
 from ndtensor._core.dispatch.host import anywhere
 from ndtensor._core.dtypes import DTypeLike
@@ -56,7 +57,7 @@ class _PackedLU(NamedTuple):
 
 def _matrix_function(function: F) -> F:
     """Wrap a function whose first argument PyTorch calls ``A``, or in places ``input``."""
-    front = unary(function, floats=True)
+    front = unary(in_float32(function), floats=True)
 
     def either(*args: Any, **options: Any) -> Any:
         return front(options.pop("A"), **options) if not args and "A" in options else front(*args, **options)

@@ -40,6 +40,7 @@ register_torch(
     {
         PARAMETER: nn.Parameter,
         SIZE: Size,
+        "torch.nn.modules.activation.MultiheadAttention": nn.MultiheadAttention,
         "torch.nn.modules.linear.NonDynamicallyQuantizableLinear": nn.modules.linear.NonDynamicallyQuantizableLinear,
         "torch.nn.parallel.data_parallel.DataParallel": nn.DataParallel,
         "torch.nn.utils.rnn.PackedSequence": nn.utils.rnn.PackedSequence,

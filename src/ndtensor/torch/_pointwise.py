@@ -11,6 +11,7 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import narrowed
 from ndtensor._methods import pointwise
 from ndtensor._methods.pointwise import Rounding
+from ndtensor._ops.elementwise import arithmetic
 from ndtensor._ops.indexing import searching
 from ndtensor._ops.shape import views
 from ndtensor._ops.sorting import sets
@@ -205,8 +206,8 @@ def clamp(x: Tensor, /, min: Operand | None = None, max: Operand | None = None) 
         raise TypeError("clamp: needs min or max")
     if not x._kind.floating or isinstance(min, Tensor) or isinstance(max, Tensor):
         (x, *_), dtype = wide_promoted("clamp", x, *(bound for bound in (min, max) if bound is not None))
-        return narrowed(x.clamp(min, max), dtype)
-    return x.clamp(min, max)
+        return narrowed(arithmetic.clip(x, min, max), dtype)
+    return arithmetic.clip(x, min, max)
 
 
 clip = clamp

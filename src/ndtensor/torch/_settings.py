@@ -12,7 +12,8 @@ from ndtensor._core import checks
 from ndtensor._core.autograd.grad_mode import enable_grad, no_grad
 
 __all__ = [
-    "get_num_interop_threads", "inference_mode", "set_float32_matmul_precision", "set_num_interop_threads",
+    "are_deterministic_algorithms_enabled", "get_num_interop_threads", "inference_mode",
+    "set_float32_matmul_precision", "set_num_interop_threads",
     "set_printoptions", "use_deterministic_algorithms",
 ]  # fmt: skip
 
@@ -21,6 +22,7 @@ _PRINT_PROFILES = {
     "short": {"precision": 2, "threshold": 1000, "edgeitems": 2, "linewidth": 80},
     "full": {"precision": 4, "threshold": 2**62, "edgeitems": 3, "linewidth": 80},
 }
+_is_deterministic = False
 
 
 def inference_mode(mode: Any = True) -> Any:
@@ -38,6 +40,19 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
         if not warn_only:
             raise NotImplementedError(f"{problem}; pass warn_only=True, or hide the GPUs with CUDA_VISIBLE_DEVICES")
         warnings.warn(problem, stacklevel=2)
+    global _is_deterministic
+    _is_deterministic = bool(mode)
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    """What ``use_deterministic_algorithms`` was last given."""
+    return _is_deterministic
+
+
+def _assert(condition: Any, message: str) -> None:
+    """``assert``, in the form that libraries use so that they can be traced."""
+    if not condition:
+        raise AssertionError(message)
 
 
 def get_num_interop_threads() -> int:

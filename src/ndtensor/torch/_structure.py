@@ -195,7 +195,7 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
         raise ValueError(f"combinations: needs a vector, got shape {input.shape}")
     choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
     rows = list(choose(range(len(input)), checks.count("combinations", "r", r)))
-    return input[rows].view(len(rows), r) if r else input[:0].clone()
+    return input[rows, ...].view(len(rows), r) if r else input[:0].clone()
 
 
 def block_diag(*tensors: Tensor) -> Tensor:

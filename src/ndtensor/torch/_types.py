@@ -12,6 +12,7 @@ from ndtensor._methods.constructors import TensorType, tensor_type
 from ndtensor._methods.defaults import get_default_dtype, set_default_dtype
 from ndtensor._methods.memory import TypedStorage, UntypedStorage
 from ndtensor._ops import data_types
+from ndtensor._ops.sparse.tensor import SparseTensor
 from ndtensor.torch._front import common_dtype
 
 __all__ = [
@@ -34,8 +35,8 @@ ShortTensor = tensor_type("Short", "int16")
 
 
 def is_tensor(obj: Any, /) -> bool:
-    """Whether ``obj`` is a tensor."""
-    return isinstance(obj, Tensor)
+    """Whether ``obj`` is a tensor, dense or sparse."""
+    return isinstance(obj, Tensor | SparseTensor)
 
 
 def is_storage(obj: Any, /) -> bool:

@@ -14,6 +14,7 @@ from threading import get_ident
 
 import numpy as np
 
+from ndtensor._core import autocast
 from ndtensor._core.autograd import grad_mode
 from ndtensor._core.autograd.graph import Hooks, Joint, Leaf, Node, edge_of, graph_users
 from ndtensor._core.dispatch.apply import create
@@ -269,6 +270,8 @@ class Pass:
 
     def _run(self, seeds: Sequence[tuple[Node, Tensor, Tensor | None]]) -> None:
         grad_mode.enabled.set(self.create)
+        if autocast.regions.get():
+            autocast.regions.set(())
         np.errstate(all="ignore").__enter__()
         for node, value, reached in seeds:
             if self.wanted(node):

@@ -14,6 +14,7 @@ from ndtensor._ops.data_types import finfo
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.linalg import decomposition_vjps as rules
 from ndtensor._ops.linalg.matrices import adjoint, matrices, square_matrices, whole_matrices
+from ndtensor._ops.linalg.products import matmul
 from ndtensor._ops.linalg.results import EigResult, QRResult, SVDResult
 from ndtensor._ops.reductions.standard import widened
 
@@ -105,5 +106,5 @@ def pinv(x: Tensor, /, *, rtol: float | Tensor | None = None) -> Tensor:
         if anywhere(_significant(values, _tolerance("pinv", x, None)) & ~kept):
             # The usual rule holds only if what is cut off is zero.
             u, s, vh = svd(x, full_matrices=False)
-            return where(kept[..., None, :], adjoint(vh) / where(kept, s, 1.0)[..., None, :], 0.0) @ adjoint(u)
+            return matmul(where(kept[..., None, :], adjoint(vh) / where(kept, s, 1.0)[..., None, :], 0.0), adjoint(u))
     return _PINV.dispatch(x._kind, (x,), {"rtol": tolerance.detach().clone()})

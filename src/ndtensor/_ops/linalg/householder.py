@@ -7,6 +7,7 @@ from ndtensor._core.widening import rounded_once
 from ndtensor._ops import creation
 from ndtensor._ops.linalg import lu as lu_ops
 from ndtensor._ops.linalg.matrices import matrices
+from ndtensor._ops.linalg.products import matmul
 
 
 @rounded_once
@@ -23,5 +24,5 @@ def householder_product(A: Tensor, tau: Tensor) -> Tensor:
     )
     for at in reversed(range(tau.shape[-1])):
         v = vectors[..., at, None]
-        out = out - tau[..., at, None, None] * v * (v.mH @ out)
+        out = out - tau[..., at, None, None] * v * matmul(v.mH, out)
     return out

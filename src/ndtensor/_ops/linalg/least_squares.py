@@ -9,14 +9,15 @@ from ndtensor._core.tensor import Tensor
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.linalg.decompositions import pinv, svdvals
 from ndtensor._ops.linalg.matrices import matrices
+from ndtensor._ops.linalg.products import matmul
 from ndtensor._ops.linalg.results import LstsqResult
 from ndtensor._ops.reductions.standard import squared_modulus, widened
 
 
 def refined_solution(a: Tensor, inverse: Tensor, b: Tensor) -> Tensor:
     """``inverse @ b`` after one step of iterative refinement: an explicit inverse alone loses accuracy."""
-    first = inverse @ b
-    return first + inverse @ (b - a @ first)
+    first = matmul(inverse, b)
+    return first + matmul(inverse, b - matmul(a, first))
 
 
 def lstsq(x1: Tensor, x2: Tensor, /, rcond: float | None = None) -> LstsqResult:
@@ -36,7 +37,7 @@ def lstsq(x1: Tensor, x2: Tensor, /, rcond: float | None = None) -> LstsqResult:
     y = refined_solution(a, inverse, b)
     rank = (singular_values > singular_values[..., :1] * cutoff).sum(axis=-1)
     overdetermined = rows > columns and not anywhere(rank != columns)
-    residuals = squared_modulus(b - a @ y).sum(axis=-2) if overdetermined else singular_values.new_zeros(0)
+    residuals = squared_modulus(b - matmul(a, y)).sum(axis=-2) if overdetermined else singular_values.new_zeros(0)
     real = finfo(given[0]).dtype
     return LstsqResult(
         cast(y[..., 0] if is_vector else y, given[0].dtype), cast(residuals, real), rank, cast(singular_values, real)

@@ -15,7 +15,7 @@ from ndtensor._core.widening import rounded_once
 from ndtensor._ops.data_types import finfo
 from ndtensor._ops.indexing.searching import where
 from ndtensor._ops.linalg.matrices import adjoint, on_diagonal, per_matrix, square_matrices, whole_matrices
-from ndtensor._ops.linalg.products import columns, times_transpose
+from ndtensor._ops.linalg.products import columns, matmul, times_transpose
 from ndtensor._ops.linalg.results import SlogdetResult
 from ndtensor._ops.reductions.axes import binade, unit_of
 from ndtensor._ops.shape.views import reshape, squeeze
@@ -90,6 +90,6 @@ def matrix_power(x: Tensor, n: int, /) -> Tensor:
         return where(given.new_ones((), dtype=bool), on_diagonal(given), given)
     base, out = inv(floating) if n < 0 else given, None
     for bit in bin(abs(n))[2:]:
-        out = base if out is None else out @ out @ base if bit == "1" else out @ out
+        out = base if out is None else matmul(matmul(out, out), base) if bit == "1" else matmul(out, out)
     assert out is not None
     return COPY(out) if out is given else out

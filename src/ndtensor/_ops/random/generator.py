@@ -22,6 +22,7 @@ from ndtensor._ops.data_types import finfo, iinfo
 from ndtensor._ops.indexing.gather import take
 from ndtensor._ops.indexing.searching import searchsorted, where
 from ndtensor._ops.linalg.decompositions import cholesky
+from ndtensor._ops.linalg.products import matmul
 from ndtensor._ops.random.intervals import last_exact_integer, rounded_within
 from ndtensor._ops.random.streams import (
     ANY_NUMBER,
@@ -205,7 +206,7 @@ class Generator:
         )
         sampler = self._sampler(name, (*_as_shape(name, size), len(centre)), to, mean=(centre, ANY_NUMBER))
         factor = cholesky(covariance).to(sampler.place.device)
-        return sampler.finish(sampler.draw("standard_normal") @ factor.T, loc=sampler.values[0])
+        return sampler.finish(matmul(sampler.draw("standard_normal"), factor.T), loc=sampler.values[0])
 
     # Discrete distributions
 

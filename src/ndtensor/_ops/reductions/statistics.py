@@ -22,6 +22,7 @@ from ndtensor._ops.data_types import finfo
 from ndtensor._ops.elementwise.arithmetic import sqrt
 from ndtensor._ops.indexing.searching import searchsorted, where
 from ndtensor._ops.linalg.matrices import adjoint
+from ndtensor._ops.linalg.products import matmul
 from ndtensor._ops.reductions import scans, standard
 from ndtensor._ops.reductions.axes import (
     binade,
@@ -129,7 +130,7 @@ def _variables_as_rows(name: str, m: Tensor, y: Tensor | None, rowvar: bool) -> 
 
 
 def _covariance(centred: Tensor, ddof: float) -> Tensor:
-    return centred @ adjoint(centred) * (1 / (centred.shape[1] - ddof) if centred.shape[1] > ddof else math.nan)
+    return matmul(centred, adjoint(centred)) * (1 / (centred.shape[1] - ddof) if centred.shape[1] > ddof else math.nan)
 
 
 def _scaled_deviations(unit: Tensor, x: Tensor, centre: Tensor) -> Tensor:
@@ -171,7 +172,7 @@ def cov(
         if w is None:
             return _covariance(deviations, correction)
         dof = w.sum() - (correction if relative is None else correction * (w * relative).sum() / w.sum())
-        return deviations @ adjoint(deviations * w) / where(dof > 0, dof, math.nan)
+        return matmul(deviations, adjoint(deviations * w)) / where(dof > 0, dof, math.nan)
 
     huge = 2.0 ** (np.finfo(x.dtype).maxexp // 3)  # rounding in a larger mean gives a constant row a huge variance
     out = try_on_cpu(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -13,7 +14,7 @@ from ndtensor._core import checks, devices, dtypes
 from ndtensor._core.convert import from_host
 from ndtensor._core.dispatch.host import to_host
 from ndtensor._core.dtypes import DType
-from ndtensor._core.tensor import Tensor
+from ndtensor._core.tensor import ElementCount, Tensor
 from ndtensor._ops.sparse import algebra
 from ndtensor._ops.sparse.algebra import Entries
 from ndtensor._ops.sparse.pattern import Compressed, Pattern, summed
@@ -38,6 +39,7 @@ class Stored(abc.ABC):  # noqa: B024 (as SciPy's classes are, so that `install` 
 
     _own: Entries | None = None
     _by_columns = False
+    _keeps_layout = False  # whether arithmetic gives this layout, as in PyTorch, or a compressed one, as in SciPy
 
     def __init__(
         self, layout: devices.layout, parts: Sequence[Tensor], shape: Sequence[int], *, is_coalesced: bool = False
@@ -46,6 +48,7 @@ class Stored(abc.ABC):  # noqa: B024 (as SciPy's classes are, so that `install` 
         if count is None or len(parts) != count + 1 or not all(isinstance(part, Tensor) for part in parts):
             raise ValueError("SparseTensor: needs sparse_coo with two tensors, or sparse_csr with three")
         self._layout, self._parts, self._coalesced = layout, tuple(parts), is_coalesced
+        self._keeps_layout = True
         self._shape = checks.shape_of("SparseTensor", tuple(shape))
         if not self._shapes_agree() or any(part.dtype not in (dtypes.int32, dtypes.int64) for part in parts[:-1]):
             described = ", ".join(f"{part.dtype} {part.shape}" for part in parts)
@@ -146,6 +149,30 @@ class Stored(abc.ABC):  # noqa: B024 (as SciPy's classes are, so that `install` 
         return len(self._shape)
 
     @property
+    def size(self) -> ElementCount:
+        """The number of stored values, as in SciPy. ``size()`` is the shape, as in PyTorch."""
+        count = ElementCount(self.values().size)
+        count._shape = self._shape
+        return count
+
+    def dim(self) -> int:
+        """``ndim``."""
+        return len(self._shape)
+
+    def numel(self) -> int:
+        """The number of elements, stored or not."""
+        return math.prod(self._shape)
+
+    def is_floating_point(self) -> bool:
+        """Whether the dtype is real floating-point."""
+        return self.values().is_floating_point()
+
+    @property
+    def is_cuda(self) -> bool:
+        """Whether the values are on a GPU."""
+        return self.values().is_cuda
+
+    @property
     def dtype(self) -> DType:
         """The dtype of the values."""
         return self.values().dtype
@@ -176,6 +203,15 @@ class Stored(abc.ABC):  # noqa: B024 (as SciPy's classes are, so that `install` 
         For the formats CSR and CSC this is no method, but SciPy's attribute: the column or the row of each value.
         """
         return self._part("indices", "sparse_coo", 0)
+
+    def _indices(self) -> Tensor:
+        return self._part("_indices", "sparse_coo", 0)
+
+    def _values(self) -> Tensor:
+        return self.values()
+
+    def _nnz(self) -> int:
+        return self.values().shape[0 if self.is_sparse else self._parts[1].ndim - 1]
 
     def crow_indices(self) -> Tensor:
         """CSR: where the values of each row start."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from ndtensor._ops.sparse.products import is_sparse, sparse_matmul
 from ndtensor._ops.sparse.stored import Stored
 
 FORMATS = ("coo", "csr", "csc")
+S = TypeVar("S", bound="SparseTensor")
 
 
 def entries_of(name: str, x: Any, place: devices.Place | None = None) -> Entries:
@@ -54,6 +55,16 @@ def from_entries(entries: Entries, format: str, is_matrix: bool) -> SparseTensor
     return out
 
 
+def from_coordinates(indices: Tensor, values: Tensor, shape: tuple[int, ...], is_coalesced: bool) -> SparseTensor:
+    """PyTorch's COO tensor. A matrix gets its pattern once, and not for each product."""
+    out = SparseTensor(devices.layout.sparse_coo, (indices, values), shape, is_coalesced=is_coalesced)
+    if len(shape) == 2 and values.ndim == 1:
+        out._own = out._entries()
+    else:
+        out._checked_indices()
+    return out
+
+
 def from_scipy(matrix: Any, place: devices.Place | None = None) -> SparseTensor:
     """With the same stored values in the same order."""
     format = matrix.format if matrix.format in FORMATS else "coo"
@@ -80,11 +91,16 @@ class SparseTensor(Stored):
         out = copy.copy(self) if self._own is None else self._of((values, self._own[1]), self.format)
         if self._own is None:
             out._parts = (*self._parts[:-1], values)
-        out._is_matrix, out._coalesced = self._is_matrix, self._coalesced
+        out._coalesced = self._coalesced
+        return self._in_my_style(out)
+
+    def _in_my_style(self, out: S) -> S:
+        out._is_matrix, out._keeps_layout = self._is_matrix, self._keeps_layout
         return out
 
     def _result(self, entries: Entries) -> SparseTensor:
-        return from_entries(entries, "csc" if self._by_columns else "csr", self._is_matrix)
+        format = self.format if self._keeps_layout or self._by_columns else "csr"
+        return self._in_my_style(SparseTensor._sorted(entries, format))
 
     def _theirs(self, other: Any) -> Entries:
         return entries_of("sparse", other, self.values()._kind.place)
@@ -152,9 +168,11 @@ class SparseTensor(Stored):
 
     def coalesce(self) -> SparseTensor:
         """With the values in order, and those at one position added up."""
-        out = self._sorted(self._entries(), self.format)
-        out._is_matrix = self._is_matrix
-        return out
+        if not self.is_sparse or (self.ndim == 2 and self.values().ndim == 1):
+            return self._in_my_style(self._sorted(self._entries(), self.format))
+        distinct, slots = np.unique(self._checked_indices()[0], axis=1, return_inverse=True)
+        values = summed(self.values(), slots.reshape(-1), distinct.shape[1])
+        return from_coordinates(self._index_tensor(distinct), values, self.shape, True)
 
     def sum_duplicates(self) -> None:
         """``coalesce`` in place."""
@@ -185,6 +203,38 @@ class SparseTensor(Stored):
             out._parts = tuple([part.to(out.device) for part in out._parts])
         return out
 
+    def to_sparse(self, *, layout: devices.layout | None = None) -> SparseTensor:
+        """In a sparse layout, by default COO."""
+        formats = {None: "coo", devices.layout.sparse_coo: "coo", devices.layout.sparse_csr: "csr"}
+        checks.choice("to_sparse", "layout", layout, tuple(formats))
+        if formats[layout] == self.format:
+            return self
+        return self._in_my_style(self._sorted(self._entries(), formats[layout]))
+
+    def to_sparse_coo(self) -> SparseTensor:
+        """In the COO layout."""
+        return self.to_sparse()
+
+    def to_sparse_csr(self) -> SparseTensor:
+        """In the CSR layout."""
+        return self.to_sparse(layout=devices.layout.sparse_csr)
+
+    def cpu(self) -> Self:
+        """In host memory."""
+        return self.to("cpu")
+
+    def cuda(self, device: Any = None) -> Self:
+        """On a GPU, by default the current one."""
+        return self.to(devices.cuda_place("cuda", device).device)
+
+    def float(self) -> Self:
+        """As float32."""
+        return self.to(dtype="float32")
+
+    def double(self) -> Self:
+        """As float64."""
+        return self.to(dtype="float64")
+
     def astype(self, dtype: Any) -> Self:
         """With the values cast."""
         return self.to(dtype=dtype)
@@ -197,16 +247,36 @@ class SparseTensor(Stored):
         """With the same values, outside the graph."""
         return self._with_values(self.values().detach())
 
+    def clone(self) -> Self:
+        """PyTorch's name for ``copy``."""
+        return self.copy()
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Make the values a leaf that collects gradients, after adding up those at one position."""
+        if requires_grad and not (self.requires_grad or self._coalesced):
+            self.sum_duplicates()
+        self.values().requires_grad_(requires_grad)
+        return self
+
+    @property
+    def grad(self) -> Self | None:
+        """The gradient of the stored values, in the same pattern."""
+        found = self.values().grad
+        return None if found is None else self._with_values(found)
+
     # Structure
 
     @property
     def T(self) -> SparseTensor:
         """The transpose, which shares the values."""
-        out = self._of(algebra.transposed(self._entries()), {"csr": "csc", "csc": "csr"}.get(self.format, "coo"))
-        out._is_matrix = self._is_matrix
-        return out
+        format = {"csr": "csc", "csc": "csr"}.get(self.format, "coo")
+        return self._in_my_style(self._of(algebra.transposed(self._entries()), format))
 
-    def transpose(self) -> SparseTensor:
+    def transpose(self, dim0: int = 0, dim1: int = 1) -> SparseTensor:
+        """``T``, unless the two axes are the same."""
+        return self if checks.axis_of("transpose", dim0, 2) == checks.axis_of("transpose", dim1, 2) else self.T
+
+    def t(self) -> SparseTensor:
         """The same as ``T``."""
         return self.T
 
@@ -231,8 +301,11 @@ class SparseTensor(Stored):
         """The sum of a diagonal."""
         return self.diagonal(offset).sum()
 
-    def sum(self, axis: int | None = None) -> Tensor:
-        """The sum of all elements, or the dense sums along an axis."""
+    def sum(self, axis: int | None = None, *, dim: int | None = None) -> Tensor:
+        """The sum of all elements, or the dense sums along an axis, which PyTorch calls ``dim``."""
+        if axis is not None and dim is not None:
+            raise TypeError("sum: give axis or dim, not both")
+        axis = dim if axis is None else axis
         if axis is None:
             return self.values().sum()
         (values, pattern), axis = self._entries(), checks.axis_of("sum", axis, 2)
@@ -345,3 +418,5 @@ class SparseTensor(Stored):
     def dot(self, other: Any) -> Any:
         """The matrix product."""
         return self @ other
+
+    mm = matmul = dot

@@ -122,6 +122,7 @@ def _is_dense(x: Tensor) -> bool:
 
 class Level(Mode):
     batches = True
+    randomness = "different"
 
     def __init__(self, size: int, first: int | None = None, defers: bool = False) -> None:
         """Given the number of its ``first`` element, each draws on its own. ``defers`` is for a caller of totals."""
@@ -369,7 +370,9 @@ class Level(Mode):
         return name in rules.WITHOUT_RULES
 
     def own_keys(self, keys: Tensor) -> Tensor:
-        if self.first is None:
+        if self.randomness == "error":
+            self._refuse("vmap: the function draws random numbers; pass randomness='different' or 'same'")
+        if self.first is None or self.randomness == "same":
             return keys
         word = create("eye", devices.cpu().of(int64), 1, keys.shape[1], k=self.depth % 4)
         numbers = self.views.call("add", self.views.numbers(keys), self.first)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ndtensor._core import devices, dtypes
+from ndtensor._core import autocast, devices, dtypes
 from ndtensor._core.autograd.grad_mode import enabled
 from ndtensor._core.dispatch.numbers import Number, number_for
 from ndtensor._core.tensor import Tensor
@@ -21,6 +21,7 @@ from ndtensor._transforms.replay.fast_path import FastPath, fast_path_for
 from ndtensor._transforms.replay.recording import Miss, Recording
 from ndtensor._transforms.replay.start import Start, Unsettled, refuse
 from ndtensor._transforms.replay.structure import Arguments, Substitution, with_floats
+from ndtensor._transforms.state.snapshot import same
 from ndtensor._transforms.state.walk import Walk
 
 _MOST_KEYS = 64
@@ -37,7 +38,8 @@ _LAZY = "uses a lazy tensor"
 
 
 def _settings() -> tuple[Any, ...]:
-    return enabled.get(), dtypes.get_default_dtype(), dtypes.torch_default_float, devices.chosen_place()
+    defaults = dtypes.get_default_dtype(), dtypes.torch_default_float, dtypes.as_torch, devices.chosen_place()
+    return enabled.get(), autocast.regions.get(), defaults
 
 
 class Entry:
@@ -51,8 +53,8 @@ class Entry:
 
 
 class Cache:
-    def __init__(self, function: Callable[..., Any], name: str) -> None:
-        self.function, self.name = function, name
+    def __init__(self, function: Callable[..., Any], name: str, keeps_tallies: bool = False) -> None:
+        self.function, self.name, self._keeps_tallies = function, name, keeps_tallies
         self.entries: dict[Any, Entry] = {}
         self.events = collections.deque[str](maxlen=_MOST_KEYS)
         self._unreliable: set[Any] = set()  # tests for a quick formula that have failed
@@ -131,7 +133,10 @@ class Cache:
         recorder.names_read = start.walk.read.names
         try:
             lend = Substitution(iter(arguments.tensors), iter(numbers))
+            tallies = start.snapshot.tallies() if self._keeps_tallies else None
             result, changed = self._run(recorder, start, lend, args, options)
+            if tallies is not None and not same(tallies, start.snapshot.tallies()):
+                recorder.give_up(Site("adds to a counter or a list; it is called", user_line()))
             recording = self._keep(entry, start, recorder, numbers, result, changed)
         finally:
             if numbers:
@@ -195,7 +200,7 @@ def _restore_floats(walk: Walk) -> None:
         if slot.set and (type(value) is Number or type(value) is tuple) and (plain := with_floats(value)) is not value:
             slot.set(plain)
     for log in walk.logs:
-        for at, value in enumerate(log):
+        for at, value in enumerate(log if type(log) is list else ()):
             log[at] = with_floats(value)
 
 

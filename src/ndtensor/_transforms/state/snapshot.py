@@ -87,6 +87,12 @@ class Snapshot:
         found = [Change(slot, old, new) for slot, old in pairs if not same(new := slot.get(), old)]
         return [each for each in found if self._is_read(each.slot) or each.slot.name in self.walk.stored]
 
+    def tallies(self) -> tuple[Any, ...]:
+        """What ``changes`` leaves out, as it is now."""
+        unread = [slot for slot in self.walk.slots if not (self._is_read(slot) or slot.name in self.walk.stored)]
+        logs = [tuple(log.items() if isinstance(log, dict) else log) for log in self.walk.logs]
+        return (*[slot.get() for slot in unread], *logs)
+
     def changed_array(self) -> str | None:
         return Guards((), self._arrays).changed()
 

@@ -130,7 +130,7 @@ class Walk:
         self.values: list[Any] = []
         self.numbers: list[Slot] = []  # floats, or tuples of them, that are inputs
         self.arrays: list[tuple[str, Any]] = []
-        self.logs: list[list[Any]] = []  # lists that may be only appended to
+        self.logs: list[Any] = []  # containers that may be only added to
         self.generators: list[Any] = [each() for each in implicit_generators]
         self.foreign_generators: list[Any] = [random, np.random]
         self.obstacle: str | None = None  # completes "The function ...", if it has state that cannot be guarded
@@ -175,7 +175,7 @@ class Walk:
             self._class(x)
             self._constructors(x)
         elif (kind in _CONTAINERS or kind is np.ndarray) and not is_private and name not in self.read:
-            self.logs += [x] * (kind is list)
+            self.logs += [x] * (kind is not np.ndarray)
             self.read.when(name, self._todo.append, (x, name, False))
         elif self._is_new(id(x), x):
             self._value(x, name, is_private)

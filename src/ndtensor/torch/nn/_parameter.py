@@ -9,6 +9,7 @@ from ndtensor._core.dispatch.modes import announce_tensor
 from ndtensor._core.dtypes import float32
 from ndtensor._core.memory.storage import storage_of
 from ndtensor._core.tensor import Tensor, share_memory
+from ndtensor._methods.unsupported import check_subclass
 from ndtensor._ops.creation import empty
 from ndtensor.serialization._names import PARAMETER, register_torch
 
@@ -17,6 +18,7 @@ __all__ = ["Buffer", "Parameter"]
 
 def _sharing(cls: Any, data: Tensor | None) -> Any:
     """An instance of a Tensor subclass on the memory of ``data``, outside any graph."""
+    check_subclass(cls)
     if data is None:
         data = empty(0, dtype=float32)
     if not isinstance(data, Tensor):

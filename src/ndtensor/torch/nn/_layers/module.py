@@ -14,6 +14,7 @@ from ndtensor._core.operands import MixedDevicesError
 from ndtensor._core.tensor import Tensor
 from ndtensor._methods.defaults import memory_format as Format
 from ndtensor._ops.creation import empty_like
+from ndtensor._ops.sparse.tensor import SparseTensor
 from ndtensor.torch.nn._layers.hooks import Hook, RemovableHandle, call_with_hooks
 from ndtensor.torch.nn._layers.placement import StrayLayerError, converter, stray_advice
 from ndtensor.torch.nn._layers.state import Stateful
@@ -27,7 +28,7 @@ _HOOKS = (
     "_forward_hooks_always_called", "_forward_pre_hooks", "_forward_pre_hooks_with_kwargs", "_state_dict_hooks",
     "_state_dict_pre_hooks", "_load_state_dict_pre_hooks", "_load_state_dict_post_hooks",
 )  # fmt: skip
-_NOT_OFFERED = frozenset({"compile", "ipu", "mtia", "register_backward_hook", "share_memory", "xpu"})
+_NOT_OFFERED = frozenset({"ipu", "mtia", "register_backward_hook", "share_memory", "xpu"})
 
 
 def _blank() -> dict[str, Any]:
@@ -149,7 +150,7 @@ class Module(Stateful):
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Hold a tensor that moves with the module and is not trained. If ``persistent``, it is in the state dict."""
-        self._hold_member("_buffers", name, tensor, Tensor)
+        self._hold_member("_buffers", name, tensor, SparseTensor if isinstance(tensor, SparseTensor) else Tensor)
         (self._non_persistent_buffers_set.discard if persistent else self._non_persistent_buffers_set.add)(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
@@ -285,6 +286,13 @@ class Module(Stateful):
                 x.grad = None
             elif x.grad is not None:
                 x.grad.detach_().zero_()
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Have this module's ``forward`` go through ``torch.compile``, with these options."""
+        from ndtensor.torch.compiler import compile  # which needs this class
+
+        vars(self).pop("forward", None)
+        self.forward = compile(self.forward, *args, **kwargs)
 
     # Hooks
 

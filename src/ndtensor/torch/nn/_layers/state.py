@@ -12,6 +12,7 @@ from ndtensor._core.autograd.grad_mode import no_grad
 from ndtensor._core.interrupts import uninterrupted
 from ndtensor._core.memory.layout import is_writable
 from ndtensor._core.tensor import Tensor
+from ndtensor._ops.sparse.tensor import SparseTensor
 from ndtensor.torch.nn._layers.hooks import Hook, RemovableHandle
 from ndtensor.torch.nn._parameter import Parameter
 
@@ -32,6 +33,7 @@ def _copies_safely(own: Tensor, new: object) -> bool:
     """Whether the copy cannot fail. A lazy value can when it is computed, and a narrowing cast can overflow."""
     return (
         isinstance(new, Tensor)
+        and isinstance(own, Tensor)
         and new.shape == own.shape
         and np.can_cast(new.dtype, own.dtype)
         and not new._kind.backend.lazy
@@ -108,13 +110,16 @@ class Stateful:
         return destination  # type: ignore[no-any-return]
 
     def _load_tensor(self, name: str, own: Tensor, value: Any, assign: bool) -> None:
-        if not isinstance(value, Tensor):
-            raise TypeError(f"expected a tensor, got a {type(value).__name__}")
+        is_sparse = isinstance(own, SparseTensor)
+        if not isinstance(value, SparseTensor if is_sparse else Tensor):
+            raise TypeError(f"expected a {'sparse ' * is_sparse}tensor, got a {type(value).__name__}")
         if own.ndim == 0 and value.shape == (1,):  # as old versions of PyTorch saved scalars
             value = value[0]
         if value.shape != own.shape:
             raise ValueError(f"the checkpoint has shape {value.shape}, but the model has {own.shape}")
-        if not assign:
+        if is_sparse:  # its pattern may differ
+            setattr(self, name, value if assign else value.detach().to(own.device, own.dtype, copy=True))
+        elif not assign:
             with no_grad():
                 own.copy_(value)
         elif isinstance(own, Parameter):
@@ -205,7 +210,7 @@ class Stateful:
         def restore() -> None:
             for (_, module, name, x), old in zip(held, before):
                 setattr(module, name, x)
-                if is_writable(x):
+                if isinstance(x, Tensor) and is_writable(x):
                     x.detach().copy_(old)
 
         return restore

@@ -34,6 +34,11 @@ Mask = Tensor | None
 Step = Callable[[Tensor], Tensor]
 
 
+def _get_activation_fn(activation: str) -> Step:
+    checks.choice("Transformer", "an activation given by name", activation, ("relu", "gelu"))
+    return F.relu if activation == "relu" else F.gelu
+
+
 class _Block(Module):
     """Attention steps and then a feed-forward step, each with a residual connection and a norm."""
 
@@ -65,9 +70,7 @@ class _Block(Module):
             self.add_module(f"norm{number}", LayerNorm(d_model, layer_norm_eps, **made))
         for number in numbers:
             self.add_module(f"dropout{number}", Dropout(dropout))
-        if isinstance(activation, str):
-            checks.choice(type(self).__name__, "an activation given by name", activation, ("relu", "gelu"))
-        self.activation = getattr(F, activation) if isinstance(activation, str) else activation
+        self.activation = _get_activation_fn(activation) if isinstance(activation, str) else activation
         self.norm_first = norm_first
         self.activation_relu_or_gelu = 0  # PyTorch reads this, if it opens a pickle of the layer
 

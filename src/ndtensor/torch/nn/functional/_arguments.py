@@ -11,6 +11,7 @@ from ndtensor._core.dtypes import DType
 from ndtensor._core.operands import common_place, conform
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened, working_dtype
+from ndtensor.torch._front import conversion_advice
 
 Sizes: TypeAlias = int | Sequence[int]
 P = ParamSpec("P")
@@ -19,7 +20,7 @@ R = TypeVar("R")
 
 def tensor(name: str, x: object, what: str = "the input") -> Tensor:
     if not isinstance(x, Tensor):
-        raise TypeError(f"{name}: {what} must be a tensor, got a {type(x).__name__}; convert it with torch.tensor")
+        raise TypeError(f"{name}: {what} must be a tensor, {conversion_advice(x)}")
     return x
 
 

@@ -6,6 +6,7 @@ import functools
 import math
 
 from ndtensor._core import dtypes
+from ndtensor._core.autocast import lowered
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
 from ndtensor._core.widening import widened
@@ -46,6 +47,7 @@ def _repeat_heads(shared: Tensor, query: Tensor) -> Tensor:
     return repeat(shared, query.shape[-3] // shared.shape[-3], axis=-3)
 
 
+@lowered
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from ndtensor._core import checks, dtypes
+from ndtensor._core.autocast import in_float32
 from ndtensor._core.dispatch.host import anywhere, known_within
 from ndtensor._core.memory.transfers import transfer
 from ndtensor._core.operands import cast, common_place, unify
@@ -113,6 +114,7 @@ def _soft_target_loss(probabilities: Tensor, logs: Tensor, axis: int) -> Tensor:
     return -loss_ops.weighed(probabilities, logs).sum(axis=axis).contiguous()
 
 
+@in_float32
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -129,6 +131,7 @@ def nll_loss(
     )
 
 
+@in_float32
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -157,6 +160,7 @@ def cross_entropy(
     return cast(apply_reduction(_soft_target_loss(probabilities, logs, axis), how), dtype)
 
 
+@in_float32
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -189,6 +193,7 @@ def _logistic_loss(
     return apply_reduction(weighted(name, loss_ops.logistic_cross_entropy(x, y, pos_weight), weight), how)
 
 
+@in_float32
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -209,6 +214,7 @@ def _soft_margin(x: Tensor, y: Tensor, how: str) -> Tensor:
     return apply_reduction(-loss_ops.log_expit(x * y), how)
 
 
+@in_float32
 def soft_margin_loss(
     input: Tensor, target: Tensor, size_average: Flag = None, reduce: Flag = None, reduction: str = "mean"
 ) -> Tensor:
@@ -218,6 +224,7 @@ def soft_margin_loss(
     return cast(_soft_margin(x, y, how), input.dtype)
 
 
+@in_float32
 def multilabel_soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -232,6 +239,7 @@ def multilabel_soft_margin_loss(
     return cast(apply_reduction(_logistic_loss(name, x, y, weight, None, "none").mean(axis=-1), how), input.dtype)
 
 
+@in_float32
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ndtensor._core import checks
+from ndtensor._core.autocast import lowered
 from ndtensor._core.dtypes import DType
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
@@ -39,6 +40,7 @@ def _operands(name: str, axes: int, x: Tensor, weight: Tensor, bias: Tensor | No
     return with_weights(name, batched(name, x, axes), weight, bias)
 
 
+@lowered
 def _conv(
     name: str,
     axes: int,
@@ -57,6 +59,7 @@ def _conv(
     return unbatched(cast(convolution(x, weight, bias, strides, pairs, dilations, groups), dtype), input)
 
 
+@lowered
 def _conv_transpose(
     name: str,
     axes: int,

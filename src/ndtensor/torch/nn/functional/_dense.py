@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ndtensor._core import checks, dtypes
+from ndtensor._core.autocast import lowered
 from ndtensor._core.autograd.grad_mode import no_grad
 from ndtensor._core.autograd.graph import is_recorded
 from ndtensor._core.dispatch.host import anywhere
@@ -16,13 +17,17 @@ from ndtensor._ops.linalg.norms import vector_norm
 from ndtensor._ops.nn.embedding import look_up
 from ndtensor._ops.nn.linear import affine
 from ndtensor._ops.sorting.sets import unique_values
+from ndtensor._ops.sparse.tensor import SparseTensor
 from ndtensor.torch.nn.functional._arguments import tensor, with_weights, with_wide_weights
 
 __all__ = ["bilinear", "embedding", "linear", "one_hot"]
 
 
+@lowered
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """``input @ weight.T + bias``."""
+    """``input @ weight.T + bias``. The input may be a sparse matrix."""
+    if type(input) is SparseTensor:  # type: ignore[comparison-overlap]
+        return input @ weight.t() if bias is None else input @ weight.t() + bias
     dtype, (x, weight, bias) = with_weights("linear", input, weight, bias)
     shape = weight.shape
     if len(shape) not in (1, 2) or x.shape[-1:] != shape[-1:]:

@@ -23,7 +23,7 @@ Flag = bool | None
 def modernized(name: str, reduction: str, size_average: Flag = None, reduce: Flag = None) -> str:
     if size_average is not None or reduce is not None:
         reduction = "none" if reduce not in (None, True) else "mean" if size_average in (None, True) else "sum"
-        warnings.warn(f"{name}: size_average and reduce are deprecated; use reduction={reduction!r}", stacklevel=4)
+        warnings.warn(f"{name}: size_average and reduce are deprecated; use reduction={reduction!r}", stacklevel=5)
     return reduction
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ndtensor._core.autocast import in_float32
 from ndtensor._core.dtypes import real_of
 from ndtensor._core.operands import cast
 from ndtensor._core.tensor import Tensor
@@ -17,6 +18,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@in_float32
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -32,6 +34,7 @@ def hinge_embedding_loss(
     return cast(apply_reduction(losses, how), input.dtype)
 
 
+@in_float32
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -50,6 +53,7 @@ def margin_ranking_loss(
     return cast(apply_reduction((margin - y * (a - b)).clip(min=0.0), how), dtype)
 
 
+@in_float32
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -70,6 +74,7 @@ def cosine_embedding_loss(
     return cast(apply_reduction(losses, how), dtype)
 
 
+@in_float32
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,

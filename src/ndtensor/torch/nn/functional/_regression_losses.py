@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable
 
 from ndtensor._core import checks
+from ndtensor._core.autocast import in_float32
 from ndtensor._core.dispatch.host import anywhere, known_within
 from ndtensor._core.dtypes import real_of
 from ndtensor._core.operands import cast, unify
@@ -50,6 +51,7 @@ def _weighted_reduction(name: str, losses: Tensor, weight: Tensor | None, how: s
     return apply_reduction(weighted(name, losses, weight), how, weight)
 
 
+@in_float32
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -70,6 +72,7 @@ def mse_loss(
     return _loss_of_differences(name, input, target, of_differences)
 
 
+@in_float32
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -85,6 +88,7 @@ def l1_loss(
     )
 
 
+@in_float32
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -102,6 +106,7 @@ def smooth_l1_loss(
     return _loss_of_differences(name, input, target, lambda differences: apply_reduction(loss(differences), how))
 
 
+@in_float32
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
@@ -129,6 +134,7 @@ def _kl_divergence(x: Tensor, y: Tensor, log_target: bool, how: str, is_finite: 
     return losses.mean() * (size / batch) if size else losses.sum() / batch
 
 
+@in_float32
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -144,6 +150,7 @@ def kl_div(
     return cast(_kl_divergence(x, y, log_target, how, not x._kind.is_complex and known_within(x)), dtype)
 
 
+@in_float32
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -165,6 +172,7 @@ def poisson_nll_loss(
     return cast(apply_reduction(losses, how), dtype)
 
 
+@in_float32
 def gaussian_nll_loss(
     input: Tensor, target: Tensor, var: Tensor | float, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
 ) -> Tensor:

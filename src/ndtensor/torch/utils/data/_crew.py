@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
+from ndtensor._core import dtypes
 from ndtensor._methods.defaults import get_default_dtype
 from ndtensor.torch.utils.data import _channel
 from ndtensor.torch.utils.data._finalizer import Finalizer
@@ -58,7 +59,7 @@ class Crew:
         self._processes: list[Any] = []
         self._arrivals = _Arrivals()
         self.close = Finalizer(self, functools.partial(_dismiss, self._ends, self._processes))
-        parcels = [_channel.Parcel((reader, initialise, get_default_dtype())) for _ in range(count)]
+        parcels = [_channel.Parcel((reader, initialise, get_default_dtype(), dtypes.as_torch)) for _ in range(count)]
         try:
             for id, parcel in enumerate(parcels):
                 ours, theirs = _channel.connected_pair()

@@ -19,6 +19,7 @@ import numpy as np
 import ndtensor as xp
 from ndtensor._methods.defaults import set_default_dtype
 from ndtensor.torch._random import manual_seed
+from ndtensor.torch._switch import install
 from ndtensor.torch.utils.data import _channel
 from ndtensor.torch.utils.data._reader import Exhausted
 
@@ -107,7 +108,9 @@ class _Inbox:
 
 def _set_up(contents: Any, id: int, count: int, seed: int) -> Any:
     global _info
-    reader, initialise, default_dtype = contents
+    reader, initialise, default_dtype, as_torch = contents
+    if as_torch:
+        install()
     xp.set_num_threads(1)
     _info = WorkerInfo(id, count, seed, reader.dataset)
     set_default_dtype(default_dtype)
