@@ -89,8 +89,9 @@ $(VENV)/.ready: pyproject.toml
 	$(PIP) --editable ".[dev]"
 	touch $@ $(VENV)/.demo
 
-$(VENV)/.torch: $(VENV)/.ready
+$(VENV)/.torch: $(VENV)/.ready Makefile
 	$(PIP) torch==2.13.0
+	$(PIP) --no-deps timm==1.0.32 torchdiffeq==0.2.5 torchvision==0.28.0
 	touch $@
 
 $(VENV)/.peers: $(VENV)/.torch
