@@ -1,6 +1,7 @@
 """Objects of every kind that a user may pickle, each with what it did after it was stored.
 
-``python -m tests.serialization.stored_objects FOLDER`` writes them. A release that changes a format adds a folder.
+``python -m tests.serialization.stored_objects FOLDER`` writes them, and a file of each format.
+Each release adds a folder.
 """
 
 import copy
@@ -9,11 +10,16 @@ import sys
 import warnings
 from pathlib import Path
 
+import numpy as np
+
 import ndtensor as xp
 import ndtensor.torch as torch
 from ndtensor.torch import nn, optim
 from ndtensor.torch.utils import data
+from tests.serialization.samples import SUFFIXES, training_state
 from tests.torch_front.nn_table import ROWS, Run
+from tests.torch_front.test_distributions import CASES as DISTRIBUTIONS
+from tests.torch_front.test_distributions import made
 
 
 def plain(value):
@@ -36,9 +42,13 @@ def use_layer(layer, inputs, keywords):
 
 def use_optimizer(optimizer):
     (weight,) = optimizer.param_groups[0]["params"]
-    for _ in range(2):
+
+    def closure():
         weight.grad = weight.detach().sin()
-        optimizer.step()
+        return -weight.detach().cos().sum()
+
+    for _ in range(2):
+        optimizer.step(closure)
     return weight
 
 
@@ -67,6 +77,8 @@ USES = {
     "result": lambda result, fields: [getattr(result, field) for field in fields],
     "storage": list,
     "sparse": lambda sparse: sparse.to_dense(),
+    "distribution": lambda distribution, value: distribution.log_prob(value),
+    "scaler": lambda scaler: list(scaler.state_dict().values()),
     "function": lambda function: function(xp.asarray([-1.0, 2.0])),
 }
 
@@ -123,6 +135,17 @@ def _training():
         yield "loader", name, (loader,)
 
 
+def _later_additions():
+    for name in DISTRIBUTIONS:
+        distribution = made(torch, name, xp.Tensor.detach)[0]
+        yield "distribution", name, (distribution, distribution.sample())
+    yield "scaler", "for the CPU", (torch.amp.GradScaler("cpu", 8.0),)
+    yield "layer", "compiled", (torch.compile(nn.Linear(2, 2)), [torch.ones(2)], {})
+    for name, sparse in {"coo": xp.eye(2).to_sparse(), "csc": xp.sparse.csc_matrix(xp.eye(2).flip(0))}.items():
+        yield "sparse", name, (sparse,)
+    yield "result", "cholesky_ex", (torch.linalg.cholesky_ex(xp.eye(2)), ("L", "info"))
+
+
 def _values():
     generator, theirs = xp.random.Generator(1), torch.Generator().manual_seed(1)
     generator.random(), torch.rand(1, generator=theirs)
@@ -152,10 +175,17 @@ def _values():
 
 
 def objects():
-    return [each for source in (_layers, _training, _values) for each in source()]
+    return [each for source in (_layers, _training, _values, _later_additions) for each in source()]
 
 
 def write(folder):
+    folder.mkdir()
+    for suffix in SUFFIXES:
+        xp.save(training_state(), folder / f"state{suffix}")
+    xp.save(xp.arange(6, dtype=xp.int16).view(2, 3), folder / "state.npy")
+    labels = {"labels": np.array(["cat", "é"]), "x": xp.asarray([1.5, -2], dtype=xp.bfloat16)}
+    for suffix in (".h5", ".npz", ".zarr", ".pt"):
+        xp.save(labels, folder / f"labels{suffix}")
     with warnings.catch_warnings(action="ignore"):
         cases = [(kind, name, given, plain(USES[kind](*copy.deepcopy(given)))) for kind, name, given in objects()]
     torch.save(cases, folder / "objects.pt")

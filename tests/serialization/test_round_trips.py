@@ -53,14 +53,16 @@ def test_one_tensor_from_any_device(suffix, data, device, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [*SUFFIXES, ".npy"])
-def test_files_of_the_first_release_open(suffix):
+@pytest.mark.parametrize("release", ["0.1", "0.2"])
+def test_files_of_a_release_open(suffix, release):
     want = xp.arange(6, dtype=xp.int16).view(2, 3) if suffix == ".npy" else training_state()
-    same(xp.load(DATA / "saved-0.1" / f"state{suffix}"), want)
+    same(xp.load(DATA / f"saved-{release}" / f"state{suffix}"), want)
 
 
 @pytest.mark.parametrize("suffix", [".h5", ".npz", ".zarr", ".pt"])
-def test_labels_of_the_first_release_open(suffix):
-    got = xp.load(DATA / "saved-0.1" / f"labels{suffix}")
+@pytest.mark.parametrize("release", ["0.1", "0.2"])
+def test_labels_of_a_release_open(suffix, release):
+    got = xp.load(DATA / f"saved-{release}" / f"labels{suffix}")
     assert (got["labels"].tolist(), got["x"].dtype, got["x"].tolist()) == (["cat", "é"], xp.bfloat16, [1.5, -2])
 
 

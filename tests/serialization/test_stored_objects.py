@@ -1,4 +1,4 @@
-"""The pickled objects of the first release open, and go on as they did then."""
+"""The pickled objects of each release open, and go on as they did then."""
 
 import pickle
 
@@ -22,7 +22,8 @@ def agree(got, want):
 
 
 @pytest.mark.parametrize("file", READERS)
-def test_objects_of_the_first_release_go_on(file):
-    cases = READERS[file](DATA / "saved-0.1" / file)
-    assert {kind for kind, *_ in cases} == set(USES)
+@pytest.mark.parametrize(("release", "lacks"), [("0.1", {"distribution", "scaler"}), ("0.2", set())])
+def test_objects_of_a_release_go_on(file, release, lacks):
+    cases = READERS[file](DATA / f"saved-{release}" / file)
+    assert {kind for kind, *_ in cases} == set(USES) - lacks
     assert [(kind, name) for kind, name, given, want in cases if not agree(plain(USES[kind](*given)), want)] == []
