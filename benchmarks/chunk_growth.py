@@ -35,10 +35,12 @@ EXTRA = [
     }.items()
     for axis in (0, 1)
 ] + [Case("sort of a vector", lambda xp, x: xp.sort(x), ((B,),))]
-EXPECTED = dict.fromkeys(
-    ["unique_all", "unique_counts", "unique_inverse", "unique_values"],
-    "Its gradient is a shuffle, in which every chunk sends to every other.",
-)
+_SHUFFLE = "Its gradient is a shuffle, in which every chunk sends to every other."
+_BATCHES = "Its quadrature is cut into more batches as the data grows, up to 144; from there on it is linear."
+EXPECTED = {
+    **dict.fromkeys(["unique_all", "unique_counts", "unique_inverse", "unique_values"], _SHUFFLE),
+    **dict.fromkeys(["special.betainc", "special.gammainc"], _BATCHES),
+}
 
 
 def shapes_of(case, length):
