@@ -74,6 +74,8 @@ class Recorder(Mode):
                 if kernel.kind in (KernelClass.TRANSFER, KernelClass.FUSED)
                 else kernel.bind(backend, dtype, None)
             )
+            if kernel.name == "rechunk":
+                function, operands, options = np.array, operands[:1], {}
             if kernel.name == "program":
                 run = Interpreter(options["program"])
                 function, options = lambda *arrays, run=run: run(arrays), {}

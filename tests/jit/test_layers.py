@@ -130,7 +130,7 @@ def test_errors_and_warnings_are_those_of_the_plain_path():
     F.cross_entropy(x, CLASSES), F.linear(x, w, b)
     with pytest.raises(IndexError):
         F.cross_entropy(x, CLASSES + 10)
-    with pytest.warns(RuntimeWarning, match="overflow"):
+    with pytest.warns(RuntimeWarning, match="overflow"), np.errstate(invalid="ignore"):  # some BLAS add inf to -inf
         F.linear(x * 1e30, w * 1e30, b)
 
 
