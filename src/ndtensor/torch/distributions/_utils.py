@@ -49,7 +49,8 @@ def clamp_probs(probs: Tensor) -> Tensor:
 
 def probs_to_logits(probs: Tensor, is_binary: bool = False) -> Tensor:
     """The log-odds, or the logarithms, of ``clamp_probs``."""
-    return clamp_probs(probs).logit() if is_binary else clamp_probs(probs).log()
+    probs = clamp_probs(probs)
+    return probs.log() - (-probs).log1p() if is_binary else probs.log()  # `logit` would need SciPy
 
 
 def logits_to_probs(logits: Tensor, is_binary: bool = False) -> Tensor:
