@@ -12,6 +12,7 @@ import scipy.stats
 import ndtensor as xp
 import ndtensor.torch as T
 from ndtensor.torch import distributions as D
+from tests.support import run_python
 
 LOC, SCALE, SHAPE = [[-1.0, 0.0, 2.0], [0.5, 0.0, -3.0]], [0.5, 1.0, 3.0], [[0.4], [4.5]]
 CHANCES, WEIGHTS = [0.1, 0.5, 0.97], [[0.2, 3.0, 1.0], [1.0, 1.0, 0.5]]
@@ -232,6 +233,19 @@ def test_draws_of_a_tiny_concentration_have_finite_densities_and_gradients(make)
     a = T.tensor(1e-3, requires_grad=True)
     draws = make(a).rsample((200,))
     assert make(a).log_prob(draws).isfinite().all() and T.autograd.grad(draws.square().sum(), a)[0].isfinite()
+
+
+def test_the_commonest_need_no_scipy():
+    code = """
+        import sys
+        sys.modules["scipy"] = None
+        import ndtensor.torch as T
+        D, x = T.distributions, T.full((2,), 0.5)
+        squashed = D.TransformedDistribution(D.Normal(x, x), D.TanhTransform())
+        for each in (squashed, D.Bernoulli(x), D.Categorical(x), D.MultivariateNormal(x, x.diag())):
+            print(each.log_prob(each.sample()).isfinite().all().item())
+    """
+    assert run_python(code).split() == ["True"] * 4
 
 
 def test_a_cached_tanh_survives_saturation():

@@ -16,6 +16,7 @@ from ndtensor.scipy._stats import discrete
 from ndtensor.torch.distributions import constraints
 from ndtensor.torch.distributions._base import Distribution, Shape
 from ndtensor.torch.distributions._utils import as_floats, lazy_property, logits_to_probs, probs_to_logits, times_log
+from ndtensor.torch.nn.functional import logsigmoid
 
 Number = Tensor | float
 
@@ -60,9 +61,7 @@ class ByChance(Distribution):
 
     def _log_chance(self, successes: Any, failures: Any) -> Tensor:
         """Of one order of so many successes and failures."""
-        return times_log(successes, special.log_expit(self.logits)) + times_log(
-            failures, special.log_expit(-self.logits)
-        )
+        return times_log(successes, logsigmoid(self.logits)) + times_log(failures, logsigmoid(-self.logits))
 
     def _counts(self, value: Tensor) -> Tensor:
         value = xp.asarray(self._checked(value))

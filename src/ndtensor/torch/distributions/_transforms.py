@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import ndtensor as xp
-from ndtensor import special
 from ndtensor._core import checks
 from ndtensor._core.tensor import Tensor
 from ndtensor.torch.distributions import constraints
 from ndtensor.torch.distributions._utils import as_floats, sum_last
+from ndtensor.torch.nn.functional import logsigmoid
 
 __all__ = [
     "AbsTransform", "AffineTransform", "ComposeTransform", "ExpTransform", "IndependentTransform",
@@ -268,7 +268,7 @@ class SigmoidTransform(_Rising):
         return _inside_unit(y).logit()
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
-        return special.log_expit(x) + special.log_expit(-x)
+        return logsigmoid(x) + logsigmoid(-x)
 
 
 def _inside_unit(x: Tensor) -> Tensor:
@@ -281,13 +281,13 @@ class SoftplusTransform(_Rising):
     codomain = constraints.positive
 
     def _call(self, x: Tensor) -> Tensor:
-        return -special.log_expit(-x)
+        return -logsigmoid(-x)
 
     def _inverse(self, y: Tensor) -> Tensor:
         return y + (-(-y).expm1()).log()
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
-        return special.log_expit(x)
+        return logsigmoid(x)
 
 
 class TanhTransform(_Rising):
@@ -302,7 +302,7 @@ class TanhTransform(_Rising):
         return y.atanh()
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
-        return special.log_expit(2 * x) + special.log_expit(-2 * x) + math.log(4)
+        return logsigmoid(2 * x) + logsigmoid(-2 * x) + math.log(4)
 
 
 class _Parametrized(Transform):
@@ -402,8 +402,8 @@ class StickBreakingTransform(Transform):
 
     def _logarithms(self, x: Tensor) -> Tensor:
         odds, zero = x - self._shift(x, x.shape[-1]), x.new_zeros((*x.shape[:-1], 1))
-        rests = xp.concat([zero, special.log_expit(-odds).cumsum(-1)], axis=-1)
-        return xp.concat([special.log_expit(odds), zero], axis=-1) + rests
+        rests = xp.concat([zero, logsigmoid(-odds).cumsum(-1)], axis=-1)
+        return xp.concat([logsigmoid(odds), zero], axis=-1) + rests
 
     def _call(self, x: Tensor) -> Tensor:
         return self._logarithms(x).exp()
