@@ -115,8 +115,10 @@ def save(suffix):
     return lambda: xp.save(new, path), check
 
 
-def is_exposed(frame):
-    """Whether this is the way into or out of a ``with`` block that Python code cannot make safe."""
+def is_exposed(frame, builtin):
+    """Whether this is the way into or out of a ``with`` block or ``np.errstate`` that Python code cannot make safe."""
+    if frame.f_code.co_qualname.startswith("errstate.__call__") and builtin and builtin.__name__ == "set":
+        return True  # the decorator sets its variable just before its `try`
     while frame:
         if frame.f_code.co_qualname.startswith(EXPOSED):
             return True
@@ -128,11 +130,11 @@ def interrupt(task, point):
     """Gives the number of points passed, the place of the chosen one, and whether Ctrl-C came out."""
     passed, place, in_finalizers = itertools.count(), None, []
 
-    def watch(frame, event, _):
+    def watch(frame, event, builtin):
         nonlocal place
         counts = event in ("call", "c_return") and frame.f_code is not interrupt.__code__
         counts &= (event, frame.f_code.co_qualname) != ("call", "_Mode.__exit__")  # no line of it has run yet
-        if counts and next(passed) == point and not is_exposed(frame):
+        if counts and next(passed) == point and not is_exposed(frame, builtin):
             place = f"{event} {frame.f_code.co_qualname}:{frame.f_lineno}"
             signal.raise_signal(signal.SIGINT)
 
