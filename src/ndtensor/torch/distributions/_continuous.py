@@ -23,6 +23,11 @@ _quietly = np.errstate(divide="ignore", invalid="ignore")
 _LOG_TWO_PI_E = math.log(2 * math.pi) + 1
 
 
+def _moved(x: Any, loc: Any, scale: Any) -> Tensor:
+    x = x if scale is None else x * scale
+    return x if loc is None else x + loc
+
+
 class _Continuous(Distribution):
     """A draw is a quantile of a uniform one, so its derivatives are those of ``icdf``, to any order."""
 
@@ -54,11 +59,6 @@ class _Continuous(Distribution):
         x = x if loc is None else x - loc
         return family, x if scale is None else x / scale, scale
 
-    def _moved(self, x: Any) -> Tensor:
-        _, loc, scale = self._form()
-        x = x if scale is None else x * scale
-        return x if loc is None else x + loc
-
     @_quietly
     def log_prob(self, value: Tensor) -> Tensor:
         family, x, scale = self._standardized(value)
@@ -74,7 +74,8 @@ class _Continuous(Distribution):
 
     @_quietly
     def icdf(self, value: Tensor) -> Tensor:
-        return self._moved(self._form()[0].ppf(value))
+        family, loc, scale = self._form()
+        return _moved(family.ppf(value), loc, scale)
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
         like = self._like()
@@ -89,7 +90,8 @@ class _Continuous(Distribution):
     @property
     @_quietly
     def mean(self) -> Any:
-        return self._filled(self._moved(self._form()[0].moments()[0]))
+        family, loc, scale = self._form()
+        return self._filled(_moved(family.moments()[0], loc, scale))
 
     @property
     @_quietly
@@ -131,7 +133,8 @@ class Normal(_LocationScale):
         return self.scale
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        return self._moved(draw_normal(None, self._extended_shape(sample_shape), self.loc.dtype, self.loc.device))
+        noise = draw_normal(None, self._extended_shape(sample_shape), self.loc.dtype, self.loc.device)
+        return _moved(noise, self.loc, self.scale)
 
 
 class Laplace(_LocationScale):
