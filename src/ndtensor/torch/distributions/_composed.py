@@ -10,6 +10,7 @@ from ndtensor._core import checks
 from ndtensor._core.tensor import Tensor
 from ndtensor.torch.distributions import constraints
 from ndtensor.torch.distributions._base import Distribution, Shape
+from ndtensor.torch.distributions._constraints import over_axes
 from ndtensor.torch.distributions._discrete import Categorical
 from ndtensor.torch.distributions._utils import sum_last
 from ndtensor.torch.distributions.transforms import ComposeTransform, Transform
@@ -89,8 +90,7 @@ class TransformedDistribution(Distribution):
     @property
     def support(self) -> Any:
         found = self.transforms[-1].codomain if self.transforms else self.base_dist.support
-        more = len(self._event_shape) - found.event_dim
-        return constraints.independent(found, more) if more > 0 else found
+        return over_axes(found, len(self._event_shape))
 
     @xp.no_grad()
     def sample(self, sample_shape: Shape = ()) -> Tensor:

@@ -122,6 +122,12 @@ class independent(Constraint):
         return f"independent({self.base_constraint}, {self.reinterpreted_batch_ndims})"
 
 
+def over_axes(constraint: Constraint, axes: int) -> Constraint:
+    """The same set, with at least so many axes to a value."""
+    more = axes - constraint.event_dim
+    return independent(constraint, more) if more > 0 else constraint
+
+
 def _undecided(value: Tensor) -> Tensor:
     raise ValueError("check: this constraint depends on other parameters")
 

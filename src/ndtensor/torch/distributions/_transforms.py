@@ -13,6 +13,7 @@ import ndtensor as xp
 from ndtensor._core import checks
 from ndtensor._core.tensor import Tensor
 from ndtensor.torch.distributions import constraints
+from ndtensor.torch.distributions._constraints import over_axes
 from ndtensor.torch.distributions._utils import as_floats, sum_last
 from ndtensor.torch.nn.functional import logsigmoid
 
@@ -139,11 +140,6 @@ class _Inverse(Transform):
         return self.forward.forward_shape(shape)
 
 
-def _over(constraint: Any, axes: int) -> Any:
-    more = axes - constraint.event_dim
-    return constraints.independent(constraint, more) if more else constraint
-
-
 class ComposeTransform(Transform):
     """Several maps in turn."""
 
@@ -159,12 +155,12 @@ class ComposeTransform(Transform):
     @property
     def domain(self) -> Any:
         """The first map's domain, over as many axes as any map needs."""
-        return _over(self.parts[0].domain, self._ends[0]) if self.parts else constraints.real
+        return over_axes(self.parts[0].domain, self._ends[0]) if self.parts else constraints.real
 
     @property
     def codomain(self) -> Any:
         """The last map's codomain, likewise."""
-        return _over(self.parts[-1].codomain, self._ends[1]) if self.parts else constraints.real
+        return over_axes(self.parts[-1].codomain, self._ends[1]) if self.parts else constraints.real
 
     def _call(self, x: Tensor) -> Tensor:
         return functools.reduce(lambda x, part: part(x), self.parts, x)
@@ -349,7 +345,7 @@ class AffineTransform(_Parametrized):
     @property
     def domain(self) -> Any:
         """The real numbers."""
-        return _over(constraints.real, self.axes)
+        return over_axes(constraints.real, self.axes)
 
     codomain = domain
 
