@@ -67,7 +67,7 @@ def converter(
     where, kind = probe.device if any(moves) else None, probe.dtype if casts else None
 
     def convert(x: Tensor) -> Tensor:
-        out = x.to(where, kind if x.dtype.kind in "fcV" else None, non_blocking=non_blocking)
+        out = x.to(where, kind if dtypes.category(x.dtype) >= dtypes.REAL else None, non_blocking=non_blocking)
         arranged = (
             memory_format is not None and isinstance(x, Tensor) and x.ndim == CHANNEL_DIMS.get(memory_format, x.ndim)
         )
